@@ -1,0 +1,58 @@
+"""A compiler frontend for XLA, with JAX's API."""
+
+from typing import Any as _Any
+
+from xlafront._arrays import *  # noqa: F403
+from xlafront._debugging import *  # noqa: F403
+from xlafront._parallel import *  # noqa: F403
+from xlafront._src.api.autodiff import grad, jvp, linear_transpose, linearize, value_and_grad, vjp
+from xlafront._src.api.jacobians import hessian, jacfwd, jacrev
+from xlafront._src.api.jacobians import jacrev as jacobian
+from xlafront._src.api.jit import eval_shape, jit, make_jaxpr
+from xlafront._src.api.vmap import vmap
+from xlafront._src.backend.host import effects_barrier
+from xlafront._src.base.caches import clear_caches
+from xlafront._src.base.config import (
+    check_tracer_leaks,
+    config,
+    debug_indices,
+    debug_infs,
+    debug_nans,
+    default_device,
+    default_matmul_precision,
+    disable_jit,
+    eager_numpy,
+    enable_checks,
+    enable_x64,
+    explain_cache_misses,
+    log_compiles,
+    numpy_dtype_promotion,
+    numpy_rank_promotion,
+)
+from xlafront._src.base.modules import load_submodule as _load_submodule
+from xlafront._src.base.source import named_scope
+from xlafront._src.base.version import __version__
+from xlafront._src.base.xla import Device
+from xlafront._src.numpy import indexing as _indexing
+from xlafront._src.numpy import methods as _methods
+from xlafront._src.numpy import operators as _operators
+from xlafront._src.values.array import Array
+from xlafront._src.values.convert import typeof
+from xlafront._src.values.devices import (
+    default_backend,
+    device_count,
+    devices,
+    local_device_count,
+    local_devices,
+)
+from xlafront._src.values.dtypes import float0
+from xlafront._src.values.types import ShapeDtypeStruct
+from xlafront._storage import *  # noqa: F403
+
+_operators.install()
+_indexing.install()
+_methods.install()
+
+
+def __getattr__(name: str) -> _Any:
+    return _load_submodule(__name__, name)

@@ -1,0 +1,90 @@
+"""Choosing arguments by number or name, and keying caches on static ones."""
+
+import contextlib
+import functools
+import inspect
+import operator
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any, TypeVar
+
+F = TypeVar("F")
+
+
+def as_numbers(argnums: Any) -> tuple[int, ...]:
+    if argnums is None:
+        return ()
+    return tuple(map(operator.index, argnums if isinstance(argnums, Iterable) else [argnums]))
+
+
+def as_names(argnames: Any) -> tuple[str, ...]:
+    names = (
+        () if argnames is None else (argnames,) if isinstance(argnames, str) else tuple(argnames)
+    )
+    if not all(isinstance(name, str) for name in names):
+        raise TypeError(f"Argument names must be strings, got {argnames!r}.")
+    return names
+
+
+def resolve_arguments(
+    fun: Any, argnums: Any, argnames: Any, option: str
+) -> tuple[tuple[int, ...], tuple[str, ...]]:
+    """Both the numbers and the names of the chosen parameters, from either."""
+    numbers, names = as_numbers(argnums), as_names(argnames)
+    if not numbers and not names:
+        return (), ()
+    try:
+        parameters = list(inspect.signature(fun).parameters.values())
+    except (TypeError, ValueError):
+        return numbers, names
+    kinds = {p.kind for p in parameters}
+    positional = [p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+    if inspect.Parameter.VAR_POSITIONAL not in kinds:
+        for number in numbers:
+            if not -len(positional) <= number < len(positional):
+                raise ValueError(
+                    f"{option}_argnums has {number}, but the function takes only "
+                    f"{len(positional)} positional arguments."
+                )
+    if inspect.Parameter.VAR_KEYWORD not in kinds:
+        for name in names:
+            if all(p.name != name for p in parameters):
+                raise ValueError(f"{option}_argnames has {name!r}, which is not a parameter.")
+    chosen = [
+        (i, p.name)
+        for i, p in enumerate(positional)
+        if p.kind is p.POSITIONAL_OR_KEYWORD and (i in numbers or p.name in names)
+    ]
+    return (
+        tuple(dict.fromkeys([*numbers, *(i for i, _ in chosen)])),
+        tuple(dict.fromkeys([*names, *(name for _, name in chosen)])),
+    )
+
+
+def positions_in(numbers: Sequence[int], count: int) -> list[int]:
+    """The numbers, made non-negative, that refer to one of `count` arguments."""
+    return [number % count for number in numbers if -count <= number < count]
+
+
+def static_key(value: Any) -> Hashable:
+    """A key that tells apart what `==` does not: 1, True and 1.0; 0.0 and -0.0."""
+    kind = type(value)
+    if kind is float or kind is complex:
+        return kind, repr(value)
+    if isinstance(value, tuple):
+        return kind, *map(static_key, value)
+    if kind is frozenset:
+        return kind, frozenset(map(static_key, value))
+    return kind, value
+
+
+def wraps(fun: Any) -> Callable[[F], F]:
+    """`functools.wraps`, without copying the attributes of a callable object."""
+
+    def decorate(wrapper: Any) -> Any:
+        with contextlib.suppress(AttributeError, TypeError):
+            functools.update_wrapper(wrapper, fun, updated=())
+        if inspect.isfunction(fun):
+            vars(wrapper).update({**vars(fun), **vars(wrapper)})
+        return wrapper
+
+    return decorate

@@ -1,0 +1,394 @@
+"""`jit`, and the tracing-only `make_jaxpr` and `eval_shape`."""
+
+import dataclasses
+import functools
+import sys
+import types
+import weakref
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple, TypeVar, cast
+
+from xlafront._src.api.arguments import positions_in, resolve_arguments, static_key, wraps
+from xlafront._src.api.stages import Lowered, Traced
+from xlafront._src.backend.eager import EVAL
+from xlafront._src.backend.lower import Request
+from xlafront._src.base import tree
+from xlafront._src.base.caches import Cache
+from xlafront._src.base.config import local, override
+from xlafront._src.base.source import function_name
+from xlafront._src.control.call import call
+from xlafront._src.control.run import (
+    compile_jaxpr,
+    evaluates_eagerly,
+    fits_numpy,
+    run_cheaply,
+    run_compiled,
+)
+from xlafront._src.control.trees import (
+    FlatFunction,
+    as_operands,
+    check_callable,
+    leaf_names,
+    positional_names,
+)
+from xlafront._src.core.stage import Closure, stage
+from xlafront._src.core.trace import Origin
+from xlafront._src.transforms.dce import prune
+from xlafront._src.transforms.discharge import bind_stateless, has_state
+from xlafront._src.values.array import ConcreteArray
+from xlafront._src.values.convert import as_array, is_array_like, typeof
+from xlafront._src.values.devices import local_devices
+from xlafront._src.values.sharding import Placed, Sharding, SingleDeviceSharding
+from xlafront._src.values.types import ShapedArray, ShapeDtypeStruct
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_STATIC_ADVICE = " Mark it as static, with static_argnums or static_argnames."
+_SPLICE_LIMIT = 24  # A composite with more equations stays a call, and shares its derivatives.
+_flatten = tree.flatten
+
+# `jit(f)(x)` in a loop traces once: traces belong to the function, not to its wrapper.
+_traces: "weakref.WeakKeyDictionary[Any, Cache[Any, Any]]" = weakref.WeakKeyDictionary()
+
+
+def _trace_cache(fun: Any) -> Cache[Any, Any]:
+    try:
+        return _traces.setdefault(fun, Cache(1024))
+    except TypeError:  # It is unhashable, or has no weak references.
+        return Cache(1024)
+
+
+class Call(NamedTuple):
+    """One call's arguments. `statics` maps positions and names to the static ones."""
+
+    leaves: list[Any]
+    in_tree: Any
+    statics: dict[int | str, Any]
+    static_key: tuple[Any, ...]
+
+
+class Jitted:
+    """A function that is traced and compiled once per signature."""
+
+    def __init__(
+        self,
+        fun: Callable[..., Any],
+        *,
+        static_argnums: Any = None,
+        static_argnames: Any = None,
+        donate_argnums: Any = None,
+        donate_argnames: Any = None,
+        in_shardings: Any = None,
+        out_shardings: Any = None,
+        inline: bool = False,
+        compiler_options: dict[str, Any] | None = None,
+    ) -> None:
+        check_callable(fun, "jit")
+        wraps(fun)(self)
+        self._fun, self._name, self._inline = fun, function_name(fun), inline
+        self._static = resolve_arguments(fun, static_argnums, static_argnames, "static")
+        self._donate = resolve_arguments(fun, donate_argnums, donate_argnames, "donate")
+        for static, donated in zip(self._static, self._donate, strict=True):
+            if both := set(static) & set(donated):
+                raise ValueError(f"Arguments {both} of {self._name} are both static and donated.")
+        self._has_static = any(self._static)
+        self._in_shardings, self._out_shardings = in_shardings, out_shardings
+        self._options = tuple((compiler_options or {}).items())
+        self._traces = _trace_cache(fun)
+        self._executables: Cache[Any, Any] = Cache(1024)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if local.trace is not EVAL:
+            return self._call_slowly(self._parse(args, kwargs), args, kwargs)
+        if kwargs or self._has_static:
+            leaves, in_tree, _, statics = self._parse(args, kwargs)
+        else:
+            (leaves, in_tree), statics = _flatten(args), None
+        try:
+            key = (local.settings, in_tree, statics, *[x._form for x in leaves])
+        except AttributeError:
+            try:
+                leaves = [x if type(x) is ConcreteArray else as_array(x) for x in leaves]
+                key = (local.settings, in_tree, statics, *[x._form for x in leaves])
+            except (AttributeError, TypeError):
+                return self._call_slowly(self._parse(args, kwargs), args, kwargs)
+        entry = self._executables.get(key)
+        if entry is None:
+            return self._call_slowly(self._parse(args, kwargs), args, kwargs, key)
+        executable, consts, unflatten = entry
+        return unflatten(executable(consts + leaves if consts else leaves))
+
+    def _parse(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Call:
+        if not self._has_static:
+            return Call(*_flatten((args, kwargs)), {}, ())
+        numbers, names = self._static
+        statics: dict[int | str, Any] = {i: args[i] for i in positions_in(numbers, len(args))}
+        statics.update((name, kwargs[name]) for name in names if name in kwargs)
+        dynamic_args = tuple([x for i, x in enumerate(args) if i not in statics])
+        dynamic_kwargs = {name: x for name, x in kwargs.items() if name not in statics}
+        key = tuple([(where, static_key(x)) for where, x in statics.items()])
+        try:
+            hash(key)
+        except TypeError:
+            raise self._unhashable(statics, len(args)) from None
+        return Call(*_flatten((dynamic_args, dynamic_kwargs)), statics, key)
+
+    def _unhashable(self, statics: dict[int | str, Any], count: int) -> ValueError:
+        for where, value in statics.items():
+            try:
+                hash(value)
+            except TypeError:
+                name = (
+                    positional_names(self._fun, count)[where] if isinstance(where, int) else where
+                )
+                return ValueError(
+                    f"Non-hashable static arguments are not supported: {name} of {self._name} "
+                    f"is a {type(value).__name__}. Pass a tuple or another immutable value, or "
+                    "do not mark it as static."
+                )
+        return ValueError(f"A static argument of {self._name} cannot be hashed.")
+
+    def _slots(self, parsed: Call) -> list[tuple[int | str, Any]]:
+        """The position or name, and the treedef, of each argument that is not static."""
+        positional, keywords = parsed.in_tree.children()
+        count = len(positional.children()) + sum(isinstance(i, int) for i in parsed.statics)
+        places = [i for i in range(count) if i not in parsed.statics] + keywords.node_data()[1]
+        return list(zip(places, positional.children() + keywords.children(), strict=True))
+
+    def _names(self, parsed: Call) -> list[str]:
+        slots = self._slots(parsed)
+        names = positional_names(self._fun, len(slots) + len(parsed.statics))
+        labels = [names[where] if isinstance(where, int) else where for where, _ in slots]
+        return leaf_names(labels, [treedef for _, treedef in slots])
+
+    def _operands(self, parsed: Call, leaves: Sequence[Any]) -> list[Any]:
+        describe = lambda i: f"The argument {self._names(parsed)[i]} of {self._name}"
+        return as_operands(leaves, describe, _STATIC_ADVICE)
+
+    def _stage(self, parsed: Call, avals: Sequence[ShapedArray]) -> tuple[Closure, Any]:
+        key = (local.settings, parsed.in_tree, parsed.static_key, *avals)
+        found = self._traces.get(key)
+        if found is not None:
+            return found
+        statics, outline = parsed.statics, parsed._replace(leaves=[])
+
+        def with_statics(args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+            args = list(args)
+            for position in sorted(i for i in statics if isinstance(i, int)):
+                args.insert(position, statics[position])
+            named = {name: x for name, x in statics.items() if isinstance(name, str)}
+            return self._fun(*args, **kwargs, **named)
+
+        flat = FlatFunction(with_statics, parsed.in_tree, self._name)
+        origin = Origin("jit", self._name, lambda: self._names(outline))
+        found = stage(flat, avals, origin), flat.out_tree
+        return self._traces.put(key, found) if found[0].is_reusable else found
+
+    def _request(self, parsed: Call, closure: Closure, out_tree: Any) -> Request:
+        request = Request(self._name, options=self._options)
+        offset = len(closure.consts)
+        if any(self._donate):
+            slots = self._slots(parsed)
+            count = sum(isinstance(i, int) for i in (*parsed.statics, *(i for i, _ in slots)))
+            chosen = {*positions_in(self._donate[0], count), *self._donate[1]}
+            flags = [where in chosen for where, treedef in slots for _ in range(treedef.num_leaves)]
+            donated = tuple(offset + i for i, flag in enumerate(flags) if flag)
+            request = dataclasses.replace(request, donated=donated)
+        if self._in_shardings is not None:
+            prefix = self._in_shardings
+            prefix = (tuple(prefix) if isinstance(prefix, list) else prefix, None)
+            found = tree.broadcast_prefix(prefix, parsed.in_tree, f"in_shardings of {self._name}")
+            request = dataclasses.replace(request, in_shardings=(*[None] * offset, *found))
+        if self._out_shardings is not None:
+            what = f"out_shardings of {self._name}"
+            found = tree.broadcast_prefix(self._out_shardings, out_tree, what)
+            request = dataclasses.replace(request, out_shardings=tuple(found))
+        return request
+
+    def _call_slowly(
+        self, parsed: Call, args: Sequence[Any], kwargs: dict[str, Any], key: Any = None
+    ) -> Any:
+        if local.settings.disable_jit:
+            return self._fun(*args, **kwargs)
+        operands = self._operands(parsed, parsed.leaves)
+        closure, out_tree = self._stage(parsed, [x.aval for x in operands])
+        if local.trace is not EVAL:
+            return out_tree.unflatten(self._bind(closure, operands))
+        closure = prune(closure)
+        operands = [*closure.consts, *operands]
+        request = self._request(parsed, closure, out_tree)
+        if not all(isinstance(x, ConcreteArray) for x in operands) or has_state(closure.jaxpr):
+            run = lambda jaxprs, operands: run_compiled(jaxprs[0], operands, request)
+            return out_tree.unflatten(bind_stateless(run, [closure.jaxpr], operands))
+        executable = self._compile(closure, tuple([x._form for x in operands]), request)
+        if key is not None:
+            self._executables.put(key, (executable, list(closure.consts), out_tree.unflatten))
+        return out_tree.unflatten(executable(operands))
+
+    def _bind(self, closure: Closure, operands: Sequence[Any]) -> list[Any]:
+        return closure(*operands) if self._inline else call(closure, operands, self._name)
+
+    def _compile(self, closure: Closure, forms: tuple[Any, ...], request: Request) -> Any:
+        return compile_jaxpr(closure.jaxpr, forms, request)
+
+    def trace(self, /, *args: Any, **kwargs: Any) -> Traced:
+        """Trace without running. Arguments may be `ShapeDtypeStruct`s."""
+        return self._trace(args, kwargs, prune)
+
+    def _trace(self, args: Any, kwargs: Any, simplify: Callable[[Closure], Closure]) -> Traced:
+        parsed = self._parse(args, kwargs)
+        abstract = lambda x: not is_array_like(x) and hasattr(x, "shape") and hasattr(x, "dtype")
+        self._operands(parsed, [0 if abstract(x) else x for x in parsed.leaves])
+        avals = [typeof(x) for x in parsed.leaves]
+        closure, out_tree = self._stage(parsed, avals)
+        closure = simplify(closure)
+        forms = list(map(_form, parsed.leaves, avals))
+        request = self._request(parsed, closure, out_tree)
+        return Traced(closure, forms, request, parsed.in_tree, out_tree)
+
+    def lower(self, /, *args: Any, **kwargs: Any) -> Lowered:
+        """Trace and lower to StableHLO, without compiling."""
+        return self.trace(*args, **kwargs).lower()
+
+    def eval_shape(self, /, *args: Any, **kwargs: Any) -> Any:
+        """The shapes and dtypes of the result."""
+        return self.trace(*args, **kwargs).out_info
+
+    def clear_cache(self) -> None:
+        self._traces.clear()
+        self._executables.clear()
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
+    def __reduce__(self) -> Any:
+        if self._is_importable():
+            return vars(self)["__qualname__"]
+        options = {
+            "static_argnums": self._static[0],
+            "static_argnames": self._static[1],
+            "donate_argnums": self._donate[0],
+            "donate_argnames": self._donate[1],
+            "in_shardings": self._in_shardings,
+            "out_shardings": self._out_shardings,
+            "inline": self._inline,
+            "compiler_options": dict(self._options),
+        }
+        return functools.partial(jit, **options), (self._fun,)
+
+    def _is_importable(self) -> bool:
+        found = sys.modules.get(self.__module__)
+        for name in vars(self).get("__qualname__", "").split("."):
+            found = getattr(found, name, None)
+        return found is self
+
+    def __repr__(self) -> str:
+        return f"<jit of {self._fun!r}>"
+
+
+def _form(x: Any, aval: ShapedArray) -> Any:
+    if isinstance(x, ConcreteArray):
+        return x._form
+    sharding = x.sharding if isinstance(x, ShapeDtypeStruct) else None
+    return Placed(aval, sharding, True) if isinstance(sharding, Sharding) else aval
+
+
+def jit(
+    fun: Callable[..., Any] | None = None,
+    /,
+    *,
+    in_shardings: Any = None,
+    out_shardings: Any = None,
+    static_argnums: int | Sequence[int] | None = None,
+    static_argnames: str | Iterable[str] | None = None,
+    donate_argnums: int | Sequence[int] | None = None,
+    donate_argnames: str | Iterable[str] | None = None,
+    keep_unused: bool = False,
+    device: Any = None,
+    backend: str | None = None,
+    inline: bool = False,
+    compiler_options: dict[str, Any] | None = None,
+) -> Any:
+    """Compile a function with XLA, once for each signature that it is called with.
+
+    Args:
+        fun: takes and returns pytrees of arrays. Without it, `jit` returns a decorator.
+        in_shardings, out_shardings: tree prefixes of the arguments and of the result.
+        static_argnums, static_argnames: arguments that stay Python values while tracing. They
+            must be hashable, and each new value compiles again.
+        donate_argnums, donate_argnames: arguments whose memory the result may reuse. Those that
+            it does reuse are deleted.
+        keep_unused: unused arguments are always kept.
+        device, backend: where to run; short for `out_shardings` on one device.
+        inline: inside another trace, splice the function in instead of leaving a call.
+        compiler_options: XLA's options, by name.
+    """
+    if device is not None or backend is not None:
+        out_shardings = SingleDeviceSharding(device or local_devices(backend=backend)[0])
+    decorate = functools.partial(
+        Jitted,
+        static_argnums=static_argnums,
+        static_argnames=static_argnames,
+        donate_argnums=donate_argnums,
+        donate_argnames=donate_argnames,
+        in_shardings=in_shardings,
+        out_shardings=out_shardings,
+        inline=inline,
+        compiler_options=compiler_options,
+    )
+    return decorate if fun is None else decorate(fun)
+
+
+class _Composite(Jitted):
+    def _bind(self, closure: Closure, operands: Sequence[Any]) -> list[Any]:
+        if len(closure.jaxpr.eqns) <= _SPLICE_LIMIT:
+            return closure(*operands)
+        if evaluates_eagerly() and fits_numpy(closure.jaxpr):
+            return closure(*operands)
+        return call(closure, operands, self._name)
+
+    def _compile(self, closure: Closure, forms: tuple[Any, ...], request: Request) -> Any:
+        return lambda operands: run_cheaply(closure.jaxpr, operands, self._name)
+
+
+def composite(*static_argnames: str) -> Callable[[F], F]:
+    """Decorator for library functions of many operations, which are traced once per signature.
+
+    Unlike `jit`, small eager calls run on NumPy, and short bodies are spliced into their caller.
+    Python scalars arrive as weakly typed arrays.
+    """
+    return lambda fun: cast(F, _Composite(fun, static_argnames=static_argnames))
+
+
+def make_jaxpr(
+    fun: Callable[..., Any],
+    static_argnums: int | Sequence[int] = (),
+    axis_env: Sequence[tuple[Any, int]] | None = None,
+    return_shape: bool = False,
+) -> Callable[..., Any]:
+    """A function that returns the jaxpr of `fun` for its arguments.
+
+    `axis_env` declares named axes as (name, size). With `return_shape`, the shapes of the result
+    come second.
+    """
+    check_callable(fun, "make_jaxpr")
+
+    @wraps(fun)
+    def traced(*args: Any, **kwargs: Any) -> Any:
+        with override(axis_sizes=(*local.settings.axis_sizes, *map(tuple, axis_env or ()))):
+            result = _afresh(fun, static_argnums)._trace(args, kwargs, lambda closure: closure)
+        return (result.jaxpr, result.out_info) if return_shape else result.jaxpr
+
+    return traced
+
+
+def eval_shape(fun: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """The shapes and dtypes of `fun(*args, **kwargs)`, without computing anything."""
+    return _afresh(fun, ())._trace(args, kwargs, lambda closure: closure).out_info
+
+
+def _afresh(fun: Callable[..., Any], static_argnums: Any) -> Jitted:
+    """A wrapper that sees the function's current closure, and leaves no trace in its cache."""
+    jitted = Jitted(fun, static_argnums=static_argnums)
+    jitted._traces = Cache(1)
+    return jitted

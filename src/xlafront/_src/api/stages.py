@@ -1,0 +1,144 @@
+"""The stages of ahead-of-time compilation: `jit(f).trace(...).lower().compile()`."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+from xlafront._src.backend.execute import Executable
+from xlafront._src.backend.lower import Program, Request
+from xlafront._src.base import tree
+from xlafront._src.control.run import prepare, without_refs
+from xlafront._src.control.trees import flatten_operands
+from xlafront._src.core.jaxpr import Jaxpr
+from xlafront._src.core.stage import Closure
+from xlafront._src.core.trace import Tracer
+from xlafront._src.transforms.discharge import bind_stateless, discharge, has_state, ref_use
+from xlafront._src.values.sharding import Form
+from xlafront._src.values.types import ShapeDtypeStruct
+
+CompilerOptions = dict[str, Any]
+
+
+class ClosedJaxpr(Jaxpr):
+    """A jaxpr with the values that its function captured, as `make_jaxpr` returns it."""
+
+    def __init__(self, closure: Closure) -> None:
+        jaxpr, self.consts = closure
+        count = len(self.consts)
+        super().__init__(jaxpr.invars[count:], jaxpr.outvars, jaxpr.eqns)
+        self.constvars = jaxpr.invars[:count]
+
+
+def shape_structs(treedef: Any, avals: Sequence[Any]) -> Any:
+    return treedef.unflatten(
+        [ShapeDtypeStruct(aval.shape, aval.dtype, weak_type=aval.weak_type) for aval in avals]
+    )
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Traced:
+    """A function traced at some argument types.
+
+    `in_tree` is the structure of `(args, kwargs)`, less the static arguments.
+    """
+
+    _closure: Closure
+    _forms: Sequence[Form]
+    _request: Request
+    in_tree: Any
+    out_tree: Any
+
+    @property
+    def jaxpr(self) -> ClosedJaxpr:
+        return ClosedJaxpr(self._closure)
+
+    @property
+    def out_info(self) -> Any:
+        return shape_structs(self.out_tree, self._closure.out_avals)
+
+    def lower(self) -> "Lowered":
+        jaxpr, consts = self._closure
+        if not self._closure.is_reusable:
+            raise TypeError("A function that closes over traced values cannot be lowered.")
+        forms = [getattr(x, "_form", x.aval) for x in consts] + list(self._forms)
+        if has_state(jaxpr):
+            jaxpr = discharge(jaxpr, ref_use(jaxpr))
+            forms += jaxpr.in_avals[len(forms) :]
+        return Lowered(self, prepare(jaxpr, forms, self._request))
+
+
+class Lowered:
+    """A function as a StableHLO module."""
+
+    def __init__(self, traced: Traced, program: Program) -> None:
+        self._traced, self._program = traced, program
+        self._module = program.module
+        self.in_tree, self.out_tree = traced.in_tree, traced.out_tree
+
+    @property
+    def out_info(self) -> Any:
+        return self._traced.out_info
+
+    def compiler_ir(self, dialect: str | None = None) -> Any:
+        """The MLIR module."""
+        if dialect not in (None, "stablehlo"):
+            raise ValueError(f"The only dialect is 'stablehlo', not {dialect!r}.")
+        return self._module
+
+    def as_text(self, dialect: str | None = None, *, debug_info: bool = False) -> str:
+        return self.compiler_ir(dialect).operation.get_asm(enable_debug_info=debug_info)
+
+    def cost_analysis(self) -> dict[str, float]:
+        return self.compile().cost_analysis()
+
+    def compile(self, compiler_options: CompilerOptions | None = None) -> "Compiled":
+        program = self._program
+        if compiler_options:
+            options = (*program.request.options, *compiler_options.items())
+            request = dataclasses.replace(program.request, options=options)
+            program = dataclasses.replace(program, request=request)
+        return Compiled(self._traced, program)
+
+
+class Compiled:
+    """An executable. Call it with the arguments that are not static, of the traced types."""
+
+    def __init__(self, traced: Traced, program: Program) -> None:
+        self._traced, self._program = traced, program
+        self._executable = Executable(program)
+        self.in_tree, self.out_tree = traced.in_tree, traced.out_tree
+
+    def as_text(self) -> str:
+        """The optimized HLO."""
+        return "\n\n".join(module.to_string() for module in self._executable.loaded.hlo_modules())
+
+    def cost_analysis(self) -> dict[str, float]:
+        return self._executable.loaded.cost_analysis()
+
+    def memory_analysis(self) -> Any:
+        return self._executable.loaded.get_compiled_memory_stats()
+
+    def runtime_executable(self) -> Any:
+        return self._executable.loaded
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        leaves, in_tree = flatten_operands((args, kwargs), "The argument (args, kwargs)")
+        self._check(leaves, in_tree)
+        jaxpr, consts = self._traced._closure
+        run = lambda _, operands: self._executable.run_anywhere(without_refs(operands))
+        return self.out_tree.unflatten(bind_stateless(run, [jaxpr], [*consts, *leaves]))
+
+    def _check(self, leaves: Sequence[Any], in_tree: Any) -> None:
+        name = self._program.request.name
+        if in_tree != self.in_tree:
+            problem = tree.structure_mismatch(self.in_tree, in_tree)
+            raise TypeError(f"{name} was compiled for other (args, kwargs): {problem}.")
+        pairs = enumerate(zip(leaves, self._traced._closure.in_avals, strict=True))
+        for position, (x, aval) in pairs:
+            if isinstance(x, Tracer):
+                raise TypeError(f"The compiled {name} cannot be transformed. Use the jitted one.")
+            if not aval.matches(x.aval):
+                path = tree.leaf_paths(in_tree)[position]
+                raise TypeError(
+                    f"{name} was compiled for {aval} at (args, kwargs){path}, but got {x.aval}."
+                )

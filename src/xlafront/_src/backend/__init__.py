@@ -1,0 +1,1 @@
+"""From a jaxpr to StableHLO, to an executable, to results."""

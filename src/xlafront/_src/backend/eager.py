@@ -1,0 +1,120 @@
+"""The eval trace, at the root of every thread: small operations on NumPy, the rest on XLA."""
+
+import contextvars
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from xlafront._src.backend.execute import Executable
+from xlafront._src.backend.lower import Request, lower_program
+from xlafront._src.base.caches import Cache
+from xlafront._src.base.config import ThreadState, local
+from xlafront._src.core.primitive import Params, Primitive
+from xlafront._src.core.stage import stage
+from xlafront._src.core.trace import Origin, Trace, Tracer, leaked, under
+from xlafront._src.values import dtypes
+from xlafront._src.values.array import SMALL, ConcreteArray
+from xlafront._src.values.devices import default_backend
+from xlafront._src.values.types import ShapedArray
+
+Plan = Callable[[Sequence[Any], Params], Any]
+
+# NumPy keeps its error state in a context variable. Entering a copy of this context silences
+# its warnings for a tenth of the cost of `np.errstate`.
+_QUIET = contextvars.Context()
+_QUIET.run(np.seterr, all="ignore")
+
+_NARROW = frozenset([*dtypes.NARROW_INTS, *dtypes.NARROW_FLOATS])
+_plans: Cache[Any, Plan] = Cache(8192)
+
+
+def numpy_is_allowed() -> bool:
+    settings = local.settings
+    return settings.eager_numpy and settings.default_device is None and default_backend() == "cpu"
+
+
+def suits_numpy(aval: ShapedArray) -> bool:
+    return aval.size <= SMALL and aval.dtype not in _NARROW
+
+
+def _numpy_plan(primitive: Primitive, result: Any, detach: bool) -> Plan:
+    """`detach` copies the result, which could otherwise be a view that pins a large operand."""
+    rule: Any = primitive.numpy
+    convert: Any = np.array if detach else np.asarray
+
+    def one(args: Sequence[Any], params: Params) -> ConcreteArray:
+        value = rule(*[x._known() if x._host is None else x._host for x in args], **params)
+        return ConcreteArray(result, result, None, convert(value, result.storage))
+
+    def many(args: Sequence[Any], params: Params) -> list[ConcreteArray]:
+        values = rule(*[x._known() for x in args], **params)
+        return [
+            ConcreteArray(aval, aval, None, convert(value, aval.storage))
+            for aval, value in zip(result, values, strict=True)
+        ]
+
+    run = many if primitive.multiple_results else one
+    return lambda args, params: _QUIET.copy().run(run, args, params)
+
+
+def _expansion_plan(expand: Callable[..., Any]) -> Plan:
+    def run(args: Sequence[Any], params: Params) -> Any:
+        with under(EVAL):
+            return expand(*args, **params)
+
+    return run
+
+
+def _compiled_plan(primitive: Primitive, args: Sequence[Any], params: Params) -> Plan:
+    def apply(*tracers: Any) -> Sequence[Any]:
+        result = primitive.bind(*tracers, **params)
+        return result if primitive.multiple_results else [result]
+
+    jaxpr = stage(apply, [x.aval for x in args]).jaxpr
+    run = Executable(lower_program(jaxpr, [x._form for x in args], Request(primitive.name)))
+    if primitive.multiple_results:
+        return lambda args, params: run(args)
+    return lambda args, params: run(args)[0]
+
+
+def _plan(primitive: Primitive, args: Sequence[Any], params: Params) -> Plan:
+    avals = [x.aval for x in args]
+    result = primitive.result_type(avals, params)
+    results = result if primitive.multiple_results else [result]
+    at_home = all(x._form is x.aval for x in args)
+    if at_home and numpy_is_allowed() and all(map(suits_numpy, results)):
+        small = all(map(suits_numpy, avals))
+        if primitive.numpy is not None and (small or primitive.reads_little):
+            return _numpy_plan(primitive, result, detach=not small)
+        if primitive.expand is not None and small:
+            return _expansion_plan(primitive.expand)
+    return _compiled_plan(primitive, args, params)
+
+
+def refuse_tracers(args: Sequence[Any]) -> None:
+    for x in args:
+        if isinstance(x, Tracer):
+            raise leaked(x)
+
+
+class EvalTrace(Trace):
+    def process(self, primitive: Primitive, args: Sequence[Any], params: Params) -> Any:
+        if primitive.impl is not None:
+            refuse_tracers(args)
+            with under(self):
+                return primitive.impl(*args, **params)
+        try:
+            key = (primitive, local.settings, *[x._form for x in args], *params.items())
+        except AttributeError:
+            refuse_tracers(args)
+            primitive.result_type([x.aval for x in args], params)  # Refuses refs.
+            raise
+        plan = _plans.get(key)
+        if plan is None:
+            with under(self):
+                plan = _plans.put(key, _plan(primitive, args, params))
+        return plan(args, params)
+
+
+EVAL = ThreadState.trace = EvalTrace(Origin("evaluation", "the program"))

@@ -1,0 +1,298 @@
+"""Writing StableHLO as text."""
+
+import json
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from xlafront._src.base.source import Source
+from xlafront._src.core.jaxpr import Jaxpr
+from xlafront._src.core.stage import stage
+from xlafront._src.core.trace import Tracer, leaked
+from xlafront._src.values import dtypes
+from xlafront._src.values.array import Literal
+from xlafront._src.values.types import Shape, ShapedArray
+
+
+class Value:
+    """An SSA value: its name in the text, and its type."""
+
+    __slots__ = ("aval", "name")
+
+    def __init__(self, name: str, aval: Any) -> None:
+        self.name = name
+        self.aval = aval
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class _TokenType:
+    mlir = "!stablehlo.token"
+
+
+TOKEN: Any = _TokenType()
+RUN_ID = ShapedArray((), dtypes.int32)
+
+
+def names(values: Iterable[Value]) -> str:
+    return ", ".join([value.name for value in values])
+
+
+def types(items: Iterable[Any]) -> str:
+    """The spelling of types, or of the types of values."""
+    return ", ".join([getattr(item, "aval", item).mlir for item in items])
+
+
+def integers(values: Iterable[int]) -> str:
+    return f"[{', '.join(map(str, values))}]"
+
+
+def i64_array(values: Iterable[int]) -> str:
+    text = ", ".join(map(str, values))
+    return f"array<i64: {text}>" if text else "array<i64>"
+
+
+def quoted(text: str) -> str:
+    """An MLIR string, whose escapes are bytes in hexadecimal."""
+    plain = lambda byte: 32 <= byte < 127 and byte not in b'"\\'
+    data = text.encode(errors="backslashreplace")
+    return '"' + "".join(chr(byte) if plain(byte) else f"\\{byte:02X}" for byte in data) + '"'
+
+
+def dense(value: np.ndarray) -> str:
+    """A constant's contents. Floats go as bits, so that NaNs and signed zeros survive."""
+    if not value.size:
+        return "dense<>"
+    if value.dtype == dtypes.bool_:
+        return f"dense<{json.dumps(value.tolist())}>"
+    if value.dtype in dtypes.NARROW_INTS:
+        return f"dense<{value.astype(np.int8).tolist()}>"
+    return f'dense<"0x{value.tobytes().hex()}">'
+
+
+class Module:
+    """What the functions of one StableHLO module share."""
+
+    def __init__(self, platform: str, devices: Sequence[Any]) -> None:
+        self.platform, self.devices = platform, devices
+        self.declarations: list[str] = []
+        self.symbols: dict[Any, str] = {}
+        self.callbacks: list[Any] = []
+        self.count = 0
+
+
+class Emitter:
+    """Builds the body of one function. Lowering rules get one as their first argument.
+
+    Attributes:
+        token: the end of the chain that orders effects, or None in a function without any.
+        run_id: tells host callbacks which execution they belong to.
+        source: the location of the equation being lowered.
+    """
+
+    def __init__(self, module: Module) -> None:
+        self.module, self.platform = module, module.platform
+        self.lines: list[str] = []
+        self.reusable: dict[Any, Value] = {}
+        self.token: Any = None
+        self.run_id: Any = None
+        self.source: Source | None = None
+
+    def fresh(self, aval: Any) -> Value:
+        module = self.module
+        module.count += 1
+        return Value(f"%v{module.count}", aval)
+
+    def emit(self, text: str, aval: Any) -> Value:
+        """Append an operation with one result, given in its own syntax."""
+        module = self.module
+        module.count += 1
+        name = f"%v{module.count}"
+        self.lines.append(f"{name} = {text}")
+        return Value(name, aval)
+
+    def emit_many(self, text: str, avals: Sequence[Any]) -> list[Value]:
+        results = [self.fresh(aval) for aval in avals]
+        self.lines.append(f"{names(results)} = {text}" if results else text)
+        return results
+
+    def op(
+        self,
+        name: str,
+        operands: Sequence[Value],
+        result: Any,
+        attributes: str = "",
+        regions: Sequence[str] = (),
+    ) -> Any:
+        """Append an operation in MLIR's generic syntax. A list of types gives a list of values."""
+        many = isinstance(result, (list, tuple))
+        text = f'"{name}"({names(operands)})'
+        if regions:
+            text += f" ({', '.join(regions)})"
+        text += f" {{{attributes}}} : ({types(operands)}) -> "
+        if many:
+            return self.emit_many(f"{text}({types(result)})", result)
+        return self.emit(text + result.mlir, result)
+
+    def region(
+        self,
+        avals: Sequence[Any],
+        body: Callable[..., Sequence[Value]],
+        terminator: str = "stablehlo.return",
+    ) -> str:
+        """The text of a region whose contents `body(*arguments)` emits."""
+        outer = self.lines, self.reusable, self.token
+        self.lines, self.reusable = [], {}
+        arguments = [self.fresh(aval) for aval in avals]
+        results = body(*arguments)
+        header = ", ".join(f"{x.name}: {x.aval.mlir}" for x in arguments)
+        ending = f'"{terminator}"({names(results)}) : ({types(results)}) -> ()'
+        text = "\n".join([f"{{ ^bb0({header}):", *self.lines, ending + " }"])
+        self.lines, self.reusable, self.token = outer
+        return text
+
+    def traced_region(self, avals: Sequence[ShapedArray], fun: Callable[..., Any]) -> str:
+        """A region, such as a reducer or a comparator, from a function on arrays."""
+
+        def body(*arguments: Value) -> Sequence[Value]:
+            result = self.call(fun, *arguments)
+            return result if isinstance(result, list) else [result]
+
+        return self.region(avals, body)
+
+    def constant(self, value: Any, aval: ShapedArray) -> Value:
+        """A constant of the given type. A scalar fills the shape."""
+        value = np.asarray(value, aval.storage)
+        if aval.ndim and not value.ndim:
+            return self.broadcast(self.constant(value, aval.update(())), aval.shape)
+        return self.emit(f"stablehlo.constant {dense(value)} : {aval.mlir}", aval)
+
+    def broadcast(self, x: Value, shape: Shape) -> Value:
+        """Broadcast by NumPy's rules."""
+        if x.aval.shape == shape:
+            return x
+        result = self.reusable.get((x, shape))
+        if result is None:
+            aval = x.aval.update(shape)
+            dims = integers(range(len(shape) - x.aval.ndim, len(shape)))
+            result = self.reusable[x, shape] = self.emit(
+                f"stablehlo.broadcast_in_dim {x.name}, dims = {dims} : "
+                f"({x.aval.mlir}) -> {aval.mlir}",
+                aval,
+            )
+        return result
+
+    def custom_call(
+        self,
+        target: str,
+        operands: Sequence[Value],
+        results: Sequence[Any],
+        config: str = "",
+        attributes: str = "",
+    ) -> list[Value]:
+        """Call a kernel registered with XLA's FFI. `config` holds the kernel's own attributes."""
+        text = f"call_target_name = {quoted(target)}, api_version = 4 : i32"
+        text += f", backend_config = {{{config}}}" + (f", {attributes}" if attributes else "")
+        return self.op("stablehlo.custom_call", operands, list(results), text)
+
+    def call(self, fun: Callable[..., Any], *args: Value, **params: Any) -> Any:
+        """Lower a function on arrays in place. It returns an array or a sequence of them."""
+        many = False
+
+        def flat(*tracers: Any) -> Sequence[Any]:
+            nonlocal many
+            result = fun(*tracers, **params)
+            many = isinstance(result, (list, tuple))
+            return result if many else [result]
+
+        jaxpr, consts = stage(flat, [x.aval for x in args])
+        for const in consts:
+            if isinstance(const, Tracer):
+                raise leaked(const)
+        embedded = [self.constant(const._known(), const.aval) for const in consts]
+        results = self.inline(jaxpr, [*embedded, *args])
+        return results if many else results[0]
+
+    def literal(self, atom: Literal) -> Value:
+        value = self.reusable.get(atom)
+        if value is None:
+            value = self.reusable[atom] = self.constant(atom._host, atom.aval)
+        return value
+
+    def inline(self, jaxpr: Jaxpr, args: Sequence[Value]) -> list[Value]:
+        """Lower a jaxpr's equations in place."""
+        env: dict[Any, Value] = dict(zip(jaxpr.invars, args, strict=True))
+        read, literal = env.get, self.literal
+        for eqn in jaxpr.eqns:
+            primitive = eqn.primitive
+            operands = [read(atom) or literal(atom) for atom in eqn.invars]
+            self.source = eqn.source
+            many = primitive.multiple_results
+            if primitive.lower is not None:
+                out = [var.aval for var in eqn.outvars] if many else eqn.outvars[0].aval
+                result = primitive.lower(self, out, *operands, **eqn.params)
+            elif primitive.expand is not None:
+                result = self.call(primitive.expand, *operands, **eqn.params)
+            else:
+                raise primitive.missing(f"{self.platform} lowering")
+            if many:
+                env.update(zip(eqn.outvars, result, strict=True))
+            else:
+                env[eqn.outvars[0]] = result
+        return [read(atom) or literal(atom) for atom in jaxpr.outvars]
+
+    def outline(
+        self, jaxpr: Jaxpr, args: Sequence[Value], name: str, attributes: str = ""
+    ) -> list[Value]:
+        """Lower a jaxpr as a function, once per module, and call it."""
+        module = self.module
+        hidden = [self.run_id] if self.run_id is not None and needs_host(jaxpr) else []
+        chain = [self.token] if jaxpr.effects else []
+        if jaxpr not in module.symbols:
+            symbol = module.symbols[jaxpr] = quoted(f"{name}_{len(module.symbols)}")
+            callee = Emitter(module)
+            inputs = [callee.fresh(aval) for aval in jaxpr.in_avals]
+            extra = [callee.fresh(x.aval) for x in (*hidden, *chain)]
+            callee.run_id = extra[0] if hidden else None
+            callee.token = extra[-1] if chain else None
+            outputs = callee.inline(jaxpr, inputs) + [callee.token] * len(chain)
+            module.declarations.append(
+                callee.function(f"private @{symbol}", inputs + extra, outputs)
+            )
+        callee_attribute = f"callee = @{module.symbols[jaxpr]}"
+        results = self.op(
+            "func.call",
+            [*args, *hidden, *chain],
+            jaxpr.out_avals + [TOKEN] * len(chain),
+            f"{callee_attribute}, {attributes}" if attributes else callee_attribute,
+        )
+        if chain:
+            self.token = results.pop()
+        return results
+
+    def function(
+        self,
+        head: str,
+        inputs: Sequence[Value],
+        outputs: Sequence[Value],
+        input_attributes: Sequence[str] | None = None,
+        output_attributes: Sequence[str] | None = None,
+    ) -> str:
+        """The finished function."""
+
+        def signature(items: list[str], attributes: Sequence[str] | None) -> str:
+            if attributes is not None:
+                items = [f"{x} {{{a}}}" if a else x for x, a in zip(items, attributes, strict=True)]
+            return ", ".join(items)
+
+        parameters = signature([f"{x.name}: {x.aval.mlir}" for x in inputs], input_attributes)
+        results = signature([x.aval.mlir for x in outputs], output_attributes)
+        ending = f'"func.return"({names(outputs)}) : ({types(outputs)}) -> () }}'
+        return "\n".join([f"func.func {head}({parameters}) -> ({results}) {{", *self.lines, ending])
+
+
+def needs_host(jaxpr: Jaxpr) -> bool:
+    """Whether the program may call back into Python."""
+    return any(primitive.calls_host for primitive in jaxpr.primitives)

@@ -1,0 +1,1 @@
+"""Configuration, errors, caches, pytrees and the jaxlib adapter."""

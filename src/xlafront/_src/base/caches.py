@@ -1,0 +1,48 @@
+"""Bounded caches, all of which `clear_caches` empties."""
+
+import contextlib
+import weakref
+from typing import Any, Generic, TypeVar
+
+K = TypeVar("K")
+V = TypeVar("V")
+
+_caches: "weakref.WeakValueDictionary[int, Cache[Any, Any]]" = weakref.WeakValueDictionary()
+
+
+class Cache(Generic[K, V]):
+    """A mapping that forgets its oldest entries.
+
+    A hit does no bookkeeping, so `get` is a bare dict lookup: several caches sit on paths that
+    take only a microsecond or two.
+    """
+
+    __slots__ = ("__weakref__", "_entries", "_limit", "get")
+
+    def __init__(self, limit: int) -> None:
+        self._entries: dict[K, V] = {}
+        self._limit = limit
+        self.get = self._entries.get
+        _caches[id(self)] = self
+
+    def put(self, key: K, value: V) -> V:
+        entries = self._entries
+        if len(entries) >= self._limit:
+            for old in list(entries)[: self._limit // 4 + 1]:
+                with contextlib.suppress(KeyError):  # Another thread may be evicting too.
+                    del entries[old]
+        entries[key] = value
+        return value
+
+    def clear(self) -> None:
+        self._entries.clear()
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+
+def clear_caches() -> None:
+    """Forget every trace and executable held in memory."""
+    for reference in _caches.valuerefs():
+        if (cache := reference()) is not None:
+            cache.clear()

@@ -1,0 +1,191 @@
+"""Options, and the state that each thread keeps while it traces."""
+
+import contextlib
+import dataclasses
+import os
+import threading
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any
+
+from xlafront._src.base.caches import Cache
+
+
+@dataclasses.dataclass(frozen=True, eq=False, slots=True)
+class Settings:
+    """Everything besides its arguments that a trace or an executable may depend on.
+
+    Instances are interned and compare by identity, so one of them stands for the whole context
+    in each cache key.
+    """
+
+    enable_x64: bool = False
+    disable_jit: bool = False
+    enable_checks: bool = False
+    check_tracer_leaks: bool = False
+    eager_numpy: bool = True
+    rewrites: bool = True
+    debug_nans: bool = False
+    debug_infs: bool = False
+    debug_indices: bool = False
+    log_compiles: bool = False
+    explain_cache_misses: bool = False
+    traceback_filtering: str = "auto"
+    numpy_dtype_promotion: str = "standard"
+    numpy_rank_promotion: str = "allow"
+    threefry_partitionable: bool = True
+    default_prng_impl: str = "threefry2x32"
+    default_matmul_precision: str | None = None
+    default_device: Any = None
+    platforms: str | None = None
+    num_cpu_devices: int = -1
+    cpu_enable_async_dispatch: bool = True
+    enable_compilation_cache: bool = True
+    compilation_cache_dir: str | None = None
+    # The rest is context that transformations set; `config.update` does not reach it.
+    axis_sizes: tuple[tuple[Hashable, int], ...] = ()
+    mesh: Any = None
+
+
+_FIELDS = tuple(field.name for field in dataclasses.fields(Settings))
+_OPTIONS = _FIELDS[: _FIELDS.index("axis_sizes")]
+_DEFAULTS = Settings()
+_ALIASES = {"platform_name": "platforms"}
+_CHOICES: dict[str, tuple[Any, ...]] = {
+    "numpy_dtype_promotion": ("standard", "strict"),
+    "numpy_rank_promotion": ("allow", "warn", "raise"),
+    "traceback_filtering": ("auto", "off", "remove_frames", "quiet_remove_frames", "tracebackhide"),
+    "default_prng_impl": ("threefry2x32",),
+    "default_matmul_precision": (
+        *(None, "default", "high", "highest"),
+        *("bfloat16", "bfloat16_3x", "tensorfloat32", "float32"),
+    ),
+}
+_TRUTH = dict.fromkeys(("1", "true", "yes", "on"), True) | dict.fromkeys(
+    ("0", "false", "no", "off", ""), False
+)
+_interned: Cache[tuple[Any, ...], Settings] = Cache(1024)
+
+
+def _changed(settings: Settings, changes: dict[str, Any]) -> Settings:
+    values = tuple(changes.get(name, getattr(settings, name)) for name in _FIELDS)
+    return _interned.get(values) or _interned.put(values, Settings(*values))
+
+
+def _option_name(name: str) -> str:
+    short = name.removeprefix("jax_")
+    short = _ALIASES.get(short, short)
+    if short not in _OPTIONS:
+        raise AttributeError(f"Unknown option {name!r}. The options are: {', '.join(_OPTIONS)}.")
+    return short
+
+
+def _validated(name: str, value: Any) -> Any:
+    default = getattr(_DEFAULTS, name)
+    if isinstance(default, bool):
+        truth = _TRUTH.get(value.lower()) if isinstance(value, str) else value
+        if truth not in (True, False):
+            raise ValueError(f"Option {name} takes True or False, not {value!r}.")
+        return bool(truth)
+    if name in _CHOICES and value not in _CHOICES[name]:
+        raise ValueError(f"Option {name} takes one of {_CHOICES[name]}, not {value!r}.")
+    return int(value) if isinstance(default, int) else value
+
+
+def _from_environment() -> Settings:
+    found = {
+        name: _validated(name, os.environ[variable])
+        for prefix in ("JAX_", "XLAFRONT_")
+        for name in _OPTIONS
+        if (variable := prefix + name.upper()) in os.environ
+    }
+    return _changed(_DEFAULTS, found)
+
+
+class ThreadState(threading.local):
+    """Class attributes are the process-wide values; a thread shadows them on its instance."""
+
+    settings: Settings = _from_environment()
+    overrides: dict[str, Any] = {}  # noqa: RUF012 (replaced, never mutated)
+    trace: Any = None  # The current trace. The backend installs the eval trace as the default.
+    source: Any = None  # When set, new equations take this location instead of the caller's.
+    scope: str = ""  # The enclosing `named_scope`s, joined by slashes.
+
+
+local = ThreadState()
+
+
+def _apply(overrides: dict[str, Any]) -> None:
+    local.overrides = overrides
+    if overrides:
+        local.settings = _changed(ThreadState.settings, overrides)
+    else:
+        vars(local).pop("settings", None)
+
+
+@contextlib.contextmanager
+def override(**changes: Any) -> Iterator[None]:
+    """Change settings for this thread, inside a `with` block."""
+    outer = local.overrides
+    _apply(outer | changes)
+    try:
+        yield
+    finally:
+        _apply(outer)
+
+
+class Config:
+    """The process-wide options. Names are JAX's, with or without the `jax_` prefix."""
+
+    __slots__ = ()
+
+    def update(self, name: str, val: Any) -> None:
+        """Set an option for all threads."""
+        name = _option_name(name)
+        ThreadState.settings = _changed(ThreadState.settings, {name: _validated(name, val)})
+        _apply(local.overrides)
+
+    def read(self, name: str) -> Any:
+        """The value of an option in this thread."""
+        return getattr(local.settings, _option_name(name))
+
+    @property
+    def values(self) -> dict[str, Any]:
+        return {f"jax_{name}": self.read(name) for name in _OPTIONS}
+
+    @property
+    def x64_enabled(self) -> bool:
+        return local.settings.enable_x64
+
+    __getattr__ = read
+
+
+config = Config()
+
+
+def _switch(name: str, purpose: str) -> Callable[..., Any]:
+    def switch(new_val: Any = True) -> Any:
+        return override(**{name: _validated(name, new_val)})
+
+    switch.__name__ = switch.__qualname__ = name
+    switch.__doc__ = f"Context manager, for this thread: {purpose}."
+    return switch
+
+
+enable_x64 = _switch("enable_x64", "allow 64-bit dtypes, and make them the default")
+enable_checks = _switch("enable_checks", "run the IR checker on every jaxpr")
+check_tracer_leaks = _switch("check_tracer_leaks", "raise as soon as a tracer outlives its trace")
+eager_numpy = _switch("eager_numpy", "let small eager operations run on NumPy instead of XLA")
+debug_nans = _switch("debug_nans", "raise at the first operation that makes a NaN")
+debug_infs = _switch("debug_infs", "raise at the first operation that makes an infinity")
+debug_indices = _switch("debug_indices", "raise at the first index that is out of range")
+log_compiles = _switch("log_compiles", "log each trace and compilation")
+explain_cache_misses = _switch("explain_cache_misses", "log why a jitted function traces again")
+default_device = _switch("default_device", "choose where uncommitted computations run")
+default_matmul_precision = _switch("default_matmul_precision", "choose the precision of products")
+numpy_dtype_promotion = _switch("numpy_dtype_promotion", "allow or refuse implicit promotion")
+numpy_rank_promotion = _switch("numpy_rank_promotion", "allow, report or refuse rank promotion")
+
+
+def disable_jit(disable: bool = True) -> Any:
+    """Context manager, for this thread: run `jit` and control flow as plain Python."""
+    return override(disable_jit=bool(disable))

@@ -1,0 +1,33 @@
+"""The exception classes that users catch. They keep JAX's names and bases."""
+
+
+class ConcretizationTypeError(TypeError):
+    """Python needed the value of an array that is only being traced."""
+
+
+class TracerBoolConversionError(ConcretizationTypeError):
+    """A traced value was used as the condition of `if`, `while`, `and`, `or` or `not`."""
+
+
+class TracerIntegerConversionError(TypeError):
+    """A traced value was used where Python needs an integer, such as a list index."""
+
+
+class TracerArrayConversionError(TypeError):
+    """A traced value was handed to NumPy."""
+
+
+class NonConcreteBooleanIndexError(IndexError):
+    """A traced boolean mask was used as an index, so the result's shape is unknown."""
+
+
+class UnexpectedTracerError(TypeError):
+    """A traced value was used after its transformation had returned."""
+
+
+class TypePromotionError(ValueError):
+    """Two dtypes have no common dtype that may be chosen implicitly."""
+
+
+class JaxprTypeError(TypeError):
+    """The IR checker found a malformed jaxpr: a fault in a rule, not in the user's program."""

@@ -1,0 +1,163 @@
+"""Pytrees, on a private instance of jaxlib's C++ registry."""
+
+import collections
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from xlafront._src.base import xla
+
+PyTreeDef: Any = xla.pytree.PyTreeDef
+SequenceKey: Any = xla.pytree.SequenceKey
+DictKey: Any = xla.pytree.DictKey
+GetAttrKey: Any = xla.pytree.GetAttrKey
+FlattenedIndexKey: Any = xla.pytree.FlattenedIndexKey
+
+registry = xla.pytree.PyTreeRegistry()
+# Pickle finds a treedef's registry by these names.
+registry.__module__, registry.__name__ = __name__, "registry"
+
+flatten: Callable[..., tuple[list[Any], Any]] = registry.flatten
+LEAF = flatten(0)[1]
+node_types: set[type] = {tuple, list, dict, type(None)}
+
+
+def register_node(
+    node_type: type,
+    to_children: Callable[..., Any],
+    from_children: Callable[..., Any],
+    to_keyed_children: Callable[..., Any] | None = None,
+) -> None:
+    registry.register_node(node_type, to_children, from_children, to_keyed_children)
+    node_types.add(node_type)
+
+
+def _register_mapping(
+    node_type: type, ordered_keys: Callable[..., Iterable[Any]], empty: Callable[[Any], Any]
+) -> None:
+    def to_children(mapping: Any) -> tuple[list[Any], Any]:
+        keys = tuple(ordered_keys(mapping))
+        return [mapping[key] for key in keys], (getattr(mapping, "default_factory", None), keys)
+
+    def to_keyed_children(mapping: Any) -> tuple[list[Any], Any]:
+        children, static = to_children(mapping)
+        return list(zip(map(DictKey, static[1]), children, strict=True)), static
+
+    def from_children(static: Any, children: Iterable[Any]) -> Any:
+        mapping = empty(static[0])
+        mapping.update(zip(static[1], children, strict=True))
+        return mapping
+
+    register_node(node_type, to_children, from_children, to_keyed_children)
+
+
+_register_mapping(collections.OrderedDict, iter, lambda _: collections.OrderedDict())
+_register_mapping(collections.defaultdict, sorted, collections.defaultdict)
+
+
+def leaves(tree: Any, is_leaf: Callable[[Any], bool] | None = None) -> list[Any]:
+    """The leaves of a pytree, in order."""
+    return flatten(tree, is_leaf)[0]
+
+
+def structure(tree: Any, is_leaf: Callable[[Any], bool] | None = None) -> Any:
+    """The treedef of a pytree."""
+    return flatten(tree, is_leaf)[1]
+
+
+def tree_map(
+    f: Callable[..., Any], tree: Any, *rest: Any, is_leaf: Callable[[Any], bool] | None = None
+) -> Any:
+    """Apply `f` to each leaf of `tree` and the matching subtrees of `rest`."""
+    first, treedef = flatten(tree, is_leaf)
+    if not rest:
+        return treedef.unflatten([f(leaf) for leaf in first])
+    try:
+        others = [treedef.flatten_up_to(other) for other in rest]
+    except ValueError:
+        for position, other in enumerate(rest, 2):
+            if problem := mismatch(tree, other, prefix=True, is_leaf=is_leaf):
+                raise ValueError(
+                    f"tree.map: tree 1 and tree {position} differ in structure: {problem}."
+                ) from None
+        raise
+    return treedef.unflatten([f(*group) for group in zip(first, *others, strict=True)])
+
+
+def leaf_paths(treedef: Any) -> list[str]:
+    """`['encoder'][2]` for each leaf. Meant for error messages: it rebuilds the tree."""
+    try:
+        keyed = registry.flatten_with_path(treedef.unflatten(range(treedef.num_leaves)))[0]
+    except Exception:  # A custom node may refuse integers as its children.
+        keyed = []
+    if len(keyed) != treedef.num_leaves:
+        return [f"<leaf {position}>" for position in range(treedef.num_leaves)]
+    return ["".join(map(str, path)) for path, _ in keyed]
+
+
+def _summary(node: Any, children: Sequence[Any] | None) -> str:
+    if children is None:
+        return "a leaf"
+    if node is None:
+        return "None"
+    return f"a {type(node).__name__} of {len(children)}"
+
+
+def _brief(items: Iterable[Any]) -> str:
+    texts = sorted(map(str, items))
+    return ", ".join(texts[:4]) + (f" and {len(texts) - 4} more" if len(texts) > 4 else "")
+
+
+def mismatch(
+    first: Any, second: Any, *, prefix: bool = False, is_leaf: Callable[[Any], bool] | None = None
+) -> str | None:
+    """Describe the first place where two pytrees differ in structure, in one short clause.
+
+    With `prefix`, a leaf of `first` matches any subtree of `second`.
+    """
+    pending = [("", first, second)]
+    while pending:
+        path, a, b = pending.pop()
+        level_a = None if is_leaf and is_leaf(a) else registry.flatten_one_level_with_keys(a)
+        level_b = registry.flatten_one_level_with_keys(b)
+        if level_a is None and (prefix or level_b is None):
+            continue
+        where = f"at {path}" if path else "at the top"
+        items_a, items_b = (level and list(level[0]) for level in (level_a, level_b))
+        if items_a is None or items_b is None or type(a) is not type(b):
+            return f"{where}, {_summary(a, items_a)} against {_summary(b, items_b)}"
+        keys_a, keys_b = ({str(key) for key, _ in items} for items in (items_a, items_b))
+        if isinstance(a, dict) and keys_a != keys_b:
+            return f"{where}, only one of the dicts has {_brief(keys_a ^ keys_b)}"
+        if len(items_a) != len(items_b):
+            return f"{where}, {_summary(a, items_a)} against {_summary(b, items_b)}"
+        if level_a[1] != level_b[1]:
+            return (
+                f"{where}, the static data of two {type(a).__name__} nodes differs: "
+                f"{level_a[1]!r:.120} against {level_b[1]!r:.120}"
+            )
+        pairs = zip(items_a, items_b, strict=True)
+        pending += reversed([(f"{path}{key}", x, y) for (key, x), (_, y) in pairs])
+    return None
+
+
+def structure_mismatch(first: Any, second: Any) -> str:
+    """`mismatch` for two treedefs that are known to differ."""
+    a, b = (treedef.unflatten([0] * treedef.num_leaves) for treedef in (first, second))
+    return mismatch(a, b) or f"{first!s:.200} against {second!s:.200}"
+
+
+def broadcast_prefix(
+    prefix: Any, treedef: Any, what: str, is_leaf: Callable[[Any], bool] = lambda x: x is None
+) -> list[Any]:
+    """One entry of `prefix` per leaf of `treedef`. `what` names the prefix in the error."""
+    entries, outline = flatten(prefix, is_leaf)
+    if outline == LEAF:
+        return entries * treedef.num_leaves
+    full = treedef.unflatten([0] * treedef.num_leaves)
+    try:
+        subtrees = outline.flatten_up_to(full)
+    except ValueError as error:
+        problem = mismatch(prefix, full, prefix=True, is_leaf=is_leaf) or str(error)[:200]
+        raise ValueError(f"{what} must be a tree prefix of the value: {problem}.") from None
+    pairs = zip(entries, subtrees, strict=True)
+    return [entry for entry, subtree in pairs for _ in leaves(subtree)]

@@ -1,0 +1,123 @@
+"""The adapter for jaxlib's private API: the only module that knows how its versions differ.
+
+It sets none of jaxlib's process-wide state and never patches its classes, which is what lets JAX
+live in the same process.
+"""
+
+import functools
+import os
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")  # Read once, when jaxlib loads.
+
+from jaxlib.version import __version__ as jaxlib_version
+
+SUPPORTED = ("0.10.2", "0.11.2", "0.12.1")
+
+
+def check_version(text: str) -> tuple[int, ...]:
+    """Accept the tested releases, and later patch releases of each."""
+    parse = lambda release: tuple(int(part) for part in release.split(".")[:3] if part.isdigit())
+    found = parse(text)
+    if not any(found[:2] == known[:2] and found >= known for known in map(parse, SUPPORTED)):
+        raise ImportError(
+            f"xlafront does not support jaxlib {text}. It works with {', '.join(SUPPORTED)}; "
+            f"install one of them, for example: pip install 'jaxlib=={SUPPORTED[0]}'"
+        )
+    return found
+
+
+VERSION = check_version(jaxlib_version)
+
+from jaxlib import _jax as native  # noqa: E402
+from jaxlib import xla_client  # noqa: E402
+
+Buffer = Any
+Device: Any = native.Device
+XlaRuntimeError: Any = native.JaxRuntimeError
+pytree = native.pytree
+
+_SKIP_CHECKS = (True,) if VERSION < (0, 11) else ()
+_parser_lock = threading.Lock()
+
+
+class BufferType:
+    """What jaxlib reads from an `aval`."""
+
+    __slots__ = ("dtype", "shape", "weak_type")
+
+    def __init__(self, shape: tuple[int, ...], dtype: np.dtype) -> None:
+        self.shape, self.dtype, self.weak_type = shape, dtype, False
+
+
+def runtime_sharding(devices: Sequence[Any], tiling: Any = None) -> Any:
+    """jaxlib's description of a buffer's layout over devices: replicated, or an `HloSharding`."""
+    return xla_client.GSPMDSharding(list(devices), tiling or xla_client.HloSharding.replicate())
+
+
+def put(
+    kind: BufferType, sharding: Any, pieces: list[np.ndarray], devices: list[Any], copy: bool
+) -> Buffer:
+    # `enable_x64` only means "do not narrow": dtypes are already canonical.
+    return native.batched_device_put(
+        kind, sharding, pieces, devices, force_copy=copy, enable_x64=True
+    )
+
+
+def fetch(buffer: Buffer) -> np.ndarray:
+    """The contents of a buffer on one device, without a copy on CPU."""
+    if VERSION >= (0, 11):
+        return buffer._to_np_array_did_copy()[0]
+    try:
+        buffer.block_until_ready()
+        return np.asarray(memoryview(buffer))
+    except (BufferError, ValueError):  # Not on CPU, or a dtype that the protocol cannot name.
+        return buffer._single_device_array_to_np_array_did_copy()[0]
+
+
+def copy_to(buffer: Buffer, devices: Sequence[Any], sharding: Any) -> Buffer:
+    semantics = xla_client.ArrayCopySemantics.ALWAYS_COPY
+    return native.batched_copy_array_to_devices_with_sharding(
+        [buffer], [xla_client.DeviceList(tuple(devices))], [sharding], [semantics]
+    )[0]
+
+
+def result_handler(kind: BufferType, sharding: Any) -> Callable[..., Buffer]:
+    return native.array_result_handler(kind, sharding, True, *_SKIP_CHECKS)
+
+
+@functools.cache
+def _dialects() -> tuple[Any, Any, tuple[Any, ...]]:
+    from jaxlib.mlir import ir
+    from jaxlib.mlir._mlir_libs import _chlo, _jax_mlir_ext, _sdy, _stablehlo
+
+    registry = ir.DialectRegistry()
+    _jax_mlir_ext.register_dialects(registry)
+    return ir, registry, (_stablehlo, _chlo, _sdy)
+
+
+def parse_module(text: str) -> Any:
+    """Parse and verify StableHLO, in a context of its own: a context never frees a constant."""
+    with _parser_lock:
+        ir, registry, dialects = _dialects()
+        context = ir.Context()
+        context.enable_multithreading(False)
+        context.append_dialect_registry(registry)
+        for dialect in dialects:
+            dialect.register_dialect(context)
+        return ir.Module.parse(text, context)
+
+
+@functools.cache
+def load_lapack() -> None:
+    """Make the LAPACK custom calls available. Running one before this crashes the process."""
+    from jaxlib import lapack
+    from jaxlib.cpu import _lapack
+
+    for name, handler, api_version in lapack.registrations()["cpu"]:
+        xla_client.register_custom_call_target(name, handler, "cpu", api_version)
+    _lapack.initialize()

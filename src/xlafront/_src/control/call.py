@@ -1,0 +1,116 @@
+"""Calls: the primitive behind `jit`, and the rules that `checkpoint` shares with it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from xlafront._src.backend.lower import Request
+from xlafront._src.base.lists import Mask, cut, drop, keep, merge, spread
+from xlafront._src.control.run import run_compiled
+from xlafront._src.core.check import check_operands
+from xlafront._src.core.jaxpr import Eqn, Jaxpr, inner_effects
+from xlafront._src.core.primitive import Params, Primitive
+from xlafront._src.core.stage import Closure
+from xlafront._src.transforms.batch import Axis, Dims, axis_aware, batch_jaxpr
+from xlafront._src.transforms.dce import dce
+from xlafront._src.transforms.discharge import bind_stateless
+from xlafront._src.transforms.guard import guard_jaxpr, needs_guard
+from xlafront._src.transforms.jvp import jvp_jaxpr, nonzero, unpack_jvp
+from xlafront._src.transforms.replay import Policy, replay_jaxpr
+from xlafront._src.transforms.split import Router, split_jaxpr
+from xlafront._src.transforms.transpose import cotangent_types, linear_mask, transpose_jaxpr
+from xlafront._src.values.types import ShapedArray
+
+
+def bind_call(
+    primitive: Primitive, body: Closure, args: Sequence[Any], params: Params
+) -> list[Any]:
+    """Apply a call-like primitive, with `body` in place of `params["jaxpr"]`."""
+    return bind_stateless(
+        lambda jaxprs, operands: primitive.bind(*operands, **params | {"jaxpr": jaxprs[0]}),
+        [body.jaxpr],
+        [*body.consts, *args],
+    )
+
+
+def call_primitive(label: str, **own_rules: Any) -> Primitive:
+    """A primitive that means its `jaxpr` parameter. Each rule transforms that and calls it."""
+
+    def infer(*avals: ShapedArray, jaxpr: Jaxpr, **_: Any) -> list[ShapedArray]:
+        check_operands(label, jaxpr.in_avals, avals)
+        return jaxpr.out_avals
+
+    def jvp(primals: Sequence[Any], tangents: Sequence[Any], **params: Any) -> Any:
+        mask = nonzero(tangents)
+        body, nonzero_out = jvp_jaxpr(params["jaxpr"], mask, None)
+        results = bind_call(primitive, body, [*primals, *keep(tangents, mask)], params)
+        return unpack_jvp(results, nonzero_out)
+
+    def transpose(cts: Sequence[Any], *args: Any, **params: Any) -> list[Any]:
+        linear = linear_mask(args)
+        body, nonzero_in = transpose_jaxpr(params["jaxpr"], linear, cotangent_types(cts), None)
+        operands = drop(args, linear) + keep(cts, nonzero(cts))
+        return spread(nonzero_in, bind_call(primitive, body, operands, params))
+
+    def batch(axis: Axis, args: Sequence[Any], dims: Dims, **params: Any) -> Any:
+        body, out_dims = batch_jaxpr(params["jaxpr"], axis, dims, None)
+        return bind_call(primitive, body, args, params), out_dims
+
+    def prune(eqn: Eqn, used_out: Mask) -> Eqn:
+        jaxpr, used_in = dce(eqn.params["jaxpr"], used_out)
+        if jaxpr is eqn.params["jaxpr"]:
+            return eqn
+        invars, outvars = keep(eqn.invars, used_in), keep(eqn.outvars, used_out)
+        return Eqn(primitive, invars, outvars, eqn.params | {"jaxpr": jaxpr}, eqn.source)
+
+    def guard(mask: Any, args: Sequence[Any], params: Params) -> list[Any]:
+        if not needs_guard(params["jaxpr"]):
+            return primitive.bind(*args, **params)
+        body = guard_jaxpr(params["jaxpr"], mask.aval.vma)
+        return bind_call(primitive, body, [mask, *args], params)
+
+    def replay(args: Sequence[Any], params: Params, policy: Policy) -> Any:
+        record, again = map(Closure, replay_jaxpr(params["jaxpr"], policy))
+        results, saved = cut(bind_call(primitive, record, args, params), len(again.out_avals))
+        return results, saved, lambda xs, kept: bind_call(primitive, again, [*xs, *kept], params)
+
+    shared_rules = {
+        "infer": infer,
+        "jvp": jvp,
+        "transpose": transpose,
+        "on_batch": axis_aware(lambda: primitive, batch),
+        "dce": prune,
+        "guard": guard,
+        "replay": replay,
+        "effects": inner_effects,
+    }
+    primitive = Primitive(
+        label, multiple_results=True, higher_order=True, **shared_rules | own_rules
+    )
+    return primitive
+
+
+def _split_call(router: Router, args: Sequence[Any], params: Params) -> list[Any]:
+    late_in = router.late(args)
+    halves = split_jaxpr(params["jaxpr"], late_in, None, router.hoisting)
+    early_args = drop(args, late_in)
+    if halves.early.jaxpr.eqns:
+        results = bind_call(jit_p, halves.early, early_args, params)
+    else:
+        results = halves.early(*early_args)
+    early_outs, residuals = halves.unpack(early_args, results)
+    late_outs = router.append(
+        jit_p, [*residuals, *keep(args, late_in)], params | {"jaxpr": halves.late}
+    )
+    return merge(halves.late_out, late_outs, early_outs)
+
+
+jit_p: Primitive = call_primitive(
+    "jit",
+    impl=lambda *args, jaxpr, name: run_compiled(jaxpr, args, Request(name)),
+    lower=lambda ctx, outs, *args, jaxpr, name: ctx.outline(jaxpr, args, name),
+    split=_split_call,
+)
+
+
+def call(body: Closure, args: Sequence[Any], name: str) -> list[Any]:
+    return bind_call(jit_p, body, args, {"name": name})

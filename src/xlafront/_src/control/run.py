@@ -1,0 +1,81 @@
+"""Compiling and running whole jaxprs."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from xlafront._src.backend.eager import numpy_is_allowed, refuse_tracers, suits_numpy
+from xlafront._src.backend.execute import Executable
+from xlafront._src.backend.lower import Program, Request, lower_program
+from xlafront._src.base.config import local
+from xlafront._src.core.jaxpr import Jaxpr, jaxprs_in
+from xlafront._src.core.primitive import Params, Primitive
+from xlafront._src.core.stage import Closure, StagingTrace, memoized, stage
+from xlafront._src.transforms.dce import dce
+from xlafront._src.values import dtypes
+from xlafront._src.values.convert import literal
+from xlafront._src.values.sharding import Form
+
+
+def prepare(jaxpr: Jaxpr, forms: Sequence[Form], request: Request) -> Program:
+    """Simplify and lower a jaxpr that touches no refs."""
+    jaxpr, _ = dce(jaxpr, None, (True,) * len(jaxpr.invars))
+    return lower_program(jaxpr, forms, request)
+
+
+@memoized
+def compile_jaxpr(jaxpr: Jaxpr, forms: tuple[Form, ...], request: Request) -> Executable:
+    return Executable(prepare(jaxpr, forms, request))
+
+
+def without_refs(args: Sequence[Any]) -> list[Any]:
+    """Compiled code only passes refs along, so any scalar can stand in for one."""
+    return [literal(False, dtypes.bool_) if x.aval.kind == "r" else x for x in args]
+
+
+def run_compiled(jaxpr: Jaxpr, args: Sequence[Any], request: Request) -> list[Any]:
+    """Run a jaxpr on concrete operands, on XLA."""
+    refuse_tracers(args)
+    args = without_refs(args)
+    return compile_jaxpr(jaxpr, tuple([x._form for x in args]), request)(args)
+
+
+@memoized
+def fits_numpy(jaxpr: Jaxpr) -> bool:
+    """Whether running it one equation at a time compiles nothing."""
+    return numpy_is_allowed() and all(
+        (
+            all(map(fits_numpy, eqn.params.get("branches") or [eqn.params["jaxpr"]]))
+            if eqn.primitive.name in ("cond", "custom_call", "checkpoint")
+            else not eqn.primitive.higher_order
+            and (eqn.primitive.numpy or eqn.primitive.expand or eqn.primitive.impl) is not None
+        )
+        and all(suits_numpy(atom.aval) for atom in (*eqn.invars, *eqn.outvars))
+        for eqn in jaxpr.eqns
+    )
+
+
+def evaluates_eagerly() -> bool:
+    """Whether operations on primal values run now: no enclosing trace is staging them."""
+    trace = local.trace
+    while trace is not None and type(trace) is not StagingTrace:
+        trace = trace.parent
+    return trace is None
+
+
+def run_cheaply(jaxpr: Jaxpr, args: Sequence[Any], name: str) -> list[Any]:
+    """Run a jaxpr on NumPy if it is small, and otherwise as one executable."""
+    if fits_numpy(jaxpr) and all(getattr(x, "_form", x.aval) is x.aval for x in args):
+        return Closure(jaxpr)(*args)
+    return run_compiled(jaxpr, args, Request(name))
+
+
+@memoized
+def _single_equation(_: Jaxpr, primitive: Primitive, avals: Any, params: Any) -> Jaxpr:
+    return stage(lambda *args: primitive.bind(*args, **dict(params)), avals).jaxpr
+
+
+def run_equation(primitive: Primitive, args: Sequence[Any], params: Params) -> list[Any]:
+    """Run one higher-order operation on XLA."""
+    avals = tuple([x.aval for x in args])
+    jaxpr = _single_equation(next(jaxprs_in(params)), primitive, avals, tuple(params.items()))
+    return run_compiled(jaxpr, args, Request(primitive.name))

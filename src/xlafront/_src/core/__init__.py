@@ -1,0 +1,1 @@
+"""The IR, primitives and tracing. It knows no particular operation."""

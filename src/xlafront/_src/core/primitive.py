@@ -1,0 +1,151 @@
+"""`Primitive`: one operation with all its rules."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from xlafront._src.base.caches import Cache
+from xlafront._src.base.config import local
+from xlafront._src.values.types import ShapedArray
+
+Rule = Callable[..., Any]
+Params = dict[str, Any]
+
+
+class Zero:
+    """A tangent or cotangent that is known to be zero."""
+
+    __slots__ = ("aval",)
+
+    def __init__(self, aval: ShapedArray) -> None:
+        self.aval = aval
+
+    def __repr__(self) -> str:
+        return f"Zero({self.aval})"
+
+
+class UndefinedPrimal:
+    """In a transpose rule, an operand in which the equation is linear."""
+
+    __slots__ = ("aval",)
+
+    def __init__(self, aval: ShapedArray) -> None:
+        self.aval = aval
+
+    def __repr__(self) -> str:
+        return f"UndefinedPrimal({self.aval})"
+
+
+def is_undefined_primal(x: Any) -> bool:
+    return type(x) is UndefinedPrimal
+
+
+# In `partials`: the operation is linear in this operand, so apply it to the tangent instead.
+LINEAR: Any = object()
+
+_inferred: Cache[Any, Any] = Cache(16384)
+
+
+class Primitive:
+    """An operation of the IR. Parameters are hashable; operands are arrays, never Python scalars.
+
+    With `multiple_results`, every result, tangent, cotangent and batch axis below is a list.
+
+    Args:
+        infer: `(*types, **params)`, the result's type. It raises on operands that do not fit.
+            Variance over mesh axes is added to it, unless `sets_variance`.
+        numpy: `(*ndarrays, **params)`, evaluation on the host with XLA's semantics.
+        reads_little: `numpy` costs in proportion to its result, however large the operands.
+        impl: `(*arrays, **params)`, replaces eager evaluation altogether.
+        lower: `(emitter, result_type, *values, **params)`, emits StableHLO.
+        expand: `(*arrays, **params)`, the operation in terms of others. It stands in for
+            `lower`, `numpy`, `jvp` and `batch` where those are missing.
+        partials: per operand, `(tangent, result, *operands, **params)`, its share of the
+            result's tangent, which may still need broadcasting; or `LINEAR`; or None for zero.
+        linear: the operation is jointly linear in all its inexact operands.
+        jvp: `(primals, tangents, **params) -> (result, tangent)`, where the two above do not fit.
+        transpose: `(cotangent, *operands, **params)`, a cotangent or None per operand. An
+            elementwise rule leaves it at the result's shape.
+        batch: `(operands, axes, **params) -> (result, axis)`; an axis of None is unbatched.
+        elementwise: each result element depends on the matching elements of the broadcast
+            operands. It brings a batching rule.
+        effects: `(**params)`, the set of effects.
+        guard: `(mask, operands, params)`, the operation with its effects only where `mask` holds.
+        on_jvp, on_batch: `(trace, operands, params)` take over from that trace, and run even
+            when it owns no operand.
+        named_axes: `(**params)`, the named axes that the operation communicates over.
+        split, dce, replay: the rules of higher-order primitives; see the pass of the same name.
+        higher_order: the parameters hold jaxprs.
+        calls_host: the lowering calls back into Python.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        infer: Rule | None = None,
+        multiple_results: bool = False,
+        numpy: Rule | None = None,
+        reads_little: bool = False,
+        impl: Rule | None = None,
+        lower: Rule | None = None,
+        expand: Rule | None = None,
+        partials: Sequence[Any] | None = None,
+        linear: bool = False,
+        jvp: Rule | None = None,
+        transpose: Rule | None = None,
+        batch: Rule | None = None,
+        elementwise: bool = False,
+        effects: Rule | None = None,
+        guard: Rule | None = None,
+        on_jvp: Rule | None = None,
+        on_batch: Rule | None = None,
+        named_axes: Rule | None = None,
+        split: Rule | None = None,
+        dce: Rule | None = None,
+        replay: Rule | None = None,
+        sets_variance: bool = False,
+        takes_refs: bool = False,
+        higher_order: bool = False,
+        calls_host: bool = False,
+    ) -> None:
+        self.name, self.infer, self.multiple_results = name, infer, multiple_results
+        self.numpy, self.reads_little, self.impl = numpy, reads_little, impl
+        self.lower, self.expand = lower, expand
+        self.partials, self.linear, self.jvp, self.transpose = partials, linear, jvp, transpose
+        self.batch, self.elementwise = batch, elementwise
+        self.effects, self.guard = effects, guard
+        self.on_jvp, self.on_batch, self.named_axes = on_jvp, on_batch, named_axes
+        self.split, self.dce, self.replay = split, dce, replay
+        self.higher_order, self.calls_host = higher_order, calls_host
+        self.sets_variance = sets_variance or higher_order
+        self.takes_refs = takes_refs or higher_order
+
+    def bind(self, *args: Any, **params: Any) -> Any:
+        """Apply the operation under the current trace."""
+        return local.trace.process(self, args, params)
+
+    def result_type(self, avals: Sequence[ShapedArray], params: Params) -> Any:
+        """`infer`, memoised unless the parameters hold programs or users' functions."""
+        if self.impl is not None:
+            return self._infer(avals, params)
+        key = (self, *avals, *params.items())
+        return _inferred.get(key) or _inferred.put(key, self._infer(avals, params))
+
+    def _infer(self, avals: Sequence[ShapedArray], params: Params) -> Any:
+        if self.infer is None:
+            raise self.missing("type")
+        if not self.takes_refs and any(aval.kind == "r" for aval in avals):
+            raise TypeError(f"{self.name} takes arrays, but got a Ref. Read it first: ref[...].")
+        result = self.infer(*avals, **params)
+        if self.sets_variance or not any(aval.vma for aval in avals):
+            return result
+        vma = frozenset().union(*(aval.vma for aval in avals))
+        if self.multiple_results:
+            return [aval.update(vma=vma) for aval in result]
+        return result.update(vma=vma)
+
+    def missing(self, rule: str) -> NotImplementedError:
+        return NotImplementedError(f"The primitive {self.name} has no {rule} rule.")
+
+    def __repr__(self) -> str:
+        return self.name

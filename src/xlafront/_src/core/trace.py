@@ -1,0 +1,182 @@
+"""Traces and tracers.
+
+Each thread has one current trace, which sees every operation, even one without operands. A trace
+treats the tracers of its ancestors as constants.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn, Self
+
+import numpy as np
+
+from xlafront._src.base import errors
+from xlafront._src.base.config import local
+from xlafront._src.base.source import describe, user_source
+from xlafront._src.core.primitive import Params, Primitive
+from xlafront._src.values.array import Array
+
+
+class Origin:
+    """Which transformation is tracing which function, for error messages."""
+
+    __slots__ = ("function", "input_names", "transformation")
+
+    def __init__(
+        self,
+        transformation: str,
+        function: str,
+        input_names: Callable[[], Sequence[str]] | None = None,
+    ) -> None:
+        self.transformation, self.function = transformation, function
+        self.input_names = input_names
+
+    def __str__(self) -> str:
+        return f"{self.transformation} of {self.function}"
+
+
+INTERNAL = Origin("a transformation", "a staged function")
+
+
+class Trace:
+    """An interpreter of primitives. As a context manager, it is the current trace."""
+
+    def __init__(self, origin: Origin = INTERNAL) -> None:
+        self.parent: Trace = local.trace
+        self.origin = origin
+        self.finished = False
+
+    def process(self, primitive: Primitive, args: Sequence[Any], params: Params) -> Any:
+        raise NotImplementedError
+
+    def owns(self, x: Any) -> bool:
+        return isinstance(x, Tracer) and x._trace is self
+
+    def descends_from(self, other: "Trace") -> bool:
+        trace: Trace | None = self
+        while trace is not None and trace is not other:
+            trace = trace.parent
+        return trace is not None
+
+    def __enter__(self) -> Self:
+        local.trace = self
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        local.trace = self.parent
+        self.finished = True
+
+
+class under:
+    """Context manager that makes an existing trace the current one."""
+
+    __slots__ = ("outer", "trace")
+
+    def __init__(self, trace: Trace) -> None:
+        self.trace = trace
+
+    def __enter__(self) -> None:
+        self.outer = local.trace
+        local.trace = self.trace
+
+    def __exit__(self, *exception: object) -> None:
+        local.trace = self.outer
+
+
+class Tracer(Array):
+    """An array that a transformation is following."""
+
+    __slots__ = ("_trace",)
+    _trace: Any
+
+    def _history(self) -> str:
+        """A sentence on where the value came from, if that is known."""
+        return ""
+
+    def _refuse(self, error: type[Exception], use: str, remedy: str) -> NoReturn:
+        if self._trace.finished:
+            raise leaked(self)
+        raise error(
+            f"{use} at {describe(user_source())}, but this {self.aval} is traced by "
+            f"{self._trace.origin}, and has no single value yet.{self._history()}\n{remedy}"
+        )
+
+    def _value_for(self, error: type[Exception], use: str, remedy: str) -> np.ndarray:
+        value = None if self._trace.finished else self._known()
+        if value is None:
+            self._refuse(error, use, remedy)
+        return value
+
+    def __bool__(self) -> bool:
+        return bool(
+            self._value_for(
+                errors.TracerBoolConversionError,
+                "Python needs a truth value (for if, while, and, or, not)",
+                "Use lax.cond, lax.while_loop or numpy.where, or make the argument static.",
+            )
+        )
+
+    def __int__(self) -> int:
+        return int(self._value_for(errors.ConcretizationTypeError, "int() needs a value", _STATIC))
+
+    def __index__(self) -> int:
+        use = "Python needs an integer (for a size, a range or a list index)"
+        return self._value_for(errors.TracerIntegerConversionError, use, _STATIC).__index__()
+
+    def __float__(self) -> float:
+        self._refuse(errors.ConcretizationTypeError, "float() needs a value", _ASTYPE)
+
+    def __complex__(self) -> complex:
+        self._refuse(errors.ConcretizationTypeError, "complex() needs a value", _ASTYPE)
+
+    def item(self, *args: Any) -> Any:
+        self._refuse(errors.ConcretizationTypeError, "item() needs a value", _STATIC)
+
+    def tolist(self) -> Any:
+        self._refuse(errors.ConcretizationTypeError, "tolist() needs a value", _STATIC)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        self._refuse(
+            errors.TracerArrayConversionError,
+            "NumPy needs the array's contents",
+            "Use xlafront.numpy instead of numpy. To index a NumPy array with a traced value, "
+            "convert it with xlafront.numpy.asarray first.",
+        )
+
+    def block_until_ready(self) -> Self:
+        return self
+
+    def __copy__(self) -> Self:
+        return self
+
+    def __deepcopy__(self, memo: Any) -> Self:
+        return self
+
+    def __reduce__(self) -> Any:
+        self._refuse(errors.ConcretizationTypeError, "pickle needs a value", "Return it first.")
+
+    def __repr__(self) -> str:
+        return f"Traced<{self.aval}>"
+
+
+_STATIC = "Make the argument static (static_argnums), or compute the value from shapes or NumPy."
+_ASTYPE = "To change the dtype, use x.astype(...). To see the value, use debug.print."
+
+
+def concrete_value(x: Array, use: str, remedy: str = _STATIC) -> np.ndarray:
+    """The value of an array that must be known while tracing; `use` says what needs it."""
+    if isinstance(x, Tracer):
+        return x._value_for(errors.ConcretizationTypeError, f"{use} needs a value", remedy)
+    return np.asarray(x)
+
+
+def leaked(tracer: Tracer) -> errors.UnexpectedTracerError:
+    trace = tracer._trace
+    if trace.finished:
+        problem = f"was used at {describe(user_source())} after {trace.origin} had returned"
+    else:
+        problem = f"of {trace.origin} reached code that runs outside that transformation"
+    return errors.UnexpectedTracerError(
+        f"A traced {tracer.aval} {problem}.{tracer._history()}\nIt leaked through a global, a "
+        "closure or a mutated object. Pass it as an argument and return it as a result, or keep "
+        "it in a Ref."
+    )

@@ -1,0 +1,1 @@
+"""NumPy functions, operators and array methods."""

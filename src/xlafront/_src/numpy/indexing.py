@@ -1,0 +1,5 @@
+"""Indexing with square brackets."""
+
+
+def install() -> None:
+    pass

@@ -1,0 +1,5 @@
+"""Attaches NumPy's array methods to `Array`."""
+
+
+def install() -> None:
+    pass

@@ -1,0 +1,64 @@
+"""Attaches Python's operators to `Array`."""
+
+from collections.abc import Callable
+from typing import Any
+
+from xlafront._src.numpy import arithmetic, comparisons
+from xlafront._src.values.array import Array
+from xlafront._src.values.convert import is_array_like
+
+_COMMON = (Array, float, int)
+
+
+def _operator(function: Callable[..., Array], reflected: bool = False) -> Callable[..., Any]:
+    def forward(self: Array, other: Any) -> Any:
+        if isinstance(other, _COMMON) or is_array_like(other):
+            return function(self, other)
+        return _defer(self, other)
+
+    def backward(self: Array, other: Any) -> Any:
+        if isinstance(other, _COMMON) or is_array_like(other):
+            return function(other, self)
+        return _defer(self, other)
+
+    return backward if reflected else forward
+
+
+def _defer(self: Array, other: Any) -> Any:
+    # Python would fall back on repeating the list, or on comparing identities.
+    if type(other) in (list, tuple, set, dict):
+        raise TypeError(
+            f"unsupported operand types: Array and {type(other).__name__}. "
+            "Convert it with numpy.array(...)."
+        )
+    return NotImplemented
+
+
+_ARITHMETIC = {
+    "add": arithmetic.add,
+    "sub": arithmetic.subtract,
+    "mul": arithmetic.multiply,
+    "truediv": arithmetic.true_divide,
+    "and": comparisons.bitwise_and,
+    "or": comparisons.bitwise_or,
+    "xor": comparisons.bitwise_xor,
+}
+_COMPARISONS = {
+    "eq": comparisons.equal,
+    "ne": comparisons.not_equal,
+    "lt": comparisons.less,
+    "le": comparisons.less_equal,
+    "gt": comparisons.greater,
+    "ge": comparisons.greater_equal,
+}
+_UNARY = {"neg": arithmetic.negative, "invert": comparisons.invert}
+
+
+def install() -> None:
+    for name, function in _ARITHMETIC.items():
+        setattr(Array, f"__{name}__", _operator(function))
+        setattr(Array, f"__r{name}__", _operator(function, reflected=True))
+    for name, function in _COMPARISONS.items():
+        setattr(Array, f"__{name}__", _operator(function))
+    for name, unary in _UNARY.items():
+        setattr(Array, f"__{name}__", unary)

@@ -1,0 +1,1 @@
+"""First-order primitives by family, each declared once with all its rules."""

@@ -1,0 +1,70 @@
+"""Reductions other than the sum."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from xlafront._src.ops.broadcasting import reduce_sum_p, reduce_with, reduction
+from xlafront._src.ops.elementwise import convert
+from xlafront._src.ops.shapes import expand_dims
+from xlafront._src.values import dtypes
+from xlafront._src.values.array import Array, ArrayLike
+from xlafront._src.values.types import Shape, ShapedArray
+
+
+def lowest(aval: ShapedArray) -> Any:
+    """The identity of `max`."""
+    if aval.kind in "iu":
+        return int(dtypes.iinfo(aval.dtype).min)
+    if aval.kind == "b":
+        return False
+    has_infinity = np.isinf(np.array(np.inf).astype(aval.dtype))
+    return -np.inf if has_infinity else float(dtypes.finfo(aval.dtype).min)
+
+
+def highest(aval: ShapedArray) -> Any:
+    """The identity of `min`."""
+    if aval.kind in "iu":
+        return int(dtypes.iinfo(aval.dtype).max)
+    return True if aval.kind == "b" else -lowest(aval)
+
+
+def _extremum_partial(t: Array, out: Array, x: Array, *, axes: Shape) -> Array:
+    """Ties share the derivative evenly."""
+    winners = convert(x == expand_dims(out, axes), x.dtype)
+    return reduce_sum_p.bind(t * winners, axes=axes) / reduce_sum_p.bind(winners, axes=axes)
+
+
+def _all_ones(aval: ShapedArray) -> Any:
+    return -1 if aval.kind == "i" else highest(aval)
+
+
+reduce_max_p = reduction(
+    "reduce_max", "biuf", np.maximum, "maximum", lowest, partials=[_extremum_partial]
+)
+reduce_min_p = reduction(
+    "reduce_min", "biuf", np.minimum, "minimum", highest, partials=[_extremum_partial]
+)
+reduce_or_p = reduction("reduce_or", "biu", np.bitwise_or, "or", lambda aval: 0)
+reduce_and_p = reduction("reduce_and", "biu", np.bitwise_and, "and", _all_ones)
+
+
+def reduce_max(operand: ArrayLike, axes: Sequence[int]) -> Array:
+    """The maximum over some axes. NaN wins."""
+    return reduce_with(reduce_max_p, operand, axes)
+
+
+def reduce_min(operand: ArrayLike, axes: Sequence[int]) -> Array:
+    """The minimum over some axes. NaN wins."""
+    return reduce_with(reduce_min_p, operand, axes)
+
+
+def reduce_or(operand: ArrayLike, axes: Sequence[int]) -> Array:
+    """Bitwise or over some axes."""
+    return reduce_with(reduce_or_p, operand, axes)
+
+
+def reduce_and(operand: ArrayLike, axes: Sequence[int]) -> Array:
+    """Bitwise and over some axes."""
+    return reduce_with(reduce_and_p, operand, axes)

@@ -1,0 +1,1 @@
+"""The transformations, on flat lists of arrays and on jaxprs."""

@@ -1,0 +1,191 @@
+"""Vectorization."""
+
+import contextlib
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NamedTuple
+
+from xlafront._src.base.config import local, override
+from xlafront._src.core.jaxpr import Jaxpr, jaxprs_in
+from xlafront._src.core.primitive import Params, Primitive, Rule
+from xlafront._src.core.stage import Closure, memoized, stage
+from xlafront._src.core.trace import INTERNAL, Origin, Trace, Tracer, under
+from xlafront._src.ops.broadcasting import batch_at
+from xlafront._src.ops.shapes import move_axis, reshape
+from xlafront._src.values.types import with_axis, without_axis
+
+Dims = tuple[int | None, ...]
+
+
+class Axis(NamedTuple):
+    """A mapped axis. `name` is None unless collectives may refer to it."""
+
+    name: Hashable
+    size: int
+
+
+class BatchTracer(Tracer):
+    """One lane of `value`, along `dim`. Unbatched values are never wrapped, except for new refs."""
+
+    __slots__ = ("dim", "value")
+
+    def __init__(self, trace: "BatchTrace", value: Any, dim: int | None) -> None:
+        self.aval = value.aval if dim is None else without_axis(value.aval, dim)
+        self._trace = trace
+        self.value = value
+        self.dim = dim
+
+    def _history(self) -> str:
+        names = self._trace.origin.input_names
+        if names is None:
+            return ""
+        return f" It differs from lane to lane; the mapped arguments are {', '.join(names()[:4])}."
+
+    def __repr__(self) -> str:
+        return f"Traced<{self.aval}> along axis {self.dim} of {self.value!r}"
+
+
+class BatchTrace(Trace):
+    def __init__(self, axis: Axis, origin: Origin = INTERNAL) -> None:
+        super().__init__(origin)
+        self.axis = axis
+
+    def join(self, value: Any, dim: int | None) -> Any:
+        return value if dim is None else BatchTracer(self, value, dim)
+
+    def adopt_ref(self, ref: Any, dim: int | None) -> BatchTracer:
+        """Wrap a new ref even if it is unbatched: a later write may give it a batch axis."""
+        return BatchTracer(self, ref, dim)
+
+    def separate(self, args: Sequence[Any]) -> tuple[list[Any], Dims]:
+        values, dims = [], []
+        for x in args:
+            mine = type(x) is BatchTracer and x._trace is self
+            values.append(x.value if mine else x)
+            dims.append(x.dim if mine else None)
+        return values, tuple(dims)
+
+    def process(self, primitive: Primitive, args: Sequence[Any], params: Params) -> Any:
+        if primitive.on_batch is not None:
+            return primitive.on_batch(self, args, params)
+        values, dims = self.separate(args)
+        if dims.count(None) == len(dims):
+            return self.parent.process(primitive, values, params)
+        # A mistake in the operands is reported in terms of one lane's shapes.
+        primitive.result_type([x.aval for x in args], params)
+        with under(self.parent):
+            if primitive.batch is not None:
+                return self.join_results(primitive, *primitive.batch(values, dims, **params))
+            if primitive.elementwise:
+                return self.join_results(primitive, *_elementwise(primitive, values, dims, params))
+        if primitive.expand is None:
+            raise primitive.missing("batching")
+        with under(self):
+            return primitive.expand(*args, **params)
+
+    def join_results(self, primitive: Primitive, result: Any, dim: Any) -> Any:
+        if primitive.multiple_results:
+            return [self.join(x, d) for x, d in zip(result, dim, strict=True)]
+        return self.join(result, dim)
+
+
+def _elementwise(
+    primitive: Primitive, values: Sequence[Any], dims: Dims, params: Params
+) -> tuple[Any, Any]:
+    pairs = list(zip(values, dims, strict=True))
+    rank = max(x.aval.ndim - (dim is not None) for x, dim in pairs)
+    at = next(dim for dim in dims if dim is not None)
+    aligned = all(
+        x.aval.ndim <= rank - at if dim is None else dim == at and x.aval.ndim > rank
+        for x, dim in pairs
+    )
+    if not aligned:
+        at, values = (
+            0,
+            [x if dim is None else _lead(move_axis(x, dim, 0), rank) for x, dim in pairs],
+        )
+    result = primitive.bind(*values, **params)
+    return result, [at] * len(result) if primitive.multiple_results else at
+
+
+def _lead(x: Any, rank: int) -> Any:
+    """Pad a lane's shape on the left to `rank` axes, behind the leading batch axis."""
+    size, *lane = x.aval.shape
+    return reshape(x, (size, *[1] * (rank - len(lane)), *lane))
+
+
+def axis_aware(get_primitive: Callable[[], Primitive], rule: Rule) -> Rule:
+    """An `on_batch` rule from `rule(axis, operands, dims, **params) -> (result, dim)`.
+
+    It runs if an operand is batched, or if the operation communicates over the axis.
+    """
+
+    def on_batch(trace: BatchTrace, args: Sequence[Any], params: Params) -> Any:
+        primitive, name = get_primitive(), trace.axis.name
+        values, dims = trace.separate(args)
+        communicates = name is not None and (
+            (primitive.named_axes is not None and name in primitive.named_axes(**params))
+            or any(name in jaxpr.named_axes for jaxpr in jaxprs_in(params))
+        )
+        if not communicates and dims.count(None) == len(dims):
+            return trace.parent.process(primitive, values, params)
+        with under(trace.parent):
+            return trace.join_results(primitive, *rule(trace.axis, values, dims, **params))
+
+    return on_batch
+
+
+def batch_flat(
+    fun: Callable[..., Sequence[Any]],
+    axis: Axis,
+    args: Sequence[Any],
+    dims: Sequence[int | None],
+    origin: Origin = INTERNAL,
+) -> tuple[list[Any], Dims]:
+    """Apply `fun` to all lanes at once. Returns its results and their batch axes."""
+    scope: Any = contextlib.nullcontext()
+    if axis.name is not None:
+        scope = override(axis_sizes=(*local.settings.axis_sizes, tuple(axis)))
+    with scope, BatchTrace(axis, origin) as trace:
+        results = fun(*[trace.join(x, dim) for x, dim in zip(args, dims, strict=True)])
+    return trace.separate(results)
+
+
+def move_batch_axes(
+    axis: Axis, values: Sequence[Any], dims: Sequence[int | None], targets: Sequence[int | None]
+) -> list[Any]:
+    """Give each value its target batch axis. A target of None leaves it as it is."""
+    return [
+        x if target is None else batch_at(x, dim, axis.size, target)
+        for x, dim, target in zip(values, dims, targets, strict=True)
+    ]
+
+
+@memoized
+def batch_jaxpr(
+    jaxpr: Jaxpr, axis: Axis, in_dims: Dims, targets: Dims | None
+) -> tuple[Closure, Dims]:
+    """The jaxpr for all lanes, and its outputs' batch axes: `targets`, where those are not None."""
+    out_dims: Dims = ()
+
+    def batched(*args: Any) -> list[Any]:
+        nonlocal out_dims
+        outs, out_dims = batch_flat(Closure(jaxpr), axis, args, in_dims)
+        if targets is None:
+            return outs
+        outs = move_batch_axes(axis, outs, out_dims, targets)
+        out_dims = tuple(d if t is None else t for d, t in zip(out_dims, targets, strict=True))
+        return outs
+
+    avals = [
+        aval if dim is None else with_axis(aval, dim, axis.size)
+        for aval, dim in zip(jaxpr.in_avals, in_dims, strict=True)
+    ]
+    return stage(batched, avals), out_dims
+
+
+def is_batched(dims: Sequence[int | None]) -> tuple[bool, ...]:
+    return tuple([dim is not None for dim in dims])
+
+
+def leading(batched: Sequence[bool]) -> Dims:
+    return tuple([0 if bit else None for bit in batched])

@@ -1,0 +1,149 @@
+"""Transposition of linear programs: the backward pass."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from xlafront._src.base.config import local
+from xlafront._src.base.lists import Mask, drop, keep, merge, spread
+from xlafront._src.core.jaxpr import Eqn, Jaxpr, Var
+from xlafront._src.core.primitive import UndefinedPrimal, Zero
+from xlafront._src.core.stage import Closure, memoized, stage
+from xlafront._src.core.trace import INTERNAL, Origin
+from xlafront._src.ops.broadcasting import instantiate, unbroadcast
+from xlafront._src.ops.elementwise import add_p, select_n_p
+from xlafront._src.ops.variance import match_variance
+from xlafront._src.transforms.dce import prune
+from xlafront._src.transforms.jvp import nonzero
+from xlafront._src.transforms.masked import Masked, add_masked, restrict, unmasked
+from xlafront._src.transforms.split import Router
+from xlafront._src.values.types import ShapedArray, tangent_type
+
+_NOT_LINEAR = (
+    "Cannot transpose {}, which is not linear. Reverse mode needs every custom_jvp rule to be "
+    "linear in its tangents, and linear_transpose needs a linear function."
+)
+
+
+def _conform(ct: Any, aval: ShapedArray) -> Any:
+    """Undo what the forward pass did implicitly: broadcasting over axes and over devices."""
+    have = ct.value.aval if type(ct) is Masked else ct.aval
+    if have.shape != aval.shape:
+        ct = unbroadcast(unmasked(ct), aval.shape)
+    if have.vma != aval.vma or (type(ct) is Masked and not ct.pred.aval.vma <= aval.vma):
+        ct = match_variance(unmasked(ct), aval.vma)
+    return ct
+
+
+def _transpose_single(eqn: Eqn, ct: Any, operands: list[Any]) -> Sequence[Any]:
+    primitive = eqn.primitive
+    if primitive is select_n_p and type(operands[0]) is not UndefinedPrimal:
+        return [None] + [
+            restrict(ct, operands[0], sense) if type(side) is UndefinedPrimal else None
+            for sense, side in zip((False, True), operands[1:], strict=True)
+        ]
+    if primitive.transpose is None:
+        raise NotImplementedError(_NOT_LINEAR.format(primitive))
+    if type(ct) is not Masked:
+        return primitive.transpose(ct, *operands, **eqn.params)
+    if not primitive.elementwise:
+        return primitive.transpose(ct.apply(), *operands, **eqn.params)
+    values = primitive.transpose(ct.value, *operands, **eqn.params)
+    return [None if x is None or type(x) is Zero else ct.with_value(x) for x in values]
+
+
+def backward_pass(linear: Closure, cts: Sequence[Any]) -> list[Any]:
+    """Pull cotangents back through a closure in which every equation is linear, as a `Router`
+    makes them. Cotangents may be `Zero`, in and out.
+    """
+    jaxpr, consts = linear
+    known: dict[Any, Any] = dict(zip(jaxpr.invars, consts, strict=False))
+    pending: dict[Var, Any] = {}
+
+    def accumulate(var: Var, ct: Any) -> None:
+        if type(ct) is Masked or ct.aval is not var.aval:
+            ct = _conform(ct, var.aval)
+        earlier = pending.get(var)
+        if earlier is None:
+            pending[var] = ct
+        elif type(ct) is Masked or type(earlier) is Masked:
+            pending[var] = add_masked(earlier, ct)
+        else:
+            pending[var] = add_p.bind(earlier, ct)
+
+    def take(var: Var) -> Any:
+        ct = pending.pop(var, None)
+        return Zero(tangent_type(var.aval)) if ct is None else unmasked(ct)
+
+    for atom, ct in zip(jaxpr.outvars, cts, strict=True):
+        if type(ct) is not Zero and type(atom) is Var and atom not in known:
+            accumulate(atom, ct)
+    outer_source = local.source
+    try:
+        for eqn in reversed(jaxpr.eqns):
+            if pending.keys().isdisjoint(eqn.outvars):
+                continue
+            local.source = eqn.source
+            operands = [
+                atom
+                if type(atom) is not Var
+                else known[atom]
+                if atom in known
+                else UndefinedPrimal(atom.aval)
+                for atom in eqn.invars
+            ]
+            primitive = eqn.primitive
+            if not primitive.multiple_results:
+                results = _transpose_single(eqn, pending.pop(eqn.outvars[0]), operands)
+            elif primitive.transpose is None:
+                raise NotImplementedError(_NOT_LINEAR.format(primitive))
+            else:
+                results = primitive.transpose(list(map(take, eqn.outvars)), *operands, **eqn.params)
+            for atom, operand, ct in zip(eqn.invars, operands, results, strict=True):
+                if type(operand) is UndefinedPrimal and ct is not None and type(ct) is not Zero:
+                    accumulate(atom, ct)
+    finally:
+        local.source = outer_source
+    return [take(var) for var in jaxpr.invars[len(consts) :]]
+
+
+def stage_linear(
+    fun: Callable[..., Sequence[Any]], avals: Sequence[ShapedArray], origin: Origin = INTERNAL
+) -> Closure:
+    """Run the part of `fun` that does not depend on its inputs, and stage the rest."""
+    with Router(origin) as router:
+        return router.close(fun(*map(router.new_input, avals)))
+
+
+def linear_mask(operands: Sequence[Any]) -> Mask:
+    return tuple([type(x) is UndefinedPrimal for x in operands])
+
+
+def cotangent_types(cts: Sequence[Any]) -> tuple[ShapedArray | None, ...]:
+    return tuple([None if type(ct) is Zero else ct.aval for ct in cts])
+
+
+@memoized
+def transpose_jaxpr(
+    jaxpr: Jaxpr, linear_in: Mask, ct_types: tuple[ShapedArray | None, ...], force: Mask | None
+) -> tuple[Closure, Mask]:
+    """(nonlinear inputs, nonzero cotangents) -> nonzero cotangents of the inputs, and their mask.
+
+    `ct_types` has None for each output whose cotangent is zero. `force` marks the inputs whose
+    cotangent is wanted even if it is zero.
+    """
+    count = linear_in.count(False)
+    given = tuple(aval is not None for aval in ct_types)
+    nonzero_in: Mask = ()
+
+    def transposed(*args: Any) -> list[Any]:
+        nonlocal nonzero_in
+        forward = lambda *xs: keep(Closure(jaxpr)(*merge(linear_in, xs, args[:count])), given)
+        cts = backward_pass(stage_linear(forward, keep(jaxpr.in_avals, linear_in)), args[count:])
+        if force is not None:
+            wanted = keep(force, linear_in)
+            cts = [instantiate(ct) if f else ct for ct, f in zip(cts, wanted, strict=True)]
+        nonzero_in = tuple(spread(linear_in, nonzero(cts), False))
+        return keep(cts, nonzero(cts))
+
+    avals = drop(jaxpr.in_avals, linear_in) + [aval for aval in ct_types if aval is not None]
+    return prune(stage(transposed, avals)), nonzero_in

@@ -1,0 +1,1 @@
+"""Dtypes, array types, devices and concrete arrays."""

@@ -1,0 +1,313 @@
+"""`Array`, and the concrete arrays that live on the host, on devices, or both."""
+
+import operator
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from xlafront._src.base import xla
+from xlafront._src.values import dtypes
+from xlafront._src.values.sharding import Form, Placed, Sharding, sharding_of
+from xlafront._src.values.types import Shape, ShapedArray
+
+# Up to this many elements, NumPy is done before XLA has been called, let alone has compiled.
+SMALL = 1 << 14
+
+
+class Array:
+    """An immutable n-dimensional array, concrete or traced.
+
+    The `numpy` layer attaches the operators and the NumPy-style methods.
+    """
+
+    __slots__ = ("__weakref__", "aval")
+    __array_priority__ = 100  # So that `ndarray + Array` is ours.
+    __hash__: Any = None
+    aval: ShapedArray
+
+    @property
+    def shape(self) -> Shape:
+        return self.aval.shape
+
+    @property
+    def dtype(self) -> Any:
+        return self.aval.dtype
+
+    @property
+    def ndim(self) -> int:
+        return self.aval.ndim
+
+    @property
+    def size(self) -> int:
+        return self.aval.size
+
+    @property
+    def weak_type(self) -> bool:
+        return self.aval.weak_type
+
+    @property
+    def itemsize(self) -> int:
+        return self.aval.dtype.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        return self.aval.nbytes
+
+    def __len__(self) -> int:
+        if not self.aval.ndim:
+            raise TypeError("len() of unsized object")
+        return self.aval.shape[0]
+
+    def _known(self) -> np.ndarray | None:
+        """The value, if it is known now. No derivative flows through it."""
+        return None
+
+    if TYPE_CHECKING:
+        _Binary = Callable[["Array", Any], "Array"]
+        __add__: _Binary
+        __radd__: _Binary
+        __sub__: _Binary
+        __rsub__: _Binary
+        __mul__: _Binary
+        __rmul__: _Binary
+        __truediv__: _Binary
+        __rtruediv__: _Binary
+        __floordiv__: _Binary
+        __rfloordiv__: _Binary
+        __mod__: _Binary
+        __rmod__: _Binary
+        __pow__: _Binary
+        __rpow__: _Binary
+        __matmul__: _Binary
+        __rmatmul__: _Binary
+        __and__: _Binary
+        __rand__: _Binary
+        __or__: _Binary
+        __ror__: _Binary
+        __xor__: _Binary
+        __rxor__: _Binary
+        __lshift__: _Binary
+        __rlshift__: _Binary
+        __rshift__: _Binary
+        __rrshift__: _Binary
+        __lt__: _Binary
+        __le__: _Binary
+        __gt__: _Binary
+        __ge__: _Binary
+        __getitem__: _Binary
+
+        def __eq__(self, other: object) -> "Array": ...  # type: ignore[override]
+        def __ne__(self, other: object) -> "Array": ...  # type: ignore[override]
+        def __neg__(self) -> "Array": ...
+        def __pos__(self) -> "Array": ...
+        def __abs__(self) -> "Array": ...
+        def __invert__(self) -> "Array": ...
+        def __iter__(self) -> Any: ...
+        def __int__(self) -> int: ...
+        def __index__(self) -> int: ...
+        def __float__(self) -> float: ...
+        def __getattr__(self, name: str) -> Any: ...
+
+
+ArrayLike = Array | np.ndarray | np.bool_ | np.number | bool | int | float | complex
+
+
+class ConcreteArray(Array):
+    """An array with a value. With neither a host value nor a buffer, it has been deleted.
+
+    Nothing outside the library holds a writeable reference to `_host`.
+    """
+
+    __slots__ = ("_buffer", "_form", "_host")
+
+    def __init__(self, aval: ShapedArray, form: Form, buffer: xla.Buffer, host: Any) -> None:
+        self.aval = aval
+        self._form = form
+        self._buffer = buffer
+        self._host = host
+
+    def _check_alive(self) -> None:
+        if self._host is None and self._buffer is None:
+            raise RuntimeError(
+                f"Array has been deleted: this {self.aval} was donated to a jitted function, or "
+                "its delete() was called. Use the function's result, or donate a copy."
+            )
+
+    def _known(self) -> np.ndarray:
+        host = self._host
+        if host is None:
+            self._check_alive()
+            host = sharding_of(self._form)._download(self._buffer, self.aval)
+            self._host = host
+        return host
+
+    def _on_device(self) -> xla.Buffer:
+        buffer = self._buffer
+        if buffer is None:
+            self._check_alive()
+            buffer = self._buffer = self._fresh_buffer(copy=False)
+            if self.aval.size > SMALL:
+                self._host = None  # The upload may have copied it.
+        return buffer
+
+    def _fresh_buffer(self, copy: bool = True) -> xla.Buffer:
+        return sharding_of(self._form)._upload(np.asarray(self._known(), order="C"), copy)
+
+    def _surrender(self) -> xla.Buffer:
+        """Give up the buffer, for donation."""
+        buffer = self._fresh_buffer() if self._buffer is None else self._buffer
+        self._host = self._buffer = None
+        return buffer
+
+    def _numbers(self) -> np.ndarray:
+        """The value as users may see it."""
+        kind = self.aval.kind
+        if kind == "k":
+            raise TypeError("A PRNG key is not a number. Get its bits with random.key_data(key).")
+        return np.zeros(self.aval.shape, dtypes.float0) if kind == "0" else self._known()
+
+    def _scalar(self, conversion: str) -> Any:
+        if self.aval.ndim:
+            raise TypeError(
+                f"Only scalar arrays can be converted to Python scalars; {conversion}() got "
+                f"{self.aval}. Index or reduce it first, or use .item()."
+            )
+        return self._numbers().item()
+
+    @property
+    def sharding(self) -> Sharding:
+        return sharding_of(self._form)
+
+    @property
+    def committed(self) -> bool:
+        return isinstance(self._form, Placed) and self._form.committed
+
+    @property
+    def device(self) -> Any:
+        """The array's device, or its sharding if it spans several."""
+        sharding = self.sharding
+        return sharding._devices[0] if sharding.num_devices == 1 else sharding
+
+    def devices(self) -> set[Any]:
+        return self.sharding.device_set
+
+    def block_until_ready(self) -> "ConcreteArray":
+        if self._host is None:
+            self._on_device().block_until_ready()
+        return self
+
+    def is_ready(self) -> bool:
+        return self._host is not None or self._on_device().is_ready()
+
+    def copy_to_host_async(self) -> None:
+        if self._host is None and self.sharding.num_devices == 1:
+            self._on_device()._copy_single_device_array_to_host_async()
+
+    def delete(self) -> None:
+        self._host = self._buffer = None
+
+    def is_deleted(self) -> bool:
+        return self._host is None and self._buffer is None
+
+    def unsafe_buffer_pointer(self) -> int:
+        return self._on_device().unsafe_buffer_pointer()
+
+    def item(self, *args: Any) -> Any:
+        return self._numbers().item(*args)
+
+    def tolist(self) -> Any:
+        return self._numbers().tolist()
+
+    def tobytes(self, order: Any = "C") -> bytes:
+        return self._numbers().tobytes(order)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        view = self._numbers().view()
+        view.flags.writeable = False
+        return np.array(view, dtype, copy=copy)
+
+    def __bool__(self) -> bool:
+        if self.aval.size != 1:
+            raise ValueError(
+                f"The truth value of an array with {self.aval.size} elements is ambiguous. "
+                "Use a.any() or a.all()."
+            )
+        return bool(self._numbers())
+
+    def __int__(self) -> int:
+        return int(self._scalar("int"))
+
+    def __float__(self) -> float:
+        return float(self._scalar("float"))
+
+    def __complex__(self) -> complex:
+        return complex(self._scalar("complex"))
+
+    def __index__(self) -> int:
+        if self.aval.ndim or self.aval.kind not in "iu":
+            raise TypeError(f"Only integer scalar arrays can be used as an index, got {self.aval}.")
+        return operator.index(self._known().item())
+
+    def __format__(self, spec: str) -> str:
+        if self.aval.kind == "k" or self.is_deleted():
+            return format(repr(self), spec)
+        value = self._numbers()
+        return format(value if self.aval.ndim else value.item(), spec)
+
+    def __str__(self) -> str:
+        return repr(self) if self.aval.kind == "k" or self.is_deleted() else str(self._numbers())
+
+    def __repr__(self) -> str:
+        aval = self.aval
+        if self.is_deleted():
+            return f"Array({aval}, deleted)"
+        if aval.kind == "k":
+            words = np.stack(np.divmod(self._known(), np.uint64(1 << 32)), axis=-1)
+            return f"Array({aval.shape}, dtype={aval.dtype}) overlaying:\n{words}"
+        tail = f"dtype={aval.dtype.name}{', weak_type=True' if aval.weak_type else ''})"
+        if not aval.size:
+            return f"Array([], shape={aval.shape}, {tail}"
+        body = np.array2string(self._numbers(), prefix="Array(", suffix=",", separator=", ")
+        last_line = len(f"Array({body},".rpartition("\n")[2])
+        fits = last_line + len(tail) + 1 <= np.get_printoptions()["linewidth"]
+        return f"Array({body}," + (" " if fits else "\n      ") + tail
+
+    def __reduce__(self) -> Any:
+        return restore_array, (np.array(self._known()), self.aval.dtype, self.aval.weak_type)
+
+    def __copy__(self) -> "ConcreteArray":
+        return ConcreteArray(self.aval, self._form, None, np.array(self._known()))
+
+    def __deepcopy__(self, memo: Any) -> "ConcreteArray":
+        return self.__copy__()
+
+
+class Literal(ConcreteArray):
+    """A scalar that was written in the program. A jaxpr holds it inline.
+
+    Literals are shared, so they cannot be donated or deleted.
+    """
+
+    __slots__ = ()
+    __hash__ = object.__hash__  # Passes look operands up in dicts of variables.
+
+    @property
+    def val(self) -> Any:
+        return self._host[()]
+
+    def _surrender(self) -> xla.Buffer:
+        return self._fresh_buffer()
+
+    def delete(self) -> None:
+        pass
+
+
+def from_host(value: np.ndarray, aval: ShapedArray) -> ConcreteArray:
+    """Wrap a NumPy array, of `aval`'s storage dtype, that nobody will write to."""
+    return ConcreteArray(aval, aval, None, value)
+
+
+def restore_array(value: np.ndarray, dtype: Any, weak_type: bool) -> ConcreteArray:
+    """Pickles name this function, so it keeps its module, name and arguments."""
+    return from_host(np.array(value), ShapedArray(value.shape, dtype, weak_type))

@@ -1,0 +1,137 @@
+"""From what users pass to arrays."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from xlafront._src.base.caches import Cache
+from xlafront._src.base.config import local
+from xlafront._src.values import dtypes
+from xlafront._src.values.array import SMALL, Array, ConcreteArray, Literal, from_host
+from xlafront._src.values.dtypes import DType
+from xlafront._src.values.types import ShapedArray, ShapeDtypeStruct
+
+PYTHON_SCALARS = frozenset([bool, int, float, complex])
+_SCALAR_DTYPES: dict[type, tuple[DType, DType]] = {
+    bool: (dtypes.bool_, dtypes.bool_),
+    int: (dtypes.int32, dtypes.int64),
+    float: (dtypes.float32, dtypes.float64),
+    complex: (dtypes.complex64, dtypes.complex128),
+}
+_ALIGNMENT = 64  # XLA's CPU client adopts an aligned buffer instead of copying it.
+_literals: Cache[Any, Literal] = Cache(2048)
+
+
+def _overflow(value: Any, dtype: DType) -> OverflowError:
+    hint = ""
+    if dtype.itemsize == 4 and not local.settings.enable_x64:
+        hint = " Turn on 64-bit types with config.update('jax_enable_x64', True)."
+    return OverflowError(f"The integer {value} does not fit in {dtype}.{hint}")
+
+
+def literal(value: Any, dtype: DType, weak_type: bool = False) -> Literal:
+    """A Python number as a scalar of the given dtype."""
+    # 0.0 and -0.0 are equal as keys; complex numbers hide two such signs.
+    key = (value if value and type(value) is not complex else repr(value), dtype, weak_type)
+    found = _literals.get(key)
+    if found is not None:
+        return found
+    aval = ShapedArray((), dtype, weak_type)
+    if aval.kind in "iu":
+        limits = dtypes.iinfo(aval.dtype)
+        if not limits.min <= value <= limits.max:
+            raise _overflow(value, aval.dtype)
+    elif type(value) is int and aval.kind in "fc":
+        value = float(value)
+    with np.errstate(all="ignore"):
+        return _literals.put(key, Literal(aval, aval, None, np.array(value, aval.storage)))
+
+
+def scalar_like(x: Any, value: Any) -> Literal:
+    """A weak scalar of the dtype of an array or of a type."""
+    return literal(value, x.dtype, True)
+
+
+def _private_copy(value: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    if value.size <= SMALL:
+        return np.array(value, dtype, order="C", subok=False)
+    size = math.prod(value.shape) * dtype.itemsize
+    raw = np.empty(size + _ALIGNMENT, np.uint8)
+    start = -raw.ctypes.data % _ALIGNMENT
+    copy = raw[start : start + size].view(dtype).reshape(value.shape)
+    np.copyto(copy, value, casting="unsafe")
+    return copy
+
+
+def from_numpy(value: np.ndarray, dtype: DType = None, weak_type: bool = False) -> ConcreteArray:
+    """Copy a NumPy array. Without a dtype it is canonicalized, and integers must fit."""
+    if isinstance(value, np.ma.MaskedArray) if type(value) is not np.ndarray else False:
+        raise ValueError("Masked arrays are not supported. Fill them first, with .filled(value).")
+    if dtype is None:
+        dtype = dtypes.canonicalize_dtype(value.dtype)
+        if dtype.kind in "iu" and dtype.itemsize < value.dtype.itemsize and value.size:
+            limits = np.iinfo(dtype)
+            for extreme in (value.min(), value.max()):
+                if not limits.min <= extreme <= limits.max:
+                    raise _overflow(extreme, dtype)
+    aval = ShapedArray(value.shape, dtype, weak_type)
+    if aval.kind == "0":
+        return from_host(np.zeros(aval.shape, bool), aval)
+    if value.dtype == dtype:
+        return from_host(_private_copy(value, aval.storage), aval)
+    with np.errstate(all="ignore"):
+        return from_host(_private_copy(value, aval.storage), aval)
+
+
+def as_array(x: Any) -> Array:
+    """An array, a NumPy value or a Python number as an `Array`. Lists are refused."""
+    if isinstance(x, Array):
+        return x
+    kind = type(x)
+    if kind in PYTHON_SCALARS:
+        return literal(x, _SCALAR_DTYPES[kind][local.settings.enable_x64], True)
+    if isinstance(x, np.ndarray):
+        return from_numpy(x)
+    if isinstance(x, np.generic):
+        array = from_numpy(np.asarray(x))
+        return Literal(array.aval, array.aval, None, array._host)
+    if isinstance(x, (int, float, complex)):  # A subclass, such as an IntEnum.
+        return as_array(np.asarray(x)[()])
+    if hasattr(kind, "__jax_array__"):
+        return as_array(x.__jax_array__())
+    raise not_an_array(x)
+
+
+def not_an_array(x: Any) -> TypeError:
+    if isinstance(getattr(x, "aval", None), ShapedArray):
+        return TypeError("Expected an array, got a Ref. Read it first: ref[...].")
+    hint = " Convert it with numpy.array(...)." if isinstance(x, (list, tuple)) else ""
+    return TypeError(f"Expected an array or a scalar, got {type(x).__name__}: {x!r:.60}.{hint}")
+
+
+def is_array_like(x: Any) -> bool:
+    return isinstance(x, (Array, np.ndarray, np.generic, int, float, complex)) or hasattr(
+        type(x), "__jax_array__"
+    )
+
+
+def as_operand(x: Any) -> Any:
+    """`as_array`, but a ref passes as well."""
+    if isinstance(x, Array) or isinstance(getattr(x, "aval", None), ShapedArray):
+        return x
+    return as_array(x)
+
+
+def typeof(x: Any) -> ShapedArray:
+    """The type of an array, a scalar, a ref, or anything with a shape and a dtype."""
+    if isinstance(x, ShapedArray):
+        return x
+    if isinstance(aval := getattr(x, "aval", None), ShapedArray):
+        return aval
+    if isinstance(x, (np.ndarray, ShapeDtypeStruct)) or (
+        hasattr(x, "shape") and hasattr(x, "dtype") and not isinstance(x, type)
+    ):
+        dtype = dtypes.canonicalize_dtype(x.dtype)
+        return ShapedArray(tuple(x.shape), dtype, bool(getattr(x, "weak_type", False)))
+    return as_array(x).aval

@@ -1,0 +1,229 @@
+"""The types of values in a jaxpr."""
+
+import math
+import operator
+import threading
+import weakref
+from collections.abc import Hashable
+from typing import Any
+
+from xlafront._src.base.caches import Cache
+from xlafront._src.values import dtypes
+from xlafront._src.values.dtypes import DType, DTypeLike
+
+Shape = tuple[int, ...]
+INVARIANT: frozenset[Hashable] = frozenset()
+
+_MAX_BYTES = 2**62  # XLA aborts the process when a buffer's size overflows an int64.
+_alive: "weakref.WeakValueDictionary[Any, ShapedArray]" = weakref.WeakValueDictionary()
+_recent: "Cache[Any, ShapedArray]" = Cache(8192)
+_interning = threading.RLock()
+
+
+class ShapedArray:
+    """The type of an array. Types are interned, so they compare and hash by identity.
+
+    Attributes:
+        weak_type: the value came from Python scalars, and adopts the dtype of what it meets.
+        vma: the manual mesh axes along which the value varies from device to device.
+        kind: NumPy's kind letter; "k" for keys, "0" for float0 and "r" for refs.
+        mlir: the type's spelling in StableHLO.
+    """
+
+    __slots__ = (
+        *("__weakref__", "dtype", "kind", "mlir", "ndim", "shape"),
+        *("size", "storage", "vma", "weak_type"),
+    )
+    shape: Shape
+    dtype: DType
+    weak_type: bool
+    vma: frozenset[Hashable]
+    ndim: int
+    size: int
+    kind: str
+    storage: Any
+    mlir: str
+
+    def __new__(
+        cls,
+        shape: Shape,
+        dtype: DTypeLike,
+        weak_type: bool = False,
+        vma: frozenset[Hashable] = INVARIANT,
+    ) -> Any:
+        key = (cls, tuple(shape), dtype, weak_type, vma)
+        return _recent.get(key) or _recent.put(key, cls._intern(*key[1:]))
+
+    @classmethod
+    def _intern(cls, shape: Shape, dtype: DTypeLike, weak_type: bool, vma: Any) -> "ShapedArray":
+        shape, dtype = tuple(map(operator.index, shape)), dtypes.as_dtype(dtype)
+        kind = dtypes.KINDS[dtype]
+        weak_type = bool(weak_type) and kind in "iufc"
+        if any(size < 0 for size in shape):
+            raise TypeError(f"The sizes in a shape cannot be negative, got {shape}.")
+        if math.prod(size or 1 for size in shape) * max(dtype.itemsize, 1) > _MAX_BYTES:
+            raise ValueError(f"An array of shape {shape} is too large to address.")
+        with _interning:
+            self = _alive.get(key := (cls, shape, dtype, weak_type, vma))
+            if self is None:
+                self = object.__new__(cls)
+                self.shape, self.dtype, self.weak_type, self.vma = shape, dtype, weak_type, vma
+                self.ndim, self.size = len(shape), math.prod(shape)
+                self._describe(kind)
+                _alive[key] = self
+        return self
+
+    def _describe(self, kind: str) -> None:
+        self.kind, self.storage = kind, dtypes.storage_dtype(self.dtype)
+        sizes = "".join(f"{size}x" for size in self.shape)
+        self.mlir = f"tensor<{sizes}{dtypes.MLIR_NAMES[self.dtype]}>"
+
+    def update(
+        self,
+        shape: Shape | None = None,
+        dtype: DTypeLike = None,
+        weak_type: bool | None = None,
+        vma: frozenset[Hashable] | None = None,
+    ) -> "ShapedArray":
+        return type(self)(
+            self.shape if shape is None else shape,
+            self.dtype if dtype is None else dtype,
+            self.weak_type if weak_type is None else weak_type,
+            self.vma if vma is None else vma,
+        )
+
+    def matches(self, other: "ShapedArray") -> bool:
+        """Whether the two have one representation, whatever their weakness and variance."""
+        return self is other or (
+            self.shape == other.shape and self.dtype == other.dtype and self.kind == other.kind
+        )
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    def str_short(self, short_dtypes: bool = False) -> str:
+        name = "float0" if self.kind == "0" else self.dtype.name
+        if short_dtypes and self.kind != "0":
+            for long in ("uint", "int", "float", "complex"):
+                name = name.replace(long, long[0])
+        varying = f"{{{','.join(sorted(map(str, self.vma)))}}}" if self.vma else ""
+        return f"{name}[{','.join(map(str, self.shape))}]{varying}"
+
+    def __str__(self) -> str:
+        return self.str_short()
+
+    def __repr__(self) -> str:
+        return f"ShapedArray({self}{', weak_type=True' if self.weak_type else ''})"
+
+    def __reduce__(self) -> Any:
+        return type(self), (self.shape, self.dtype, self.weak_type, self.vma)
+
+
+class RefType(ShapedArray):
+    """The type of a mutable cell that holds an array of this shape and dtype."""
+
+    __slots__ = ()
+
+    def _describe(self, kind: str) -> None:
+        # Reads and writes are gone before lowering; a ref that is merely passed along is a dummy.
+        self.kind, self.storage, self.mlir = "r", dtypes.bool_, "tensor<i1>"
+
+    @property
+    def contents(self) -> ShapedArray:
+        return ShapedArray(self.shape, self.dtype, self.weak_type, self.vma)
+
+    def str_short(self, short_dtypes: bool = False) -> str:
+        return f"Ref{{{self.contents.str_short(short_dtypes)}}}"
+
+    def __repr__(self) -> str:
+        return self.str_short()
+
+
+def tangent_type(aval: ShapedArray) -> ShapedArray:
+    """The type of a value's tangents and cotangents."""
+    if aval.kind in "fc":
+        return aval
+    return ShapedArray(aval.shape, dtypes.float0, False, aval.vma)
+
+
+def with_axis(aval: ShapedArray, axis: int, size: int) -> ShapedArray:
+    return aval.update((*aval.shape[:axis], size, *aval.shape[axis:]))
+
+
+def without_axis(aval: ShapedArray, axis: int) -> ShapedArray:
+    return aval.update(aval.shape[:axis] + aval.shape[axis + 1 :])
+
+
+def as_shape(shape: Any) -> Shape:
+    """A shape from an integer or a sequence of them."""
+    try:
+        if isinstance(shape, (tuple, list)) or getattr(shape, "ndim", 0) or type(shape) is range:
+            return tuple(map(operator.index, shape))
+        return (operator.index(shape),)
+    except TypeError as error:
+        raise TypeError(f"A shape must be concrete integers, got {shape!r}. {error}") from None
+
+
+def as_axis(axis: Any, ndim: int) -> int:
+    """A non-negative axis from one that may count from the end."""
+    axis = operator.index(axis)
+    if not -ndim <= axis < ndim:
+        raise ValueError(f"axis {axis} is out of bounds for an array of dimension {ndim}.")
+    return axis % ndim
+
+
+def as_axes(axes: Any, ndim: int) -> tuple[int, ...]:
+    """Distinct non-negative axes from one axis or a sequence of them. `None` means all."""
+    if axes is None:
+        return tuple(range(ndim))
+    if type(axes) is int:
+        return (as_axis(axes, ndim),)
+    found = tuple(as_axis(axis, ndim) for axis in as_shape(axes))
+    if len(set(found)) < len(found):
+        raise ValueError(f"An axis is repeated in {axes}.")
+    return found
+
+
+class ShapeDtypeStruct:
+    """Stands for an array where only its shape, dtype and sharding matter."""
+
+    __slots__ = ("dtype", "shape", "sharding", "weak_type")
+
+    def __init__(
+        self, shape: Any, dtype: DTypeLike, *, sharding: Any = None, weak_type: bool = False
+    ) -> None:
+        if dtype is None:
+            raise ValueError("ShapeDtypeStruct needs a dtype.")
+        self.shape, self.dtype = tuple(shape), dtypes.as_dtype(dtype)
+        self.sharding, self.weak_type = sharding, weak_type
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def update(self, **changes: Any) -> "ShapeDtypeStruct":
+        return ShapeDtypeStruct(**{name: getattr(self, name) for name in self.__slots__} | changes)
+
+    def _fields(self) -> tuple[Any, ...]:
+        return self.shape, self.dtype, self.sharding, self.weak_type
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("len() of unsized object")
+        return self.shape[0]
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, ShapeDtypeStruct) and self._fields() == other._fields()
+
+    def __hash__(self) -> int:
+        return hash(self._fields())
+
+    def __repr__(self) -> str:
+        extras = f", sharding={self.sharding}" if self.sharding is not None else ""
+        extras += ", weak_type=True" if self.weak_type else ""
+        return f"ShapeDtypeStruct(shape={self.shape}, dtype={self.dtype.name}{extras})"

@@ -1,0 +1,11 @@
+"""The exceptions that xlafront raises, under JAX's names."""
+
+from xlafront._src.base.errors import (
+    ConcretizationTypeError,
+    NonConcreteBooleanIndexError,
+    TracerArrayConversionError,
+    TracerBoolConversionError,
+    TracerIntegerConversionError,
+    UnexpectedTracerError,
+)
+from xlafront._src.base.xla import XlaRuntimeError as JaxRuntimeError

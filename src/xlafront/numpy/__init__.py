@@ -1,0 +1,13 @@
+"""NumPy's API on xlafront arrays."""
+
+from typing import Any as _Any
+
+from xlafront._src.base.modules import load_submodule as _load_submodule
+from xlafront.numpy._elementwise import *  # noqa: F403
+from xlafront.numpy._indexing import *  # noqa: F403
+from xlafront.numpy._reductions import *  # noqa: F403
+from xlafront.numpy._shapes import *  # noqa: F403
+
+
+def __getattr__(name: str) -> _Any:
+    return _load_submodule(__name__, name)
