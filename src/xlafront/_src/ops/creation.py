@@ -4,9 +4,15 @@ from typing import Any
 
 import numpy as np
 
+from xlafront._src.backend.eager import EVAL
+from xlafront._src.base.config import local
 from xlafront._src.core.primitive import Primitive
+from xlafront._src.ops.broadcasting import broadcast_to
+from xlafront._src.ops.elementwise import convert, convert_element_type
+from xlafront._src.ops.placement import place
 from xlafront._src.values import dtypes
-from xlafront._src.values.array import Array
+from xlafront._src.values.array import Array, ArrayLike, ConcreteArray, Literal, from_host
+from xlafront._src.values.convert import as_array, literal, typeof
 from xlafront._src.values.dtypes import DType, DTypeLike
 from xlafront._src.values.types import Shape, ShapedArray, as_axis, as_shape
 
@@ -32,16 +38,82 @@ iota_p = Primitive(
 )
 
 
-def broadcasted_iota(dtype: DTypeLike, shape: Any, dimension: int) -> Array:
+def broadcasted_iota(
+    dtype: DTypeLike, shape: Any, dimension: int, *, out_sharding: Any = None
+) -> Array:
     """An array whose elements are their own index along one axis."""
     shape = as_shape(shape)
-    return iota_p.bind(
+    counts = iota_p.bind(
         dtype=dtypes.canonicalize_dtype(dtype),
         shape=shape,
         dimension=as_axis(dimension, len(shape)),
     )
+    return place(counts, out_sharding)
 
 
 def iota(dtype: DTypeLike, size: int) -> Array:
     """The numbers from 0 to `size - 1`."""
     return broadcasted_iota(dtype, (size,), 0)
+
+
+def unshared(x: Array) -> Array:
+    """An array that a user may keep, donate or delete: outside a trace, never a `Literal`."""
+    return from_host(x._host, x.aval) if type(x) is Literal and local.trace is EVAL else x
+
+
+def cast(value: ArrayLike, dtype: DType, weak_type: bool = False) -> Array:
+    """A value in exactly this type. Python integers wrap only if they fit the default integer."""
+    if type(value) is int or type(value) is bool:
+        kind = dtypes.KINDS[dtype]
+        if kind not in "iu" or value in (0, 1) or _holds(dtype, value):
+            return literal(value, dtype, weak_type)
+        value = as_array(value)
+    elif dtype == dtypes.float0:
+        return literal(False, dtype)
+    return convert(convert_element_type(value, dtype), dtype, weak_type)
+
+
+def _holds(dtype: DType, value: int) -> bool:
+    limits = dtypes.iinfo(dtype)
+    return limits.min <= value <= limits.max
+
+
+def _fill(name: str, shape: Shape, value: Array, sharding: Any) -> Array:
+    if value.aval.ndim:
+        raise TypeError(f"{name} needs a scalar fill_value, got shape {value.shape}.")
+    return place(unshared(broadcast_to(value, shape)), sharding)
+
+
+def full(
+    shape: Any, fill_value: ArrayLike, dtype: DTypeLike = None, *, sharding: Any = None
+) -> Array:
+    """An array whose elements are all one scalar."""
+    if dtype is None:
+        return _fill("full", as_shape(shape), as_array(fill_value), sharding)
+    value = cast(fill_value, dtypes.requested_dtype(dtype, "full"))
+    return _fill("full", as_shape(shape), value, sharding)
+
+
+def full_like(
+    x: Any, fill_value: ArrayLike, dtype: DTypeLike = None, shape: Any = None, sharding: Any = None
+) -> Array:
+    """`full`, with the shape, dtype, weakness and placement of `x` as defaults."""
+    like = typeof(x)
+    if dtype is None:
+        value = cast(fill_value, like.dtype, like.weak_type)
+    else:
+        value = cast(fill_value, dtypes.requested_dtype(dtype, "full_like"))
+    shape = like.shape if shape is None else as_shape(shape)
+    if sharding is None and type(x) is ConcreteArray and x.committed and local.trace is EVAL:
+        sharding = x.sharding if shape == like.shape or x.sharding.num_devices == 1 else None
+    return _fill("full_like", shape, value, sharding)
+
+
+def empty(shape: Any, dtype: DTypeLike, *, out_sharding: Any = None) -> Array:
+    """An array whose contents do not matter. They are zeros."""
+    return full(shape, 0, dtype, sharding=out_sharding)
+
+
+def dtype(x: Any) -> DType:
+    """The canonical dtype of a value or of a dtype-like."""
+    return dtypes.dtype_and_weakness(x)[0]

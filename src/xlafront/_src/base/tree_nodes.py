@@ -1,0 +1,93 @@
+"""Registering users' classes as pytree nodes."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+from xlafront._src.base import tree
+
+Class = TypeVar("Class", bound=type)
+Function = Callable[..., Any]
+
+
+def register_pytree_node(
+    nodetype: type,
+    flatten_func: Function,
+    unflatten_func: Function,
+    flatten_with_keys_func: Function | None = None,
+) -> None:
+    """Make a type a node, given `node -> (children, static)` and `(static, children) -> node`."""
+    tree.register_node(nodetype, flatten_func, unflatten_func, flatten_with_keys_func)
+
+
+def register_pytree_with_keys(
+    nodetype: type,
+    flatten_with_keys: Function,
+    unflatten_func: Function,
+    flatten_func: Function | None = None,
+) -> None:
+    """`register_pytree_node`, for a function that gives each child as a pair (key, child)."""
+
+    def without_keys(node: Any) -> tuple[list[Any], Any]:
+        keyed, static = flatten_with_keys(node)
+        return [child for _, child in keyed], static
+
+    tree.register_node(nodetype, flatten_func or without_keys, unflatten_func, flatten_with_keys)
+
+
+def register_pytree_node_class(cls: Class) -> Class:
+    """Decorator for a class with the methods `tree_flatten` and `tree_unflatten`."""
+    methods: Any = cls
+    tree.register_node(cls, methods.tree_flatten, methods.tree_unflatten)
+    return cls
+
+
+def register_pytree_with_keys_class(cls: Class) -> Class:
+    """Decorator for a class with the methods `tree_flatten_with_keys` and `tree_unflatten`."""
+    methods: Any = cls
+    plain = getattr(cls, "tree_flatten", None)
+    register_pytree_with_keys(cls, methods.tree_flatten_with_keys, methods.tree_unflatten, plain)
+    return cls
+
+
+def register_static(cls: Class) -> Class:
+    """Decorator that makes instances part of the structure. They must be hashable."""
+    register_pytree_with_keys(cls, lambda node: ((), node), lambda node, _: node)
+    return cls
+
+
+def static(**kwargs: Any) -> Any:
+    """A `dataclasses.field` that `register_dataclass` keeps in the structure."""
+    metadata = {**(kwargs.pop("metadata", None) or {}), "static": True}
+    return dataclasses.field(metadata=metadata, **kwargs)
+
+
+def register_dataclass(
+    nodetype: Any,
+    data_fields: Sequence[str] | None = None,
+    meta_fields: Sequence[str] | None = None,
+    drop_fields: Sequence[str] = (),
+) -> Any:
+    """Make a dataclass a node: `data_fields` are its children, and `meta_fields` are static.
+
+    By default, the static fields are those declared with `tree.static`.
+    """
+    if (data_fields is None) != (meta_fields is None):
+        raise TypeError("register_dataclass takes both data_fields and meta_fields, or neither.")
+    is_dataclass = dataclasses.is_dataclass(nodetype)
+    declared = dataclasses.fields(nodetype) if is_dataclass else ()
+    fields = [field for field in declared if field.init and field.name not in drop_fields]
+    if data_fields is None or meta_fields is None:
+        if not is_dataclass:
+            raise TypeError(f"{nodetype} is not a dataclass, so name data_fields and meta_fields.")
+        meta_fields = [field.name for field in fields if field.metadata.get("static")]
+        data_fields = [field.name for field in fields if field.name not in meta_fields]
+    listed, expected = [*data_fields, *meta_fields], [field.name for field in fields]
+    if len(set(listed)) < len(listed) or (is_dataclass and set(listed) != set(expected)):
+        raise ValueError(
+            f"data_fields and meta_fields must name each of the fields {expected} of "
+            f"{nodetype.__name__} once, got {listed}."
+        )
+    tree.registry.register_dataclass_node(nodetype, list(data_fields), list(meta_fields))
+    tree.node_types.add(nodetype)
+    return nodetype

@@ -1,0 +1,4 @@
+"""Types for annotations."""
+
+from xlafront._src.values.array import ArrayLike
+from xlafront._src.values.dtypes import DTypeLike
