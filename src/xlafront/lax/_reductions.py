@@ -1,4 +1,20 @@
 """Reductions and products."""
 
 from xlafront._src.ops.broadcasting import reduce_sum
-from xlafront._src.ops.reductions import reduce_and, reduce_max, reduce_min, reduce_or
+from xlafront._src.ops.cumulative import cumlogsumexp, cummax, cummin, cumprod, cumsum
+from xlafront._src.ops.dot import (
+    DotDimensionNumbers,
+    Precision,
+    PrecisionLike,
+    batch_matmul,
+    dot,
+    dot_general,
+)
+from xlafront._src.ops.reductions import (
+    reduce_and,
+    reduce_max,
+    reduce_min,
+    reduce_or,
+    reduce_prod,
+    reduce_xor,
+)

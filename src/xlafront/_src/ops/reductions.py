@@ -1,5 +1,6 @@
 """Reductions other than the sum."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,7 +8,8 @@ import numpy as np
 
 from xlafront._src.ops.broadcasting import reduce_sum_p, reduce_with, reduction
 from xlafront._src.ops.elementwise import convert
-from xlafront._src.ops.shapes import expand_dims
+from xlafront._src.ops.shapes import expand_dims, reshape
+from xlafront._src.ops.slicing import concatenate, split
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array, ArrayLike
 from xlafront._src.values.types import Shape, ShapedArray
@@ -36,6 +38,20 @@ def _extremum_partial(t: Array, out: Array, x: Array, *, axes: Shape) -> Array:
     return reduce_sum_p.bind(t * winners, axes=axes) / reduce_sum_p.bind(winners, axes=axes)
 
 
+def _product_partial(t: Array, out: Array, x: Array, *, axes: Shape) -> Array:
+    """The product rule down a tree of halves, since dividing by `x` would fail at zeros."""
+    count = math.prod(x.shape[axis] for axis in axes)
+    order = (*axes, *[axis for axis in range(x.ndim) if axis not in axes])
+    x, t = (reshape(v, (count, *out.shape), order) for v in (x, t))
+    while count > 1:
+        half, odd = divmod(count, 2)
+        sizes = [half, half, 1] if odd else [half, half]
+        (x0, x1, *x_rest), (t0, t1, *t_rest) = split(x, sizes), split(t, sizes)
+        x, t = concatenate([x0 * x1, *x_rest], 0), concatenate([t0 * x1 + x0 * t1, *t_rest], 0)
+        count = half + odd
+    return reduce_sum_p.bind(t, axes=(0,))
+
+
 def _all_ones(aval: ShapedArray) -> Any:
     return -1 if aval.kind == "i" else highest(aval)
 
@@ -46,6 +62,10 @@ reduce_max_p = reduction(
 reduce_min_p = reduction(
     "reduce_min", "biuf", np.minimum, "minimum", highest, partials=[_extremum_partial]
 )
+reduce_prod_p = reduction(
+    "reduce_prod", "iufc", np.multiply, "multiply", lambda aval: 1, partials=[_product_partial]
+)
+reduce_xor_p = reduction("reduce_xor", "biu", np.bitwise_xor, "xor", lambda aval: 0)
 reduce_or_p = reduction("reduce_or", "biu", np.bitwise_or, "or", lambda aval: 0)
 reduce_and_p = reduction("reduce_and", "biu", np.bitwise_and, "and", _all_ones)
 
@@ -68,3 +88,13 @@ def reduce_or(operand: ArrayLike, axes: Sequence[int]) -> Array:
 def reduce_and(operand: ArrayLike, axes: Sequence[int]) -> Array:
     """Bitwise and over some axes."""
     return reduce_with(reduce_and_p, operand, axes)
+
+
+def reduce_xor(operand: ArrayLike, axes: Sequence[int]) -> Array:
+    """Bitwise exclusive or over some axes."""
+    return reduce_with(reduce_xor_p, operand, axes)
+
+
+def reduce_prod(operand: ArrayLike, axes: Sequence[int]) -> Array:
+    """The product over some axes."""
+    return reduce_with(reduce_prod_p, operand, axes)
