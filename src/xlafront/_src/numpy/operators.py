@@ -3,7 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-from xlafront._src.numpy import arithmetic, comparisons
+from xlafront._src.numpy import arithmetic, comparisons, floats
+from xlafront._src.ops.elementwise import convert
+from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array
 from xlafront._src.values.convert import is_array_like
 
@@ -34,11 +36,22 @@ def _defer(self: Array, other: Any) -> Any:
     return NotImplemented
 
 
+def _round(self: Array, ndigits: int | None = None) -> Array:
+    rounded = floats.round(self, ndigits or 0)
+    return convert(rounded, dtypes.default_int()) if ndigits is None else rounded
+
+
 _ARITHMETIC = {
     "add": arithmetic.add,
     "sub": arithmetic.subtract,
     "mul": arithmetic.multiply,
     "truediv": arithmetic.true_divide,
+    "floordiv": arithmetic.floor_divide,
+    "mod": arithmetic.remainder,
+    "divmod": arithmetic.divmod,
+    "pow": arithmetic.power,
+    "lshift": comparisons.left_shift,
+    "rshift": comparisons.right_shift,
     "and": comparisons.bitwise_and,
     "or": comparisons.bitwise_or,
     "xor": comparisons.bitwise_xor,
@@ -51,7 +64,13 @@ _COMPARISONS = {
     "gt": comparisons.greater,
     "ge": comparisons.greater_equal,
 }
-_UNARY = {"neg": arithmetic.negative, "invert": comparisons.invert}
+_UNARY = {
+    "neg": arithmetic.negative,
+    "pos": arithmetic.positive,
+    "abs": arithmetic.absolute,
+    "invert": comparisons.invert,
+    "round": _round,
+}
 
 
 def install() -> None:

@@ -1,7 +1,7 @@
 """NumPy-style functions promote their operands here; primitives demand equal dtypes."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from xlafront._src.base.config import local
 from xlafront._src.base.source import warn
@@ -11,6 +11,10 @@ from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array
 from xlafront._src.values.convert import PYTHON_SCALARS, as_array, is_array_like, literal
 from xlafront._src.values.dtypes import DType
+
+F = TypeVar("F", bound=Callable[..., Any])
+Widening = Callable[[DType], DType] | None
+_INT32 = dtypes.int32
 
 
 def operand(name: str, x: Any) -> Array:
@@ -25,7 +29,7 @@ def operand(name: str, x: Any) -> Array:
     return as_array(x)
 
 
-def promote(name: str, *args: Any, to: Callable[[DType], DType] | None = None) -> list[Array]:
+def promote(name: str, *args: Any, to: Widening = None) -> list[Array]:
     """The arguments in their common dtype, which `to` may widen. Shapes stay as they are."""
     values = [x if type(x) in PYTHON_SCALARS else operand(name, x) for x in args]
     types = [
@@ -62,13 +66,59 @@ def check_rank_promotion(name: str, arrays: Sequence[Array]) -> None:
         warn(f"{message} is 'warn'.")
 
 
-def binary_function(
-    name: str, primitive: Primitive, kinds: str, general: Callable[[Array, Array], Array]
-) -> Callable[[Any, Any], Array]:
-    """A two-operand function that promotes and calls `general`.
+def promote_together(name: str, *args: Any, to: Widening = None) -> list[Array]:
+    """`promote`, for the arguments of a function that broadcasts them against each other."""
+    arrays = promote(name, *args, to=to)
+    check_rank_promotion(name, arrays)
+    return arrays
 
-    For dtypes of the given `kinds` that is just `primitive`, so operands that need no promotion
-    go straight there: this is the hottest path in tracing.
+
+def to_numeric(dtype: DType) -> DType:
+    """The dtype in which arithmetic treats booleans."""
+    return dtypes.int32 if dtype == dtypes.bool_ else dtype
+
+
+def _named(function: F, name: str, doc: str) -> F:
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = doc
+    return function
+
+
+def unary_function(
+    name: str,
+    doc: str,
+    primitive: Primitive,
+    kinds: str = "fc",
+    general: Callable[[Array], Array] | None = None,
+) -> Callable[[Any], Array]:
+    """A function that is `primitive` for dtypes of the given `kinds`, and else `general`.
+
+    By default the other dtypes are converted to floats.
+    """
+
+    def function(x: Any, /) -> Array:
+        if not isinstance(x, Array):
+            x = operand(name, x)
+        if x.aval.kind in kinds:
+            return local.trace.process(primitive, (x,), {})
+        return primitive.bind(*promote_inexact(name, x)) if general is None else general(x)
+
+    return _named(function, name, doc)
+
+
+def binary_function(
+    name: str,
+    doc: str,
+    primitive: Primitive,
+    kinds: str,
+    general: Callable[[Array, Array], Array] | None = None,
+    to: Widening = None,
+    on_overflow: Callable[[Any, Any], tuple[Any, Any]] | None = None,
+) -> Callable[[Any, Any], Array]:
+    """A function that promotes, and is `primitive` for dtypes of `kinds`, and else `general`.
+
+    Operands that need no promotion go straight to the primitive: this is the hottest path in
+    tracing. `on_overflow` replaces the operands when a Python int does not fit the other's dtype.
     """
 
     def function(x: Any, y: Any, /) -> Array:
@@ -81,13 +131,30 @@ def binary_function(
                         a.ndim == b.ndim or local.settings.numpy_rank_promotion == "allow"
                     ):
                         return local.trace.process(primitive, (x, y), {})
-                elif a.kind == "f" and (type(y) is float or type(y) is int):
+                elif (type(y) is float or type(y) is int) and (
+                    a.kind == "f" or (a.dtype is _INT32 and type(y) is int and abs(y) < 2**31)
+                ):
                     return local.trace.process(primitive, (x, literal(y, a.dtype, True)), {})
         elif (type(x) is float or type(x) is int) and isinstance(y, Array) and y.aval.kind == "f":
             return local.trace.process(primitive, (literal(x, y.aval.dtype, True), y), {})
-        arrays = promote(name, x, y)
-        check_rank_promotion(name, arrays)
-        return general(*arrays)
+        try:
+            x, y = promote_together(name, x, y, to=to)
+        except OverflowError:
+            if on_overflow is None or (type(x) is int) == (type(y) is int):
+                raise
+            x, y = promote(name, *on_overflow(x, y), to=to)
+        return primitive.bind(x, y) if general is None or x.aval.kind in kinds else general(x, y)
 
-    function.__name__ = function.__qualname__ = name
-    return function
+    return _named(function, name, doc)
+
+
+def twos_complement(x: Any, y: Any) -> tuple[Any, Any]:
+    """Let `unsigned & ~3` and `unsigned + -1` work, since they are right in modular arithmetic."""
+
+    def wrapped(value: Any, other: Any) -> Any:
+        if type(value) is not int or (aval := as_array(other).aval).kind != "u":
+            return value
+        modulus = 1 << dtypes.bit_width(aval.dtype)
+        return value + modulus if -modulus <= value < 0 else value
+
+    return wrapped(x, y), wrapped(y, x)

@@ -1,21 +1,35 @@
-"""Division and extrema."""
+"""Division, extrema, signs and integer powers."""
 
+import builtins
+import operator
 from typing import Any
 
 import numpy as np
 
+from xlafront._src.backend.emit import Emitter, Value
 from xlafront._src.core.primitive import LINEAR, Primitive, is_undefined_primal
+from xlafront._src.ops.complex_parts import conj, precedes, real
 from xlafront._src.ops.elementwise import (
     BOOL,
     FLOAT,
+    INEXACT,
     INTEGER,
     NUMBER,
     binary,
     convert,
     elementwise,
+    hlo,
+    mul_p,
+    operands,
     select,
+    unary,
+    unchanged,
 )
-from xlafront._src.values.array import Array
+from xlafront._src.values import dtypes
+from xlafront._src.values.array import Array, ArrayLike
+from xlafront._src.values.convert import as_array, scalar_like
+from xlafront._src.values.dtypes import DTypeLike
+from xlafront._src.values.types import ShapedArray
 
 
 def _div_numpy(x: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -42,15 +56,167 @@ div_p: Primitive = elementwise(
 )
 
 
+def _rem_numpy(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    return np.where(y == 0, x, np.fmod(x, y)) if x.dtype.kind in "iu" else np.fmod(x, y)
+
+
+rem_p = elementwise(
+    "rem",
+    INTEGER + FLOAT,
+    _rem_numpy,
+    "remainder",
+    unchanged,
+    lambda t, out, x, y: t * ((out - x) / y),
+)
+div = binary(div_p, "Elementwise quotient. Integers round toward zero.")
+rem = binary(rem_p, "Elementwise remainder, with the sign of `x`.")
+
+
+def mul(x: ArrayLike, y: ArrayLike, *, out_dtype: DTypeLike = None) -> Array:
+    """Elementwise product, computed in `out_dtype` if that is given."""
+    if out_dtype is not None:
+        dtype = dtypes.requested_dtype(out_dtype, "mul")
+        x, y = (convert(factor, dtype) for factor in operands(x, y))
+    if isinstance(x, Array) and isinstance(y, Array):
+        return mul_p.bind(x, y)
+    return mul_p.bind(*operands(x, y))
+
+
+def indicator(condition: Array, like: Array) -> Array:
+    """One where the condition holds and zero elsewhere, weakly typed, in the dtype of `like`."""
+    return convert(condition, like.aval.dtype, True)
+
+
 def _share(t: Array, out: Array, mine: Array, other: Array) -> Array:
     """A tie splits the derivative evenly."""
-    return t * select(mine == other, 0.5, convert(mine == out, out.dtype, True))
+    return t * select(mine == other, 0.5, indicator(mine == out, out))
 
 
+def _extremum(ufunc: np.ufunc, combine_signs: np.ufunc) -> Any:
+    """XLA puts minus zero below zero, where NumPy's choice depends on the processor."""
+
+    def rule(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        if x.dtype.kind in "biu":
+            return ufunc(x, y)
+        word = _WORDS[x.itemsize]
+        return np.copysign(ufunc(x, y), combine_signs(x.view(word), y.view(word)).view(x.dtype))
+
+    return rule
+
+
+_WORDS = {2: dtypes.int16, 4: dtypes.int32, 8: dtypes.int64}
+_ORDERED = BOOL + INTEGER + FLOAT
 _SHARES = _share, lambda t, out, x, y: _share(t, out, y, x)
-max_p = elementwise("max", BOOL + INTEGER + FLOAT, np.maximum, "maximum", *_SHARES)
-min_p = elementwise("min", BOOL + INTEGER + FLOAT, np.minimum, "minimum", *_SHARES)
+max_p = elementwise("max", _ORDERED, _extremum(np.maximum, np.bitwise_and), "maximum", *_SHARES)
+min_p = elementwise("min", _ORDERED, _extremum(np.minimum, np.bitwise_or), "minimum", *_SHARES)
 
-div = binary(div_p, "Elementwise quotient. Integers round toward zero.")
-max = binary(max_p, "Elementwise maximum. NaN wins.")
-min = binary(min_p, "Elementwise minimum. NaN wins.")
+
+def max(x: ArrayLike, y: ArrayLike) -> Array:
+    """Elementwise maximum. NaN wins."""
+    x, y = operands(x, y)
+    return select(precedes(x, y) | (y != y), y, x) if x.aval.kind == "c" else max_p.bind(x, y)
+
+
+def min(x: ArrayLike, y: ArrayLike) -> Array:
+    """Elementwise minimum. NaN wins."""
+    x, y = operands(x, y)
+    return select(precedes(y, x) | (y != y), y, x) if x.aval.kind == "c" else min_p.bind(x, y)
+
+
+clamp_p = elementwise(
+    "clamp",
+    _ORDERED,
+    None,
+    None,
+    lambda t, out, low, x, high: t * indicator((x < low) & (low < high), out),
+    lambda t, out, low, x, high: t * indicator((low < x) & (x < high), out),
+    lambda t, out, low, x, high: t * indicator((high < x) | (high < low), out),
+    expand=lambda low, x, high: min_p.bind(max_p.bind(x, low), high),
+)
+
+
+def clamp(min: ArrayLike, x: ArrayLike, max: ArrayLike) -> Array:
+    """Limit `x` to an interval. At either end the derivative is zero."""
+    return clamp_p.bind(*operands(min, x, max))
+
+
+def _abs_partial(t: Array, out: Array, x: Array) -> Array:
+    if x.aval.kind == "c":
+        return real(t * conj(sign(x)))
+    return t * select(x >= 0, scalar_like(x, 1), -1)
+
+
+def _lower_sign(ctx: Emitter, out: ShapedArray, x: Value) -> Value:
+    if out.kind == "u":
+        return ctx.call(lambda x: min(x, 1), x)
+    return hlo("stablehlo.sign")(ctx, out, x)
+
+
+abs_p = elementwise("abs", "i" + INEXACT, np.abs, "abs", _abs_partial, result_dtype=dtypes.to_real)
+sign_p = elementwise(
+    "sign", INTEGER + FLOAT, lambda x: np.where(x == 0, x, np.sign(x)), _lower_sign, None
+)
+abs = unary(abs_p, "Elementwise absolute value. Its derivative at zero is one.")
+
+
+def sign(x: ArrayLike) -> Array:
+    """Elementwise `x / abs(x)`. A zero stays as it is."""
+    x = as_array(x)
+    if x.aval.kind != "c":
+        return sign_p.bind(x)
+    return select(x == 0, 0, x / convert(abs(x), x.dtype, True))
+
+
+def _by_squaring(x: Any, exponent: int, multiply: Any) -> Any:
+    """`x` to a positive power."""
+    if exponent == 1:
+        return x
+    result = _by_squaring(multiply(x, x), exponent // 2, multiply)
+    return multiply(x, result) if exponent % 2 else result
+
+
+def _integer_pow_numpy(x: np.ndarray, *, y: int) -> np.ndarray:
+    if y == 0:
+        return np.ones_like(x)
+    result = _by_squaring(x, builtins.abs(y), np.multiply)
+    return result if y > 0 else 1 / result
+
+
+def _lower_integer_pow(ctx: Emitter, out: ShapedArray, x: Value, *, y: int) -> Value:
+    if y == 0:
+        return ctx.constant(1, out)
+    result = _by_squaring(x, builtins.abs(y), lambda a, b: _multiply(ctx, out, a, b))
+    return result if y > 0 else hlo("stablehlo.divide")(ctx, out, ctx.constant(1, out), result)
+
+
+def _integer_pow_partial(t: Array, out: Array, x: Array, *, y: int) -> Array:
+    if y in (0, 1):
+        return t * y
+    return t * (y * (x if y == 2 else integer_pow_p.bind(x, y=y - 1)))
+
+
+_multiply = hlo("stablehlo.multiply")
+integer_pow_p: Primitive = elementwise(
+    "integer_pow", NUMBER, _integer_pow_numpy, _lower_integer_pow, _integer_pow_partial
+)
+square_p = elementwise(
+    "square",
+    NUMBER,
+    np.square,
+    lambda ctx, out, x: _multiply(ctx, out, x, x),
+    lambda t, out, x: t * (2 * x),
+)
+square = unary(square_p, "Elementwise `x * x`.")
+
+
+def integer_pow(x: ArrayLike, y: int) -> Array:
+    """Raise to a fixed integer power, by repeated multiplication."""
+    x, y = as_array(x), operator.index(y)
+    if y < 0 and x.aval.kind in "iu":
+        raise TypeError(f"Integers cannot be raised to negative powers, got {x.aval} ** {y}.")
+    return integer_pow_p.bind(x, y=y)
+
+
+def reciprocal(x: ArrayLike) -> Array:
+    """Elementwise `1 / x`."""
+    return integer_pow(x, -1)

@@ -1,4 +1,4 @@
-"""Comparisons, and bitwise operations."""
+"""Comparisons, choices, and logical operations."""
 
 from typing import Any
 
@@ -6,16 +6,22 @@ import numpy as np
 
 from xlafront._src.backend.emit import Emitter, Value
 from xlafront._src.core.primitive import Primitive
+from xlafront._src.ops.broadcasting import broadcast_to
 from xlafront._src.ops.elementwise import (
     BOOL,
     FLOAT,
     INTEGER,
     NUMBER,
     binary,
+    common_shape,
     elementwise,
+    operands,
+    select_n_p,
     unary,
 )
 from xlafront._src.values import dtypes
+from xlafront._src.values.array import Array, ArrayLike
+from xlafront._src.values.convert import as_array
 from xlafront._src.values.types import ShapedArray
 
 
@@ -50,3 +56,24 @@ bitwise_and = binary(and_p, "Elementwise `x & y`.")
 bitwise_or = binary(or_p, "Elementwise `x | y`.")
 bitwise_xor = binary(xor_p, "Elementwise `x ^ y`.")
 bitwise_not = unary(not_p, "Elementwise `~x`.")
+
+
+def select_n(which: ArrayLike, *cases: ArrayLike) -> Array:
+    """Choose among the cases elementwise, by a boolean or an integer, which is clamped."""
+    index, options = as_array(which), operands(*cases)
+    if not options:
+        raise ValueError("select_n needs at least one case.")
+    if index.aval.kind not in ("biu" if len(options) <= 2 else "iu"):
+        raise TypeError(f"select_n cannot choose among {len(options)} cases by {index.aval}.")
+    if len(options) == 1:
+        return broadcast_to(options[0], common_shape("select_n", [index.aval, options[0].aval]))
+    if index.aval.kind == "b":
+        return select_n_p.bind(index, *options)
+
+    def among(start: int, stop: int) -> Array:
+        if stop - start == 1:
+            return options[start]
+        middle = (start + stop) // 2
+        return select_n_p.bind(ge(index, middle), among(start, middle), among(middle, stop))
+
+    return among(0, len(options))

@@ -1,19 +1,168 @@
-"""Roots, exponentials, logarithms, and trigonometric and hyperbolic functions."""
+"""Roots, powers, exponentials, logarithms, and trigonometric and hyperbolic functions."""
+
+import math
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
-from xlafront._src.ops.elementwise import INEXACT, elementwise, unary
+from xlafront._src.backend.emit import Emitter, Value
+from xlafront._src.core.primitive import Primitive
+from xlafront._src.ops.bits import shift_right_logical
+from xlafront._src.ops.elementwise import (
+    FLOAT,
+    INEXACT,
+    NUMBER,
+    binary,
+    convert,
+    elementwise,
+    hlo,
+    operands,
+    select,
+    unary,
+)
+from xlafront._src.values import dtypes
+from xlafront._src.values.array import Array, ArrayLike, Literal
+from xlafront._src.values.convert import as_array, scalar_like
+from xlafront._src.values.types import ShapedArray
 
-exp_p = elementwise("exp", INEXACT, np.exp, "exponential", lambda t, out, x: t * out)
+
+def _approximated(primitive: Primitive, doc: str) -> Callable[..., Array]:
+    """`unary`, for the functions to which JAX gives an `accuracy` argument."""
+
+    def function(x: ArrayLike, *, accuracy: Any = None) -> Array:
+        if accuracy is not None:
+            raise NotImplementedError(f"{primitive.name} supports only the default accuracy.")
+        return primitive.bind(as_array(x))
+
+    function.__name__ = function.__qualname__ = primitive.name
+    function.__doc__ = doc
+    return function
+
+
+def _smooth(name: str, numpy: Any, lower: Any, slope: Any, **rules: Any) -> Primitive:
+    """A function of one real or complex number, whose derivative is `slope(x, result)`."""
+    return elementwise(name, INEXACT, numpy, lower, lambda t, y, x: t * slope(x, y), **rules)
+
+
+def _exp2(x: Array) -> Array:
+    # Unlike `exp`, `pow` is exact at the integers.
+    return exp(x * math.log(2)) if x.aval.kind == "c" else pow(2, x)
+
+
+exp_p = _smooth("exp", np.exp, "exponential", lambda x, y: y)
+exp2_p = _smooth("exp2", np.exp2, None, lambda x, y: math.log(2) * y, expand=_exp2)
+expm1_p = _smooth("expm1", np.expm1, "exponential_minus_one", lambda x, y: exp(x))
 log_p = elementwise("log", INEXACT, np.log, "log", lambda t, out, x: t / x)
-sqrt_p = elementwise("sqrt", INEXACT, np.sqrt, "sqrt", lambda t, out, x: t * (0.5 / out))
-sin_p = elementwise("sin", INEXACT, np.sin, "sine", lambda t, out, x: t * cos(x))
-cos_p = elementwise("cos", INEXACT, np.cos, "cosine", lambda t, out, x: t * -sin(x))
-tanh_p = elementwise("tanh", INEXACT, np.tanh, "tanh", lambda t, y, x: t * ((1 + y) * (1 - y)))
+log1p_p = elementwise("log1p", INEXACT, np.log1p, "log_plus_one", lambda t, out, x: t / (1 + x))
+logistic_p = _smooth(
+    "logistic",
+    lambda x: 1 / (1 + np.exp(-x)),
+    None,
+    lambda x, y: y * (1 - y),
+    expand=lambda x: 1 / (1 + exp(-x)),
+)
+sqrt_p = _smooth("sqrt", np.sqrt, "sqrt", lambda x, y: 0.5 / y)
+rsqrt_p = _smooth("rsqrt", lambda x: 1 / np.sqrt(x), "rsqrt", lambda x, y: -0.5 * (y / x))
+cbrt_p = elementwise("cbrt", FLOAT, np.cbrt, "cbrt", lambda t, y, x: t * ((1 / 3) / (y * y)))
+sin_p = _smooth("sin", np.sin, "sine", lambda x, y: cos(x))
+cos_p = _smooth("cos", np.cos, "cosine", lambda x, y: -sin(x))
+tan_p = _smooth("tan", np.tan, "tan", lambda x, y: 1 + y * y)
+asin_p = _smooth("asin", np.arcsin, "chlo.asin", lambda x, y: rsqrt((1 - x) * (1 + x)))
+acos_p = _smooth("acos", np.arccos, "chlo.acos", lambda x, y: -rsqrt((1 - x) * (1 + x)))
+atan_p = _smooth("atan", np.arctan, "chlo.atan", lambda x, y: 1 / (1 + x * x))
+sinh_p = _smooth("sinh", np.sinh, "chlo.sinh", lambda x, y: cosh(x))
+cosh_p = _smooth("cosh", np.cosh, "chlo.cosh", lambda x, y: sinh(x))
+tanh_p = _smooth("tanh", np.tanh, "tanh", lambda x, y: (1 + y) * (1 - y))
+asinh_p = _smooth("asinh", np.arcsinh, "chlo.asinh", lambda x, y: rsqrt(1 + x * x))
+acosh_p = _smooth("acosh", np.arccosh, "chlo.acosh", lambda x, y: rsqrt(x - 1) * rsqrt(x + 1))
+atanh_p = _smooth("atanh", np.arctanh, "chlo.atanh", lambda x, y: 1 / ((1 - x) * (1 + x)))
 
-exp = unary(exp_p, "Elementwise exponential.")
-log = unary(log_p, "Elementwise natural logarithm.")
-sqrt = unary(sqrt_p, "Elementwise square root.")
-sin = unary(sin_p, "Elementwise sine.")
-cos = unary(cos_p, "Elementwise cosine.")
-tanh = unary(tanh_p, "Elementwise hyperbolic tangent.")
+
+def _atan2_numpy(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    if x.dtype.kind == "c":
+        return -1j * np.log((y + 1j * x) / np.sqrt(x * x + y * y))
+    return np.arctan2(x, y)
+
+
+atan2_p = elementwise(
+    "atan2",
+    INEXACT,
+    _atan2_numpy,
+    "atan2",
+    lambda t, out, x, y: t * (y / (x * x + y * y)),
+    lambda t, out, x, y: t * (-x / (x * x + y * y)),
+)
+
+
+def _pow_numpy(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    if x.dtype.kind == "i":
+        return np.where(y < 0, np.power(x, y & 1) * (np.abs(x) == 1), np.power(x, np.maximum(y, 0)))
+    if x.dtype.kind == "f" and not y.ndim and y == 0.5:
+        # NumPy would take a square root, which differs at minus infinity and minus zero.
+        return np.where(x == -np.inf, np.inf, np.sqrt(x + 0))
+    return np.power(x, y)
+
+
+def _pow_of_integers(x: Array, y: Array) -> Array:
+    """XLA's own looks at only six bits of the exponent. Negative powers round toward zero."""
+    result: Array = select((y < 0) & (x != 1) & (x + 1 != 0), 0, scalar_like(x, 1))
+    for _ in range(dtypes.bit_width(x.dtype)):
+        result = select(y & 1 != 0, result * x, result)
+        x, y = x * x, shift_right_logical(y, 1)
+    return result
+
+
+def _lower_pow(ctx: Emitter, out: ShapedArray, x: Value, y: Value) -> Value:
+    if out.kind in "iu":
+        return ctx.call(_pow_of_integers, x, y)
+    return hlo("stablehlo.power")(ctx, out, x, y)
+
+
+def _pow_base_partial(t: Array, out: Array, x: Array, y: Array) -> Array:
+    """`x ** 0` is flat even at zero, where `x ** -1` is infinite."""
+    if type(y) is Literal and y.val != 0:
+        return t * (y * pow(x, y.val.item() - 1))
+    return t * (y * pow(x, select((x == 0) & (y == 0), 0, y - 1)))
+
+
+pow_p = elementwise(
+    "pow",
+    NUMBER,
+    _pow_numpy,
+    _lower_pow,
+    _pow_base_partial,
+    lambda t, out, x, y: t * (out * log(select(x == 0, 1, x))),
+)
+
+
+def pow(x: ArrayLike, y: ArrayLike) -> Array:
+    """Elementwise `x ** y`. The exponent of a float may be an integer."""
+    x, y = operands(x, y)
+    if x.aval.kind in "fc" and y.aval.kind in "iu":
+        y = convert(y, x.dtype, True)
+    return pow_p.bind(x, y)
+
+
+exp = _approximated(exp_p, "Elementwise exponential.")
+exp2 = _approximated(exp2_p, "Elementwise `2 ** x`.")
+expm1 = _approximated(expm1_p, "Elementwise `exp(x) - 1`, accurate near zero.")
+log = _approximated(log_p, "Elementwise natural logarithm.")
+log1p = _approximated(log1p_p, "Elementwise `log(1 + x)`, accurate near zero.")
+logistic = _approximated(logistic_p, "Elementwise `1 / (1 + exp(-x))`.")
+sqrt = _approximated(sqrt_p, "Elementwise square root.")
+rsqrt = _approximated(rsqrt_p, "Elementwise `1 / sqrt(x)`.")
+cbrt = _approximated(cbrt_p, "Elementwise cube root.")
+sin = _approximated(sin_p, "Elementwise sine.")
+cos = _approximated(cos_p, "Elementwise cosine.")
+tan = _approximated(tan_p, "Elementwise tangent.")
+tanh = _approximated(tanh_p, "Elementwise hyperbolic tangent.")
+sinh = unary(sinh_p, "Elementwise hyperbolic sine.")
+cosh = unary(cosh_p, "Elementwise hyperbolic cosine.")
+asin = unary(asin_p, "Elementwise inverse sine.")
+acos = unary(acos_p, "Elementwise inverse cosine.")
+atan = unary(atan_p, "Elementwise inverse tangent.")
+asinh = unary(asinh_p, "Elementwise inverse hyperbolic sine.")
+acosh = unary(acosh_p, "Elementwise inverse hyperbolic cosine.")
+atanh = unary(atanh_p, "Elementwise inverse hyperbolic tangent.")
+atan2 = binary(atan2_p, "The angle of the point whose ordinate is `x` and abscissa is `y`.")
