@@ -1,0 +1,165 @@
+"""The scatters other than addition, whose derivatives depend on how repeated indices meet."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from xlafront._src.core.primitive import LINEAR, Primitive, Zero, is_undefined_primal
+from xlafront._src.ops.arithmetic import max_p, min_p
+from xlafront._src.ops.broadcasting import filled, instantiate
+from xlafront._src.ops.creation import iota_p
+from xlafront._src.ops.elementwise import convert, mul_p, neg_p, operands, select
+from xlafront._src.ops.gather import (
+    read_back,
+    scatter_add,
+    scatter_add_p,
+    scatter_function,
+    scatter_primitive,
+)
+from xlafront._src.ops.index_maps import Mode, ScatterDimensionNumbers, index_dtype
+from xlafront._src.ops.shapes import reshape
+from xlafront._src.values.array import Array, ArrayLike
+from xlafront._src.values.convert import as_array
+from xlafront._src.values.types import Shape, ShapedArray
+
+
+def _are_unique(indices: Array, params: dict[str, Any]) -> bool:
+    return params["unique_indices"] or math.prod(indices.shape[:-1]) <= 1
+
+
+def _written_last(shape: Shape, indices: Array, updates_shape: Shape, **params: Any) -> Array:
+    """Which updates are not overwritten by a later one."""
+    count = math.prod(updates_shape)
+    dtype = index_dtype((count,))
+    order = iota_p.bind(dtype=dtype, shape=(count,), dimension=0)
+    # Windows are written one after another, wherever their axes lie in the updates.
+    windows = params["dimension_numbers"].update_window_dims
+    axes = [d for d in range(len(updates_shape)) if d not in windows] + list(windows)
+    order = reshape(order, [updates_shape[d] for d in axes])
+    order = reshape(order, updates_shape, [axes.index(d) for d in range(len(axes))])
+    latest = scatter_max_p.bind(filled(ShapedArray(shape, dtype), 0), indices, order, **params)
+    return read_back(latest, indices, updates_shape, **params) == order
+
+
+def _jvp_scatter(primals: Sequence[Array], tangents: Sequence[Any], **params: Any) -> Any:
+    (x, indices, updates), (x_t, _, updates_t) = primals, tangents
+    if type(updates_t) is Zero or _are_unique(indices, params):
+        write = lambda x, updates: scatter_p.bind(x, indices, updates, **params)
+    else:
+        # XLA does not say which of several writes stays, so the value and the tangent both get
+        # the last one by addition. Negative zero is what leaves every number as it is.
+        stays = _written_last(x.shape, indices, updates.shape, **params)
+        zero = complex(-0.0, -0.0) if x.aval.kind == "c" else -0.0
+
+        def write(x: Array, updates: Array) -> Array:  # type: ignore[misc]
+            cleared = scatter_p.bind(x, indices, filled(updates.aval, zero), **params)
+            return scatter_add_p.bind(cleared, indices, select(stays, updates, zero), **params)
+
+    return write(x, updates), write(instantiate(x_t), instantiate(updates_t))
+
+
+def _transpose_scatter(ct: Array, x: Any, indices: Array, updates: Any, **params: Any) -> Any:
+    x_ct = updates_ct = None
+    shape = updates.aval.shape
+    if is_undefined_primal(x):
+        x_ct = scatter_p.bind(ct, indices, filled(updates.aval, 0), **params)
+    if is_undefined_primal(updates):
+        updates_ct = read_back(ct, indices, shape, **params)
+        if not _are_unique(indices, params):
+            updates_ct = select(_written_last(ct.shape, indices, shape, **params), updates_ct, 0)
+    return [x_ct, None, updates_ct]
+
+
+scatter_p: Primitive = scatter_primitive(
+    "scatter", "biufck0", None, lambda old, new: new, jvp=_jvp_scatter, transpose=_transpose_scatter
+)
+
+
+def _factor_partial(
+    t: Array, out: Array, x: Array, indices: Array, factors: Array, **params: Any
+) -> Array:
+    """Each factor's tangent, times the operand and the other factors of the same element."""
+    zeros = filled(x.aval, 0)
+    read = lambda y: read_back(y, indices, factors.shape, **params)
+    if _are_unique(indices, params):
+        return scatter_add_p.bind(zeros, indices, t * read(x), **params)
+    # Zero factors cannot be divided out, so they are counted. One other zero stays in the product
+    # as itself, because the second derivative depends on it.
+    sum_of_others = lambda y: read(scatter_add_p.bind(zeros, indices, y, **params)) - y
+    is_zero = factors == 0
+    nonzero = select(is_zero, 1, factors)
+    others = read(scatter_mul_p.bind(x, indices, nonzero, **params)) / nonzero
+    other_zeros = sum_of_others(convert(is_zero, x.dtype))
+    lone_zero = select(other_zeros == 1, sum_of_others(select(is_zero, factors, 0)), 0)
+    coefficient = others * select(other_zeros == 0, 1, lone_zero)
+    return scatter_add_p.bind(zeros, indices, t * coefficient, **params)
+
+
+def _transpose_scatter_mul(ct: Array, x: Any, indices: Array, factors: Any, **params: Any) -> Any:
+    if is_undefined_primal(factors):
+        raise TypeError("Cannot transpose scatter-mul in its updates: it is not linear in them.")
+    return [scatter_mul_p.bind(ct, indices, factors, **params), None, None]
+
+
+scatter_mul_p: Primitive = scatter_primitive(
+    "scatter-mul",
+    "biufc",
+    np.multiply,
+    lambda x, y: x & y if x.aval.kind == "b" else mul_p.bind(x, y),
+    partials=[LINEAR, None, _factor_partial],
+    transpose=_transpose_scatter_mul,
+)
+
+
+def _extremum(name: str, ufunc: Any, combine: Primitive) -> Primitive:
+    def jvp(primals: Sequence[Array], tangents: Sequence[Any], **params: Any) -> Any:
+        """Ties share the derivative evenly."""
+        (x, indices, updates), (x_t, _, updates_t) = primals, tangents
+        out = primitive.bind(*primals, **params)
+        x_wins = (x == out) | (x != x)
+        update_wins = updates == read_back(out, indices, updates.shape, **params)
+        total = lambda a, b: scatter_add_p.bind(a, indices, b, **params)
+        winners = total(convert(x_wins, x.dtype), convert(update_wins, x.dtype))
+        tangent = total(
+            select(x_wins, instantiate(x_t), 0), select(update_wins, instantiate(updates_t), 0)
+        )
+        return out, tangent / select(winners == 0, 1, winners)
+
+    primitive = scatter_primitive(name, "biuf", ufunc, combine.bind, jvp=jvp)
+    return primitive
+
+
+scatter_max_p = _extremum("scatter-max", np.maximum, max_p)
+scatter_min_p = _extremum("scatter-min", np.minimum, min_p)
+
+scatter = scatter_function(scatter_p, "Write a window of updates at each index vector.")
+scatter_mul = scatter_function(scatter_mul_p, "Multiply by a window at each index vector.")
+scatter_max = scatter_function(scatter_max_p, "Take the maximum with a window at each index.")
+scatter_min = scatter_function(scatter_min_p, "Take the minimum with a window at each index.")
+
+
+def scatter_sub(
+    operand: ArrayLike,
+    scatter_indices: ArrayLike,
+    updates: ArrayLike,
+    dimension_numbers: ScatterDimensionNumbers,
+    *,
+    indices_are_sorted: bool = False,
+    unique_indices: bool = False,
+    mode: Mode = None,
+    out_sharding: Any = None,
+) -> Array:
+    """Subtract a window of updates at each index vector."""
+    x, updates = operands(as_array(operand), updates)
+    return scatter_add(
+        x,
+        scatter_indices,
+        neg_p.bind(updates),
+        dimension_numbers,
+        indices_are_sorted=indices_are_sorted,
+        unique_indices=unique_indices,
+        mode=mode,
+        out_sharding=out_sharding,
+    )
