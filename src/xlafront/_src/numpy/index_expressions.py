@@ -79,7 +79,9 @@ def index_array(item: Any) -> Array:
 
 
 def _holds_tracer(item: Any) -> bool:
-    return isinstance(item, Tracer) or (type(item) in (list, tuple) and any(map(_holds_tracer, item)))
+    return isinstance(item, Tracer) or (
+        type(item) in (list, tuple) and any(map(_holds_tracer, item))
+    )
 
 
 def _invalid(item: Any) -> Exception:
@@ -179,7 +181,9 @@ def parse(index: Any, shape: Shape, strict: bool = True, wrap: bool = True) -> I
             items.append(item % sizes[axis])
             axis += 1
         elif type(item) is int and strict:
-            raise IndexError(f"index {item} is out of bounds for axis {axis} with size {sizes[axis]}")
+            raise IndexError(
+                f"index {item} is out of bounds for axis {axis} with size {sizes[axis]}"
+            )
         else:
             dtype = dtype or index_dtype(shape)
             if type(item) is np.ndarray:

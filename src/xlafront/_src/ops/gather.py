@@ -279,7 +279,12 @@ def scatter_primitive(
     """A scatter that merges by `combine(old, update)`; `ufunc` is None if it overwrites."""
 
     def infer(
-        x: ShapedArray, indices: ShapedArray, updates: ShapedArray, *, dimension_numbers: Any, **_: Any
+        x: ShapedArray,
+        indices: ShapedArray,
+        updates: ShapedArray,
+        *,
+        dimension_numbers: Any,
+        **_: Any,
     ) -> ShapedArray:
         common_dtype(name, [x, updates], kinds)
         sizes = scatter_window(dimension_numbers, x.shape, updates.shape)
