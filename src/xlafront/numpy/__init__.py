@@ -3,6 +3,8 @@
 from typing import Any as _Any
 
 from xlafront._src.base.modules import load_submodule as _load_submodule
+from xlafront._src.numpy.dtype_queries import ARRAY_API_VERSION as __array_api_version__
+from xlafront._src.numpy.dtype_queries import ArrayNamespaceInfo as __array_namespace_info__
 from xlafront.numpy._elementwise import *  # noqa: F403
 from xlafront.numpy._indexing import *  # noqa: F403
 from xlafront.numpy._reductions import *  # noqa: F403

@@ -44,6 +44,24 @@ from xlafront._src.numpy.creation import (
     zeros_like,
 )
 from xlafront._src.numpy.diagonals import diag, diagflat, diagonal, eye, identity, tri, tril, triu
+from xlafront._src.numpy.dtype_queries import (
+    can_cast,
+    finfo,
+    iinfo,
+    isdtype,
+    isscalar,
+    issubdtype,
+    result_type,
+)
+from xlafront._src.numpy.grids import c_, fromfunction, indices, meshgrid, mgrid, ogrid, r_
+from xlafront._src.numpy.interop import (
+    from_dlpack,
+    frombuffer,
+    fromfile,
+    fromiter,
+    fromstring,
+    load,
+)
 from xlafront._src.numpy.joining import (
     append,
     array_split,
@@ -61,7 +79,10 @@ from xlafront._src.numpy.joining import (
     vsplit,
     vstack,
 )
-from xlafront._src.numpy.ranges import arange
+from xlafront._src.numpy.padding import pad
+from xlafront._src.numpy.ranges import arange, geomspace, linspace, logspace
+from xlafront._src.numpy.rearranging import flip, fliplr, flipud, repeat, resize, roll, rot90, tile
+from xlafront._src.numpy.reinterpret import packbits, unpackbits
 from xlafront._src.numpy.scalar_types import (
     bfloat16,
     bool_,
@@ -123,4 +144,4 @@ from xlafront._src.numpy.shapes import (
     transpose,
 )
 from xlafront._src.values.array import Array as ndarray
-from xlafront._src.values.dtypes import finfo, iinfo, issubdtype, promote_types, result_type
+from xlafront._src.values.dtypes import promote_types

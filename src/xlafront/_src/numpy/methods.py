@@ -3,7 +3,23 @@
 from collections.abc import Callable
 from typing import Any
 
-from xlafront._src.numpy import conversion, diagonals, shapes
+from xlafront._src.numpy import (
+    arithmetic,
+    conversion,
+    diagonals,
+    dtype_queries,
+    extrema,
+    floats,
+    interop,
+    products,
+    rearranging,
+    reductions,
+    reinterpret,
+    selection,
+    shapes,
+    taking,
+)
+from xlafront._src.ops.placement import place
 from xlafront._src.values.array import Array
 from xlafront._src.values.dtypes import DTypeLike
 
@@ -24,18 +40,41 @@ def _astype(self: Array, dtype: DTypeLike, copy: bool = False, device: Any = Non
     return conversion.astype(self, dtype, copy=copy, device=device)
 
 
+def _to_device(self: Array, device: Any, *, stream: Any = None) -> Array:
+    """The array on another device, or with another sharding."""
+    if stream is not None:
+        raise NotImplementedError("to_device does not support streams.")
+    return place(self, device)
+
+
 # These take the array first, and then what the method of the same name takes.
 _FUNCTIONS: list[Callable[..., Any]] = [
     *[conversion.copy, diagonals.diagonal, shapes.ravel, shapes.squeeze, shapes.swapaxes],
+    *[rearranging.repeat, reinterpret.byteswap, reinterpret.view, selection.clip, floats.round],
+    *[reductions.all, reductions.any, reductions.max, reductions.min, reductions.ptp],
+    *[reductions.sum, reductions.prod, reductions.mean, reductions.std, reductions.var],
+    *[reductions.cumsum, reductions.cumprod, extrema.argmax, extrema.argmin],
+    *[products.dot, products.trace, taking.take],
 ]
 _METHODS: dict[str, Callable[..., Any]] = {
     **{function.__name__: function for function in _FUNCTIONS},
     "astype": _astype,
+    "conj": arithmetic.conjugate,
+    "conjugate": arithmetic.conjugate,
     "flatten": shapes.ravel,
     "reshape": _reshape,
+    "to_device": _to_device,
     "transpose": _transpose,
+    "__array_namespace__": dtype_queries.array_namespace,
+    "__dlpack__": interop.to_dlpack,
+    "__dlpack_device__": interop.dlpack_device,
 }
-_PROPERTIES: dict[str, Callable[..., Any]] = {"T": shapes.transpose, "mT": shapes.matrix_transpose}
+_PROPERTIES: dict[str, Callable[..., Any]] = {
+    "T": shapes.transpose,
+    "mT": shapes.matrix_transpose,
+    "real": arithmetic.real,
+    "imag": arithmetic.imag,
+}
 
 
 def install() -> None:

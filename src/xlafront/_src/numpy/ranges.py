@@ -1,19 +1,28 @@
 """Evenly spaced numbers."""
 
 import math
+import operator
 from typing import Any
 
 import numpy as np
 
+from xlafront._src.api.jit import composite
 from xlafront._src.core.trace import concrete_value
+from xlafront._src.numpy.arithmetic import power, sign
 from xlafront._src.numpy.conversion import asarray, either_placement
+from xlafront._src.numpy.floats import floor
 from xlafront._src.numpy.promotion import operand
-from xlafront._src.ops.creation import cast, iota
+from xlafront._src.numpy.shapes import broadcast_arrays, moveaxis
+from xlafront._src.numpy.transcendental import log10
+from xlafront._src.ops.creation import broadcasted_iota, cast, iota, unshared
+from xlafront._src.ops.layout import broadcast
 from xlafront._src.ops.placement import place
+from xlafront._src.ops.slicing import concatenate
 from xlafront._src.values import dtypes
-from xlafront._src.values.array import Array
+from xlafront._src.values.array import Array, ArrayLike
 from xlafront._src.values.convert import PYTHON_SCALARS
 from xlafront._src.values.dtypes import DType, DTypeLike
+from xlafront._src.values.types import as_axis
 
 
 def _bound(value: Any) -> Any:
@@ -66,3 +75,100 @@ def arange(
         size = -((start - stop) // step) if exact else math.ceil((stop - start) / step)
         values = _progression(start, step, max(size, 0), dtype)
     return place(values, either_placement(device, out_sharding))
+
+
+def _sample_count(name: str, num: Any) -> int:
+    num = operator.index(
+        concrete_value(num, f"The size of {name}") if isinstance(num, Array) else num
+    )
+    if num < 0:
+        raise ValueError(f"{name}: the number of samples, {num}, cannot be negative.")
+    return num
+
+
+def _ends(name: str, start: Any, stop: Any, dtype: DTypeLike) -> tuple[Array, Array, DType]:
+    """The two ends in the inexact dtype to compute in, and the dtype of the result."""
+    start, stop = (x if type(x) in PYTHON_SCALARS else operand(name, x) for x in (start, stop))
+    if dtype is None:
+        dtype = dtypes.to_inexact(dtypes.result_type(start, stop))
+    dtype = dtypes.requested_dtype(dtype, name)
+    working = dtypes.to_inexact(dtype)
+    return cast(start, working), cast(stop, working), dtype
+
+
+@composite("num", "endpoint", "axis")
+def _interpolate(
+    start: Array, stop: Array, num: int, endpoint: bool, axis: int
+) -> tuple[Array, Array]:
+    start, stop = broadcast_arrays(start, stop)
+    dtype, intervals = start.dtype, num - endpoint
+    if intervals < 1:
+        return moveaxis(broadcast(start, (num,)), 0, axis), cast(math.nan, dtype)
+    real = dtypes.to_real(dtype) if dtype.itemsize >= 4 else dtypes.float32
+    fraction = broadcasted_iota(real, (intervals, *[1] * start.ndim), 0) / intervals
+    # Unlike `start + i * step`, this cannot overflow, and is symmetric about the middle.
+    samples = cast(start * cast(1 - fraction, dtype) + stop * cast(fraction, dtype), dtype)
+    if endpoint:
+        samples = concatenate([samples, broadcast(stop, (1,))], 0)
+    return moveaxis(samples, 0, axis), (stop - start) / intervals
+
+
+def linspace(
+    start: ArrayLike,
+    stop: ArrayLike,
+    num: int = 50,
+    endpoint: bool = True,
+    retstep: bool = False,
+    dtype: DTypeLike = None,
+    axis: int = 0,
+    *,
+    device: Any = None,
+) -> Any:
+    """`num` evenly spaced numbers, and with `retstep` their spacing. Integers are rounded down."""
+    num = _sample_count("linspace", num)
+    first, last, dtype = _ends("linspace", start, stop, dtype)
+    axis = as_axis(axis, max(first.ndim, last.ndim) + 1)
+    samples, step = _interpolate(first, last, num, bool(endpoint), axis)
+    if dtypes.KINDS[dtype] in "iu":
+        if type(start) in PYTHON_SCALARS and type(stop) in PYTHON_SCALARS:
+            # In float32, a sample that should be whole may fall just short, and lose one.
+            samples = asarray(np.floor(np.linspace(start, stop, num, endpoint)), dtype)
+        else:
+            samples = floor(samples)
+    samples = place(cast(samples, dtype), device)
+    return (samples, unshared(step)) if retstep else samples
+
+
+def logspace(
+    start: ArrayLike,
+    stop: ArrayLike,
+    num: int = 50,
+    endpoint: bool = True,
+    base: ArrayLike = 10.0,
+    dtype: DTypeLike = None,
+    axis: int = 0,
+    *,
+    device: Any = None,
+) -> Array:
+    """`base` to the power of evenly spaced numbers."""
+    first, last, dtype = _ends("logspace", start, stop, dtype)
+    first, last, base = broadcast_arrays(first, last, cast(base, first.dtype))
+    exponents = linspace(first, last, _sample_count("logspace", num), endpoint)
+    return place(cast(moveaxis(power(base, exponents), 0, axis), dtype), device)
+
+
+def geomspace(
+    start: ArrayLike,
+    stop: ArrayLike,
+    num: int = 50,
+    endpoint: bool = True,
+    dtype: DTypeLike = None,
+    axis: int = 0,
+    *,
+    device: Any = None,
+) -> Array:
+    """Numbers with a constant ratio, from `start` to `stop`."""
+    first, last, dtype = _ends("geomspace", start, stop, dtype)
+    direction = sign(first)
+    powers = logspace(log10(first / direction), log10(last / direction), num, endpoint)
+    return place(cast(moveaxis(direction * powers, 0, axis), dtype), device)

@@ -140,21 +140,21 @@ def squeeze(a: ArrayLike, axis: int | Sequence[int] | None = None) -> Array:
 def _at_least(name: str, arrays: Sequence[ArrayLike], padded: Any) -> Any:
     xs = [operand(name, x) for x in arrays]
     results = [shapes.reshape(x, padded(x.shape)) for x in xs]
-    return results[0] if len(results) == 1 else results
+    return results[0] if len(results) == 1 else tuple(results)
 
 
 def atleast_1d(*arys: ArrayLike) -> Any:
-    """Give each array at least one axis. Several arrays give a list."""
+    """Give each array at least one axis. Several arrays give a tuple."""
     return _at_least("atleast_1d", arys, lambda sizes: sizes or (1,))
 
 
 def atleast_2d(*arys: ArrayLike) -> Any:
-    """Give each array at least two axes. Several arrays give a list."""
+    """Give each array at least two axes. Several arrays give a tuple."""
     return _at_least("atleast_2d", arys, lambda sizes: (1,) * (2 - len(sizes)) + sizes)
 
 
 def atleast_3d(*arys: ArrayLike) -> Any:
-    """Give each array at least three axes. Several arrays give a list."""
+    """Give each array at least three axes. Several arrays give a tuple."""
     padded = lambda sizes: sizes if len(sizes) > 2 else (*(1, 1, *sizes)[-2:], 1)
     return _at_least("atleast_3d", arys, padded)
 
@@ -172,8 +172,8 @@ def broadcast_to(array: ArrayLike, shape: Any, *, out_sharding: Any = None) -> A
     return place(unshared(broadcasting.broadcast_to(x, shape)), out_sharding)
 
 
-def broadcast_arrays(*args: ArrayLike) -> list[Array]:
+def broadcast_arrays(*args: ArrayLike) -> tuple[Array, ...]:
     """Broadcast arrays to their common shape."""
     arrays = [operand("broadcast_arrays", x) for x in args]
     common = broadcasting.broadcast_shapes(*[x.aval.shape for x in arrays])
-    return [unshared(broadcasting.broadcast_to(x, common)) for x in arrays]
+    return tuple(unshared(broadcasting.broadcast_to(x, common)) for x in arrays)

@@ -1,0 +1,3 @@
+"""A pytree of arrays as one vector."""
+
+from xlafront._src.numpy.ravel_tree import ravel_pytree
