@@ -81,6 +81,9 @@ class Module:
         self.symbols: dict[Any, str] = {}
         self.callbacks: list[Any] = []
         self.count = 0
+        # While a `shard_map` is being lowered: its mesh, and the axes along which it is by hand.
+        self.mesh: Any = None
+        self.manual_axes: frozenset[Any] = frozenset()
 
 
 class Emitter:
@@ -250,8 +253,9 @@ class Emitter:
         module = self.module
         hidden = [self.run_id] if self.run_id is not None and needs_host(jaxpr) else []
         chain = [self.token] if jaxpr.effects else []
-        if jaxpr not in module.symbols:
-            symbol = module.symbols[jaxpr] = quoted(f"{name}_{len(module.symbols)}")
+        key = (jaxpr, module.mesh, module.manual_axes)
+        if key not in module.symbols:
+            symbol = module.symbols[key] = quoted(f"{name}_{len(module.symbols)}")
             callee = Emitter(module)
             inputs = [callee.fresh(aval) for aval in jaxpr.in_avals]
             extra = [callee.fresh(x.aval) for x in (*hidden, *chain)]
@@ -261,7 +265,7 @@ class Emitter:
             module.declarations.append(
                 callee.function(f"private @{symbol}", inputs + extra, outputs)
             )
-        callee_attribute = f"callee = @{module.symbols[jaxpr]}"
+        callee_attribute = f"callee = @{module.symbols[key]}"
         results = self.op(
             "func.call",
             [*args, *hidden, *chain],

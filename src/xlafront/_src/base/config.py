@@ -44,6 +44,7 @@ class Settings:
     # The rest is context that transformations set; `config.update` does not reach it.
     axis_sizes: tuple[tuple[Hashable, int], ...] = ()
     mesh: Any = None
+    checked_axes: frozenset[Hashable] = frozenset()  # The manual axes that `vma` tracks.
 
 
 _FIELDS = tuple(field.name for field in dataclasses.fields(Settings))
@@ -120,6 +121,11 @@ def _apply(overrides: dict[str, Any]) -> None:
         local.settings = _changed(ThreadState.settings, overrides)
     else:
         vars(local).pop("settings", None)
+
+
+def set_locally(**changes: Any) -> None:
+    """Change settings for this thread, until further notice."""
+    _apply(local.overrides | changes)
 
 
 @contextlib.contextmanager
