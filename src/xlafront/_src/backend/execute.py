@@ -1,5 +1,6 @@
 """Running a compiled program on arrays."""
 
+import weakref
 from collections.abc import Sequence
 from itertools import repeat
 from typing import Any
@@ -8,26 +9,81 @@ import numpy as np
 
 from xlafront._src.backend.compile import load
 from xlafront._src.backend.host import Run
-from xlafront._src.backend.lower import Program
+from xlafront._src.backend.lower import Program, Request, lower_program, replicated
 from xlafront._src.base import xla
+from xlafront._src.base.caches import Cache
+from xlafront._src.core.stage import stage
 from xlafront._src.values.array import ConcreteArray
-from xlafront._src.values.sharding import Sharding, SingleDeviceSharding, form_of, sharding_of
+from xlafront._src.values.devices import is_absent
+from xlafront._src.values.sharding import (
+    Placed,
+    Sharding,
+    form_of,
+    is_open,
+    sharding_of,
+    sharding_with,
+)
+from xlafront._src.values.types import ShapedArray
 
 _NONES = repeat(None)
+_reshards: Cache[Any, "Executable"] = Cache(256)
 
 
 def buffer_on(x: ConcreteArray, sharding: Sharding) -> xla.Buffer:
     """A new buffer with the contents of `x`, laid out by `sharding`."""
-    if x._host is None and x.sharding.num_devices == sharding.num_devices == 1:
-        source, target = x.sharding._devices[0], sharding._devices[0]
-        if source.client is target.client:
-            return xla.copy_to(x._on_device(), sharding._devices, sharding._runtime(x.ndim))
+    if not sharding._devices or is_absent(sharding._devices[0]):
+        raise ValueError(f"No array can be put on {sharding}, which has no real devices.")
+    source, ndim = x.sharding, x.aval.ndim
+    if x._host is None or not source.is_fully_addressable:
+        local = source.is_fully_addressable and sharding.is_fully_addressable
+        if local and source._devices[0].client is sharding._devices[0].client:
+            if source._blocks(ndim) == sharding._blocks(ndim):
+                return xla.copy_to(x._on_device(), sharding._devices, sharding._runtime(ndim))
+        # On the CPU, a detour through NumPy costs less than compiling.
+        if source._devices == sharding._devices and not (
+            local and source._devices[0].platform == "cpu"
+        ):
+            return _reshard(x.aval, source, sharding)([x])[0]._buffer
     return sharding._upload(np.asarray(x._known(), order="C"), True)
+
+
+def _reshard(aval: ShapedArray, source: Sharding, target: Sharding) -> "Executable":
+    found = _reshards.get(key := (aval, source, target))
+    if found is None:
+        identity, request = stage(lambda x: [x], [aval]), Request("reshard", (), (), (target,))
+        program = lower_program(identity.jaxpr, [Placed(aval, source, True)], request)
+        found = _reshards.put(key, Executable(program))
+    return found
 
 
 def placed(x: ConcreteArray, sharding: Sharding, committed: bool) -> ConcreteArray:
     """A copy of `x` laid out by `sharding`."""
     return ConcreteArray(x.aval, form_of(x.aval, sharding, committed), buffer_on(x, sharding), None)
+
+
+def _as_compiled(
+    program: Program, asked: Sequence[Any], avals: Sequence[ShapedArray], reported: Any
+) -> list[Sharding]:
+    """Fill in the shardings that XLA chose. One that an operand has already keeps its spelling,
+    so that a result fed back as an argument finds the same executable.
+    """
+    if not any(map(is_open, asked)):
+        return list(asked)
+    count, inputs = len(program.devices), zip(program.in_shardings, program.in_forms, strict=True)
+    known = {
+        sharding._blocks(form.aval.ndim): sharding
+        for sharding, form in reversed(list(inputs))
+        if isinstance(form, Placed) and not is_open(sharding) and sharding is not None
+    }
+    found = []
+    for sharding, aval, proto in zip(asked, avals, reported(), strict=False):
+        if is_open(sharding):
+            blocks = xla.blocks_of(proto, aval.ndim, count)
+            if blocks not in known:
+                known[blocks] = sharding_with(blocks, program.meshes)
+            sharding = known[blocks]
+        found.append(sharding)
+    return found
 
 
 class Executable:
@@ -37,20 +93,34 @@ class Executable:
     """
 
     def __init__(self, program: Program) -> None:
-        self.loaded = load(program)
+        self.loaded = loaded = load(program)
         self.in_forms = program.in_forms
         self.callbacks, self.donated = program.callbacks, program.donated
-        self.replicated = SingleDeviceSharding(program.devices[0])
-        self.out_avals = program.jaxpr.out_avals
-        self.out_shardings = [self.replicated] * len(self.out_avals)
+        self.replicated = replicated(program.devices, program.meshes)
+        in_avals, self.out_avals = program.jaxpr.in_avals, program.jaxpr.out_avals
+        self.in_shardings = _as_compiled(
+            program, program.in_shardings, in_avals, loaded.get_parameter_shardings
+        )
+        self.out_shardings = _as_compiled(
+            program, program.out_shardings, self.out_avals, loaded.get_output_shardings
+        )
+        self.is_direct, self.runs = False, not is_absent(program.devices[0])
+        if not self.runs:
+            return
         outputs = list(zip(self.out_avals, self.out_shardings, strict=True))
         self.out_forms = [form_of(aval, sharding, program.committed) for aval, sharding in outputs]
         self.handlers = [
             xla.result_handler(xla.BufferType(aval.shape, aval.storage), s._runtime(aval.ndim))
             for aval, s in outputs
         ]
-        placements = enumerate(zip(program.in_forms, program.in_shardings, strict=True))
-        self.moves = {i: target for i, (form, target) in placements if sharding_of(form) != target}
+        inputs = enumerate(zip(program.in_forms, self.in_shardings, in_avals, strict=True))
+        self.moves = {
+            i: target
+            for i, (form, target, aval) in inputs
+            if (source := sharding_of(form)) is not target
+            and not source.is_equivalent_to(target, aval.ndim)
+        }
+        self._moved: dict[int, tuple[Any, xla.Buffer]] = {}
         # Whether a call is nothing but `execute_sharded` on the operands' own buffers.
         self.is_direct = not (self.moves or self.donated or self.callbacks is not None)
 
@@ -59,6 +129,8 @@ class Executable:
             results = self.loaded.execute_sharded(
                 [x._on_device() if x._buffer is None else x._buffer for x in args]
             )
+        elif not self.runs:
+            raise self._cannot_run()
         elif self.callbacks is None:
             results = self.loaded.execute_sharded(self._buffers(args))
         else:
@@ -69,6 +141,8 @@ class Executable:
 
     def run_anywhere(self, args: Sequence[Any]) -> list[ConcreteArray]:
         """Call it on operands of the right types, wherever they are."""
+        if not self.runs:
+            raise self._cannot_run()
         return self(
             [
                 x if x.sharding == (there := sharding_of(form)) else placed(x, there, True)
@@ -76,12 +150,27 @@ class Executable:
             ]
         )
 
+    def _cannot_run(self) -> RuntimeError:
+        return RuntimeError(
+            f"This program was compiled for a {self.replicated._devices[0].device_kind} that is "
+            "not here. Its analyses can be read, but it cannot run."
+        )
+
+    def _move(self, position: int, x: ConcreteArray) -> xla.Buffer:
+        """An operand that comes back, as captured constants do, is moved only once."""
+        if position in self.donated:
+            return buffer_on(x, self.moves[position])
+        moved = self._moved
+        source, buffer = moved.get(position, (None, None))
+        if source is None or source() is not x or x.is_deleted():
+            buffer = buffer_on(x, self.moves[position])
+            moved[position] = weakref.ref(x, lambda _: moved.pop(position, None)), buffer
+        return buffer
+
     def _buffers(self, args: Sequence[Any]) -> list[xla.Buffer]:
         """Nothing is given up until every operand has proved usable."""
         moves = self.moves
-        buffers = [
-            buffer_on(x, moves[i]) if i in moves else x._on_device() for i, x in enumerate(args)
-        ]
+        buffers = [self._move(i, x) if i in moves else x._on_device() for i, x in enumerate(args)]
         donated = [i for i in self.donated if i not in moves]
         if donated and len(set(map(id, buffers))) < len(buffers):
             # XLA cannot overwrite a buffer that is also another argument.

@@ -4,15 +4,30 @@ import collections
 import dataclasses
 import functools
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
+
+from xlafront._src.backend import spmd
 from xlafront._src.backend.emit import RUN_ID, TOKEN, Emitter, Module, needs_host
 from xlafront._src.backend.host import HostCall
 from xlafront._src.base import xla
-from xlafront._src.core.jaxpr import Jaxpr
-from xlafront._src.values.devices import current_device
-from xlafront._src.values.sharding import Form, Placed, Sharding, SingleDeviceSharding
+from xlafront._src.base.config import local
+from xlafront._src.core.jaxpr import Jaxpr, jaxprs_in
+from xlafront._src.core.primitive import Primitive
+from xlafront._src.values.devices import current_device, platform_named
+from xlafront._src.values.mesh import BaseMesh, Mesh, PartitionSpec
+from xlafront._src.values.sharding import (
+    Form,
+    NamedSharding,
+    Placed,
+    Sharding,
+    SingleDeviceSharding,
+)
+
+# The primitives whose `mesh` or `sharding` parameter says where the program runs.
+PLACING: set[Primitive] = set()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,7 +49,12 @@ class Request:
 
 @dataclasses.dataclass
 class Program:
-    """A lowered program. Its last input is the id of the run, if it has `callbacks`."""
+    """A lowered program. Its last input is the id of the run, if it has `callbacks`.
+
+    Attributes:
+        meshes: those that it mentions, with its own devices.
+        in_shardings, out_shardings: None wherever the compiler chooses.
+    """
 
     jaxpr: Jaxpr
     request: Request
@@ -43,7 +63,9 @@ class Program:
     devices: tuple[Any, ...]
     committed: bool
     in_forms: Sequence[Form]
-    in_shardings: list[Sharding]
+    meshes: list[Mesh]
+    in_shardings: list[Sharding | None]
+    out_shardings: list[Sharding | None]
     donated: list[int]
 
     @functools.cached_property
@@ -51,18 +73,76 @@ class Program:
         return xla.parse_module(self.text)
 
 
-def _choose_devices(forms: Sequence[Form], request: Request) -> tuple[tuple[Any, ...], bool]:
-    pinned = [form.sharding for form in forms if isinstance(form, Placed) and form.committed]
-    pinned += [s for s in (*request.in_shardings, *request.out_shardings) if s is not None]
+def _placements_in(jaxpr: Jaxpr) -> Iterator[Sharding | BaseMesh]:
+    if not PLACING.isdisjoint(jaxpr.primitives):
+        for eqn in jaxpr.eqns:
+            if eqn.primitive in PLACING:
+                yield eqn.params.get("mesh") or eqn.params["sharding"]
+            if eqn.primitive.higher_order:
+                for inner in jaxprs_in(eqn.params):
+                    yield from _placements_in(inner)
+
+
+def _choose_devices(
+    jaxpr: Jaxpr, boundary: Sequence[Sharding | None], name: str
+) -> tuple[tuple[Any, ...], bool, list[Mesh]]:
+    """A program's devices, whether its results are committed to them, and its meshes."""
+    inside = list(dict.fromkeys(_placements_in(jaxpr)))
+    # One executable cannot hop between single devices, so those inside it are only a wish.
+    wishes = [place for place in inside if isinstance(place, SingleDeviceSharding)]
+    places: list[Any] = [p for p in dict.fromkeys([*boundary, *inside]) if p is not None]
+    places = [place for place in places if place not in wishes or place in boundary]
+    meshes = [getattr(p, "mesh", p) for p in places if not isinstance(p, SingleDeviceSharding)]
+    pinned = [place._devices for place in places if place._devices]
     if not pinned:
-        return (current_device(),), False
-    for sharding in pinned:
-        if sharding._devices != pinned[0]._devices:
+        fallbacks = [local.settings.mesh] if meshes and local.settings.mesh else wishes[-1:]
+        pinned = [place._devices for place in fallbacks if place._devices]
+    devices = pinned[0] if pinned else (current_device(),)
+    for others in pinned:
+        if others != devices:
             raise ValueError(
-                f"{request.name} received incompatible devices: {list(pinned[0]._devices)} and "
-                f"{list(sharding._devices)}. Move the arrays together with device_put."
+                f"{name} received incompatible devices: {list(devices)} and {list(others)}. "
+                "Move the arrays together with device_put."
             )
-    return pinned[0]._devices, True
+    return devices, bool(pinned), [_over(mesh, devices) for mesh in dict.fromkeys(meshes)]
+
+
+def _over(mesh: BaseMesh, devices: tuple[Any, ...]) -> Mesh:
+    if isinstance(mesh, Mesh):
+        return mesh
+    if mesh.size != len(devices):
+        raise ValueError(
+            f"{mesh} needs {mesh.size} devices, but the program has {len(devices)}. Pass "
+            "operands that are sharded over a Mesh of that shape, or choose one with set_mesh."
+        )
+    return Mesh(np.reshape(np.array(devices), mesh.axis_sizes), mesh.axis_names, mesh.axis_types)
+
+
+def _settled(
+    shardings: Sequence[Any], avals: Sequence[Any], devices: tuple[Any, ...], whole: Sharding
+) -> list[Any]:
+    """Check that the arrays divide evenly, and leave the compiler only real choices."""
+    if isinstance(whole, SingleDeviceSharding):
+        return [whole] * len(avals)
+    settled = []
+    for sharding, aval in zip(shardings, avals, strict=True):
+        if isinstance(sharding, NamedSharding) and aval.kind != "r":
+            sharding.shard_shape(aval.shape)
+            sharding = sharding.update(mesh=_over(sharding.mesh, devices))
+        elif sharding is None and (len(devices) == 1 or not spmd.rank(aval)):
+            sharding = whole
+        settled.append(sharding)
+    return settled
+
+
+def _annotations(module: Module, shardings: Sequence[Any], avals: Sequence[Any]) -> list[str]:
+    if len(module.devices) == 1:
+        return [""] * len(avals)
+    layout = functools.cache(functools.partial(spmd.layout_text, module))
+    return [
+        f"sdy.sharding = #sdy.sharding{layout(sharding, spmd.rank(aval))}" if sharding else ""
+        for sharding, aval in zip(shardings, avals, strict=True)
+    ]
 
 
 def _aliases(jaxpr: Jaxpr, donated: Sequence[int]) -> dict[int, int]:
@@ -75,32 +155,53 @@ def _aliases(jaxpr: Jaxpr, donated: Sequence[int]) -> dict[int, int]:
 
 
 def lower_program(jaxpr: Jaxpr, forms: Sequence[Form], request: Request) -> Program:
-    devices, committed = _choose_devices(forms, request)
-    module = Module(devices[0].platform, devices)
+    in_avals, out_avals = jaxpr.in_avals, jaxpr.out_avals
+    ins = [form.sharding if isinstance(form, Placed) and form.committed else None for form in forms]
+    for position, sharding in enumerate(request.in_shardings):
+        ins[position] = sharding or ins[position]
+    outs = [*request.out_shardings, *[None] * (len(out_avals) - len(request.out_shardings))]
+    devices, committed, meshes = _choose_devices(jaxpr, ins + outs, request.name)
+    whole = replicated(devices, meshes)
+    ins, outs = _settled(ins, in_avals, devices, whole), _settled(outs, out_avals, devices, whole)
+
+    module = Module(platform_named(devices[0].platform), devices)
     ctx = Emitter(module)
-    inputs = [ctx.fresh(aval) for aval in jaxpr.in_avals]
+    inputs = [ctx.fresh(aval) for aval in in_avals]
+    attributes = _annotations(module, ins, in_avals)
     aliases = _aliases(jaxpr, request.donated)
-    attributes = [
-        f"tf.aliasing_output = {aliases[i]} : i32" if i in aliases else ""
-        for i in range(len(inputs))
-    ]
+    for i, output in aliases.items():
+        if len(devices) == 1:
+            attributes[i] = f"tf.aliasing_output = {output} : i32"
+        else:  # Only XLA knows which blocks have equal shapes.
+            attributes[i] = ", ".join(filter(None, [attributes[i], "jax.buffer_donor = true"]))
     hidden = []
     if needs_host(jaxpr):
         ctx.run_id = ctx.fresh(RUN_ID)
         hidden.append(ctx.run_id)
+        attributes += _annotations(module, [whole], [RUN_ID])
     if jaxpr.effects:
         ctx.token = ctx.op("stablehlo.after_all", [], TOKEN)
     outputs = ctx.inline(jaxpr, inputs)
-    main = ctx.function("public @main", inputs + hidden, outputs, attributes + [""] * len(hidden))
-    name = re.sub(r"\W", "_", request.name, flags=re.ASCII)
+    results = _annotations(module, outs, out_avals)
+    main = ctx.function("public @main", inputs + hidden, outputs, attributes, results)
+    head = "module @jit_" + re.sub(r"\W", "_", request.name, flags=re.ASCII)
+    if len(devices) > 1:
+        head += f" attributes {{mhlo.num_partitions = {len(devices)} : i32}}"
     return Program(
         jaxpr=jaxpr,
         request=request,
-        text="\n".join([f"module @jit_{name} {{", main, *module.declarations, "}"]),
+        text="\n".join([head + " {", main, *module.declarations, "}"]),
         callbacks=module.callbacks if hidden else None,
         devices=devices,
         committed=committed,
         in_forms=forms,
-        in_shardings=[SingleDeviceSharding(devices[0])] * len(inputs),
+        meshes=meshes,
+        in_shardings=ins,
+        out_shardings=outs,
         donated=list(aliases),
     )
+
+
+def replicated(devices: Sequence[Any], meshes: Sequence[Mesh]) -> Sharding:
+    """The whole array on each of a program's devices."""
+    return NamedSharding(meshes[0], PartitionSpec()) if meshes else SingleDeviceSharding(devices[0])

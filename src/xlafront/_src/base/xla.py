@@ -42,6 +42,7 @@ XlaRuntimeError: Any = native.JaxRuntimeError
 pytree = native.pytree
 
 _SKIP_CHECKS = (True,) if VERSION < (0, 11) else ()
+ASSEMBLES_SHARDS = VERSION >= (0, 11)  # Whether `fetch` takes a buffer on several devices.
 _parser_lock = threading.Lock()
 
 
@@ -59,8 +60,32 @@ def runtime_sharding(devices: Sequence[Any], tiling: Any = None) -> Any:
     return xla_client.GSPMDSharding(list(devices), tiling or xla_client.HloSharding.replicate())
 
 
+def tiling(counts: Sequence[int], mesh_shape: Sequence[int], order: Sequence[int]) -> Any:
+    """`counts` blocks along each axis, dealt to a mesh whose axes are taken in `order`."""
+    copies = int(np.prod(mesh_shape) // np.prod(counts))
+    if copies == 1:
+        return xla_client.HloSharding.iota_tile(counts, mesh_shape, order)
+    last = [xla_client.OpSharding.Type.REPLICATED]
+    return xla_client.HloSharding.iota_tile([*counts, copies], mesh_shape, order, last)
+
+
+def blocks_of(proto: Any, ndim: int, device_count: int) -> tuple[tuple[int, ...], ...]:
+    """From a sharding that XLA reports, each device's block along each axis."""
+    sharding = xla_client.HloSharding.from_proto(proto)
+    if not sharding.is_tiled():
+        return ((0,) * ndim,) * device_count
+    places = np.argsort(sharding.tile_assignment_devices())
+    table = np.stack(np.unravel_index(places, sharding.tile_assignment_dimensions()), axis=1)
+    return tuple(map(tuple, table[:, :ndim].tolist()))
+
+
+def pieces_of(buffer: Buffer) -> list[Buffer]:
+    """The part on each of this process's devices, in the sharding's order, without a copy."""
+    return buffer._arrays
+
+
 def put(
-    kind: BufferType, sharding: Any, pieces: list[np.ndarray], devices: list[Any], copy: bool
+    kind: BufferType, sharding: Any, pieces: list[Any], devices: list[Any], copy: bool
 ) -> Buffer:
     # `enable_x64` only means "do not narrow": dtypes are already canonical.
     return native.batched_device_put(
@@ -88,6 +113,17 @@ def copy_to(buffer: Buffer, devices: Sequence[Any], sharding: Any) -> Buffer:
 
 def result_handler(kind: BufferType, sharding: Any) -> Callable[..., Buffer]:
     return native.array_result_handler(kind, sharding, True, *_SKIP_CHECKS)
+
+
+def channel_callback(
+    client: Any, function: Any, operands: Sequence[Any], results: Sequence[Any], first: int
+) -> Any:
+    """A callback whose operands, then results, travel on consecutive channels from `first`."""
+    shapes = [xla_client.Shape.array_shape(x.storage, x.shape) for x in (*operands, *results)]
+    channels, count = list(range(first, first + len(shapes))), len(operands)
+    return client.make_python_callback_from_host_send_and_recv(
+        function, shapes[:count], shapes[count:], channels[:count], channels[count:], None
+    )
 
 
 @functools.cache

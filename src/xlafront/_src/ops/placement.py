@@ -1,12 +1,182 @@
 """Putting arrays on devices."""
 
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from xlafront._src.values.array import Array
+from xlafront._src.backend import spmd
+from xlafront._src.backend.emit import Emitter, Value
+from xlafront._src.backend.execute import placed
+from xlafront._src.backend.lower import PLACING
+from xlafront._src.base import tree
+from xlafront._src.base.config import local
+from xlafront._src.core.primitive import Primitive
+from xlafront._src.values.array import SMALL, Array, ConcreteArray
+from xlafront._src.values.convert import as_array
+from xlafront._src.values.devices import current_device
+from xlafront._src.values.mesh import UNCONSTRAINED, Mesh, PartitionSpec, as_axis_names
+from xlafront._src.values.sharding import NamedSharding, Sharding, as_sharding, is_open
+from xlafront._src.values.types import ShapedArray
+
+
+def _placed_type(x: ShapedArray, *, sharding: Sharding, source: Sharding | None) -> ShapedArray:
+    if isinstance(sharding, NamedSharding):
+        sharding._axes(x.ndim)
+    return x
+
+
+def _pinned_down(sharding: NamedSharding, x: ConcreteArray) -> NamedSharding:
+    """Take what a constraint leaves open, devices or axes, from where the array is."""
+    now = x.sharding
+    if not sharding._devices:
+        for mesh in (getattr(now, "mesh", None), local.settings.mesh):
+            if isinstance(mesh, Mesh) and mesh.shape_tuple == sharding.mesh.shape_tuple:
+                sharding = sharding.update(mesh=mesh)
+                break
+    if not is_open(sharding):
+        return sharding
+    kept = now._axes(x.ndim) if isinstance(now, NamedSharding) else [()] * x.ndim
+    free = set(sharding.mesh.axis_names).difference(*sharding._axes(x.ndim))
+    entries = [
+        (names if free.issuperset(names) else None) if entry is UNCONSTRAINED else entry
+        for entry, names in zip(sharding.spec, kept, strict=False)
+    ]
+    return sharding.update(spec=PartitionSpec(*entries))
+
+
+def _put(x: ConcreteArray, *, sharding: Sharding, source: Sharding | None) -> ConcreteArray:
+    if isinstance(sharding, NamedSharding):
+        sharding = _pinned_down(sharding, x)
+    x._check_alive()
+    return x if x.committed and x.sharding is sharding else placed(x, sharding, True)
+
+
+def _lower(
+    ctx: Emitter, out: ShapedArray, x: Value, *, sharding: Sharding, source: Sharding | None
+) -> Value:
+    return spmd.constrain(ctx, x, sharding) if isinstance(sharding, NamedSharding) else x
+
+
+def _jvp(primals: Sequence[Array], tangents: Sequence[Array], **params: Any) -> tuple[Any, Any]:
+    (x,), (tangent,) = primals, tangents
+    source = x.sharding if isinstance(x, ConcreteArray) and x.committed else params["source"]
+    return device_put_p.bind(x, **params), device_put_p.bind(tangent, **params | {"source": source})
+
+
+def _transpose(ct: Array, x: Any, *, sharding: Sharding, source: Sharding | None) -> list[Array]:
+    """A cotangent goes back to its primal's devices, and is otherwise laid out like it."""
+    if source is not None and source._devices != sharding._devices:
+        return [device_put_p.bind(ct, sharding=source, source=sharding)]
+    if isinstance(sharding, NamedSharding):
+        return [device_put_p.bind(ct, sharding=sharding, source=None)]
+    return [ct]
+
+
+def _batch(args: Sequence[Array], dims: Sequence[int], **params: Any) -> tuple[Array, int]:
+    (x,), (dim,) = args, dims
+
+    def widened(sharding: Sharding | None) -> Sharding | None:
+        if not isinstance(sharding, NamedSharding):
+            return sharding
+        entries = [*sharding.spec, *[None] * x.ndim][: x.ndim - 1]
+        return sharding.update(spec=PartitionSpec(*entries[:dim], UNCONSTRAINED, *entries[dim:]))
+
+    return device_put_p.bind(x, **{name: widened(value) for name, value in params.items()}), dim
+
+
+device_put_p: Primitive = Primitive(
+    "device_put",
+    infer=_placed_type,
+    impl=_put,
+    lower=_lower,
+    jvp=_jvp,
+    transpose=_transpose,
+    batch=_batch,
+)
+PLACING.add(device_put_p)
 
 
 def place(x: Array, where: Any) -> Array:
     """Honour a `device=`, `sharding=` or `out_sharding=` argument."""
     if where is None:
         return x
-    raise NotImplementedError("placement")
+    sharding, context = as_sharding(where), local.settings.mesh
+    if context is not None and (manual := context.manual_axes):
+        if isinstance(sharding, NamedSharding):
+            if both := [a for entry in sharding.spec for a in as_axis_names(entry) if a in manual]:
+                raise ValueError(
+                    f"{sharding.spec} splits an array over {both[0]!r} inside a shard_map, where "
+                    "each device along that axis has its own array. Use a collective instead."
+                )
+        if len(manual) == len(context.axis_names):
+            return x
+    return device_put_p.bind(x, sharding=sharding, source=None)
+
+
+def _put_by_default(x: ConcreteArray) -> ConcreteArray:
+    x._check_alive()
+    if not x.committed and x.device is not (device := current_device()):
+        return placed(x, as_sharding(device), False)
+    if x.size > SMALL or x.sharding._devices[0].platform != "cpu":
+        x._on_device()
+    return x
+
+
+def device_put(
+    x: Any, device: Any = None, *, src: Any = None, donate: Any = False, may_alias: Any = None
+) -> Any:
+    """Put the arrays of a pytree on devices. Inside `jit`, it is a sharding constraint.
+
+    Args:
+        device: a tree prefix of devices, shardings or specs, to which the results are committed.
+            With None, arrays go to the default device unless they are committed.
+        src: not needed, as every array knows where it is.
+        donate: a tree prefix; the arrays that had to be copied are deleted.
+        may_alias: a tree prefix; False copies even the arrays that are in place.
+    """
+    leaves, treedef = tree.flatten(x)
+    options = {"device": device, "donate": donate, "may_alias": may_alias}
+    columns = [tree.broadcast_prefix(v, treedef, f"device_put's {k}") for k, v in options.items()]
+    results = []
+    for leaf, where, gives_up, shares in zip(leaves, *columns, strict=True):
+        if gives_up and shares:
+            raise ValueError("device_put cannot both donate an array and alias it.")
+        result = place(as_array(leaf), where)
+        if isinstance(result, ConcreteArray):
+            result = _put_by_default(result) if where is None else result
+            if result is leaf and shares is False and not gives_up:
+                result = placed(leaf, leaf.sharding, leaf.committed)
+        results.append(result)
+    in_use = set(map(id, results))
+    for leaf, result, gives_up in zip(leaves, results, columns[1], strict=True):
+        if gives_up and id(leaf) not in in_use and type(leaf) is type(result) is ConcreteArray:
+            leaf.delete()
+    return treedef.unflatten(results)
+
+
+def with_sharding_constraint(x: Any, shardings: Any) -> Any:
+    """Make the compiler lay out these values, and their derivatives, as `shardings` say."""
+    leaves, treedef = tree.flatten(x)
+    wanted = tree.broadcast_prefix(shardings, treedef, "The shardings")
+    return treedef.unflatten(list(map(place, map(as_array, leaves), wanted)))
+
+
+def reshard(xs: Any, out_shardings: Any, *, reduction_order: None = None) -> Any:
+    """The same values, laid out by a tree prefix of shardings or specs."""
+    if reduction_order is not None:
+        raise NotImplementedError("reduction_order is unsupported: no array is left unreduced.")
+    return with_sharding_constraint(xs, out_shardings)
+
+
+def auto_axes(
+    f: Callable[..., Any] | None = None, /, *, axes: Any = None, out_sharding: Any = None
+) -> Any:
+    """`f`, with its result laid out by `out_sharding`. Every axis is already automatic."""
+    if f is None:
+        return functools.partial(auto_axes, axes=axes, out_sharding=out_sharding)
+
+    @functools.wraps(f)
+    def constrained(*args: Any, out_sharding: Any = out_sharding, **kwargs: Any) -> Any:
+        return with_sharding_constraint(f(*args, **kwargs), out_sharding)
+
+    return constrained

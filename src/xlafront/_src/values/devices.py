@@ -1,15 +1,46 @@
 """The runtime's clients and their devices. A client starts on first use, never at import."""
 
+import functools
 import os
 import re
 import threading
-from typing import Any
+import warnings
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
-from xlafront._src.base import xla
+from xlafront._src.base import xla, xla_plugins
 from xlafront._src.base.config import local
 
-_clients: dict[str, Any] = {}
-_starting = threading.RLock()
+_PLATFORMS = {"cpu": "cpu", "gpu": "gpu", "cuda": "gpu", "tpu": "tpu"}
+
+
+class Cluster(NamedTuple):
+    """This process among several. `host` is the address at which the others reach it."""
+
+    peer: Any = None
+    index: int = 0
+    size: int = 1
+    host: str | None = None
+    gpus: Sequence[int] | None = None
+
+
+class _Runtime:
+    def __init__(self) -> None:
+        self.clients: dict[str, Any] = {}
+        self.default: str | None = None
+        self.cluster = Cluster()
+        self.absent: set[Any] = set()  # The clients that only compile.
+        self.lock = threading.RLock()
+
+
+state = _Runtime()
+
+
+def platform_named(name: str) -> str:
+    """One of "cpu", "gpu" and "tpu"."""
+    if name not in _PLATFORMS:
+        raise RuntimeError(f"Unknown backend {name!r}. The platforms are {', '.join(_PLATFORMS)}.")
+    return _PLATFORMS[name]
 
 
 def _cpu_device_count() -> int:
@@ -20,34 +51,113 @@ def _cpu_device_count() -> int:
     return int(counts[-1]) if counts else 1
 
 
+def _start_cpu(cluster: Cluster) -> Any:
+    joint: dict[str, Any] = {}
+    if cluster.peer is not None:
+        joint = {
+            "distributed_client": cluster.peer,
+            "node_id": cluster.index,
+            "num_nodes": cluster.size,
+            "collectives": xla.native.make_gloo_tcp_collectives(cluster.peer, cluster.host),
+        }
+    return xla.xla_client.make_cpu_client(
+        asynchronous=local.settings.cpu_enable_async_dispatch,
+        num_devices=_cpu_device_count(),
+        **joint,
+    )
+
+
+def _start_accelerator(platform: str, cluster: Cluster) -> Any:
+    options: dict[str, Any] = {"node_id": cluster.index, "num_nodes": cluster.size}
+    if cluster.gpus is not None:
+        options["visible_devices"] = list(cluster.gpus)
+    try:
+        return xla_plugins.start_client(platform, options, cluster.peer)
+    except (RuntimeError, ImportError, OSError) as error:
+        raise RuntimeError(
+            f"Unable to initialize backend {platform!r}: {error}\n"
+            "To run on the CPU instead, set XLAFRONT_PLATFORMS=cpu."
+        ) from error
+
+
 def client(platform: str | None = None) -> Any:
     """The runtime client of a platform, or of the default one."""
-    platform = platform or default_backend()
-    with _starting:
-        if platform not in _clients:
-            if platform != "cpu":
-                raise RuntimeError(f"Unknown backend {platform!r}; only 'cpu' is available.")
-            _clients[platform] = xla.xla_client.make_cpu_client(
-                asynchronous=local.settings.cpu_enable_async_dispatch,
-                num_devices=_cpu_device_count(),
+    platform = platform_named(platform) if platform else default_backend()
+    with state.lock:
+        if platform not in state.clients:
+            state.clients[platform] = (
+                _start_cpu(state.cluster)
+                if platform == "cpu"
+                else _start_accelerator(platform, state.cluster)
             )
-        return _clients[platform]
+        return state.clients[platform]
+
+
+@functools.cache
+def _detected_platform() -> str:
+    for platform in filter(xla_plugins.has_hardware, ("tpu", "gpu")):
+        if xla_plugins.plugin_path(platform):
+            return platform
+        warnings.warn(
+            f"This machine seems to have a {platform.upper()}, but its plugin is missing, so the "
+            f"CPU is used. Install xlafront[{xla_plugins.EXTRAS[platform]}], or set "
+            "XLAFRONT_PLATFORMS=cpu.",
+            stacklevel=2,
+        )
+    return "cpu"
 
 
 def default_backend() -> str:
     """The platform on which computations run unless their operands say otherwise."""
-    return "cpu"
+    names = local.settings.platforms
+    platform = platform_named(names.split(",")[0].strip()) if names else None
+    if state.default is None:
+        return platform or _detected_platform()
+    if platform not in (None, state.default):
+        raise RuntimeError(
+            f"Arrays already live on the {state.default}. Choose the platform {names!r} before "
+            "the first computation."
+        )
+    return state.default
 
 
 def devices(backend: str | None = None) -> list[Any]:
     """All devices of a platform, across processes."""
-    return client(backend).devices()
+    running, wanted = client(backend), local.settings.num_cpu_devices
+    if running.platform == "cpu" and 0 < wanted != running.local_device_count():
+        raise RuntimeError(
+            f"The CPU runtime had started with {running.local_device_count()} devices before "
+            f"num_cpu_devices became {wanted}. Set it before the first computation."
+        )
+    return running.devices()
 
 
-def local_devices(process_index: int | None = None, backend: str | None = None) -> list[Any]:
-    """The devices of one process, by default this one."""
-    process = client(backend).process_index() if process_index is None else process_index
-    return [device for device in devices(backend) if device.process_index == process]
+def process_index(backend: str | None = None) -> int:
+    """The number of this process, from zero."""
+    return client(backend).process_index()
+
+
+def process_count(backend: str | None = None) -> int:
+    """The number of processes."""
+    return len(process_indices(backend))
+
+
+def process_indices(backend: str | None = None) -> list[int]:
+    """The numbers of all processes."""
+    return sorted({device.process_index for device in devices(backend)})
+
+
+def local_devices(
+    process_index: int | None = None, backend: str | None = None, host_id: int | None = None
+) -> list[Any]:
+    """The devices of one process, by default this one. `host_id` is an old name for its index."""
+    process = next(
+        i for i in (process_index, host_id, client(backend).process_index()) if i is not None
+    )
+    found = [device for device in devices(backend) if device.process_index == process]
+    if not found:
+        raise ValueError(f"Unknown process_index {process}; there are {process_indices(backend)}.")
+    return found
 
 
 def device_count(backend: str | None = None) -> int:
@@ -60,9 +170,20 @@ def local_device_count(backend: str | None = None) -> int:
     return len(local_devices(backend=backend))
 
 
+def is_absent(device: Any) -> bool:
+    """Whether the device only stands for hardware to compile for."""
+    return device.client in state.absent
+
+
+def is_local(device: Any) -> bool:
+    return is_absent(device) or device.process_index == device.client.process_index()
+
+
 def home_device() -> Any:
     """Where arrays without a recorded placement live."""
-    return client().local_devices()[0]
+    device = client().local_devices()[0]
+    state.default = default_backend()
+    return device
 
 
 def current_device() -> Any:

@@ -1,0 +1,183 @@
+"""Shardy's annotations, which tell XLA's partitioner where values live."""
+
+import json
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from xlafront._src.backend.emit import TOKEN, Emitter, Module, Value, names, quoted, types
+from xlafront._src.values import dtypes
+from xlafront._src.values.mesh import UNCONSTRAINED, AxisNames, BaseMesh
+from xlafront._src.values.sharding import NamedSharding
+from xlafront._src.values.types import ShapedArray
+
+# A channel is what makes a collective span partitions. Collectives may all share one.
+CHANNEL = "channel_handle = #stablehlo.channel_handle<handle = 1, type = 1>"
+INDEX = ShapedArray((), dtypes.int32)
+
+
+def rank(aval: Any) -> int:
+    """The number of axes in StableHLO, where tokens and refs have none."""
+    return 0 if aval is TOKEN or aval.kind == "r" else aval.ndim
+
+
+def _mesh_symbol(module: Module, definition: str) -> str:
+    if definition not in module.symbols:
+        symbol = module.symbols[definition] = f"@mesh{len(module.symbols)}"
+        module.declarations.append(f"sdy.mesh {symbol} = {definition}")
+    return module.symbols[definition]
+
+
+def _axis_set(axes: Sequence[Hashable], is_open: bool = False) -> str:
+    return "{" + ", ".join([quoted(str(name)) for name in axes] + ["?"] * is_open) + "}"
+
+
+def _layout(module: Module, mesh: BaseMesh, dimensions: Sequence[str]) -> str:
+    axes = ", ".join([f"{quoted(str(name))}={size}" for name, size in mesh.shape_tuple])
+    return f"<{_mesh_symbol(module, f'<[{axes}]>')}, [{', '.join(dimensions)}]>"
+
+
+def layout_text(module: Module, sharding: NamedSharding, ndim: int) -> str:
+    entries = [*sharding.spec, *[None] * ndim]
+    pairs = zip(sharding._axes(ndim), entries, strict=False)
+    dimensions = [_axis_set(axes, entry is UNCONSTRAINED) for axes, entry in pairs]
+    return _layout(module, sharding.mesh, dimensions)
+
+
+def on_first_device(module: Module, result_count: int) -> str:
+    """The attribute that makes an operation run once, on whole values."""
+    entry = f"<{_mesh_symbol(module, '<[], device_ids=[0]>')}, []>"
+    return f"sdy.sharding = #sdy.sharding_per_value<[{', '.join([entry] * (result_count or 1))}]>"
+
+
+def automatic_axes(module: Module) -> AxisNames:
+    """Inside a manual region, the mesh axes that are still the partitioner's."""
+    return tuple(name for name in module.mesh.axis_names if name not in module.manual_axes)
+
+
+def constrain(ctx: Emitter, x: Value, sharding: NamedSharding) -> Value:
+    module = ctx.module
+    if len(module.devices) == 1 or (module.manual_axes and not automatic_axes(module)):
+        return x
+    layout = layout_text(module, sharding, x.aval.ndim)
+    return ctx.emit(f"sdy.sharding_constraint {x.name} {layout} : {x.aval.mlir}", x.aval)
+
+
+def manual_region(
+    ctx: Emitter,
+    mesh: BaseMesh,
+    axes: AxisNames,
+    operands: Sequence[tuple[Value, Sequence[AxisNames], Any]],
+    results: Sequence[tuple[Any, Sequence[AxisNames]]],
+    body: Callable[..., Sequence[Value]],
+    ordered: bool,
+) -> list[Value]:
+    """Emit `body` as the program of each device along `axes`.
+
+    Args:
+        operands: each value, the mesh axes that split each of its axes, and its block's type.
+        results: the type of each whole result, and the mesh axes that split each of its axes.
+        ordered: the body has effects, so the token passes through it.
+    """
+    module, run_id = ctx.module, ctx.run_id
+    hidden = [run_id] * (run_id is not None) + [ctx.token] * ordered
+    operands = [*operands, *[(x, (), x.aval) for x in hidden]]
+    results = [*results, *[(TOKEN, ())] * ordered]
+
+    def per_device(*blocks: Value) -> list[Value]:
+        count = len(blocks) - len(hidden)
+        if run_id is not None:
+            ctx.run_id = blocks[count]
+        if ordered:
+            ctx.token = blocks[-1]
+        return [*body(*blocks[:count]), *[ctx.token] * ordered]
+
+    outer = module.mesh, module.manual_axes
+    module.mesh, module.manual_axes = mesh, module.manual_axes.union(axes)
+    is_open = bool(automatic_axes(module))
+    if len(module.devices) == 1:
+        values = per_device(*[x for x, _, _ in operands])
+    else:
+        region = ctx.region([block for _, _, block in operands], per_device, "sdy.return")
+
+        def layouts(splits: Sequence[Sequence[AxisNames]]) -> str:
+            texts = [_layout(module, mesh, [_axis_set(a, is_open) for a in s]) for s in splits]
+            return f"#sdy.sharding_per_value<[{', '.join(texts)}]>"
+
+        manual = _axis_set([name for name in mesh.axis_names if name in axes])
+        inputs, outputs = [x for x, _, _ in operands], [aval for aval, _ in results]
+        values = ctx.emit_many(
+            f'"sdy.manual_computation"({names(inputs)}) <{{'
+            f"in_shardings = {layouts([split for _, split, _ in operands])}, "
+            f"out_shardings = {layouts([split for _, split in results])}, "
+            f"manual_axes = #sdy<manual_axes{manual}>}}> ({region}) : "
+            f"({types(inputs)}) -> ({types(outputs)})",
+            outputs,
+        )
+    (module.mesh, module.manual_axes), ctx.run_id = outer, run_id
+    if ordered:
+        ctx.token = values.pop()
+    return values
+
+
+def fully_manual(
+    ctx: Emitter,
+    operands: Sequence[Value],
+    results: Sequence[Any],
+    body: Callable[..., Sequence[Value]],
+    ordered: bool = False,
+) -> list[Value]:
+    """Inside a manual region, emit `body` out of the partitioner's reach, on whole blocks."""
+    rest = automatic_axes(ctx.module)
+    if not rest:
+        return list(body(*operands))
+    whole = lambda aval: [()] * rank(aval)
+    inputs = [(x, whole(x.aval), x.aval) for x in operands]
+    outputs = [(aval, whole(aval)) for aval in results]
+    return manual_region(ctx, ctx.module.mesh, rest, inputs, outputs, body, ordered)
+
+
+def table_attribute(name: str, table: np.ndarray) -> str:
+    rows, columns = table.shape
+    contents = json.dumps(table.tolist()) if table.size else ""
+    return f"{name} = dense<{contents}> : tensor<{rows}x{columns}xi64>"
+
+
+def replica_groups(groups: np.ndarray, global_ids: bool = True) -> str:
+    """The attributes of a collective among each row of device positions."""
+    text = f"{CHANNEL}, {table_attribute('replica_groups', groups)}"
+    return f"{text}, use_global_device_ids" if global_ids else text
+
+
+def all_reduce(ctx: Emitter, x: Value, groups: np.ndarray, combiner: str) -> Value:
+    if groups.shape[1] == 1:
+        return x
+    region = combining_region(ctx, x.aval, combiner)
+    return ctx.op("stablehlo.all_reduce", [x], x.aval, replica_groups(groups), [region])
+
+
+def combining_region(ctx: Emitter, aval: ShapedArray, combiner: str) -> str:
+    scalar = aval.update(())
+    return ctx.region([scalar] * 2, lambda *xs: [ctx.op(f"stablehlo.{combiner}", xs, scalar)])
+
+
+def device_index(ctx: Emitter, axes: AxisNames) -> Value:
+    """This device's position along some manual axes."""
+    mesh = ctx.module.mesh
+    if mesh._count(axes) == 1:
+        return ctx.constant(0, INDEX)
+
+    def body() -> list[Value]:
+        partition = ctx.op("stablehlo.partition_id", [], INDEX.update(dtype=dtypes.uint32))
+        position = ctx.op("stablehlo.convert", [partition], INDEX)
+        apply = lambda op, x, n: ctx.op(f"stablehlo.{op}", [x, ctx.constant(n, INDEX)], INDEX)
+        index = ctx.constant(0, INDEX)
+        for name in axes:
+            stride = mesh._count(mesh.axis_names[mesh.axis_names.index(name) + 1 :])
+            size = mesh._count([name])
+            along = apply("remainder", apply("divide", position, stride), size)
+            index = ctx.op("stablehlo.add", [apply("multiply", index, size), along], INDEX)
+        return [index]
+
+    return fully_manual(ctx, [], [INDEX], body)[0]
