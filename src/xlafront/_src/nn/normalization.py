@@ -1,0 +1,134 @@
+"""Functions that normalise along axes, and one-hot encoding."""
+
+import math
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from xlafront._src.api.jit import composite
+from xlafront._src.core.primitive import Primitive
+from xlafront._src.numpy import softmax as formulas
+from xlafront._src.numpy.arithmetic import maximum
+from xlafront._src.numpy.comparisons import truth
+from xlafront._src.numpy.conversion import asarray
+from xlafront._src.numpy.promotion import operand, promote_inexact
+from xlafront._src.ops.broadcasting import broadcast_to, reduce_sum
+from xlafront._src.ops.creation import broadcasted_iota
+from xlafront._src.ops.elementwise import convert, select
+from xlafront._src.ops.placement import place
+from xlafront._src.ops.shapes import Batched, expand_dims, past
+from xlafront._src.ops.transcendental import exp, log, rsqrt
+from xlafront._src.values import dtypes
+from xlafront._src.values.array import Array, ArrayLike
+from xlafront._src.values.dtypes import DType
+from xlafront._src.values.types import Shape, as_axes, as_axis
+
+
+def _over_axes(formula: Callable[..., Array], partial: Callable[..., Array]) -> Primitive:
+    """`formula(x, axes)` as one equation, whose derivative needs nothing but its result."""
+
+    def batch(args: Sequence[Array], at: Sequence[int], *, axes: Shape) -> Batched:
+        return primitive.bind(*args, axes=past(axes, at[0])), at[0]
+
+    primitive = Primitive(
+        formula.__name__,
+        infer=lambda x, *, axes: x.update(weak_type=False),
+        expand=lambda x, *, axes: convert(formula(x, axes), x.dtype),
+        partials=[partial],
+        batch=batch,
+    )
+    return primitive
+
+
+def _mean_under(weights: Array, t: Array, axes: Shape) -> Array:
+    return expand_dims(reduce_sum(t * weights, axes), axes)
+
+
+softmax_p = _over_axes(
+    formulas.softmax, lambda t, out, x, *, axes: (t - _mean_under(out, t, axes)) * out
+)
+log_softmax_p = _over_axes(
+    formulas.log_softmax, lambda t, out, x, *, axes: t - _mean_under(exp(out), t, axes)
+)
+
+
+def _masked(primitive: Primitive, x: Any, axis: Any, where: Any, fill: float) -> Array:
+    if not isinstance(x, Array) or x.aval.kind != "f":
+        (x,) = promote_inexact(primitive.name, x)
+    if where is None:
+        return primitive.bind(x, axes=as_axes(axis, x.aval.ndim))
+    mask = truth(primitive.name, where)
+    return select(mask, _masked(primitive, select(mask, x, -math.inf), axis, None, fill), fill)
+
+
+def softmax(x: ArrayLike, axis: Any = -1, where: ArrayLike | None = None) -> Array:
+    """`exp(x)`, scaled to sum to one. Elements that `where` leaves out give zero."""
+    return _masked(softmax_p, x, axis, where, 0)
+
+
+def log_softmax(x: ArrayLike, axis: Any = -1, where: ArrayLike | None = None) -> Array:
+    """The logarithm of `softmax`. Elements that `where` leaves out give minus infinity."""
+    return _masked(log_softmax_p, x, axis, where, -math.inf)
+
+
+def logmeanexp(
+    x: ArrayLike, axis: Any = None, where: ArrayLike | None = None, keepdims: bool = False
+) -> Array:
+    """`log(mean(exp(x)))`, without overflow."""
+    (x,) = promote_inexact("logmeanexp", x)
+    total = formulas.logsumexp(x, axis, keepdims=keepdims, where=where)
+    counted = broadcast_to(truth("logmeanexp", True if where is None else where), x.shape)
+    count = counted.sum(axis, keepdims=keepdims)
+    return total - convert(log(convert(count, dtypes.default_float())), total.dtype)
+
+
+def standardize(
+    x: ArrayLike,
+    axis: Any = -1,
+    mean: ArrayLike | None = None,
+    variance: ArrayLike | None = None,
+    epsilon: ArrayLike = 1e-5,
+    where: ArrayLike | None = None,
+    *,
+    algorithm: str = "fast",
+) -> Array:
+    """Shift and scale to mean zero and variance one.
+
+    The "fast" variance is `mean(x**2) - mean**2`; the "stable" one subtracts the mean first.
+    """
+    if algorithm not in ("fast", "stable"):
+        raise ValueError(f"algorithm must be 'fast' or 'stable', got {algorithm!r}.")
+    (x,) = promote_inexact("standardize", x)
+    average = lambda values: values.mean(axis, keepdims=True, where=where)
+    mean = average(x) if mean is None else operand("standardize", mean)
+    centred = x - mean
+    if variance is not None:
+        variance = operand("standardize", variance)
+    elif algorithm == "stable":
+        variance = average(centred * centred)
+    else:
+        variance = maximum(average(x * x) - mean * mean, 0)
+    return centred * rsqrt(*promote_inexact("standardize", variance + epsilon))
+
+
+@composite("num_classes", "dtype", "axis")
+def _one_hot(x: Array, num_classes: int, dtype: DType, axis: int) -> Array:
+    if x.itemsize < 4:  # The classes may not fit in the labels' dtype.
+        x = convert(x, dtypes.float32 if x.aval.kind == "f" else dtypes.int32)
+    shape = [num_classes if i == axis else 1 for i in range(x.ndim + 1)]
+    return convert(expand_dims(x, (axis,)) == broadcasted_iota(x.dtype, shape, axis), dtype)
+
+
+def one_hot(
+    x: Any, num_classes: int, *, dtype: Any = None, axis: Any = -1, out_sharding: Any = None
+) -> Array:
+    """Indicators of `x` along a new axis, or a named one. An index out of range gives zeros."""
+    x, num_classes = asarray(x), operator.index(num_classes)
+    dtype = dtypes.requested_dtype(float if dtype is None else dtype, "one_hot")
+    if hasattr(axis, "__index__"):
+        return place(_one_hot(x, num_classes, dtype, as_axis(axis, x.ndim + 1)), out_sharding)
+    if axis_size(axis) != num_classes:
+        raise ValueError(
+            f"one_hot has {num_classes} classes, but axis {axis!r} has size {axis_size(axis)}."
+        )
+    return place(convert(x == axis_index(axis), dtype), out_sharding)

@@ -1,0 +1,168 @@
+"""Continuous distributions that are closed-form functions of uniform and normal samples."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from xlafront._src.numpy.arithmetic import absolute
+from xlafront._src.ops.arithmetic import sign
+from xlafront._src.ops.broadcasting import broadcast_shapes, reduce_sum
+from xlafront._src.ops.elementwise import convert, select
+from xlafront._src.ops.transcendental import exp, log, log1p, sqrt, tan
+from xlafront._src.random.keys import random_bits, split
+from xlafront._src.random.normal import normal
+from xlafront._src.random.sampler import check_option, sampler
+from xlafront._src.random.uniform import (
+    centred_uniform,
+    fraction,
+    positive_uniform,
+    uniform,
+    unit_uniform,
+    unsigned,
+)
+from xlafront._src.values import dtypes
+from xlafront._src.values.array import Array
+
+
+@sampler("f")
+def exponential(key: Any, shape: Any = (), dtype: Any = None, *, out_sharding: Any = None) -> Array:
+    """Exponential samples of rate one."""
+    return -log1p(-unit_uniform(key, shape, dtype))
+
+
+@sampler("f")
+def laplace(key: Any, shape: Any = (), dtype: Any = None, *, out_sharding: Any = None) -> Array:
+    """Standard Laplace samples."""
+    u = centred_uniform(key, shape, dtype)
+    return sign(u) * log1p(-absolute(u))
+
+
+@sampler("f")
+def logistic(key: Any, shape: Any = (), dtype: Any = None, *, out_sharding: Any = None) -> Array:
+    """Standard logistic samples."""
+    u = positive_uniform(key, shape, dtype)
+    return log(u) - log1p(-u)
+
+
+@sampler("f")
+def cauchy(key: Any, shape: Any = (), dtype: Any = None, *, out_sharding: Any = None) -> Array:
+    """Standard Cauchy samples."""
+    return tan(math.pi * (uniform(key, shape, dtype, float(dtypes.finfo(dtype).eps)) - 0.5))
+
+
+@sampler("f")
+def gumbel(
+    key: Any,
+    shape: Any = (),
+    dtype: Any = None,
+    mode: str | None = None,
+    *,
+    out_sharding: Any = None,
+) -> Array:
+    """Standard Gumbel samples. The modes "high" and "highest" spend more bits on the tails."""
+    check_option("mode", mode, None, "low", "high", "highest")
+    if mode in (None, "low"):
+        return -log(-log(positive_uniform(key, shape, dtype)))
+    if mode == "high":
+        coarse, fine = unit_uniform(key, (2, *shape), dtype)
+        eps = float(dtypes.finfo(dtype).eps)
+        return -log(-log1p(-select(coarse < 0.5, coarse + eps * fine + eps * eps / 2, coarse)))
+    wide = dtype if dtype.itemsize >= 4 else dtypes.float32
+    high, low = random_bits(key, (2, *shape), unsigned(8 * wide.itemsize))
+    u, complement = fraction([high, low | 1], wide), fraction([~high, ~low | 1], wide)
+    return convert(-log(-select(u < 0.5, log1p(-u), log(complement))), dtype)
+
+
+@sampler("f", "sigma")
+def lognormal(
+    key: Any,
+    sigma: Any = np.float32(1),
+    shape: Any = None,
+    dtype: Any = None,
+    *,
+    out_sharding: Any = None,
+) -> Array:
+    """Samples whose logarithm is normal, with mean zero and standard deviation `sigma`."""
+    return exp(normal(key, shape, dtype) * sigma)
+
+
+@sampler("f", "b")
+def pareto(
+    key: Any, b: Any, shape: Any = None, dtype: Any = None, *, out_sharding: Any = None
+) -> Array:
+    """Pareto samples of index `b`, from one upward."""
+    return exp(exponential(key, shape, dtype) / b)
+
+
+@sampler("f", "scale")
+def rayleigh(
+    key: Any, scale: Any, shape: Any = None, dtype: Any = None, *, out_sharding: Any = None
+) -> Array:
+    """Rayleigh samples."""
+    return scale * sqrt(-2 * log(positive_uniform(key, shape, dtype)))
+
+
+@sampler("f", "scale", "concentration", align=False)
+def weibull_min(
+    key: Any, scale: Any, concentration: Any, shape: Any = (), dtype: Any = None
+) -> Array:
+    """Weibull samples. Their shape is `shape` broadcast with the parameters' shapes."""
+    shape = broadcast_shapes(shape, scale.shape, concentration.shape)
+    power = 1 / convert(concentration, dtype)
+    return exponential(key, shape, dtype) ** power * convert(scale, dtype)
+
+
+@sampler("f")
+def maxwell(key: Any, shape: Any = (), dtype: Any = None, *, out_sharding: Any = None) -> Array:
+    """Maxwell samples: the lengths of standard normal vectors in three dimensions."""
+    vectors = normal(key, (*shape, 3), dtype)
+    return sqrt(reduce_sum(vectors * vectors, (-1,)))
+
+
+@sampler("iuf")
+def rademacher(key: Any, shape: Any = (), dtype: Any = None, *, out_sharding: Any = None) -> Array:
+    """Minus one or one, with equal probability."""
+    return convert(unit_uniform(key, shape, dtypes.default_float()) < 0.5, dtype) * 2 - 1
+
+
+@sampler("f", "loc", "scale", align=False)
+def double_sided_maxwell(
+    key: Any, loc: Any, scale: Any, shape: Any = (), dtype: Any = None
+) -> Array:
+    """Maxwell samples of random sign, scaled and shifted. The parameters' axes follow `shape`."""
+    shape = shape + broadcast_shapes(loc.shape, scale.shape)
+    length_key, sign_key = split(key)
+    signed = rademacher(sign_key, shape, dtype) * maxwell(length_key, shape, dtype)
+    return signed * convert(scale, dtype) + convert(loc, dtype)
+
+
+@sampler("f", "left", "mode", "right")
+def triangular(
+    key: Any,
+    left: Any,
+    mode: Any,
+    right: Any,
+    shape: Any = None,
+    dtype: Any = None,
+    *,
+    out_sharding: Any = None,
+) -> Array:
+    """Samples whose density rises linearly from `left` to `mode`, and falls to `right`."""
+    u, width = unit_uniform(key, shape, dtype), right - left
+    rising = u < (mode - left) / width
+    offset = sqrt(width * select(rising, u * (mode - left), (1 - u) * (right - mode)))
+    return select(rising, left + offset, right - offset)
+
+
+@sampler("f", "mean")
+def wald(
+    key: Any, mean: Any, shape: Any = None, dtype: Any = None, *, out_sharding: Any = None
+) -> Array:
+    """Inverse Gaussian samples of shape parameter one (Michael, Schucany and Haas, 1976)."""
+    normal_key, choice_key = split(key)
+    half = mean * normal(normal_key, shape, dtype) ** 2 / 2
+    # The roots are mean / ratio and mean * ratio; written so, neither suffers cancellation.
+    ratio = 1 + half + sqrt(half * (half + 2))
+    takes_smaller = unit_uniform(choice_key, shape, dtype) <= ratio / (ratio + 1)
+    return select(takes_smaller, mean / ratio, mean * ratio)

@@ -1,0 +1,62 @@
+"""Samplers that need a matrix factorization."""
+
+from typing import Any
+
+from xlafront._src.numpy.einsum import einsum
+from xlafront._src.numpy.promotion import promote_inexact
+from xlafront._src.ops.arithmetic import sign
+from xlafront._src.ops.transcendental import sqrt
+from xlafront._src.random.normal import normal
+from xlafront._src.random.sampler import check_option, sample_shape, sampler
+from xlafront._src.values.array import Array
+
+
+def _square_root(cov: Array, method: str) -> Array:
+    if method == "cholesky":
+        return cholesky(cov)
+    if method == "eigh":
+        values, vectors = eigh(cov)
+    else:
+        vectors, values, _ = svd(cov)
+    return vectors * sqrt(values)[..., None, :]
+
+
+@sampler("f", "mean", "cov", align=False)
+def multivariate_normal(
+    key: Any,
+    mean: Any,
+    cov: Any,
+    shape: Any = None,
+    dtype: Any = None,
+    method: str = "cholesky",
+    *,
+    out_sharding: Any = None,
+) -> Array:
+    """Normal vectors; `shape` leaves their own axis out. A singular `cov` needs the method "svd"."""
+    check_option("method", method, "cholesky", "eigh", "svd")
+    mean, cov = promote_inexact("multivariate_normal", mean, cov)
+    if not mean.ndim or cov.shape[-2:] != mean.shape[-1:] * 2:
+        raise ValueError(
+            "multivariate_normal needs a mean of shape (..., n) and a cov of shape (..., n, n), "
+            f"got {mean.shape} and {cov.shape}."
+        )
+    shape = sample_shape("multivariate_normal", shape, mean.shape[:-1], cov.shape[:-2])
+    noise = normal(key, shape + mean.shape[-1:], dtype)
+    return mean + einsum("...ij,...j->...i", _square_root(cov, method), noise)
+
+
+@sampler("fc")
+def orthogonal(
+    key: Any,
+    n: int,
+    shape: Any = (),
+    dtype: Any = None,
+    m: int | None = None,
+    *,
+    out_sharding: Any = None,
+) -> Array:
+    """Haar-distributed `n` by `m` matrices with orthonormal rows or columns (Mezzadri, 2007)."""
+    m = n if m is None else m
+    q, r = qr(normal(key, (*shape, max(n, m), min(n, m)), dtype))
+    q = q * sign(r.diagonal(0, -2, -1))[..., None, :]
+    return q.mT if n < m else q

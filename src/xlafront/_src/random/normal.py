@@ -1,0 +1,109 @@
+"""The normal distribution, whole and truncated."""
+
+import math
+from typing import Any
+
+from xlafront._src.numpy.arithmetic import absolute, maximum, minimum
+from xlafront._src.ops.arithmetic import clamp
+from xlafront._src.ops.elementwise import convert, select, stop_gradient_p
+from xlafront._src.ops.rounding import nextafter
+from xlafront._src.ops.special import erf, erf_inv, erfc
+from xlafront._src.ops.transcendental import exp, log, sqrt
+from xlafront._src.random.keys import split
+from xlafront._src.random.sampler import check_option, sampler
+from xlafront._src.random.uniform import bit_streams, centred_uniform, fraction, uniform, unsigned
+from xlafront._src.values import dtypes
+from xlafront._src.values.array import Array
+from xlafront._src.values.dtypes import DType
+from xlafront._src.values.types import Shape
+
+_SQRT2 = math.sqrt(2)
+
+
+def _fine_uniform(key: Array, shape: Shape, dtype: DType, count: int) -> tuple[Array, Array, Array]:
+    """A sample in (-1, 1) from `count` words, as (is negative, magnitude, 1 - magnitude).
+
+    The last two are rounded separately, so both ends of the range have full relative precision.
+    """
+    width = 8 * dtype.itemsize
+    words = bit_streams(key, shape, unsigned(width), count)
+    carries = [*(word >> (width - 1) for word in words[1:]), 0]
+    digits = [word << 1 | carry for word, carry in zip(words, carries, strict=True)]
+    magnitude = fraction([*digits[:-1], digits[-1] | 1], dtype)
+    return words[0] >> (width - 1) == 1, magnitude, fraction([~word for word in digits], dtype)
+
+
+def _half_normal_quantile(mass: Array, tail: Array) -> Array:
+    """The z for which |Z| < z has probability `mass`, given also `tail = 1 - mass`."""
+    is_far = tail < 0.1
+    depth = -log(clamp(16 * float(dtypes.finfo(tail.dtype).tiny), tail, 0.1))
+    x = sqrt(depth - 0.5 * log(math.pi * depth))
+    for _ in range(3):  # Newton's method on log(erfc(x)), from its asymptote.
+        beyond = erfc(x)
+        x = x + (log(beyond) + depth) * (beyond * exp(x * x)) * (math.sqrt(math.pi) / 2)
+    return _SQRT2 * select(is_far, x, erf_inv(select(is_far, 0, mass)))
+
+
+def _at_least_single(dtype: DType) -> DType:
+    return dtype if dtype.itemsize >= 4 else dtypes.float32
+
+
+@sampler("fc")
+def normal(
+    key: Any,
+    shape: Any = (),
+    dtype: Any = None,
+    *,
+    mode: str | None = None,
+    out_sharding: Any = None,
+) -> Array:
+    """Standard normal samples. The modes "high" and "highest" spend more bits on the tails."""
+    check_option("mode", mode, None, "low", "high", "highest")
+    if dtypes.KINDS[dtype] == "c":
+        real, imaginary = (normal(k, shape, dtypes.to_real(dtype), mode=mode) for k in split(key))
+        return (convert(real, dtype) + 1j * convert(imaginary, dtype)) / _SQRT2
+    if mode in (None, "low"):
+        return _SQRT2 * erf_inv(centred_uniform(key, shape, dtype))
+    count = 1 if mode == "high" else 2
+    is_negative, mass, tail = _fine_uniform(key, shape, _at_least_single(dtype), count)
+    z = _half_normal_quantile(mass, tail)
+    return convert(select(is_negative, -z, z), dtype)
+
+
+def _finely_truncated(key: Array, lower: Array, upper: Array, shape: Shape) -> Array:
+    # Mirror the interval to lean left, where the CDF is small and so keeps its precision.
+    mirrored = lower > -upper
+    # The tails are empty long before 40, and infinite bounds would make NaN derivatives.
+    low = maximum(select(mirrored, -upper, lower), -40) / _SQRT2
+    high = minimum(select(mirrored, -lower, upper), 40) / _SQRT2
+    width = select(high < -0.7, erfc(-high) - erfc(-low), erf(high) - erf(low))
+    from_low, _, distance = _fine_uniform(key, shape, lower.dtype, 1)
+    start = select(from_low, low, high)
+    step = select(from_low, width, -width) * (distance / 2)
+    centred = erf(start) + step
+    z = _half_normal_quantile(absolute(centred), minimum(erfc(-start) + step, erfc(start) - step))
+    return select((centred < 0) != mirrored, -z, z)
+
+
+@sampler("f", "lower", "upper")
+def truncated_normal(
+    key: Any,
+    lower: Any,
+    upper: Any,
+    shape: Any = None,
+    dtype: Any = None,
+    *,
+    mode: str = "low",
+    out_sharding: Any = None,
+) -> Array:
+    """Standard normal samples within (lower, upper). Use the mode "high" far out in a tail."""
+    check_option("mode", mode, "low", "high")
+    if mode == "low":
+        z = _SQRT2 * erf_inv(uniform(key, shape, dtype, erf(lower / _SQRT2), erf(upper / _SQRT2)))
+    else:
+        wide = _at_least_single(dtype)
+        z = convert(
+            _finely_truncated(key, convert(lower, wide), convert(upper, wide), shape), dtype
+        )
+    least = nextafter(stop_gradient_p.bind(lower), math.inf)
+    return minimum(maximum(z, least), nextafter(stop_gradient_p.bind(upper), -math.inf))

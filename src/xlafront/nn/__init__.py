@@ -1,0 +1,39 @@
+"""Building blocks of neural networks."""
+
+from typing import Any as _Any
+
+from xlafront._src.base.modules import load_submodule as _load_submodule
+from xlafront._src.nn.activations import (
+    celu,
+    elu,
+    gelu,
+    glu,
+    hard_sigmoid,
+    hard_silu,
+    hard_tanh,
+    identity,
+    leaky_relu,
+    log1mexp,
+    log_sigmoid,
+    mish,
+    relu,
+    relu6,
+    selu,
+    sigmoid,
+    silu,
+    soft_sign,
+    softplus,
+    sparse_plus,
+    sparse_sigmoid,
+    squareplus,
+)
+from xlafront._src.nn.activations import hard_silu as hard_swish
+from xlafront._src.nn.activations import silu as swish
+from xlafront._src.nn.attention import dot_product_attention
+from xlafront._src.nn.normalization import log_softmax, logmeanexp, one_hot, softmax, standardize
+from xlafront._src.numpy.softmax import logsumexp
+from xlafront._src.numpy.transcendental import tanh
+
+
+def __getattr__(name: str) -> _Any:
+    return _load_submodule(__name__, name)

@@ -1,0 +1,40 @@
+"""Pseudo-random numbers from explicit keys."""
+
+from xlafront._src.random.continuous import (
+    cauchy,
+    double_sided_maxwell,
+    exponential,
+    gumbel,
+    laplace,
+    logistic,
+    lognormal,
+    maxwell,
+    pareto,
+    rademacher,
+    rayleigh,
+    triangular,
+    wald,
+    weibull_min,
+)
+from xlafront._src.random.discrete import (
+    bernoulli,
+    categorical,
+    choice,
+    geometric,
+    permutation,
+    randint,
+)
+from xlafront._src.random.keys import (
+    PRNGKey,
+    clone,
+    fold_in,
+    key,
+    key_data,
+    key_dtype,
+    key_impl,
+    split,
+    wrap_key_data,
+)
+from xlafront._src.random.matrices import multivariate_normal, orthogonal
+from xlafront._src.random.normal import normal, truncated_normal
+from xlafront._src.random.uniform import bits, uniform
