@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from xlafront._src.numpy import arithmetic, comparisons, floats
+from xlafront._src.numpy import arithmetic, comparisons, floats, products
 from xlafront._src.ops.elementwise import convert
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array
@@ -50,6 +50,7 @@ _ARITHMETIC = {
     "mod": arithmetic.remainder,
     "divmod": arithmetic.divmod,
     "pow": arithmetic.power,
+    "matmul": products.matmul,
     "lshift": comparisons.left_shift,
     "rshift": comparisons.right_shift,
     "and": comparisons.bitwise_and,
