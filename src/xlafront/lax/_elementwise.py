@@ -13,6 +13,7 @@ from xlafront._src.ops.arithmetic import (
     sign,
     square,
 )
+from xlafront._src.ops.bessel import bessel_i0e, bessel_i1e
 from xlafront._src.ops.bits import (
     bitcast_convert_type,
     clz,
@@ -24,6 +25,7 @@ from xlafront._src.ops.bits import (
 )
 from xlafront._src.ops.complex_parts import complex, conj, imag, real
 from xlafront._src.ops.elementwise import add, convert_element_type, neg, select, sub
+from xlafront._src.ops.incomplete import betainc, igamma, igamma_grad_a, igammac, random_gamma_grad
 from xlafront._src.ops.logic import (
     bitwise_and,
     bitwise_not,
@@ -46,7 +48,7 @@ from xlafront._src.ops.rounding import (
     reduce_precision,
     round,
 )
-from xlafront._src.ops.special import digamma, erf, erf_inv, erfc, lgamma, polygamma
+from xlafront._src.ops.special import digamma, erf, erf_inv, erfc, lgamma, polygamma, zeta
 from xlafront._src.ops.transcendental import (
     acos,
     acosh,

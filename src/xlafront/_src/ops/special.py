@@ -9,8 +9,10 @@ import numpy as np
 
 from xlafront._src.backend.emit import Value
 from xlafront._src.core.primitive import Primitive
-from xlafront._src.ops.elementwise import FLOAT, elementwise, hlo, operands, select, unary
-from xlafront._src.ops.transcendental import exp
+from xlafront._src.ops.elementwise import FLOAT, convert, elementwise, hlo, operands, select, unary
+from xlafront._src.ops.rounding import floor
+from xlafront._src.ops.series import widened
+from xlafront._src.ops.transcendental import exp, log, log1p, pow
 from xlafront._src.values.array import Array, ArrayLike
 
 _ERF_SLOPE = 2 / math.sqrt(math.pi)
@@ -88,3 +90,69 @@ digamma = unary(digamma_p, "The derivative of `lgamma`.")
 def polygamma(m: ArrayLike, x: ArrayLike) -> Array:
     """The derivative of order `m` of `digamma`."""
     return polygamma_p.bind(*operands(m, x))
+
+
+# The Bernoulli numbers B2, B4, ..., and the size from which they give double precision.
+_BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510)
+STIRLING_FROM = 8
+
+
+def stirling_error(x: Array) -> Array:
+    """`lgamma(x) - ((x - 0.5) * log(x) - x + log(2 * pi) / 2)`, for large `x`."""
+    inverse = 1 / x
+    square = inverse * inverse
+    total: Any = 0.0
+    for k, number in reversed(list(enumerate(_BERNOULLI, 1))):
+        total = total * square + number / (2 * k * (2 * k - 1))
+    return total * inverse
+
+
+def log_rising(x: Array, step: Array) -> Array:
+    """`lgamma(x + step) - lgamma(x)`, without the cancellation of two large values."""
+    end = x + step
+    large = (x - 0.5) * log1p(step / x) + step * (log(end) - 1)
+    large = large + (stirling_error(end) - stirling_error(x))
+    is_large = (x >= STIRLING_FROM) & (end >= STIRLING_FROM)
+    large = select(x == math.inf, step * x, large)
+    return select(is_large, large, lgamma(end) - lgamma(x))
+
+
+def log_beta(a: Array, b: Array) -> Array:
+    """The logarithm of the absolute value of the beta function."""
+    small, large = select(a < b, a, b), select(a < b, b, a)
+    return lgamma(small) - log_rising(large, small)
+
+
+def zeta_series(s: Array, q: Array) -> Array:
+    """The Hurwitz zeta function for `s >= 0`: a few terms, and Euler and Maclaurin's tail."""
+    terms = 12
+    edge = q + terms
+    tail: Any = 0.0
+    for k, number in reversed(list(enumerate(_BERNOULLI, 1))):
+        growth = (s + (2 * k - 1)) / edge * ((s + 2 * k) / edge)
+        tail = tail * growth + number / math.factorial(2 * k)
+    last = pow(edge, -s)
+    total = pow(edge, 1 - s) / (s - 1) + select(last == 0, 0, last * (0.5 + tail * s / edge))
+    for k in reversed(range(terms)):
+        total = total + pow(q + k, -s)
+    return total
+
+
+def _zeta(x: Array, q: Array) -> Array:
+    s, shift = widened(x), widened(q)
+    # For negative q the terms up to zero are split off, and counted from the other side.
+    negative, fraction = shift < 0, shift - floor(shift)
+    mirror = zeta_series(s, 1 - fraction) - zeta_series(s, 1 - shift)
+    result = zeta_series(s, select(negative, fraction, shift))
+    result = result + select(negative, pow(-1, s) * mirror, 0)
+    result = select((s == 1) | ((shift <= 0) & (fraction == 0)), math.inf, result)
+    result = select((s >= 1) & (shift == shift), result, math.nan)
+    return convert(result, x.dtype, x.weak_type and q.weak_type)
+
+
+zeta_p = elementwise("zeta", FLOAT, from_scipy("zeta"), None, expand=_zeta)
+
+
+def zeta(x: ArrayLike, q: ArrayLike) -> Array:
+    """The Hurwitz zeta function: the sum of `(q + k) ** -x` over k = 0, 1, ..."""
+    return zeta_p.bind(*operands(x, q))

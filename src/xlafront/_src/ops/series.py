@@ -1,0 +1,68 @@
+"""Lowering of elementwise functions that are sums of a varying number of terms."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from xlafront._src.backend.emit import Emitter, Value
+from xlafront._src.ops.broadcasting import broadcast_to, filled
+from xlafront._src.ops.elementwise import convert, select
+from xlafront._src.ops.reductions import reduce_or
+from xlafront._src.values import dtypes
+from xlafront._src.values.array import Array
+from xlafront._src.values.types import ShapedArray
+
+_MAX_TERMS = 2**20  # Float32 still counts exactly.
+
+
+def widened(x: Array) -> Array:
+    """Narrow floats as float32, in which to compute a long formula."""
+    return convert(x, dtypes.float32, x.weak_type) if x.dtype.itemsize < 4 else x
+
+
+def matters(term: Array, total: Array) -> Array:
+    """Whether a term is large enough for the sum to go on. NaN ends it."""
+    return abs(term) > abs(total) * (float(dtypes.finfo(total.dtype).eps) / 64)
+
+
+def lower_series(
+    start: Callable[..., Sequence[Any]],
+    step: Callable[..., tuple[Array, Sequence[Array]]],
+    finish: Callable[..., Array],
+) -> Callable[..., Value]:
+    """A lowering rule that loops until every element has converged.
+
+    Args:
+        start: `(*operands)`, the first state.
+        step: `(n, state, *operands)`, whether to go on and the next state, for n = 1, 2, ...
+        finish: `(state, *operands)`, the result.
+    """
+
+    def lower(ctx: Emitter, out: ShapedArray, *args: Value) -> Value:
+        operands = [ctx.call(widened, x) for x in args]
+        count, scalar = len(operands), ShapedArray((), operands[0].aval.dtype)
+
+        def begin(*xs: Array) -> list[Array]:
+            state = [broadcast_to(x, out.shape) for x in start(*xs)]
+            return [filled(scalar, 1), filled(ShapedArray(out.shape, dtypes.bool_), True), *state]
+
+        def unfinished(n: Array, active: Array, *_: Array) -> Array:
+            return reduce_or(active, range(out.ndim)) & (n < _MAX_TERMS)
+
+        def advance(n: Array, active: Array, *rest: Array) -> list[Array]:
+            state = rest[:-count]
+            going, new = step(n, state, *rest[-count:])
+            kept = [select(active, x, old) for x, old in zip(new, state, strict=True)]
+            return [n + 1, active & going, *kept]
+
+        def end(*xs: Array) -> Array:
+            return convert(finish(xs[:-count], *xs[-count:]), out.dtype)
+
+        carry = ctx.call(begin, *operands)
+        avals = [x.aval for x in carry]
+        regions = [
+            ctx.traced_region(avals, unfinished),
+            ctx.region(avals, lambda *xs: ctx.call(advance, *xs, *operands)),
+        ]
+        return ctx.call(end, *ctx.op("stablehlo.while", carry, avals, "", regions)[2:], *operands)
+
+    return lower

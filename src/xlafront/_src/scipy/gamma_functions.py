@@ -1,0 +1,198 @@
+"""The gamma function and the functions made from it."""
+
+import math
+import operator
+
+import numpy as np
+
+from xlafront._src.api.jit import composite
+from xlafront._src.numpy.floats import floor, signbit
+from xlafront._src.numpy.promotion import operand, promote_inexact, promote_together
+from xlafront._src.numpy.transcendental import exp, expm1, log, sin
+from xlafront._src.ops import incomplete, special
+from xlafront._src.ops.broadcasting import reduce_sum
+from xlafront._src.ops.complex_parts import conj, imag, real
+from xlafront._src.ops.elementwise import FLOAT, convert, elementwise, select
+from xlafront._src.ops.series import widened
+from xlafront._src.ops.shapes import expand_dims
+from xlafront._src.ops.special import STIRLING_FROM, lgamma, log_beta, log_rising
+from xlafront._src.values.array import Array, ArrayLike
+from xlafront._src.values.convert import scalar_like
+from xlafront._src.values.dtypes import to_inexact
+
+
+def real_operands(name: str, *args: ArrayLike) -> list[Array]:
+    """The arguments of the function `name` in one floating dtype."""
+    arrays = promote_together(name, *args, to=to_inexact)
+    if arrays[0].aval.kind == "c":
+        raise ValueError(f"{name} does not accept complex numbers.")
+    return arrays
+
+
+def gammaln(x: ArrayLike) -> Array:
+    """The logarithm of the absolute value of the gamma function."""
+    return lgamma(*real_operands("gammaln", x))
+
+
+def digamma(x: ArrayLike) -> Array:
+    """The derivative of `gammaln`."""
+    return special.digamma(*real_operands("digamma", x))
+
+
+def polygamma(n: ArrayLike, x: ArrayLike) -> Array:
+    """The derivative of order `n` of `digamma`."""
+    if operand("polygamma", n).aval.kind not in "iu":
+        raise ValueError("polygamma takes an integer order.")
+    return special.polygamma(*real_operands("polygamma", n, x))
+
+
+def _is_pole(x: Array) -> Array:
+    return (x <= 0) & (x == floor(x))
+
+
+@composite()
+def gammasgn(x: ArrayLike) -> Array:
+    """The sign of the gamma function."""
+    (x,) = real_operands("gammasgn", x)
+    negative = signbit(x) & ((x == 0) | (floor(x) % 2 == 1))
+    return select(
+        (x != x) | (_is_pole(x) & (x != 0)), math.nan, select(negative, scalar_like(x, -1), x**0)
+    )
+
+
+@composite()
+def _complex_loggamma(z: Array) -> Array:
+    """Stirling's series after a shift to the right; the left half plane is reflected."""
+    below, left = signbit(imag(z)), real(z) < 0.5
+    z = select(below, conj(z), z)
+    start = select(left, 1 - z, z)
+    far = start + STIRLING_FROM
+    result = (far - 0.5) * log(far) - far + math.log(2 * math.pi) / 2 + special.stirling_error(far)
+    for k in range(STIRLING_FROM):
+        result = result - log(start + k)
+    # This form of log(pi / sin(pi * z)) has no branch cut in the upper half plane.
+    turn = z - convert(floor(real(z) + 0.5), z.dtype, True)
+    cosecant = math.log(2 * math.pi) + 1j * math.pi * (z - 0.5) - log(-expm1(2j * math.pi * turn))
+    result = select(left, cosecant - result, result)
+    result = select(below, conj(result), result)
+    return select((imag(z) == 0) & _is_pole(real(z)), complex(math.nan, math.nan), result)
+
+
+def loggamma(x: ArrayLike) -> Array:
+    """The principal branch of the logarithm of the gamma function; NaN for negative reals."""
+    (x,) = promote_inexact("loggamma", x)
+    return _complex_loggamma(x) if x.aval.kind == "c" else select(x < 0, math.nan, lgamma(x))
+
+
+def _gamma(x: Array) -> Array:
+    return gammasgn(x) * convert(exp(lgamma(widened(x))), x.dtype, x.weak_type)
+
+
+_gamma_p = elementwise(
+    "gamma",
+    FLOAT,
+    special.from_scipy("gamma"),
+    None,
+    lambda t, out, x: t * (out * special.digamma(x)),
+    expand=_gamma,
+)
+
+
+def gamma(x: ArrayLike) -> Array:
+    """The gamma function."""
+    (x,) = promote_inexact("gamma", x)
+    return exp(_complex_loggamma(x)) if x.aval.kind == "c" else _gamma_p.bind(x)
+
+
+def factorial(n: ArrayLike, exact: bool = False) -> Array:
+    """`gamma(n + 1)`, and zero for negative `n`."""
+    if exact:
+        raise NotImplementedError("factorial has no exact=True; use math.factorial.")
+    (n,) = real_operands("factorial", n)
+    return select(n < 0, 0, gamma(n + 1))
+
+
+@composite()
+def betaln(a: ArrayLike, b: ArrayLike) -> Array:
+    """The logarithm of the absolute value of the beta function."""
+    return log_beta(*real_operands("betaln", a, b))
+
+
+def _rising(z: Array, m: Array) -> tuple[Array, Array]:
+    """The sign and the logarithm of `gamma(z + m) / gamma(z)`. Two poles cancel."""
+    sign_of = lambda x: select(_is_pole(x), 1, gammasgn(x))
+    cancel = _is_pole(z) & _is_pole(z + m)
+    sign = select(cancel, 1 - 2 * (m % 2), sign_of(z) * sign_of(z + m))
+    return sign, log_rising(select(cancel, 1 - z - m, z), m)
+
+
+@composite()
+def poch(z: ArrayLike, m: ArrayLike) -> Array:
+    """The rising factorial, `gamma(z + m) / gamma(z)`."""
+    sign, logarithm = _rising(*real_operands("poch", z, m))
+    return sign * exp(logarithm)
+
+
+@composite()
+def beta(a: ArrayLike, b: ArrayLike) -> Array:
+    """The beta function."""
+    a, b = real_operands("beta", a, b)
+    swap = _is_pole(a) | ((a > b) & ~_is_pole(b))
+    a, b = select(swap, b, a), select(swap, a, b)
+    sign, logarithm = _rising(b, a)
+    result = gammasgn(a) * sign * exp(lgamma(a) - logarithm)
+    return select(_is_pole(a) | (_is_pole(b) & ~_is_pole(a + b) & (a == a)), math.inf, result)
+
+
+@composite("repetition")
+def comb(N: ArrayLike, k: ArrayLike, *, repetition: bool = False) -> Array:
+    """The number of ways to choose `k` of `N` things, as a float."""
+    n, k = real_operands("comb", N, k)
+    if repetition:
+        return select((k == 0) & (n >= 0), 1, comb(n + k - 1, k))
+    fewer = select(2 * k > n, n - k, k)
+    ways = exp(log_rising(n - fewer + 1, fewer) - lgamma(fewer + 1))
+    return select((k > n) | (k < 0) | (n < 0), 0, ways)
+
+
+def multigammaln(a: ArrayLike, d: ArrayLike) -> Array:
+    """The logarithm of the multivariate gamma function. The dimension `d` must be static."""
+    (a,), count = real_operands("multigammaln", a), operator.index(d)  # type: ignore[arg-type]
+    offsets = convert(operand("multigammaln", np.arange(count) / 2), a.dtype)
+    terms = lgamma(expand_dims(a, (a.ndim,)) - expand_dims(offsets, range(a.ndim)))
+    return reduce_sum(terms, (a.ndim,)) + count * (count - 1) / 4 * math.log(math.pi)
+
+
+def gammainc(a: ArrayLike, x: ArrayLike) -> Array:
+    """The regularized lower incomplete gamma function."""
+    return incomplete.igamma(*real_operands("gammainc", a, x))
+
+
+def gammaincc(a: ArrayLike, x: ArrayLike) -> Array:
+    """The regularized upper incomplete gamma function."""
+    return incomplete.igammac(*real_operands("gammaincc", a, x))
+
+
+def betainc(a: ArrayLike, b: ArrayLike, x: ArrayLike) -> Array:
+    """The regularized incomplete beta function."""
+    return incomplete.betainc(*real_operands("betainc", a, b, x))
+
+
+@composite()
+def _riemann_zeta(x: Array) -> Array:
+    s = select(x < 0, 1 - x, x)
+    value = special.zeta_series(s, scalar_like(x, 1))
+    # The sine's argument is reduced first, so that the trivial zeros are exact.
+    half_turns = floor(x / 2 + 0.5)
+    wave = (1 - 2 * (half_turns % 2)) * sin(math.pi * (x / 2 - half_turns))
+    reflected = 2 * wave * exp(lgamma(s) - s * math.log(2 * math.pi)) * value
+    reflected = select(s == 1, -0.5, reflected)
+    return select(x < 0, reflected, value)
+
+
+def zeta(x: ArrayLike, q: ArrayLike | None = None) -> Array:
+    """The Hurwitz zeta function, or without `q` the Riemann zeta function."""
+    if q is not None:
+        return special.zeta(*real_operands("zeta", x, q))
+    (x,) = real_operands("zeta", x)
+    return convert(_riemann_zeta(widened(x)), x.dtype, x.weak_type)

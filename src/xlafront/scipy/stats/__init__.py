@@ -1,0 +1,3 @@
+"""Probability distributions."""
+
+from xlafront.scipy.stats import norm
