@@ -13,6 +13,7 @@ from xlafront._src.ops.arithmetic import (
     sign,
     square,
 )
+from xlafront._src.ops.barrier import optimization_barrier
 from xlafront._src.ops.bessel import bessel_i0e, bessel_i1e
 from xlafront._src.ops.bits import (
     bitcast_convert_type,

@@ -26,6 +26,7 @@ from xlafront._src.numpy.arithmetic import (
     subtract,
     true_divide,
 )
+from xlafront._src.numpy.closeness import allclose, array_equal, array_equiv, isclose
 from xlafront._src.numpy.comparisons import (
     bitwise_and,
     bitwise_count,
@@ -69,6 +70,7 @@ from xlafront._src.numpy.floats import (
     spacing,
     trunc,
 )
+from xlafront._src.numpy.piecewise import piecewise, select
 from xlafront._src.numpy.selection import clip, where
 from xlafront._src.numpy.transcendental import (
     angle,
@@ -88,6 +90,7 @@ from xlafront._src.numpy.transcendental import (
     expm1,
     heaviside,
     hypot,
+    i0,
     log,
     log1p,
     log2,

@@ -1,13 +1,13 @@
 """Special functions."""
 
 from xlafront._src.numpy.softmax import logsumexp
+from xlafront._src.numpy.transcendental import i0
 from xlafront._src.scipy.exponentials import (
     boxcox,
     boxcox1p,
     entr,
     expi,
     expit,
-    i0,
     i0e,
     i1,
     i1e,

@@ -11,13 +11,15 @@ from xlafront._src.numpy.promotion import (
     binary_function,
     check_rank_promotion,
     operand,
-    promote_inexact,
+    real_operands,
     unary_function,
 )
+from xlafront._src.numpy.reductions import refuse_out
 from xlafront._src.ops import arithmetic, bits, complex_parts, rounding
 from xlafront._src.ops.broadcasting import filled
 from xlafront._src.ops.complex_parts import imag, real
 from xlafront._src.ops.elementwise import convert, select
+from xlafront._src.ops.series import widened
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array, ArrayLike
 from xlafront._src.values.convert import scalar_like
@@ -32,19 +34,6 @@ copysign = binary_function(
 nextafter = binary_function(
     "nextafter", "The float next to `x`, toward `y`.", rounding.nextafter_p, "f", to=to_inexact
 )
-
-
-def _refuse_out(name: str, out: Any) -> None:
-    if out is not None:
-        raise NotImplementedError(f"{name} does not support out=, since arrays are immutable.")
-
-
-def real_operand(name: str, x: Any) -> Array:
-    """An argument of the function `name`, as floats. Complex numbers are refused."""
-    (x,) = promote_inexact(name, x)
-    if x.aval.kind == "c":
-        raise TypeError(f"{name} does not accept complex numbers.")
-    return x
 
 
 def trunc(x: ArrayLike) -> Array:
@@ -69,7 +58,7 @@ def _round_integers(x: Array, unit: int) -> Array:
 
 def round(a: ArrayLike, decimals: int = 0, out: None = None) -> Array:
     """Round to a number of decimal places, with ties to even."""
-    _refuse_out("round", out)
+    refuse_out("round", out)
     x, decimals = operand("round", a), operator.index(decimals)
     if x.aval.kind in "biu":
         return x if decimals >= 0 else _round_integers(x, 10**-decimals)
@@ -77,7 +66,7 @@ def round(a: ArrayLike, decimals: int = 0, out: None = None) -> Array:
         return complex_parts.complex(round(real(x), decimals), round(imag(x), decimals))
     if decimals == 0:
         return rounding.round(x, rounding.RoundingMethod.TO_NEAREST_EVEN)
-    wide = convert(x, dtypes.float32) if x.dtype.itemsize < 4 else x
+    wide = widened(x)
     scale = 10.0 ** min(abs(decimals), int(math.log10(dtypes.finfo(wide.dtype).max)))
     if decimals < 0:
         result = round(wide / scale) * scale
@@ -88,8 +77,8 @@ def round(a: ArrayLike, decimals: int = 0, out: None = None) -> Array:
 
 def modf(x: ArrayLike, /, out: None = None) -> tuple[Array, Array]:
     """The fractional and the whole part, each with the sign of `x`."""
-    _refuse_out("modf", out)
-    x = real_operand("modf", x)
+    refuse_out("modf", out)
+    (x,) = real_operands("modf", x)
     whole = trunc(x)
     return select(x == whole, copysign(0, x), x - whole), whole
 
@@ -121,7 +110,7 @@ def isinf(x: ArrayLike, /) -> Array:
 
 
 def _is_signed_infinity(name: str, x: Any, out: Any, positive: bool) -> Array:
-    _refuse_out(name, out)
+    refuse_out(name, out)
     x = operand(name, x)
     if x.aval.kind == "c":
         raise ValueError(f"{name} is not defined for complex numbers.")
@@ -196,7 +185,7 @@ def nan_to_num(
 
 def spacing(x: ArrayLike, /) -> Array:
     """The step to the next float away from zero."""
-    x = real_operand("spacing", x)
+    (x,) = real_operands("spacing", x)
     smallest = scalar_like(x, float(dtypes.finfo(x.dtype).smallest_subnormal))
     step = nextafter(x, copysign(math.inf, x)) - x
     # XLA's arithmetic flushes subnormal results to zero.
@@ -213,11 +202,11 @@ def _power_of_two(exponent: Array, dtype: DType) -> Array:
 @composite()
 def ldexp(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     """Elementwise `x1 * 2 ** x2`."""
-    x, exponent = real_operand("ldexp", x1), operand("ldexp", x2)
+    (x,), exponent = real_operands("ldexp", x1), operand("ldexp", x2)
     if exponent.aval.kind not in "biu":
         raise ValueError(f"ldexp takes an integer exponent, got {exponent.dtype}.")
     check_rank_promotion("ldexp", [x, exponent])
-    result = convert(x, dtypes.float32) if x.dtype.itemsize < 4 else x
+    result = widened(x)
     # The power itself may overflow where the result does not, so it is applied in three steps.
     limit = dtypes.finfo(result.dtype).maxexp - 2
     bounded = arithmetic.clamp(-3 * limit, convert(exponent, dtypes.float32), 3 * limit)
@@ -231,8 +220,8 @@ def ldexp(x1: ArrayLike, x2: ArrayLike, /) -> Array:
 @composite()
 def frexp(x: ArrayLike, /) -> tuple[Array, Array]:
     """A fraction of size between 0.5 and 1, and the power of two that scales it to `x`."""
-    x = real_operand("frexp", x)
-    wide = convert(x, dtypes.float32) if x.dtype.itemsize < 4 else x
+    (x,) = real_operands("frexp", x)
+    wide = widened(x)
     info, pattern = dtypes.finfo(wide.dtype), bits.float_bits(arithmetic.abs(wide))
     # A subnormal's exponent depends on its number of leading zeros.
     deficit = arithmetic.max(bits.clz(pattern) - (info.nexp + 1), 0)

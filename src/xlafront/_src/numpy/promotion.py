@@ -73,6 +73,14 @@ def promote_together(name: str, *args: Any, to: Widening = None) -> list[Array]:
     return arrays
 
 
+def real_operands(name: str, *args: Any) -> list[Array]:
+    """The arguments of the function `name` in one floating dtype."""
+    arrays = promote_together(name, *args, to=dtypes.to_inexact)
+    if arrays[0].aval.kind == "c":
+        raise ValueError(f"{name} does not accept complex numbers.")
+    return arrays
+
+
 def to_numeric(dtype: DType) -> DType:
     """The dtype in which arithmetic treats booleans."""
     return dtypes.int32 if dtype == dtypes.bool_ else dtype

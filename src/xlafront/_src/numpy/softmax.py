@@ -19,6 +19,7 @@ from xlafront._src.ops.elementwise import (
 )
 from xlafront._src.ops.reductions import reduce_max
 from xlafront._src.ops.rounding import is_finite
+from xlafront._src.ops.series import widened
 from xlafront._src.ops.shapes import expand_dims, reshape
 from xlafront._src.ops.transcendental import exp, log
 from xlafront._src.values import dtypes
@@ -47,8 +48,7 @@ def _below(x: Array, peak: Array) -> Array:
 
 
 def _total(x: Array, axes: Shape) -> Array:
-    wide = convert(x, dtypes.float32) if x.dtype.itemsize < 4 else x
-    return convert(expand_dims(reduce_sum(wide, axes), axes), x.dtype)
+    return convert(expand_dims(reduce_sum(widened(x), axes), axes), x.dtype)
 
 
 def _shifted(name: str, x: Any, axis: Any, where: Any) -> tuple[Array, Shape]:

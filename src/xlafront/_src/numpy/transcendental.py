@@ -11,13 +11,15 @@ from xlafront._src.numpy.promotion import (
     binary_function,
     promote_inexact,
     promote_together,
+    real_operands,
     unary_function,
 )
 from xlafront._src.ops import complex_parts
 from xlafront._src.ops import transcendental as ops
+from xlafront._src.ops.bessel import bessel_i_p
 from xlafront._src.ops.elementwise import FLOAT, INEXACT, convert, elementwise, select
 from xlafront._src.ops.rounding import RoundingMethod, is_finite, round_p
-from xlafront._src.values import dtypes
+from xlafront._src.ops.series import widened
 from xlafront._src.values.array import Array, ArrayLike
 from xlafront._src.values.dtypes import to_inexact
 
@@ -52,7 +54,7 @@ def _logarithm(name: str, ufunc: np.ufunc, base: int) -> Primitive:
             return complex_parts.complex(
                 *[part(z) / math.log(base) for part in (arithmetic.real, arithmetic.imag)]
             )
-        wide = convert(x, dtypes.float32) if x.dtype.itemsize < 4 else x
+        wide = widened(x)
         result = log(wide) / math.log(base)
         # Exact powers give exact results, so that `floor` and `ceil` of them are right.
         whole = round_p.bind(result, rounding_method=RoundingMethod.TO_NEAREST_EVEN)
@@ -157,6 +159,11 @@ _sinc_p: Primitive = elementwise(
 def sinc(x: ArrayLike, /) -> Array:
     """Elementwise `sin(pi * x) / (pi * x)`, which is smooth at zero."""
     return _sinc_p.bind(math.pi * promote_inexact("sinc", x)[0], order=0)
+
+
+def i0(x: ArrayLike) -> Array:
+    """The modified Bessel function of the first kind, of order zero."""
+    return bessel_i_p.bind(*real_operands("i0", x), order=0)
 
 
 def deg2rad(x: ArrayLike, /) -> Array:

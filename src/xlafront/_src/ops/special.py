@@ -150,7 +150,11 @@ def _zeta(x: Array, q: Array) -> Array:
     return convert(result, x.dtype, x.weak_type and q.weak_type)
 
 
-zeta_p = elementwise("zeta", FLOAT, from_scipy("zeta"), None, expand=_zeta)
+def _zeta_numpy(x: np.ndarray, q: np.ndarray) -> np.ndarray:
+    return np.where((x == np.inf) & (q > 1), 0, from_scipy("zeta")(x, q))
+
+
+zeta_p = elementwise("zeta", FLOAT, _zeta_numpy, None, expand=_zeta)
 
 
 def zeta(x: ArrayLike, q: ArrayLike) -> Array:

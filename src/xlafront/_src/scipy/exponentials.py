@@ -10,14 +10,13 @@ from xlafront._src.api.jit import composite
 from xlafront._src.core.primitive import Primitive
 from xlafront._src.numpy import softmax as normalized
 from xlafront._src.numpy.floats import isfinite
-from xlafront._src.numpy.promotion import promote_inexact, promote_together
+from xlafront._src.numpy.promotion import promote_inexact, promote_together, real_operands
 from xlafront._src.numpy.transcendental import exp, expm1, log, log1p
 from xlafront._src.ops.bessel import bessel_i0e, bessel_i1e, bessel_i_p
 from xlafront._src.ops.elementwise import FLOAT, INEXACT, elementwise, select
 from xlafront._src.ops.series import lower_series, matters
 from xlafront._src.ops.special import from_scipy
 from xlafront._src.ops.transcendental import logistic
-from xlafront._src.scipy.gamma_functions import real_operands
 from xlafront._src.values.array import Array, ArrayLike
 from xlafront._src.values.dtypes import to_inexact
 
@@ -114,11 +113,6 @@ def boxcox1p(x: ArrayLike, lmbda: ArrayLike) -> Array:
     """`boxcox` of `1 + x`, accurate for small `x`."""
     x, lmbda = real_operands("boxcox1p", x, lmbda)
     return _power_transform(log1p(x), lmbda)
-
-
-def i0(x: ArrayLike) -> Array:
-    """The modified Bessel function of the first kind, of order zero."""
-    return bessel_i_p.bind(*real_operands("i0", x), order=0)
 
 
 def i1(x: ArrayLike) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 
 from xlafront._src.api.jit import composite
 from xlafront._src.numpy.floats import floor, signbit
-from xlafront._src.numpy.promotion import operand, promote_inexact, promote_together
+from xlafront._src.numpy.promotion import operand, promote_inexact, real_operands
 from xlafront._src.numpy.transcendental import exp, expm1, log, sin
 from xlafront._src.ops import incomplete, special
 from xlafront._src.ops.broadcasting import reduce_sum
@@ -15,18 +15,9 @@ from xlafront._src.ops.complex_parts import conj, imag, real
 from xlafront._src.ops.elementwise import FLOAT, convert, elementwise, select
 from xlafront._src.ops.series import widened
 from xlafront._src.ops.shapes import expand_dims
-from xlafront._src.ops.special import STIRLING_FROM, lgamma, log_beta, log_rising
+from xlafront._src.ops.special import STIRLING_FROM, lgamma, log_rising
 from xlafront._src.values.array import Array, ArrayLike
 from xlafront._src.values.convert import scalar_like
-from xlafront._src.values.dtypes import to_inexact
-
-
-def real_operands(name: str, *args: ArrayLike) -> list[Array]:
-    """The arguments of the function `name` in one floating dtype."""
-    arrays = promote_together(name, *args, to=to_inexact)
-    if arrays[0].aval.kind == "c":
-        raise ValueError(f"{name} does not accept complex numbers.")
-    return arrays
 
 
 def gammaln(x: ArrayLike) -> Array:
@@ -112,12 +103,6 @@ def factorial(n: ArrayLike, exact: bool = False) -> Array:
     return select(n < 0, 0, gamma(n + 1))
 
 
-@composite()
-def betaln(a: ArrayLike, b: ArrayLike) -> Array:
-    """The logarithm of the absolute value of the beta function."""
-    return log_beta(*real_operands("betaln", a, b))
-
-
 def _rising(z: Array, m: Array) -> tuple[Array, Array]:
     """The sign and the logarithm of `gamma(z + m) / gamma(z)`. Two poles cancel."""
     sign_of = lambda x: select(_is_pole(x), 1, gammasgn(x))
@@ -133,15 +118,28 @@ def poch(z: ArrayLike, m: ArrayLike) -> Array:
     return sign * exp(logarithm)
 
 
-@composite()
-def beta(a: ArrayLike, b: ArrayLike) -> Array:
-    """The beta function."""
-    a, b = real_operands("beta", a, b)
+def _beta(a: Array, b: Array) -> tuple[Array, Array]:
+    """The sign and the logarithm of the beta function."""
     swap = _is_pole(a) | ((a > b) & ~_is_pole(b))
     a, b = select(swap, b, a), select(swap, a, b)
     sign, logarithm = _rising(b, a)
-    result = gammasgn(a) * sign * exp(lgamma(a) - logarithm)
-    return select(_is_pole(a) | (_is_pole(b) & ~_is_pole(a + b) & (a == a)), math.inf, result)
+    infinite = _is_pole(a) | (_is_pole(b) & ~_is_pole(a + b) & (a == a))
+    return select(infinite, 1, gammasgn(a) * sign), select(
+        infinite, math.inf, lgamma(a) - logarithm
+    )
+
+
+@composite()
+def beta(a: ArrayLike, b: ArrayLike) -> Array:
+    """The beta function."""
+    sign, logarithm = _beta(*real_operands("beta", a, b))
+    return sign * exp(logarithm)
+
+
+@composite()
+def betaln(a: ArrayLike, b: ArrayLike) -> Array:
+    """The logarithm of the absolute value of the beta function."""
+    return _beta(*real_operands("betaln", a, b))[1]
 
 
 @composite("repetition")

@@ -1,15 +1,20 @@
 """The error function, and the normal distribution."""
 
+import functools
 import math
 import operator
 from typing import Any
 
+import numpy as np
+
+from xlafront._src.api.jit import composite
+from xlafront._src.numpy.promotion import promote_inexact, real_operands
 from xlafront._src.numpy.transcendental import exp, log, log1p, sqrt
 from xlafront._src.ops import special
+from xlafront._src.ops.complex_parts import real
 from xlafront._src.ops.elementwise import FLOAT, convert, elementwise, select
 from xlafront._src.ops.series import widened
 from xlafront._src.ops.special import from_scipy
-from xlafront._src.scipy.gamma_functions import real_operands
 from xlafront._src.values.array import Array, ArrayLike
 
 _ROOT_TWO, _ROOT_TAU = math.sqrt(2), math.sqrt(2 * math.pi)
@@ -39,6 +44,29 @@ def _erfcx(operand: Array) -> Array:
     is_far = x > (12 if x.dtype.itemsize == 8 else 5)
     result = select(is_far, series / math.sqrt(math.pi) / x, exp(x * x) * erfc(x))
     return convert(result, operand.dtype, operand.weak_type)
+
+
+@functools.cache
+def _rational_fit(terms: int = 40) -> tuple[float, list[float]]:
+    """The pole and the coefficients of Weideman's approximation (SIAM J. Numer. Anal. 31, 1994)."""
+    pole = math.sqrt(terms / _ROOT_TWO)
+    angles = np.arange(1 - 2 * terms, 2 * terms) * (math.pi / (2 * terms))
+    t = pole * np.tan(angles / 2)
+    cosines = np.cos(np.outer(np.arange(terms, 0, -1), angles))
+    return pole, (cosines @ (np.exp(-t * t) * (pole**2 + t * t)) / (4 * terms)).tolist()
+
+
+@composite()
+def _complex_erfcx(z: Array) -> Array:
+    pole, coefficients = _rational_fit()
+    left = real(z) < 0
+    inverse = 1 / (pole + select(left, -z, z))
+    on_disc = 2 * pole * inverse - 1
+    polynomial: Any = 0.0
+    for coefficient in coefficients:
+        polynomial = polynomial * on_disc + coefficient
+    right = (2 * polynomial * inverse + 1 / math.sqrt(math.pi)) * inverse
+    return select(left, 2 * exp(z * z) - right, right)
 
 
 def _hazard(x: Array) -> Array:
@@ -85,7 +113,8 @@ _ndtri_p = elementwise(
 
 def erfcx(x: ArrayLike) -> Array:
     """Elementwise `exp(x**2) * erfc(x)`, without overflow."""
-    return _erfcx_p.bind(*real_operands("erfcx", x))
+    (x,) = promote_inexact("erfcx", x)
+    return _complex_erfcx(x) if x.aval.kind == "c" else _erfcx_p.bind(x)
 
 
 def ndtr(x: ArrayLike) -> Array:

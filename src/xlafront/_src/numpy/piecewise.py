@@ -1,0 +1,55 @@
+"""Choosing among several values or functions by conditions."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from xlafront._src.api.vmap import vmap
+from xlafront._src.numpy import selection
+from xlafront._src.numpy.comparisons import truth
+from xlafront._src.numpy.conversion import asarray
+from xlafront._src.numpy.promotion import operand, promote
+from xlafront._src.ops.broadcasting import broadcast_to, filled
+from xlafront._src.ops.shapes import reshape
+from xlafront._src.values.array import Array, ArrayLike
+
+
+def select(
+    condlist: Sequence[ArrayLike], choicelist: Sequence[ArrayLike], default: ArrayLike = 0
+) -> Array:
+    """The choice of the first condition that holds, or else the default."""
+    if len(condlist) != len(choicelist) or not len(condlist):
+        raise ValueError(
+            f"select needs as many choices as conditions, and at least one; got {len(choicelist)} "
+            f"choices and {len(condlist)} conditions."
+        )
+    result, *choices = promote("select", default, *choicelist)
+    for condition, choice in reversed(list(zip(condlist, choices, strict=True))):
+        result = selection.where(truth("select", condition), choice, result)
+    return result
+
+
+def piecewise(x: ArrayLike, condlist: Any, funclist: Sequence[Any], *args: Any, **kw: Any) -> Array:
+    """Apply to each element the function, or constant, of the last condition that holds.
+
+    One more function than conditions gives the default. Functions are traced on a single element.
+    """
+    x, conditions = operand("piecewise", x), asarray(condlist, bool)
+    if not conditions.ndim or (conditions.ndim == x.ndim and conditions.shape == x.shape):
+        conditions = conditions[None]
+    count = len(conditions)
+    if len(funclist) not in (count, count + 1):
+        raise ValueError(
+            f"piecewise with {count} conditions takes {count} or {count + 1} functions, "
+            f"got {len(funclist)}."
+        )
+
+    def evaluate(piece: Any) -> Array:
+        if callable(piece):
+            each = vmap(lambda element: piece(element, *args, **kw))
+            return asarray(reshape(each(reshape(x, (x.size,))), x.shape), x.dtype)
+        return broadcast_to(asarray(piece, x.dtype), x.shape)
+
+    result = evaluate(funclist[-1]) if len(funclist) > count else filled(x.aval, 0)
+    for condition, piece in zip(conditions, funclist, strict=False):
+        result = selection.where(condition, evaluate(piece), result)
+    return result
