@@ -1,0 +1,1 @@
+"""Linear algebra: the LAPACK primitives, and the NumPy and SciPy functions on top of them."""
