@@ -31,5 +31,5 @@ def _fetched(x: Any) -> Any:
 
 
 def device_get(x: Any) -> Any:
-    """A pytree with its arrays as read-only NumPy arrays. Keys and traced values stay as they are."""
+    """A pytree with its arrays as read-only NumPy arrays. Keys and tracers stay as they are."""
     return tree.tree_map(_fetched, copy_to_host_async(x))

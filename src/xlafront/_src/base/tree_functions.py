@@ -100,7 +100,7 @@ def reduce_associative(
 
 def broadcast(prefix_tree: Any, full_tree: Any, is_leaf: IsLeaf = None) -> Any:
     """The structure of `full_tree`, with each leaf taken from the prefix above it."""
-    fill = lambda leaf, subtree: trees.tree_map(lambda _: leaf, subtree, is_leaf=is_leaf)
+    fill = lambda leaf, subtree: trees.tree_map(lambda _: leaf, subtree)
     return trees.tree_map(fill, prefix_tree, full_tree, is_leaf=is_leaf)
 
 

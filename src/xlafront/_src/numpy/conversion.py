@@ -31,7 +31,7 @@ def _element(x: Any) -> Any:
     if hasattr(type(x), "__jax_array__") or isinstance(getattr(x, "aval", None), ShapedArray):
         return as_array(x)
     host = np.asarray(x)
-    if host.dtype == object:
+    if host.dtype.kind in "OSU":
         raise TypeError(f"Cannot make an array of numbers from {type(x).__name__}: {x!r:.60}.")
     return host
 

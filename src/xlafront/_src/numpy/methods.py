@@ -48,7 +48,7 @@ def _to_device(self: Array, device: Any, *, stream: Any = None) -> Array:
 
 
 # These take the array first, and then what the method of the same name takes.
-_FUNCTIONS: list[Callable[..., Any]] = [
+_FUNCTIONS: list[Any] = [
     *[conversion.copy, diagonals.diagonal, shapes.ravel, shapes.squeeze, shapes.swapaxes],
     *[rearranging.repeat, reinterpret.byteswap, reinterpret.view, selection.clip, floats.round],
     *[reductions.all, reductions.any, reductions.max, reductions.min, reductions.ptp],

@@ -24,7 +24,7 @@ from xlafront._src.values.types import as_axis
 
 Pairs = tuple[tuple[Any, Any], ...]  # (before, after) for each axis.
 
-_STATISTICS = {"maximum": amax, "minimum": amin, "mean": mean}
+_STATISTICS: dict[str, Callable[..., Array]] = {"maximum": amax, "minimum": amin, "mean": mean}
 # The one option that each mode takes, and its default.
 _OPTIONS: dict[str, tuple[str | None, Any]] = {
     "constant": ("constant_values", 0),

@@ -20,7 +20,7 @@ from xlafront._src.ops.placement import place
 from xlafront._src.ops.slicing import concatenate
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array, ArrayLike
-from xlafront._src.values.convert import PYTHON_SCALARS
+from xlafront._src.values.convert import PYTHON_SCALARS, literal
 from xlafront._src.values.dtypes import DType, DTypeLike
 from xlafront._src.values.types import as_axis
 
@@ -40,7 +40,8 @@ def _progression(start: Any, step: Any, size: int, dtype: DType) -> Array:
     if kind in "iu":
         # As in NumPy, the first two values are rounded, and fix the rest.
         start, step = int(start), int(start + step) - int(start)
-        asarray([start, start + step * (size - 1)] if size else [], dtype)  # Both ends must fit.
+        for end in (start, start + step * (size - 1)) if size else ():
+            literal(end, dtype)  # Raises if it does not fit.
         half = 1 << (dtypes.bit_width(dtype) - 1)
         offset = half if kind == "i" else 0
         start, step = ((value + offset) % (2 * half) - offset for value in (start, step))
