@@ -1,5 +1,6 @@
 """Reductions and products."""
 
+from xlafront._src.control.reduce import reduce
 from xlafront._src.ops.broadcasting import reduce_sum
 from xlafront._src.ops.cumulative import cumlogsumexp, cummax, cummin, cumprod, cumsum
 from xlafront._src.ops.dot import (
@@ -10,6 +11,8 @@ from xlafront._src.ops.dot import (
     dot,
     dot_general,
 )
+from xlafront._src.ops.fft import FftType, fft
+from xlafront._src.ops.ragged import ragged_dot
 from xlafront._src.ops.reductions import (
     reduce_and,
     reduce_max,

@@ -4,6 +4,7 @@ import functools
 import operator
 from typing import Any
 
+from xlafront._src.numpy.arithmetic import conjugate
 from xlafront._src.numpy.promotion import check_rank_promotion, operand, promote
 from xlafront._src.numpy.reductions import refuse_out, sum
 from xlafront._src.ops.broadcasting import broadcast_shapes
@@ -26,10 +27,6 @@ def _pair(name: str, a: Any, b: Any) -> Any:
     if isinstance(a, Array) and isinstance(b, Array) and a.aval.dtype is b.aval.dtype:
         return a, b
     return promote(name, a, b)
-
-
-def _conjugate(x: Array) -> Array:
-    return x.conj() if x.aval.kind == "c" else x
 
 
 @functools.lru_cache(1024)
@@ -150,7 +147,7 @@ def vdot(
 ) -> Array:
     """The inner product of the flattened arrays, conjugating `a`."""
     x, y = (reshape(v, (v.size,)) for v in _pair("vdot", a, b))
-    return contract(_conjugate(x), y, (((0,), (0,)), ((), ())), precision, preferred_element_type)
+    return contract(conjugate(x), y, (((0,), (0,)), ((), ())), precision, preferred_element_type)
 
 
 def vecdot(
@@ -166,7 +163,7 @@ def vecdot(
     x, y = (move_axis(v, as_axis(axis, v.ndim), v.ndim - 1) for v in _pair("vecdot", x1, x2))
     if x.shape[-1] != y.shape[-1]:
         raise ValueError(f"vecdot: the vectors have lengths {x.shape[-1]} and {y.shape[-1]}.")
-    row, column = expand_dims(_conjugate(x), [-2]), expand_dims(y, [-1])
+    row, column = expand_dims(conjugate(x), [-2]), expand_dims(y, [-1])
     product = matmul(
         row, column, precision=precision, preferred_element_type=preferred_element_type
     )
@@ -192,7 +189,7 @@ def vecmat(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     """Conjugated vectors times matrices, broadcast over leading axes."""
     vector, matrix = _pair("vecmat", x1, x2)
     _check_matrix_and_vector("vecmat", matrix, vector, -2)
-    product = matmul(expand_dims(_conjugate(vector), [-2]), matrix)
+    product = matmul(expand_dims(conjugate(vector), [-2]), matrix)
     return reshape(product, (*product.shape[:-2], product.shape[-1]))
 
 

@@ -3,10 +3,12 @@
 import math
 from typing import Any
 
+from xlafront._src.numpy.arithmetic import imag, real
 from xlafront._src.numpy.promotion import operand
 from xlafront._src.ops import cumulative
 from xlafront._src.ops.arithmetic import div_p, max_p, min_p
 from xlafront._src.ops.broadcasting import broadcast_shapes, broadcast_to, reduce_sum_p
+from xlafront._src.ops.complex_parts import complex as make_complex
 from xlafront._src.ops.dot import refuse_reduction_order
 from xlafront._src.ops.elementwise import (
     add_p,
@@ -66,7 +68,7 @@ def keep_dims(result: Array, shape: Shape, axes: Shape) -> Array:
     return reshape_p.bind(result, new_sizes=kept)
 
 
-def _mask(name: str, where: ArrayLike, shape: Shape) -> Array:
+def as_mask(name: str, where: ArrayLike, shape: Shape) -> Array:
     mask = operand(name, where)
     if mask.aval.kind != "b":
         raise ValueError(f"{name}: where must be a boolean array, got dtype {mask.dtype}.")
@@ -77,7 +79,7 @@ def _mask(name: str, where: ArrayLike, shape: Shape) -> Array:
 
 def _fold(name: str, primitive: Any, x: Array, axes: Shape, where: Any, unit: Any) -> Array:
     if where is not None:
-        x = select(_mask(name, where, x.shape), x, scalar_like(x, unit))
+        x = select(as_mask(name, where, x.shape), x, scalar_like(x, unit))
     return primitive.bind(x, axes=axes) if axes else x
 
 
@@ -192,16 +194,16 @@ def _extremum(
 def _complex_extremum(name: str, x: Array, axes: Shape, initial: Any, where: Any) -> Array:
     """By real part, and among equal real parts by imaginary part."""
     worst = -math.inf if name == "max" else math.inf
-    mask = True if where is None else _mask(name, where, x.shape)
-    re = _extremum(name, x.real, axes, None, False, worst, mask)
+    mask = True if where is None else as_mask(name, where, x.shape)
+    re = _extremum(name, real(x), axes, None, False, worst, mask)
     if initial is not None:
-        re = (max_p if name == "max" else min_p).bind(re, initial.real)
-    ties = (x.real == keep_dims(re, x.shape, axes)) | (x.real != x.real)
-    im = _extremum(name, x.imag, axes, None, False, worst, ties & mask)
+        re = (max_p if name == "max" else min_p).bind(re, real(initial))
+    ties = (real(x) == keep_dims(re, x.shape, axes)) | (real(x) != real(x))
+    im = _extremum(name, imag(x), axes, None, False, worst, ties & mask)
     if initial is not None:
-        rival = select(initial.real == re, initial.imag, worst)
+        rival = select(real(initial) == re, imag(initial), worst)
         im = (max_p if name == "max" else min_p).bind(im, rival)
-    return re + 1j * im
+    return make_complex(re, im)
 
 
 def max(
@@ -277,7 +279,7 @@ def _count(name: str, shape: Shape, axes: Shape, where: Any, dtype: DType) -> Ar
     """How many elements each result of a reduction takes in."""
     if where is None:
         return literal(math.prod([shape[axis] for axis in axes]), dtype)
-    return convert(sum(broadcast_to(_mask(name, where, shape), shape), axes), dtype)
+    return convert(sum(broadcast_to(as_mask(name, where, shape), shape), axes), dtype)
 
 
 def _average(name: str, x: Array, axes: Shape, where: Any) -> Array:
@@ -337,7 +339,7 @@ def _variance(
     deviation = sub_p.bind(x, convert(operand(name, centre), wide))
     if where is not None:
         deviation = select(where, deviation, 0)
-    parts = [deviation.real, deviation.imag] if dtypes.KINDS[wide] == "c" else [deviation]
+    parts = [real(deviation), imag(deviation)] if dtypes.KINDS[wide] == "c" else [deviation]
     squares = [mul_p.bind(part, part) for part in parts]
     total = sum(add_p.bind(*squares) if len(squares) > 1 else squares[0], axes)
     if where is None and type(ddof) in (int, float):

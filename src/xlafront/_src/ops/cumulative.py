@@ -7,14 +7,13 @@ import numpy as np
 
 from xlafront._src.backend.emit import Emitter, Value, dense, i64_array
 from xlafront._src.core.primitive import LINEAR, Primitive, is_undefined_primal
-from xlafront._src.ops import transcendental
 from xlafront._src.ops.arithmetic import max_p, min_p
 from xlafront._src.ops.broadcasting import batch_all_first
 from xlafront._src.ops.elementwise import add_p, common_dtype, convert, mul_p, select
 from xlafront._src.ops.reductions import highest, lowest
 from xlafront._src.ops.shapes import Batched, rev
 from xlafront._src.ops.slicing import concatenate, pad, replaced, slice_in_dim
-from xlafront._src.ops.transcendental import exp
+from xlafront._src.ops.transcendental import exp, log1p
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array, ArrayLike
 from xlafront._src.values.convert import as_array, scalar_like
@@ -151,9 +150,7 @@ def _extremum_slopes(a: Array, b: Array, out: Array) -> tuple[Array, Array]:
 
 def _log_add_exp(a: Array, b: Array) -> Array:
     high, low = max_p.bind(a, b), min_p.bind(a, b)
-    return high + transcendental.log1p(
-        exp(select(a == b, 0, low - high))
-    )  # Equal infinities have no difference.
+    return high + log1p(exp(select(a == b, 0, low - high)))  # Equal infinities have no difference.
 
 
 def _log_add_exp_slopes(a: Array, b: Array, out: Array) -> tuple[Array, ...]:

@@ -1,0 +1,166 @@
+"""Reduction by a function of the user's."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from xlafront._src.backend.emit import Emitter, Value, i64_array
+from xlafront._src.base import tree
+from xlafront._src.core.jaxpr import Jaxpr
+from xlafront._src.core.primitive import Primitive
+from xlafront._src.core.stage import Closure, stage
+from xlafront._src.core.trace import Origin
+from xlafront._src.ops import reductions
+from xlafront._src.ops.arithmetic import max_p, min_p
+from xlafront._src.ops.broadcasting import batch_all_first, batch_size, broadcast_to, reduce_sum_p
+from xlafront._src.ops.elementwise import add_p, convert, mul_p
+from xlafront._src.ops.elementwise import operands as like_first
+from xlafront._src.ops.logic import and_p, or_p, xor_p
+from xlafront._src.ops.placement import place
+from xlafront._src.ops.shapes import Batched, past, reshape
+from xlafront._src.ops.slicing import concatenate, slice_in_dim
+from xlafront._src.transforms.batch import Axis, batch_flat, move_batch_axes
+from xlafront._src.values.array import Array
+from xlafront._src.values.convert import as_array
+from xlafront._src.values.types import Shape, ShapedArray, as_axes
+
+_MONOIDS = {
+    add_p: reduce_sum_p,
+    mul_p: reductions.reduce_prod_p,
+    max_p: reductions.reduce_max_p,
+    min_p: reductions.reduce_min_p,
+    and_p: reductions.reduce_and_p,
+    or_p: reductions.reduce_or_p,
+    xor_p: reductions.reduce_xor_p,
+}
+
+
+def reduce(
+    operands: Any,
+    init_values: Any,
+    computation: Callable[[Any, Any], Any],
+    dimensions: Sequence[int],
+    out_sharding: Any = None,
+) -> Any:
+    """Fold a pytree of arrays of one shape over `dimensions`.
+
+    `computation` combines two pytrees of scalars. It must be associative and commutative, with
+    `init_values` as its identity. Unlike in JAX, it may capture traced values.
+    """
+    treedef = tree.structure(operands)
+    if tree.structure(init_values) != treedef or not treedef.num_leaves:
+        raise ValueError(
+            "reduce needs operands and init_values of one nonempty structure, got "
+            f"{treedef} and {tree.structure(init_values)}."
+        )
+    xs = [as_array(x) for x in tree.leaves(operands)]
+    inits = [like_first(x, init)[1] for x, init in zip(xs, tree.leaves(init_values), strict=True)]
+    scalars = [ShapedArray((), x.dtype) for x in xs]
+    for x, init, scalar in zip(xs, inits, scalars, strict=True):
+        if x.shape != xs[0].shape or not init.aval.matches(scalar):
+            raise TypeError(
+                "reduce needs operands of one shape, each with a scalar of its dtype; got "
+                f"{[str(x.aval) for x in xs]} and {[str(x.aval) for x in inits]}."
+            )
+
+    def flat(*args: Array) -> list[Array]:
+        result = computation(treedef.unflatten(args[: len(xs)]), treedef.unflatten(args[len(xs) :]))
+        results = [as_array(x) for x in tree.leaves(result)]
+        if [(x.shape, x.dtype) for x in results] != [((), x.dtype) for x in xs]:
+            found = [str(x.aval) for x in results]
+            raise TypeError(f"reduce: computation must return {list(map(str, scalars))}: {found}.")
+        return results
+
+    body = stage(flat, scalars * 2, Origin("reduce", "its computation"))
+    if body.jaxpr.effects:
+        raise NotImplementedError(
+            "reduce: the computation runs in no fixed order, so it must be pure."
+        )
+    results = _fold(body, xs, inits, tuple(sorted(as_axes(dimensions, xs[0].ndim))))
+    weak = [x.weak_type and init.weak_type for x, init in zip(xs, inits, strict=True)]
+    pairs = zip(results, weak, strict=True)
+    return treedef.unflatten([place(convert(x, x.dtype, w), out_sharding) for x, w in pairs])
+
+
+def _fold(body: Closure, xs: Sequence[Array], inits: Sequence[Array], axes: Shape) -> list[Array]:
+    jaxpr = body.jaxpr
+    if body.consts or jaxpr.named_axes:  # XLA's reducers see nothing but their arguments.
+        return _fold_pairwise(body, xs, inits, axes)
+    if len(jaxpr.eqns) == len(xs) == 1:
+        (eqn,) = jaxpr.eqns
+        is_whole_body = set(eqn.invars) == set(jaxpr.invars) and eqn.outvars[0] is jaxpr.outvars[0]
+        if is_whole_body and eqn.primitive in _MONOIDS:
+            return [eqn.primitive.bind(*inits, _MONOIDS[eqn.primitive].bind(*xs, axes=axes))]
+    return reduce_p.bind(*xs, *inits, jaxpr=jaxpr, dimensions=axes)
+
+
+def _fold_pairwise(
+    body: Closure, xs: Sequence[Array], inits: Sequence[Array], axes: Shape
+) -> list[Array]:
+    """Combine neighbours until one is left. Every transformation sees through this form."""
+    shape = xs[0].shape
+    kept = [axis for axis in range(len(shape)) if axis not in axes]
+    count, lanes = (math.prod(shape[axis] for axis in group) for group in (axes, kept))
+    rows = [
+        concatenate([broadcast_to(init, (1, lanes)), reshape(x, (count, lanes), (*axes, *kept))], 0)
+        for x, init in zip(xs, inits, strict=True)
+    ]
+    while (count := rows[0].shape[0]) > 1:
+        pairs, size = count // 2, count // 2 * lanes
+        sides = [reshape(slice_in_dim(x, i, 2 * pairs, 2), [size]) for i in (0, 1) for x in rows]
+        merged = _on_lanes(body, Axis(None, size), sides, [0] * len(sides))
+        rows = [
+            concatenate([reshape(new, (pairs, lanes)), slice_in_dim(old, 2 * pairs, count)], 0)
+            for new, old in zip(merged, rows, strict=True)
+        ]
+    return [reshape(x, [shape[axis] for axis in kept]) for x in rows]
+
+
+def _on_lanes(fun: Any, axis: Axis, args: Sequence[Array], dims: Sequence[Any]) -> list[Array]:
+    results, out_dims = batch_flat(fun, axis, args, dims)
+    return move_batch_axes(axis, results, out_dims, [0] * len(results))
+
+
+def _expand(*args: Array, jaxpr: Jaxpr, dimensions: Shape) -> list[Array]:
+    count = len(args) // 2
+    results = _fold_pairwise(Closure(jaxpr), args[:count], args[count:], dimensions)
+    return [convert(x, x.dtype) for x in results]
+
+
+def _reduce_type(*avals: ShapedArray, jaxpr: Jaxpr, dimensions: Shape) -> list[ShapedArray]:
+    shape = tuple(size for axis, size in enumerate(avals[0].shape) if axis not in dimensions)
+    vma = frozenset().union(*(aval.vma for aval in avals))
+    return [ShapedArray(shape, aval.dtype, False, vma) for aval in jaxpr.out_avals]
+
+
+def _lower_reduce(
+    ctx: Emitter, outs: Sequence[ShapedArray], *args: Value, jaxpr: Jaxpr, dimensions: Shape
+) -> list[Value]:
+    reducer = ctx.region(jaxpr.in_avals, lambda *scalars: ctx.inline(jaxpr, scalars))
+    return ctx.op(
+        "stablehlo.reduce", args, outs, f"dimensions = {i64_array(dimensions)}", [reducer]
+    )
+
+
+def _batch_reduce(
+    args: Sequence[Array], dims: Sequence[Any], *, jaxpr: Jaxpr, dimensions: Shape
+) -> Batched:
+    count = len(args) // 2
+    if any(dim is not None for dim in dims[count:]):
+        fold = lambda *lane: _expand(*lane, jaxpr=jaxpr, dimensions=dimensions)
+        return _on_lanes(fold, Axis(None, batch_size(args, dims)), args, dims), [0] * count
+    xs = batch_all_first(args[:count], dims[:count])
+    return reduce_p.bind(*xs, *args[count:], jaxpr=jaxpr, dimensions=past(dimensions, 0)), [
+        0
+    ] * count
+
+
+reduce_p: Primitive = Primitive(
+    "reduce",
+    infer=_reduce_type,
+    multiple_results=True,
+    higher_order=True,
+    lower=_lower_reduce,
+    expand=_expand,
+    batch=_batch_reduce,
+)

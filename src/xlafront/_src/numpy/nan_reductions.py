@@ -1,0 +1,126 @@
+"""Reductions that skip NaNs."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from xlafront._src.numpy import reductions
+from xlafront._src.numpy.promotion import operand
+from xlafront._src.numpy.reductions import Axis
+from xlafront._src.ops.elementwise import select
+from xlafront._src.values.array import Array, ArrayLike
+from xlafront._src.values.dtypes import DTypeLike
+
+
+def _filled(name: str, a: ArrayLike, value: float) -> Array:
+    x = operand(name, a)
+    return select(x != x, value, x) if x.aval.kind in "fc" else x
+
+
+def _present(name: str, a: ArrayLike, where: Any) -> Any:
+    """`where`, less the NaNs."""
+    x = operand(name, a)
+    if x.aval.kind not in "fc":
+        return where
+    return x == x if where is None else (x == x) & reductions.as_mask(name, where, x.shape)
+
+
+def nansum(
+    a: ArrayLike,
+    axis: Axis = None,
+    dtype: DTypeLike = None,
+    out: None = None,
+    keepdims: bool = False,
+    initial: ArrayLike | None = None,
+    where: ArrayLike | None = None,
+) -> Array:
+    """`sum`, with NaNs as zeros."""
+    return reductions.sum(_filled("nansum", a, 0), axis, dtype, out, keepdims, initial, where)
+
+
+def nanprod(
+    a: ArrayLike,
+    axis: Axis = None,
+    dtype: DTypeLike = None,
+    out: None = None,
+    keepdims: bool = False,
+    initial: ArrayLike | None = None,
+    where: ArrayLike | None = None,
+) -> Array:
+    """`prod`, with NaNs as ones."""
+    return reductions.prod(_filled("nanprod", a, 1), axis, dtype, out, keepdims, initial, where)
+
+
+def _extremum(name: str, plain: Callable[..., Array], worst: float) -> Callable[..., Array]:
+    def function(
+        a: ArrayLike,
+        axis: Axis = None,
+        out: None = None,
+        keepdims: bool = False,
+        initial: ArrayLike | None = None,
+        where: ArrayLike | None = None,
+    ) -> Array:
+        x = operand(name, a)
+        result = plain(_filled(name, x, worst), axis, out, keepdims, initial, where)
+        if initial is not None or x.aval.kind not in "fc":
+            return result
+        return select(reductions.all(x != x, axis, keepdims=keepdims), math.nan, result)
+
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = f"`{plain.__name__}` of the elements that are not NaN, or NaN if none is."
+    return function
+
+
+nanmax = _extremum("nanmax", reductions.max, -math.inf)
+nanmin = _extremum("nanmin", reductions.min, math.inf)
+
+
+def nanmean(
+    a: ArrayLike,
+    axis: Axis = None,
+    dtype: DTypeLike = None,
+    out: None = None,
+    keepdims: bool = False,
+    where: ArrayLike | None = None,
+) -> Array:
+    """`mean` of the elements that are not NaN."""
+    return reductions.mean(a, axis, dtype, out, keepdims, where=_present("nanmean", a, where))
+
+
+def _spread(name: str, plain: Callable[..., Array]) -> Callable[..., Array]:
+    def function(
+        a: ArrayLike,
+        axis: Axis = None,
+        dtype: DTypeLike = None,
+        out: None = None,
+        ddof: ArrayLike | None = None,
+        keepdims: bool = False,
+        where: ArrayLike | None = None,
+        mean: ArrayLike | None = None,
+        *,
+        correction: ArrayLike | None = None,
+    ) -> Array:
+        options = {"where": _present(name, a, where), "mean": mean, "correction": correction}
+        return plain(a, axis, dtype, out, 0 if ddof is None else ddof, keepdims, **options)
+
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = f"`{plain.__name__}` of the elements that are not NaN."
+    return function
+
+
+nanvar = _spread("nanvar", reductions.var)
+nanstd = _spread("nanstd", reductions.std)
+
+
+def nancumsum(
+    a: ArrayLike, axis: int | None = None, dtype: DTypeLike = None, out: None = None
+) -> Array:
+    """`cumsum`, with NaNs as zeros."""
+    return reductions.cumsum(_filled("nancumsum", a, 0), axis, dtype, out)
+
+
+def nancumprod(
+    a: ArrayLike, axis: int | None = None, dtype: DTypeLike = None, out: None = None
+) -> Array:
+    """`cumprod`, with NaNs as ones."""
+    return reductions.cumprod(_filled("nancumprod", a, 1), axis, dtype, out)
