@@ -6,6 +6,15 @@ from xlafront._arrays import *  # noqa: F403
 from xlafront._debugging import *  # noqa: F403
 from xlafront._parallel import *  # noqa: F403
 from xlafront._src.api.autodiff import grad, jvp, linear_transpose, linearize, value_and_grad, vjp
+from xlafront._src.api import refs as _refs
+from xlafront._src.api.callbacks import pure_callback
+from xlafront._src.api.checkpoint import checkpoint
+from xlafront._src.api.checkpoint import checkpoint as remat
+from xlafront._src.api.implicit import closure_convert, custom_gradient
+from xlafront._src.api.refs import freeze, new_ref
+from xlafront._src.control.custom_jvp import custom_jvp
+from xlafront._src.control.custom_vjp import custom_vjp
+from xlafront._src.ops.refs import Ref
 from xlafront._src.api.jacobians import hessian, jacfwd, jacrev
 from xlafront._src.api.jacobians import jacrev as jacobian
 from xlafront._src.api.jit import eval_shape, jit, make_jaxpr
@@ -52,6 +61,7 @@ from xlafront._storage import *  # noqa: F403
 _operators.install()
 _indexing.install()
 _methods.install()
+_refs.install()
 
 
 def __getattr__(name: str) -> _Any:

@@ -161,3 +161,8 @@ def broadcast_prefix(
         raise ValueError(f"{what} must be a tree prefix of the value: {problem}.") from None
     pairs = zip(entries, subtrees, strict=True)
     return [entry for entry, subtree in pairs for _ in leaves(subtree)]
+
+
+def tuple_structure(treedefs: Iterable[Any]) -> Any:
+    """The treedef of a tuple of trees."""
+    return xla.pytree.treedef_tuple(registry, list(treedefs))

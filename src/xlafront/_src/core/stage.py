@@ -1,8 +1,8 @@
 """From a Python function to a jaxpr, and back."""
 
 import functools
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeVar, cast
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar, cast
 
 from xlafront._src.base.config import local
 from xlafront._src.base.source import describe, user_source
@@ -16,11 +16,16 @@ from xlafront._src.values.types import ShapedArray
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-class Closure(NamedTuple):
+class Closure:
     """A jaxpr whose first inputs are the values that its function captured."""
 
-    jaxpr: Jaxpr
-    consts: Sequence[Any] = ()
+    __slots__ = ("consts", "jaxpr")
+
+    def __init__(self, jaxpr: Jaxpr, consts: Sequence[Any] = ()) -> None:
+        self.jaxpr, self.consts = jaxpr, consts
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter((self.jaxpr, self.consts))
 
     @property
     def in_avals(self) -> list[ShapedArray]:
@@ -86,19 +91,11 @@ class StagingTrace(Trace):
             return x
         var = self.constvars.get(id(x))
         if var is None:
-            if isinstance(x, Tracer) and not self._may_capture(x):
+            if isinstance(x, Tracer) and not self.may_use(x):
                 raise leaked(x)
             var = self.constvars[id(x)] = Var(x.aval)
             self.consts.append(x)
         return var
-
-    def _may_capture(self, tracer: Tracer) -> bool:
-        trace: Any = self
-        while trace is not None:
-            if trace is tracer._trace or any(tracer is x for x in getattr(trace, "revived", ())):
-                return True
-            trace = trace.parent
-        return False
 
     def append(self, primitive: Primitive, args: Sequence[Any], params: Params) -> Any:
         invars, avals = [], []
@@ -177,7 +174,7 @@ def memoized(jaxpr_pass: F) -> F:
         result = jaxpr.memo.get(key)
         if result is None:
             result = jaxpr_pass(jaxpr, *args)
-            parts = (result, *result) if isinstance(result, tuple) else ()
+            parts = result if isinstance(result, tuple) else (result,)
             if all(part.is_reusable for part in parts if isinstance(part, Closure)):
                 jaxpr.memo[key] = result
         return result

@@ -40,6 +40,8 @@ INTERNAL = Origin("a transformation", "a staged function")
 class Trace:
     """An interpreter of primitives. As a context manager, it is the current trace."""
 
+    revived: Sequence[Any] = ()
+
     def __init__(self, origin: Origin = INTERNAL) -> None:
         self.parent: Trace = local.trace
         self.origin = origin
@@ -51,11 +53,14 @@ class Trace:
     def owns(self, x: Any) -> bool:
         return isinstance(x, Tracer) and x._trace is self
 
-    def descends_from(self, other: "Trace") -> bool:
+    def may_use(self, tracer: "Tracer") -> bool:
+        """Whether a tracer is in scope here."""
         trace: Trace | None = self
-        while trace is not None and trace is not other:
+        while trace is not None:
+            if trace is tracer._trace or (trace.revived and id(tracer) in map(id, trace.revived)):
+                return True
             trace = trace.parent
-        return trace is not None
+        return False
 
     def __enter__(self) -> Self:
         local.trace = self

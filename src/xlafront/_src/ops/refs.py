@@ -46,7 +46,7 @@ def frozen_error() -> ValueError:
 def _alias(x: ConcreteArray) -> ConcreteArray:
     """The same value in an array of its own, so that donating one leaves the other whole."""
     if x.sharding.num_devices == 1 and x.device.platform == "cpu":
-        return x.__copy__()
+        return ConcreteArray(x.aval, x._form, None, x._known())
     return ConcreteArray(x.aval, x._form, x._fresh_buffer(), None)
 
 

@@ -7,6 +7,7 @@ compose. A primitive's rule, `guard(mask, operands, params)`, binds its masked f
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from xlafront._src.core.effects import STATE
 from xlafront._src.core.jaxpr import Jaxpr
 from xlafront._src.core.primitive import Params, Primitive
 from xlafront._src.core.stage import Closure, memoized, stage
@@ -24,6 +25,8 @@ class GuardTrace(Trace):
         if primitive.guard is not None:
             with under(self.parent):
                 return primitive.guard(self.mask, args, params)
+        if primitive.effects is not None and primitive.effects(**params) - STATE:
+            raise primitive.missing("guard")
         return self.parent.process(primitive, args, params)
 
 
@@ -34,7 +37,7 @@ def guarded(mask: Any, fun: Callable[..., Any], *args: Any) -> Any:
 
 
 def needs_guard(jaxpr: Jaxpr) -> bool:
-    return any(primitive.guard is not None for primitive in jaxpr.primitives)
+    return bool(jaxpr.effects) or any(primitive.guard is not None for primitive in jaxpr.primitives)
 
 
 @memoized

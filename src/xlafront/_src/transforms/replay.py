@@ -11,6 +11,8 @@ from typing import Any, NamedTuple
 from xlafront._src.base.lists import cut
 from xlafront._src.core.jaxpr import Eqn, Jaxpr
 from xlafront._src.core.stage import Closure, eval_jaxpr, memoized, rebind, stage
+from xlafront._src.transforms.dce import dce, prune
+from xlafront._src.transforms.guard import needs_guard
 
 # `policy(primitive, *operand_types, **params)` says whether to save an operation's results.
 Policy = Callable[..., Any] | None
@@ -26,14 +28,10 @@ class Replay(NamedTuple):
     replay: Jaxpr
 
 
-def _is_plain(jaxpr: Jaxpr, policy: Policy) -> bool:
-    return policy is None and not jaxpr.effects
-
-
 @memoized
 def replay_jaxpr(jaxpr: Jaxpr, policy: Policy) -> Replay:
     """What an effect returns is always saved; other results, if the policy asks for them."""
-    if _is_plain(jaxpr, policy):
+    if policy is None and not needs_guard(jaxpr):
         return Replay(jaxpr, jaxpr)
     saved: list[Any] = []
     steps: list[tuple[int, Callable[[Sequence[Any], Sequence[Any]], Any]]] = []
@@ -41,7 +39,7 @@ def replay_jaxpr(jaxpr: Jaxpr, policy: Policy) -> Replay:
     def record(eqn: Eqn, operands: list[Any]) -> Any:
         primitive = eqn.primitive
         again: Any
-        if primitive.replay is not None and (eqn.effects or policy is not None):
+        if primitive.replay is not None:
             result, kept, again = primitive.replay(operands, eqn.params, policy)
         else:
             result = rebind(eqn, operands)
@@ -69,11 +67,21 @@ def replay_jaxpr(jaxpr: Jaxpr, policy: Policy) -> Replay:
         return eval_jaxpr(jaxpr, args, step)
 
     replaying = stage(replay, jaxpr.in_avals + [x.aval for x in saved])
-    return Replay(recording.jaxpr, replaying.jaxpr)
+    # Save only what the replay reads.
+    inputs, outputs = (True,) * len(jaxpr.invars), (True,) * len(jaxpr.outvars)
+    again, used = dce(replaying.jaxpr, None, inputs + (False,) * len(saved))
+    return Replay(dce(recording.jaxpr, outputs + used[len(inputs) :], inputs)[0], again)
 
 
-def replay_inline(jaxpr: Jaxpr, operands: Sequence[Any], policy: Policy) -> tuple[Any, Any, Any]:
-    """The `replay` rule of an operation that means no more than its body."""
-    record, replay = replay_jaxpr(jaxpr, policy)
-    results, saved = cut(Closure(record)(*operands), len(jaxpr.outvars))
-    return results, saved, lambda operands, saved: Closure(replay)(*operands, *saved)
+def needs_saved_values(jaxpr: Jaxpr, policy: Policy) -> bool:
+    return len(replay_jaxpr(jaxpr, policy).replay.invars) > len(jaxpr.invars)
+
+
+def silenced(closure: Closure, what: str) -> Closure:
+    """The same outputs with no effects. `what` describes the code, should that be impossible."""
+    if needs_saved_values(closure.jaxpr, None):
+        raise NotImplementedError(
+            f"{what} must be run again without its effects, but it uses what an effect returns "
+            "(an io_callback or a read of a Ref). Pass that value in as an argument."
+        )
+    return prune(Closure(replay_jaxpr(closure.jaxpr, None).replay, closure.consts))

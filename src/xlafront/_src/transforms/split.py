@@ -14,7 +14,7 @@ from xlafront._src.base.lists import Mask, drop, either, keep, merge
 from xlafront._src.core.jaxpr import Jaxpr
 from xlafront._src.core.primitive import Params, Primitive, Zero
 from xlafront._src.core.stage import Closure, StagedTracer, StagingTrace, memoized, stage
-from xlafront._src.core.trace import INTERNAL, Origin, under
+from xlafront._src.core.trace import INTERNAL, Origin, Trace, under
 from xlafront._src.transforms.dce import prune
 from xlafront._src.transforms.jvp import jvp_flat, nonzero, zero_for
 
@@ -40,6 +40,12 @@ class Router(StagingTrace):
             return self.append(primitive, args, params)
         with under(self.parent):
             return primitive.split(self, args, params)
+
+    def appending(self) -> under:
+        """A context in which every operation is appended as it is, not split again."""
+        trace: Any = Trace(self.origin)
+        trace.process = self.append
+        return under(trace)
 
     def late(self, values: Sequence[Any]) -> Mask:
         return tuple([type(x) is StagedTracer and x._trace is self for x in values])

@@ -1,0 +1,215 @@
+"""Derivatives by the implicit function theorem, and helpers for writing custom rules."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from xlafront._src.api.arguments import wraps
+from xlafront._src.api.autodiff import linearize
+from xlafront._src.base import tree
+from xlafront._src.base.lists import cut, keep, merge
+from xlafront._src.base.partial import Partial
+from xlafront._src.base.source import function_name
+from xlafront._src.control.custom_call import bind_custom
+from xlafront._src.control.custom_vjp import custom_vjp
+from xlafront._src.control.trees import flatten_operands, stage_tree
+from xlafront._src.core.check import all_match
+from xlafront._src.core.primitive import UndefinedPrimal, Zero
+from xlafront._src.core.stage import Closure, stage
+from xlafront._src.core.trace import Tracer
+from xlafront._src.ops.broadcasting import instantiate
+from xlafront._src.ops.elementwise import add_tangents, neg_p
+from xlafront._src.transforms.jvp import jvp_flat, zero_for
+from xlafront._src.transforms.transpose import backward_pass, stage_linear
+from xlafront._src.values.convert import typeof
+
+
+class _Space:
+    """The pytrees that a solver works on."""
+
+    def __init__(self, example: Any, solver: str) -> None:
+        self.solver = solver
+        self.leaves, self.tree = flatten_operands(example, f"In {solver}, the argument")
+        self.avals, self.size = [x.aval for x in self.leaves], len(self.leaves)
+
+    def stage(self, fun: Any, role: str, has_aux: bool = False, arity: int = 1) -> tuple[Closure, Any]:
+        """Trace a map into this space, with optional extra results."""
+        args_tree = tree.tuple_structure([self.tree] * arity)
+        closure, out_tree = stage_tree(fun, args_tree, self.avals * arity, self.solver)
+        parts = out_tree.children() if has_aux else [out_tree]
+        if len(parts) != 1 + has_aux:
+            raise TypeError(f"With has_aux, the {role} of {self.solver} must return (solution, aux).")
+        if parts[0] != self.tree:
+            problem = tree.structure_mismatch(self.tree, parts[0])
+            raise TypeError(f"The {role} of {self.solver} must keep the pytree structure: {problem}.")
+        if [a.shape for a in closure.out_avals[: self.size]] != [a.shape for a in self.avals]:
+            raise ValueError(
+                f"The {role} of {self.solver} must keep the shapes of {self.avals[:4]}, but returns "
+                f"{closure.out_avals[: self.size][:4]}."
+            )
+        return closure, out_tree
+
+    def on_trees(self, flat: Callable[..., Sequence[Any]]) -> Callable[[Any], Any]:
+        return lambda x: self.tree.unflatten(flat(*flatten_operands(x, "The argument")[0]))
+
+
+def _negated(tangents: Sequence[Any]) -> list[Any]:
+    return [t if type(t) is Zero else neg_p.bind(t) for t in tangents]
+
+
+def _change(closure: Closure, consts: Sequence[Any], tangents: Sequence[Any], at: Any) -> list[Any]:
+    """How the result at a fixed point changes with the captured values."""
+    if all(type(t) is Zero for t in tangents):
+        return list(map(zero_for, at))
+    return jvp_flat(lambda *xs: Closure(closure.jaxpr, xs)(*at), consts, tangents)[1]
+
+
+def _solve(maps: Sequence[Closure | None], b: Sequence[Any]) -> list[Any]:
+    """`maps` is (matvec, solve, vecmat, transpose_solve); the last two may be None."""
+    jaxprs = [closure and closure.jaxpr for closure in maps]
+    groups = [closure.consts if closure else () for closure in maps]
+    sizes = list(map(len, groups))
+
+    def rebuilt(operands: Sequence[Any]) -> tuple[list[Any], list[Any]]:
+        *consts, rhs = cut(operands, *sizes)
+        return [j and Closure(j, c) for j, c in zip(jaxprs, consts, strict=True)], rhs
+
+    def body(*operands: Any) -> list[Any]:
+        closures, rhs = rebuilt(operands)
+        return closures[1](*rhs)
+
+    def rule(primals: Sequence[Any], tangents: Sequence[Any]) -> Any:
+        closures, rhs = rebuilt(primals)
+        outs, count = _solve(closures, rhs), len(rhs)
+        drift = _change(closures[0], closures[0].consts, tangents[: sizes[0]], outs[:count])
+        change = list(map(add_tangents, tangents[sum(sizes) :], _negated(drift)))
+        if all(type(t) is Zero for t in change):
+            return outs, list(map(zero_for, outs))
+        moved = _solve(closures, list(map(instantiate, change)))[:count]
+        return outs, moved + list(map(zero_for, outs[count:]))
+
+    def backward(cts: Sequence[Any], operands: Sequence[Any]) -> list[Any]:
+        if any(type(x) is UndefinedPrimal for x in operands[: sum(sizes)]):
+            raise NotImplementedError("Cannot transpose a linear solve in its matrix.")
+        (matvec, solve, vecmat, transpose_solve), rhs = rebuilt(operands)
+        if transpose_solve is None:
+            raise TypeError("Reverse mode through custom_linear_solve needs transpose_solve.")
+        given = list(map(instantiate, cts[: len(rhs)]))
+        return [None] * sum(sizes) + _solve([vecmat, transpose_solve, matvec, solve], given)[: len(rhs)]
+
+    operands = [*(x for group in groups for x in group), *b]
+    staged = stage(body, [x.aval for x in operands])
+    return bind_custom(staged, rule, operands, [], "custom_linear_solve", backward)
+
+
+def custom_linear_solve(
+    matvec: Callable[[Any], Any],
+    b: Any,
+    solve: Callable[..., Any],
+    transpose_solve: Callable[..., Any] | None = None,
+    symmetric: bool = False,
+    has_aux: bool = False,
+) -> Any:
+    """`x = solve(matvec, b)`, differentiated through `matvec(x) == b` and not through the solver.
+
+    `transpose_solve(vecmat, b)` solves the transposed system, for reverse mode; a `symmetric` map
+    needs none. With `has_aux`, the solvers return `(x, aux)`.
+    """
+    space = _Space(b, "custom_linear_solve")
+    forward, _ = space.stage(matvec, "matvec")
+    solver, out_tree = space.stage(lambda rhs: solve(space.on_trees(forward), rhs), "solve", has_aux)
+    transposed = transposed_solver = None
+    if symmetric and transpose_solve is None:
+        transposed, transposed_solver = forward, solver
+    elif transpose_solve is not None:
+        pull = lambda *ys: list(map(instantiate, backward_pass(stage_linear(forward, space.avals), ys)))
+        transposed = forward if symmetric else stage(pull, forward.out_avals)
+        vecmat = space.on_trees(transposed)
+        transposed_solver, _ = space.stage(lambda y: transpose_solve(vecmat, y), "transpose_solve", has_aux)
+    return out_tree.unflatten(_solve([forward, solver, transposed, transposed_solver], space.leaves))
+
+
+def custom_root(
+    f: Callable[[Any], Any],
+    initial_guess: Any,
+    solve: Callable[..., Any],
+    tangent_solve: Callable[..., Any],
+    has_aux: bool = False,
+) -> Any:
+    """`x = solve(f, initial_guess)`, differentiated through `f(x) == 0` in what `f` closes over.
+
+    `tangent_solve(g, y)` solves `g(x) == y` for the linear `g`. With `has_aux`, `solve` returns
+    `(x, aux)`.
+    """
+    space = _Space(initial_guess, "custom_root")
+    residual, _ = space.stage(f, "function")
+    on_trees = space.on_trees(residual)
+    solver, out_tree = space.stage(lambda guess: solve(on_trees, guess), "solve", has_aux)
+    inverse, _ = space.stage(
+        lambda x, y: tangent_solve(linearize(on_trees, x)[1], y), "tangent_solve", arity=2
+    )
+    closures = residual, solver, inverse
+    sizes, jaxprs = [len(c.consts) for c in closures], [c.jaxpr for c in closures]
+
+    def body(*operands: Any) -> list[Any]:
+        _, consts, _, guess = cut(operands, *sizes)
+        return Closure(jaxprs[1], consts)(*guess)
+
+    def root(operands: Sequence[Any]) -> list[Any]:
+        return bind_custom(stage(body, [x.aval for x in operands]), rule, operands, [], "custom_root")
+
+    def rule(primals: Sequence[Any], tangents: Sequence[Any]) -> Any:
+        consts, _, inverse_consts, guess = cut(primals, *sizes)
+        outs = root(primals)
+        x, aux = cut(outs, len(guess))
+        drift = _change(Closure(jaxprs[0]), consts, tangents[: sizes[0]], x)
+        if all(type(t) is Zero for t in drift):
+            return outs, list(map(zero_for, outs))
+        moved = Closure(jaxprs[2], inverse_consts)(*x, *map(instantiate, drift))
+        return outs, _negated(moved) + list(map(zero_for, aux))
+
+    return out_tree.unflatten(root([*(x for c in closures for x in c.consts), *space.leaves]))
+
+
+def closure_convert(fun: Callable[..., Any], *example_args: Any) -> tuple[Callable[..., Any], list[Any]]:
+    """Make arguments of the differentiable values that `fun` closes over.
+
+    Returns `(converted, values)`, where `converted(*args, *values)` is `fun(*args)`.
+    """
+    leaves, in_tree = tree.flatten(example_args)
+    (jaxpr, consts), out_tree = stage_tree(fun, in_tree, list(map(typeof, leaves)), "closure_convert")
+    hoisted = [isinstance(x, Tracer) and x.aval.kind in "fc" for x in consts]
+    fixed, count = [x for x, bit in zip(consts, hoisted, strict=True) if not bit], len(example_args)
+
+    def converted(*args: Any) -> Any:
+        operands, found = flatten_operands(args[:count], "The argument")
+        if found != in_tree or not all_match(jaxpr.in_avals[len(hoisted) :], operands):
+            raise TypeError(f"{function_name(fun)} was closure-converted for other arguments.")
+        values = merge(hoisted, flatten_operands(args[count:], "The hoisted value")[0], fixed)
+        return out_tree.unflatten(Closure(jaxpr, values)(*operands))
+
+    return converted, keep(consts, hoisted)
+
+
+def custom_gradient(fun: Callable[..., Any]) -> Callable[..., Any]:
+    """`custom_vjp` for a function that returns its result and a closure, the backward rule."""
+
+    @custom_vjp
+    @wraps(fun)
+    def function(*args: Any) -> Any:
+        return fun(*args)[0]
+
+    def forward(*args: Any) -> Any:
+        result, rule = fun(*args)
+        leaves, out_tree = tree.flatten((result,))
+        (jaxpr, consts), cts_tree = stage_tree(rule, out_tree, list(map(typeof, leaves)), "custom_gradient")
+
+        def backward(residuals: Sequence[Any], ct: Any) -> Any:
+            cts = cts_tree.unflatten(Closure(jaxpr, residuals)(*flatten_operands(ct, "ct")[0]))
+            in_tuple = len(args) > 1 or (isinstance(cts, (tuple, list)) and tree.structure(cts) != first)
+            return cts if in_tuple else (cts,)
+
+        first = tree.structure(args[0])
+        return result, Partial(backward, list(consts))
+
+    function.defvjp(forward, lambda backward, ct: backward(ct))
+    return function

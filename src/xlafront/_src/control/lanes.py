@@ -1,0 +1,75 @@
+"""Running a branch or a loop body for only some lanes of a `vmap`.
+
+All lanes compute, so the idle ones must be kept from having effects, from spinning in inner loops,
+and from adding NaN to gradients.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from xlafront._src.core.jaxpr import Jaxpr
+from xlafront._src.core.primitive import Primitive
+from xlafront._src.core.stage import Closure
+from xlafront._src.ops.broadcasting import broadcast_in_dim, broadcast_to
+from xlafront._src.ops.creation import iota
+from xlafront._src.ops.dynamic_slicing import dynamic_index_in_dim
+from xlafront._src.ops.elementwise import common_shape, select
+from xlafront._src.ops.reductions import reduce_min
+from xlafront._src.transforms.batch import Axis, Dims, batch_flat, move_batch_axes
+from xlafront._src.transforms.dce import dce
+from xlafront._src.transforms.guard import guarded
+from xlafront._src.values import dtypes
+
+# `x` itself, whose derivative exists only where `mask` holds.
+_active_p: Primitive = Primitive(
+    "active",
+    infer=lambda mask, x: x.update(common_shape("active", [mask, x])),
+    expand=lambda mask, x: broadcast_to(x, common_shape("active", [mask.aval, x.aval])),
+    partials=[None, lambda t, out, mask, x: select(mask, t, 0)],
+    transpose=lambda ct, mask, x: [None, select(mask, ct, 0)],
+    elementwise=True,
+)
+
+
+def select_lanes(mask: Any, on_true: Any, on_false: Any, dim: int = 0) -> Any:
+    return select(broadcast_in_dim(mask, on_true.shape, [dim]), on_true, on_false)
+
+
+def shares_arrays(jaxpr: Jaxpr, axis: Axis, dims: Dims) -> bool:
+    """Whether it reads a differentiable array that all lanes share.
+
+    The gradient of such an array sums over lanes, so masking it afterwards is too late, and
+    masking it beforehand would copy it to every lane.
+    """
+    inputs = zip(jaxpr.in_avals, dims, dce(jaxpr, None)[1], strict=True)
+    return axis.size > 0 and any(
+        used and dim is None and aval.kind in "fc" and aval.size > 1 for aval, dim, used in inputs
+    )
+
+
+def call_for_lanes(axis: Axis, jaxpr: Jaxpr, mask: Any, args: Sequence[Any], dims: Dims) -> list[Any]:
+    """The results of `jaxpr` along axis 0. Those of lanes outside `mask` mean nothing.
+
+    If `shares_arrays`, one lane at least must be active: the idle ones repeat its computation,
+    which is finite wherever the true result is.
+    """
+    stand_in = shares_arrays(jaxpr, axis, dims)
+    if stand_in:
+        first = reduce_min(select(mask, iota(dtypes.int32, axis.size), axis.size), [0])
+        args = [
+            x
+            if dim is None or x.aval.kind == "r"
+            else select_lanes(mask, x, dynamic_index_in_dim(x, first, dim), dim)
+            for x, dim in zip(args, dims, strict=True)
+        ]
+    masked: Callable[[Any, Any], bool] = lambda x, dim: x.aval.kind in "fc" and (
+        dim is not None or (not stand_in and x.aval.size == 1)
+    )
+
+    def lane(active: Any, *xs: Any) -> list[Any]:
+        pairs = zip(xs, dims, strict=True)
+        inputs = [_active_p.bind(active, x) if masked(x, dim) else x for x, dim in pairs]
+        return guarded(active, Closure(jaxpr), *inputs)
+
+    outs, out_dims = batch_flat(lane, axis, [mask, *args], [0, *dims])
+    return move_batch_axes(axis, outs, out_dims, [0] * len(outs))

@@ -1,0 +1,139 @@
+"""Loops that are plain functions of `scan`, `while_loop` and slicing."""
+
+import builtins
+import collections
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+from xlafront._src.base import tree
+from xlafront._src.base.source import function_name
+from xlafront._src.control.scan import scan_as, scan_length, static_count
+from xlafront._src.control.trees import FlatFunction, check_callable, flatten_operands
+from xlafront._src.control.while_loop import while_as
+from xlafront._src.core.trace import Origin
+from xlafront._src.ops.elementwise import convert
+from xlafront._src.ops.shapes import expand_dims, reshape, rev
+from xlafront._src.ops.slicing import concatenate, replaced, slice_in_dim
+from xlafront._src.transforms.batch import Axis, batch_flat, move_batch_axes
+from xlafront._src.values import dtypes
+from xlafront._src.values.convert import as_array
+from xlafront._src.values.types import as_axis
+
+T = TypeVar("T")
+Counted = collections.namedtuple("Counted", ["i", "value"])
+
+
+def fori_loop(
+    lower: Any,
+    upper: Any,
+    body_fun: Callable[[Any, T], T],
+    init_val: T,
+    *,
+    unroll: int | bool | None = None,
+    max_steps: int | None = None,
+    checkpoints: int | None = None,
+) -> T:
+    """`value = body_fun(i, value)` for `i` in `range(lower, upper)`.
+
+    It is a `scan` if the bounds are known while tracing, and a `while_loop` otherwise; the options
+    are theirs. Reverse mode works either way.
+    """
+    check_callable(body_fun, "fori_loop")
+    start, stop = as_array(lower), as_array(upper)
+    if start.ndim or stop.ndim:
+        raise TypeError(f"The bounds of fori_loop must be scalars, got {start.aval} and {stop.aval}.")
+    dtype, weak = dtypes.join((start.dtype, start.weak_type), (stop.dtype, stop.weak_type))
+    first, last = start._known(), stop._known()
+    start, stop = convert(start, dtype, weak), convert(stop, dtype, weak)
+    step = lambda state: Counted(state.i + 1, body_fun(*state))
+    init = Counted(start, init_val)
+    if first is None or last is None:
+        if unroll not in (None, False, 1):
+            raise ValueError("fori_loop can unroll only if its bounds are known while tracing.")
+        test = lambda state: state.i < stop
+        return while_as("fori_loop", body_fun, test, step, init, max_steps, checkpoints).value
+    length = int(last) - int(first)
+    if max_steps is not None and length > max_steps:
+        raise RuntimeError(f"fori_loop has {length} steps, which is more than max_steps={max_steps}.")
+    if length <= 0:  # The body may not even trace: it may index an empty array.
+        return tree.tree_map(as_array, init_val)
+    body = lambda state, _: (step(state), None)
+    unroll = 1 if unroll is None else unroll
+    final, _ = scan_as("fori_loop", body_fun, body, init, None, length, False, unroll, checkpoints)
+    return final.value
+
+
+def map(f: Callable[[Any], Any], xs: Any, *, batch_size: int | None = None) -> Any:
+    """Apply `f` to each slice along the leading axis, in a loop, and stack the results.
+
+    With `batch_size`, each step takes that many slices at once, under `vmap`; 0 means all.
+    """
+    check_callable(f, "map")
+    over = lambda g, items: scan_as("map", f, lambda _, x: ((), g(x)), (), items, None, False, 1, None)[1]
+    leaves, treedef = flatten_operands(xs, "In map, xs")
+    length = scan_length(leaves, treedef, None)
+    if batch_size is None or not length:
+        return over(f, xs)
+    size = min(static_count(batch_size, "batch_size", 0) or length, length)
+    flat = FlatFunction(f, tree.tuple_structure([treedef]))
+
+    def batched(block: Sequence[Any]) -> list[Any]:
+        axis = Axis(None, block[0].shape[0])
+        outs, dims = batch_flat(flat, axis, block, [0] * len(block), Origin("map", function_name(f)))
+        return move_batch_axes(axis, outs, dims, [0] * len(outs))
+
+    whole = length - length % size
+    blocks = [reshape(slice_in_dim(x, 0, whole), (whole // size, size, *x.shape[1:])) for x in leaves]
+    ys = [reshape(y, (whole, *y.shape[2:])) for y in over(batched, blocks)]
+    if whole < length:
+        rest = batched([slice_in_dim(x, whole, length) for x in leaves])
+        ys = [concatenate(pair, 0) for pair in zip(ys, rest, strict=True)]
+    return flat.out_tree.unflatten(ys)
+
+
+def _interleave(even: Any, odd: Any, axis: int) -> Any:
+    count = odd.shape[axis]
+    halves = [expand_dims(x, [axis + 1]) for x in (slice_in_dim(even, 0, count, 1, axis), odd)]
+    woven = reshape(concatenate(halves, axis + 1), replaced(odd.shape, axis, 2 * count))
+    if even.shape[axis] == count:
+        return woven
+    return concatenate([woven, slice_in_dim(even, count, None, 1, axis)], axis)
+
+
+def associative_scan(
+    fn: Callable[[Any, Any], Any], elems: Any, reverse: bool = False, axis: int = 0
+) -> Any:
+    """All prefix reductions by an associative `fn`, in logarithmic depth.
+
+    `fn` is applied to many elements at once: its arguments keep the scanned axis.
+    """
+    check_callable(fn, "associative_scan")
+    leaves, treedef = flatten_operands(elems, "In associative_scan, elems")
+    if not leaves:
+        return elems
+    axis = as_axis(axis, leaves[0].ndim)
+    if len({x.shape[axis : axis + 1] for x in leaves}) > 1:
+        shapes = [x.shape for x in leaves[:6]]
+        raise ValueError(f"associative_scan needs one size along axis {axis}, got shapes {shapes}.")
+    part = lambda xs, start, stop, step=1: [slice_in_dim(x, start, stop, step, axis) for x in xs]
+
+    def combine(left: Sequence[Any], right: Sequence[Any]) -> list[Any]:
+        results, found = flatten_operands(fn(*builtins.map(treedef.unflatten, (left, right))), "The result")
+        if found != treedef:
+            problem = tree.structure_mismatch(treedef, found)
+            raise TypeError(f"{function_name(fn)} must return the structure of elems: {problem}.")
+        return results
+
+    def prefixes(xs: Sequence[Any]) -> Sequence[Any]:
+        count = xs[0].shape[axis]
+        if count < 2:
+            return xs
+        odd = prefixes(combine(part(xs, 0, count - 1, 2), part(xs, 1, count, 2)))
+        even = part(xs, 0, 1)
+        if count > 2:
+            later = combine(part(odd, 0, (count - 1) // 2), part(xs, 2, count, 2))
+            even = [concatenate(pair, axis) for pair in zip(even, later, strict=True)]
+        return [_interleave(a, b, axis) for a, b in zip(even, odd, strict=True)]
+
+    flip = lambda xs: [rev(x, [axis]) for x in xs] if reverse else xs
+    return treedef.unflatten(flip(prefixes(flip(leaves))))

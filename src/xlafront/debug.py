@@ -1,0 +1,5 @@
+"""Printing from compiled code, and looking inside it."""
+
+from xlafront._src.api.callbacks import debug_callback as callback
+from xlafront._src.api.callbacks import debug_log as log
+from xlafront._src.api.callbacks import debug_print as print
