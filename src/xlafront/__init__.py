@@ -5,19 +5,16 @@ from typing import Any as _Any
 from xlafront._arrays import *  # noqa: F403
 from xlafront._debugging import *  # noqa: F403
 from xlafront._parallel import *  # noqa: F403
-from xlafront._src.api.autodiff import grad, jvp, linear_transpose, linearize, value_and_grad, vjp
 from xlafront._src.api import refs as _refs
+from xlafront._src.api.autodiff import grad, jvp, linear_transpose, linearize, value_and_grad, vjp
 from xlafront._src.api.callbacks import pure_callback
 from xlafront._src.api.checkpoint import checkpoint
 from xlafront._src.api.checkpoint import checkpoint as remat
 from xlafront._src.api.implicit import closure_convert, custom_gradient
-from xlafront._src.api.refs import freeze, new_ref
-from xlafront._src.control.custom_jvp import custom_jvp
-from xlafront._src.control.custom_vjp import custom_vjp
-from xlafront._src.ops.refs import Ref
 from xlafront._src.api.jacobians import hessian, jacfwd, jacrev
 from xlafront._src.api.jacobians import jacrev as jacobian
 from xlafront._src.api.jit import eval_shape, jit, make_jaxpr
+from xlafront._src.api.refs import freeze, new_ref
 from xlafront._src.api.vmap import vmap
 from xlafront._src.backend.host import effects_barrier
 from xlafront._src.base.caches import clear_caches
@@ -42,9 +39,12 @@ from xlafront._src.base.modules import load_submodule as _load_submodule
 from xlafront._src.base.source import named_scope
 from xlafront._src.base.version import __version__
 from xlafront._src.base.xla import Device
+from xlafront._src.control.custom_jvp import custom_jvp
+from xlafront._src.control.custom_vjp import custom_vjp
 from xlafront._src.numpy import indexing as _indexing
 from xlafront._src.numpy import methods as _methods
 from xlafront._src.numpy import operators as _operators
+from xlafront._src.ops.refs import Ref
 from xlafront._src.values.array import Array
 from xlafront._src.values.convert import typeof
 from xlafront._src.values.devices import (

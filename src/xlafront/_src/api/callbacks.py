@@ -127,7 +127,9 @@ def _check_format(fmt: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> None
         )
     advice = 'Pass a plain string and the values: debug.print("x = {x}", x=x).'
     if "Traced<" in fmt:
-        raise ValueError(f"debug.print got an f-string, which was formatted while tracing. {advice}")
+        raise ValueError(
+            f"debug.print got an f-string, which was formatted while tracing. {advice}"
+        )
     used: set[int | str] = set()
 
     class Probe(string.Formatter):
@@ -144,7 +146,9 @@ def _check_format(fmt: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> None
     if used - given:
         raise ValueError(f"debug.print: {fmt!r} refers to {used - given}, which was not passed.")
     if given - used:
-        raise ValueError(f"debug.print: {fmt!r} does not use the arguments {given - used}. {advice}")
+        raise ValueError(
+            f"debug.print: {fmt!r} does not use the arguments {given - used}. {advice}"
+        )
 
 
 def _printer(write: Callable[[str], Any], doc: str) -> Callable[..., Any]:

@@ -83,7 +83,9 @@ def checkpoint(
         flat, leaves, labels = _flatten_call(fun, args, kwargs, *static)
         describe_leaf = lambda i: f"The argument {labels()[i]} of {flat.name}"
         operands = as_operands(leaves, describe_leaf, " Mark it as static, with static_argnums.")
-        body = stage(flat, [x.aval for x in operands], Origin("checkpoint", flat.name or "", labels))
+        body = stage(
+            flat, [x.aval for x in operands], Origin("checkpoint", flat.name or "", labels)
+        )
         results = bind_call(checkpoint_p, body, operands, options | {"differentiated": False})
         return flat.out_tree.unflatten(results)
 
@@ -135,7 +137,9 @@ def save_from_both_policies(policy_1: Policy, policy_2: Policy) -> Policy:
     return lambda *args, **params: policy_1(*args, **params) or policy_2(*args, **params)
 
 
-def saved_residuals(f: Callable[..., Any], *args: Any, **kwargs: Any) -> list[tuple[ShapedArray, str]]:
+def saved_residuals(
+    f: Callable[..., Any], *args: Any, **kwargs: Any
+) -> list[tuple[ShapedArray, str]]:
     """The type and the origin of each value that reverse mode keeps for the backward pass."""
     flat, leaves, labels = _flatten_call(f, args, kwargs)
     forward = lambda *primals: prune(linearize_flat(flat, primals)[1]).consts
@@ -144,7 +148,11 @@ def saved_residuals(f: Callable[..., Any], *args: Any, **kwargs: Any) -> list[tu
     arguments = zip(jaxpr.invars[len(consts) :], labels(), strict=True)
     origins.update((var, f"from the argument {label}") for var, label in arguments)
     for eqn in jaxpr.eqns:
-        what = f"named {eqn.params['name']!r}" if eqn.primitive is name_p else f"output of {eqn.primitive}"
+        what = (
+            f"named {eqn.params['name']!r}"
+            if eqn.primitive is name_p
+            else f"output of {eqn.primitive}"
+        )
         origins.update(dict.fromkeys(eqn.outvars, f"{what} from {describe(eqn.source)}"))
     return [(atom.aval, origins.get(atom, "from a literal")) for atom in jaxpr.outvars]
 

@@ -31,16 +31,22 @@ class _Space:
         self.leaves, self.tree = flatten_operands(example, f"In {solver}, the argument")
         self.avals, self.size = [x.aval for x in self.leaves], len(self.leaves)
 
-    def stage(self, fun: Any, role: str, has_aux: bool = False, arity: int = 1) -> tuple[Closure, Any]:
+    def stage(
+        self, fun: Any, role: str, has_aux: bool = False, arity: int = 1
+    ) -> tuple[Closure, Any]:
         """Trace a map into this space, with optional extra results."""
         args_tree = tree.tuple_structure([self.tree] * arity)
         closure, out_tree = stage_tree(fun, args_tree, self.avals * arity, self.solver)
         parts = out_tree.children() if has_aux else [out_tree]
         if len(parts) != 1 + has_aux:
-            raise TypeError(f"With has_aux, the {role} of {self.solver} must return (solution, aux).")
+            raise TypeError(
+                f"With has_aux, the {role} of {self.solver} must return (solution, aux)."
+            )
         if parts[0] != self.tree:
             problem = tree.structure_mismatch(self.tree, parts[0])
-            raise TypeError(f"The {role} of {self.solver} must keep the pytree structure: {problem}.")
+            raise TypeError(
+                f"The {role} of {self.solver} must keep the pytree structure: {problem}."
+            )
         if [a.shape for a in closure.out_avals[: self.size]] != [a.shape for a in self.avals]:
             raise ValueError(
                 f"The {role} of {self.solver} must keep the shapes of {self.avals[:4]}, but returns "
@@ -94,7 +100,9 @@ def _solve(maps: Sequence[Closure | None], b: Sequence[Any]) -> list[Any]:
         if transpose_solve is None:
             raise TypeError("Reverse mode through custom_linear_solve needs transpose_solve.")
         given = list(map(instantiate, cts[: len(rhs)]))
-        return [None] * sum(sizes) + _solve([vecmat, transpose_solve, matvec, solve], given)[: len(rhs)]
+        return [None] * sum(sizes) + _solve([vecmat, transpose_solve, matvec, solve], given)[
+            : len(rhs)
+        ]
 
     operands = [*(x for group in groups for x in group), *b]
     staged = stage(body, [x.aval for x in operands])
@@ -116,16 +124,24 @@ def custom_linear_solve(
     """
     space = _Space(b, "custom_linear_solve")
     forward, _ = space.stage(matvec, "matvec")
-    solver, out_tree = space.stage(lambda rhs: solve(space.on_trees(forward), rhs), "solve", has_aux)
+    solver, out_tree = space.stage(
+        lambda rhs: solve(space.on_trees(forward), rhs), "solve", has_aux
+    )
     transposed = transposed_solver = None
     if symmetric and transpose_solve is None:
         transposed, transposed_solver = forward, solver
     elif transpose_solve is not None:
-        pull = lambda *ys: list(map(instantiate, backward_pass(stage_linear(forward, space.avals), ys)))
+        pull = lambda *ys: list(
+            map(instantiate, backward_pass(stage_linear(forward, space.avals), ys))
+        )
         transposed = forward if symmetric else stage(pull, forward.out_avals)
         vecmat = space.on_trees(transposed)
-        transposed_solver, _ = space.stage(lambda y: transpose_solve(vecmat, y), "transpose_solve", has_aux)
-    return out_tree.unflatten(_solve([forward, solver, transposed, transposed_solver], space.leaves))
+        transposed_solver, _ = space.stage(
+            lambda y: transpose_solve(vecmat, y), "transpose_solve", has_aux
+        )
+    return out_tree.unflatten(
+        _solve([forward, solver, transposed, transposed_solver], space.leaves)
+    )
 
 
 def custom_root(
@@ -155,7 +171,9 @@ def custom_root(
         return Closure(jaxprs[1], consts)(*guess)
 
     def root(operands: Sequence[Any]) -> list[Any]:
-        return bind_custom(stage(body, [x.aval for x in operands]), rule, operands, [], "custom_root")
+        return bind_custom(
+            stage(body, [x.aval for x in operands]), rule, operands, [], "custom_root"
+        )
 
     def rule(primals: Sequence[Any], tangents: Sequence[Any]) -> Any:
         consts, _, inverse_consts, guess = cut(primals, *sizes)
@@ -170,13 +188,17 @@ def custom_root(
     return out_tree.unflatten(root([*(x for c in closures for x in c.consts), *space.leaves]))
 
 
-def closure_convert(fun: Callable[..., Any], *example_args: Any) -> tuple[Callable[..., Any], list[Any]]:
+def closure_convert(
+    fun: Callable[..., Any], *example_args: Any
+) -> tuple[Callable[..., Any], list[Any]]:
     """Make arguments of the differentiable values that `fun` closes over.
 
     Returns `(converted, values)`, where `converted(*args, *values)` is `fun(*args)`.
     """
     leaves, in_tree = tree.flatten(example_args)
-    (jaxpr, consts), out_tree = stage_tree(fun, in_tree, list(map(typeof, leaves)), "closure_convert")
+    (jaxpr, consts), out_tree = stage_tree(
+        fun, in_tree, list(map(typeof, leaves)), "closure_convert"
+    )
     hoisted = [isinstance(x, Tracer) and x.aval.kind in "fc" for x in consts]
     fixed, count = [x for x, bit in zip(consts, hoisted, strict=True) if not bit], len(example_args)
 
@@ -201,11 +223,15 @@ def custom_gradient(fun: Callable[..., Any]) -> Callable[..., Any]:
     def forward(*args: Any) -> Any:
         result, rule = fun(*args)
         leaves, out_tree = tree.flatten((result,))
-        (jaxpr, consts), cts_tree = stage_tree(rule, out_tree, list(map(typeof, leaves)), "custom_gradient")
+        (jaxpr, consts), cts_tree = stage_tree(
+            rule, out_tree, list(map(typeof, leaves)), "custom_gradient"
+        )
 
         def backward(residuals: Sequence[Any], ct: Any) -> Any:
             cts = cts_tree.unflatten(Closure(jaxpr, residuals)(*flatten_operands(ct, "ct")[0]))
-            in_tuple = len(args) > 1 or (isinstance(cts, (tuple, list)) and tree.structure(cts) != first)
+            in_tuple = len(args) > 1 or (
+                isinstance(cts, (tuple, list)) and tree.structure(cts) != first
+            )
             return cts if in_tuple else (cts,)
 
         first = tree.structure(args[0])

@@ -79,7 +79,9 @@ def call_replacing(
     args: Sequence[Any],
 ) -> list[Any]:
     """`fun(*args)`, in which each captured value stands for its current counterpart."""
-    replacements = {id(old): new for old, new in zip(captured, current, strict=True) if old is not new}
+    replacements = {
+        id(old): new for old, new in zip(captured, current, strict=True) if old is not new
+    }
     if not replacements:
         return list(fun(*args))
     jaxpr, consts = stage(fun, [x.aval for x in args], revived=captured)

@@ -30,7 +30,13 @@ def _split(router: Router, args: Sequence[Any], params: Params) -> list[Any]:
 
 
 def _lower(
-    ctx: Emitter, outs: Any, *args: Value, jaxpr: Jaxpr, differentiated: bool, prevent_cse: bool, **_: Any
+    ctx: Emitter,
+    outs: Any,
+    *args: Value,
+    jaxpr: Jaxpr,
+    differentiated: bool,
+    prevent_cse: bool,
+    **_: Any,
 ) -> list[Value]:
     if differentiated and prevent_cse and args:
         # Covering the cotangents too keeps XLA from merging the recomputation with the original,

@@ -37,7 +37,9 @@ def bind_cond(index: Any, branches: Sequence[Closure], args: Sequence[Any]) -> l
     def widened(branch: Closure) -> Jaxpr:
         own = {id(x): position for position, x in enumerate(branch.consts)}
         arguments = range(len(own), len(branch.jaxpr.invars))
-        return rearrange(branch.jaxpr, (*(own.get(id(x), x.aval) for x in consts), *arguments), None)
+        return rearrange(
+            branch.jaxpr, (*(own.get(id(x), x.aval) for x in consts), *arguments), None
+        )
 
     def bind(jaxprs: Sequence[Jaxpr], operands: list[Any]) -> list[Any]:
         # A result that every branch passes through is the operand itself.
@@ -63,7 +65,9 @@ def _forwarded(jaxpr: Jaxpr) -> list[Any]:
     return [positions.get(atom) for atom in jaxpr.outvars]
 
 
-def _joined(branches: Branches, transform: Callable[..., tuple[Any, Mask]]) -> tuple[list[Any], Mask]:
+def _joined(
+    branches: Branches, transform: Callable[..., tuple[Any, Mask]]
+) -> tuple[list[Any], Mask]:
     """Transform each branch, forcing a property on all outputs where one branch has it."""
     first = [transform(branch, None) for branch in branches]
     union = either(*(mask for _, mask in first))
@@ -147,7 +151,9 @@ def _batch(axis: Axis, operands: Sequence[Any], all_dims: Dims, *, branches: Bra
     return results, [0] * len(results)
 
 
-def _share_slots(needs: Sequence[Sequence[ShapedArray]]) -> tuple[tuple[ShapedArray, ...], list[Any]]:
+def _share_slots(
+    needs: Sequence[Sequence[ShapedArray]],
+) -> tuple[tuple[ShapedArray, ...], list[Any]]:
     """Extra results for branches that each need some: the slots' types, and each branch's slots."""
     slots: dict[tuple[ShapedArray, int], int] = {}
     assignments = []

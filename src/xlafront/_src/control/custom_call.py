@@ -31,11 +31,18 @@ from xlafront._src.transforms.batch import (
 from xlafront._src.transforms.dce import dce
 from xlafront._src.transforms.discharge import RefUse, discharge, has_state, with_cells, write_back
 from xlafront._src.transforms.guard import guard_jaxpr, guarded
-from xlafront._src.transforms.jvp import JVPTrace, fill_zeros, jvp_flat, nonzero, unpack_jvp, zero_for
+from xlafront._src.transforms.jvp import (
+    JVPTrace,
+    fill_zeros,
+    jvp_flat,
+    nonzero,
+    unpack_jvp,
+    zero_for,
+)
 from xlafront._src.transforms.replay import Policy, needs_saved_values, silenced
 from xlafront._src.transforms.split import Router
 from xlafront._src.transforms.transpose import backward_pass, linear_mask, stage_linear
-from xlafront._src.values.types import ShapedArray, tangent_type, with_axis, without_axis
+from xlafront._src.values.types import ShapedArray, with_axis, without_axis
 
 JvpRule = Callable[[Sequence[Any], Sequence[Any]], tuple[list[Any], list[Any]]]
 Backward = Callable[[Sequence[Any], Sequence[Any]], list[Any]]
@@ -88,17 +95,28 @@ def _batched_backward(backward: Backward, axis: Axis, dims: Dims, out_dims: Dims
         def lane(*values: Any) -> list[Any]:
             nonlocal returned
             known, lane_cts = cut(values, linear.count(False))
-            unknown = [UndefinedPrimal(lane_type(x.aval, d)) for x, d in keep(zip(args, dims, strict=True), linear)]
-            zeros = [Zero(lane_type(ct.aval, d)) for ct, d in drop(zip(cts, out_dims, strict=True), given)]
+            unknown = [
+                UndefinedPrimal(lane_type(x.aval, d))
+                for x, d in keep(zip(args, dims, strict=True), linear)
+            ]
+            zeros = [
+                Zero(lane_type(ct.aval, d))
+                for ct, d in drop(zip(cts, out_dims, strict=True), given)
+            ]
             results = backward(merge(given, lane_cts, zeros), merge(linear, unknown, known))
             returned = tuple(ct is not None and type(ct) is not Zero for ct in results)
             return keep(results, returned)
 
-        operands, in_dims = drop(args, linear) + keep(cts, given), drop(dims, linear) + keep(out_dims, given)
+        operands, in_dims = (
+            drop(args, linear) + keep(cts, given),
+            drop(dims, linear) + keep(out_dims, given),
+        )
         results, found = batch_flat(lane, axis, operands, in_dims)
         # An operand that the lanes share collects all their cotangents.
         placed = [
-            reduce_sum(batch_at(ct, dim, axis.size), [0]) if to is None else batch_at(ct, dim, axis.size, to)
+            reduce_sum(batch_at(ct, dim, axis.size), [0])
+            if to is None
+            else batch_at(ct, dim, axis.size, to)
             for ct, dim, to in zip(results, found, keep(dims, returned), strict=True)
         ]
         return spread(returned, placed)
@@ -121,7 +139,10 @@ def _apply_linear(*args: Any, backward: Backward, tangents: int, results: Any, n
 
     def pull(*cts: Any) -> list[Any]:
         found = backward(cts, residuals + unknown)[len(residuals) :]
-        return [instantiate(zero_for(x) if ct is None else ct) for ct, x in zip(found, inputs, strict=True)]
+        return [
+            instantiate(zero_for(x) if ct is None else ct)
+            for ct, x in zip(found, inputs, strict=True)
+        ]
 
     quiet = silenced(stage(pull, results), f"In forward mode, the backward rule of {name}")
     try:
@@ -163,7 +184,9 @@ def _infer(*avals: ShapedArray, jaxpr: Jaxpr, **_: Any) -> list[ShapedArray]:
     return jaxpr.out_avals
 
 
-def _rebind(body: Closure, args: Sequence[Any], params: Params, rule: JvpRule, backward: Any) -> Any:
+def _rebind(
+    body: Closure, args: Sequence[Any], params: Params, rule: JvpRule, backward: Any
+) -> Any:
     """Bind a transformed body, whose captured values the rules know nothing of."""
     count = len(body.consts)
     params = params | {"jaxpr": body.jaxpr, "rule": rule, "backward": backward}
@@ -188,7 +211,9 @@ def _batch(axis: Axis, args: Sequence[Any], dims: Dims, **params: Any) -> Any:
 def _guard(mask: Any, args: Sequence[Any], params: Params) -> list[Any]:
     rule = lambda primals, tangents: guarded(primals[0], params["rule"], primals[1:], tangents[1:])
     backward = params["backward"] and _guarded_backward(params["backward"])
-    return _rebind(guard_jaxpr(params["jaxpr"], mask.aval.vma), [mask, *args], params, rule, backward)
+    return _rebind(
+        guard_jaxpr(params["jaxpr"], mask.aval.vma), [mask, *args], params, rule, backward
+    )
 
 
 def _replay(args: Sequence[Any], params: Params, policy: Policy) -> Any:
@@ -199,7 +224,11 @@ def _replay(args: Sequence[Any], params: Params, policy: Policy) -> Any:
     quietly = lambda flat, values: silenced(stage(flat, [x.aval for x in values]), what)(*values)
     rule = lambda primals, tangents: run_rule(quietly, params["rule"], primals, tangents)
     body = silenced(Closure(params["jaxpr"]), what)
-    return results, [], lambda operands, _: _rebind(body, operands, params, rule, params["backward"])
+    return (
+        results,
+        [],
+        lambda operands, _: _rebind(body, operands, params, rule, params["backward"]),
+    )
 
 
 def _split(router: Router, args: Sequence[Any], params: Params) -> list[Any]:
@@ -259,13 +288,17 @@ def bind_custom(
             outs = custom_call_p.bind(*primals, **params)
             return outs, list(map(zero_for, outs))
         _refuse_perturbed_closure(jaxpr, outputs, nonzero(tangents), *sizes, name)
-        run = lambda flat, values: call_replacing(closed_over, keep(current, replaced), flat, values)
+        run = lambda flat, values: call_replacing(
+            closed_over, keep(current, replaced), flat, values
+        )
         apply = lambda: run_rule(run, rule, xs, ts)
         if not contents:
             return apply()
         (outs, out_tangents), final = with_cells(apply, keep([*current, *xs], is_ref), contents)
         states = zip(final, contents, state_tangents, strict=True)
-        return outs + final, out_tangents + [t if new is old else zero_for(new) for new, old, t in states]
+        return outs + final, out_tangents + [
+            t if new is old else zero_for(new) for new, old, t in states
+        ]
 
     if backward is not None:
         skip, inner = len(extras), backward
@@ -307,4 +340,6 @@ def apply_custom(
         with under(trace.parent):
             outs, tangents = rule(*trace.separate(args))
         return [trace.join(x, t) for x, t in zip(outs, tangents, strict=True)]
-    return bind_custom(stage(fun, [x.aval for x in args], origin), rule, args, captured, origin.function)
+    return bind_custom(
+        stage(fun, [x.aval for x in args], origin), rule, args, captured, origin.function
+    )

@@ -14,7 +14,12 @@ from xlafront._src.base.lists import drop, keep, merge
 from xlafront._src.base.source import function_name
 from xlafront._src.control.captured import captured_by
 from xlafront._src.control.custom_call import apply_custom
-from xlafront._src.control.trees import FlatFunction, argument_names, check_callable, flatten_operands
+from xlafront._src.control.trees import (
+    FlatFunction,
+    argument_names,
+    check_callable,
+    flatten_operands,
+)
 from xlafront._src.core.primitive import Zero
 from xlafront._src.core.trace import Origin
 from xlafront._src.ops.broadcasting import filled

@@ -69,7 +69,9 @@ class custom_jvp(CustomFunction):
                 f"The custom_jvp rule of {call.name} must return a result and a tangent with the "
                 f"same pytree structure: {tree.structure_mismatch(call.out_tree, treedef)}."
             )
-        describe = lambda i: lambda: f"The tangent{tree.leaf_paths(treedef)[i]} from the rule of {call.name}"
+        describe = lambda i: (
+            lambda: f"The tangent{tree.leaf_paths(treedef)[i]} from the rule of {call.name}"
+        )
         pairs = enumerate(zip(leaves, outs, strict=True))
         return outs, [taken_from_rule(t, x.aval, describe(i)) for i, (t, x) in pairs]
 

@@ -103,7 +103,9 @@ class _Backward:
     def take_operands(self) -> list[Any]:
         """From here on the jaxpr holds the residuals, and this object must not keep them alive."""
         arrays = keep(self.leaves, self.is_operand)
-        self.leaves = [None if bit else x for x, bit in zip(self.leaves, self.is_operand, strict=True)]
+        self.leaves = [
+            None if bit else x for x, bit in zip(self.leaves, self.is_operand, strict=True)
+        ]
         return self.captured + arrays
 
     def __call__(self, cts: Sequence[Any], operands: Sequence[Any]) -> list[Any]:
@@ -116,7 +118,9 @@ class _Backward:
             nonlocal returned
             saved, out_cts = map(iter, cut(values, len(arrays)))
             pairs = zip(self.leaves, self.is_operand, strict=True)
-            residuals = self.residual_tree.unflatten([next(saved) if bit else x for x, bit in pairs])
+            residuals = self.residual_tree.unflatten(
+                [next(saved) if bit else x for x, bit in pairs]
+            )
             shown = [
                 next(out_cts) if bit else shown_to_rule(ct, self.symbolic_zeros)
                 for ct, bit in zip(cts, given, strict=True)
@@ -152,7 +156,9 @@ class _Backward:
 
         def describe(position: int) -> str:
             names = positional_names(call.fun, len(call.is_static))
-            dynamic = [name for name, static in zip(names, call.is_static, strict=True) if not static]
+            dynamic = [
+                name for name, static in zip(names, call.is_static, strict=True) if not static
+            ]
             return f"From {who} the cotangent of {leaf_names(dynamic, subtrees)[position]}"
 
         return [

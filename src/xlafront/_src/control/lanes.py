@@ -47,7 +47,9 @@ def shares_arrays(jaxpr: Jaxpr, axis: Axis, dims: Dims) -> bool:
     )
 
 
-def call_for_lanes(axis: Axis, jaxpr: Jaxpr, mask: Any, args: Sequence[Any], dims: Dims) -> list[Any]:
+def call_for_lanes(
+    axis: Axis, jaxpr: Jaxpr, mask: Any, args: Sequence[Any], dims: Dims
+) -> list[Any]:
     """The results of `jaxpr` along axis 0. Those of lanes outside `mask` mean nothing.
 
     If `shares_arrays`, one lane at least must be active: the idle ones repeat its computation,
@@ -62,8 +64,8 @@ def call_for_lanes(axis: Axis, jaxpr: Jaxpr, mask: Any, args: Sequence[Any], dim
             else select_lanes(mask, x, dynamic_index_in_dim(x, first, dim), dim)
             for x, dim in zip(args, dims, strict=True)
         ]
-    masked: Callable[[Any, Any], bool] = lambda x, dim: x.aval.kind in "fc" and (
-        dim is not None or (not stand_in and x.aval.size == 1)
+    masked: Callable[[Any, Any], bool] = lambda x, dim: (
+        x.aval.kind in "fc" and (dim is not None or (not stand_in and x.aval.size == 1))
     )
 
     def lane(active: Any, *xs: Any) -> list[Any]:

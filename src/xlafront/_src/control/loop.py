@@ -111,14 +111,18 @@ def _sort(jaxpr: Jaxpr, ins: Roles, outs: Roles, keep_first: bool) -> _Sorted:
     loop, roles = Loop(jaxpr, ins, outs), list(ins)
     results: dict[int, tuple[bool, int]] = {}
     outputs: list[int] = []
-    carries = zip(loop.inputs(CARRY, range(len(ins))), loop.outputs(CARRY, range(len(outs))), strict=True)
+    carries = zip(
+        loop.inputs(CARRY, range(len(ins))), loop.outputs(CARRY, range(len(outs))), strict=True
+    )
     for i, o in carries:
         if jaxpr.invars[i] is jaxpr.outvars[o] and (outputs or not keep_first):
             roles[i], results[o] = CONST, (True, i)
         else:
             results[o] = (False, len(outputs))
             outputs.append(o)
-    stacked: dict[Any, Any] = {jaxpr.invars[i]: (True, i) for i in loop.inputs(STACKED, range(len(ins)))}
+    stacked: dict[Any, Any] = {
+        jaxpr.invars[i]: (True, i) for i in loop.inputs(STACKED, range(len(ins)))
+    }
     for o in loop.outputs(STACKED, range(len(outs))):
         if jaxpr.outvars[o] not in stacked:
             stacked[jaxpr.outvars[o]] = (False, len(outputs))
@@ -175,7 +179,9 @@ def carry_types(name: str, loop: Loop, avals: Sequence[ShapedArray]) -> list[Sha
     ]
 
 
-def loop_jvp(primitive: Primitive, primals: Sequence[Any], tangents: Sequence[Any], params: Params) -> Any:
+def loop_jvp(
+    primitive: Primitive, primals: Sequence[Any], tangents: Sequence[Any], params: Params
+) -> Any:
     loop = Loop.of(params)
     body, nonzero_in, nonzero_out = loop.forward_fixpoint(
         nonzero(tangents), lambda mask, force: jvp_jaxpr(loop.jaxpr, mask, force)

@@ -41,7 +41,9 @@ def fori_loop(
     check_callable(body_fun, "fori_loop")
     start, stop = as_array(lower), as_array(upper)
     if start.ndim or stop.ndim:
-        raise TypeError(f"The bounds of fori_loop must be scalars, got {start.aval} and {stop.aval}.")
+        raise TypeError(
+            f"The bounds of fori_loop must be scalars, got {start.aval} and {stop.aval}."
+        )
     dtype, weak = dtypes.join((start.dtype, start.weak_type), (stop.dtype, stop.weak_type))
     first, last = start._known(), stop._known()
     start, stop = convert(start, dtype, weak), convert(stop, dtype, weak)
@@ -54,7 +56,9 @@ def fori_loop(
         return while_as("fori_loop", body_fun, test, step, init, max_steps, checkpoints).value
     length = int(last) - int(first)
     if max_steps is not None and length > max_steps:
-        raise RuntimeError(f"fori_loop has {length} steps, which is more than max_steps={max_steps}.")
+        raise RuntimeError(
+            f"fori_loop has {length} steps, which is more than max_steps={max_steps}."
+        )
     if length <= 0:  # The body may not even trace: it may index an empty array.
         return tree.tree_map(as_array, init_val)
     body = lambda state, _: (step(state), None)
@@ -69,7 +73,9 @@ def map(f: Callable[[Any], Any], xs: Any, *, batch_size: int | None = None) -> A
     With `batch_size`, each step takes that many slices at once, under `vmap`; 0 means all.
     """
     check_callable(f, "map")
-    over = lambda g, items: scan_as("map", f, lambda _, x: ((), g(x)), (), items, None, False, 1, None)[1]
+    over = lambda g, items: scan_as(
+        "map", f, lambda _, x: ((), g(x)), (), items, None, False, 1, None
+    )[1]
     leaves, treedef = flatten_operands(xs, "In map, xs")
     length = scan_length(leaves, treedef, None)
     if batch_size is None or not length:
@@ -79,11 +85,15 @@ def map(f: Callable[[Any], Any], xs: Any, *, batch_size: int | None = None) -> A
 
     def batched(block: Sequence[Any]) -> list[Any]:
         axis = Axis(None, block[0].shape[0])
-        outs, dims = batch_flat(flat, axis, block, [0] * len(block), Origin("map", function_name(f)))
+        outs, dims = batch_flat(
+            flat, axis, block, [0] * len(block), Origin("map", function_name(f))
+        )
         return move_batch_axes(axis, outs, dims, [0] * len(outs))
 
     whole = length - length % size
-    blocks = [reshape(slice_in_dim(x, 0, whole), (whole // size, size, *x.shape[1:])) for x in leaves]
+    blocks = [
+        reshape(slice_in_dim(x, 0, whole), (whole // size, size, *x.shape[1:])) for x in leaves
+    ]
     ys = [reshape(y, (whole, *y.shape[2:])) for y in over(batched, blocks)]
     if whole < length:
         rest = batched([slice_in_dim(x, whole, length) for x in leaves])
@@ -118,7 +128,9 @@ def associative_scan(
     part = lambda xs, start, stop, step=1: [slice_in_dim(x, start, stop, step, axis) for x in xs]
 
     def combine(left: Sequence[Any], right: Sequence[Any]) -> list[Any]:
-        results, found = flatten_operands(fn(*builtins.map(treedef.unflatten, (left, right))), "The result")
+        results, found = flatten_operands(
+            fn(*builtins.map(treedef.unflatten, (left, right))), "The result"
+        )
         if found != treedef:
             problem = tree.structure_mismatch(treedef, found)
             raise TypeError(f"{function_name(fn)} must return the structure of elems: {problem}.")

@@ -28,7 +28,9 @@ class Recomputation(NamedTuple):
 
 
 @memoized
-def recompute(jaxpr: Jaxpr, late_in: Mask, force_late: Mask | None, policy: Policy) -> Recomputation:
+def recompute(
+    jaxpr: Jaxpr, late_in: Mask, force_late: Mask | None, policy: Policy
+) -> Recomputation:
     halves = split_jaxpr(jaxpr, late_in, force_late, False)
     early, consts = halves.early
     record, replay = replay_jaxpr(early, policy)

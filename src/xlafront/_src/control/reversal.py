@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from xlafront._src.base.lists import Mask, cut, drop, either, keep, merge, spread
-from xlafront._src.control.loop import CARRY, CONST, STACKED, Loop
+from xlafront._src.base.lists import Mask, cut, drop, either, keep, spread
+from xlafront._src.control.loop import CARRY, CONST, Loop
 from xlafront._src.core.primitive import Zero
 from xlafront._src.core.stage import Closure
 from xlafront._src.ops import arithmetic
@@ -151,16 +151,26 @@ def transpose_by_replay(
 
     def undo(i: Any, state: Sequence[Any], totals: Sequence[Any]) -> list[Any]:
         carried = [x for x, role in zip(totals, in_roles, strict=True) if role is CARRY]
-        results = body(*per_step(i, known_roles, known, state), *per_step(i, out_roles, out_cts, carried))
+        results = body(
+            *per_step(i, known_roles, known, state), *per_step(i, out_roles, out_cts, carried)
+        )
         return [
-            ct if role is CARRY else add_tangents(total, ct) if role is CONST else with_row(total, position(i), ct)
+            ct
+            if role is CARRY
+            else add_tangents(total, ct)
+            if role is CONST
+            else with_row(total, position(i), ct)
             for role, total, ct in zip(in_roles, totals, results, strict=True)
         ]
 
     final = iter(out_cts)
     totals = [
-        next(final) if role is CARRY else filled(aval if role is CONST else with_axis(aval, 0, most_steps), 0)
+        next(final)
+        if role is CARRY
+        else filled(aval if role is CONST else with_axis(aval, 0, most_steps), 0)
         for role, aval in zip(in_roles, body.out_avals, strict=True)
     ]
     state = keep(known, is_state)
-    return spread(nonzero_in, _undo_all(repeat, steps, most_steps, slots, state, advance, undo, totals))
+    return spread(
+        nonzero_in, _undo_all(repeat, steps, most_steps, slots, state, advance, undo, totals)
+    )

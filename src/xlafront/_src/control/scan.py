@@ -106,7 +106,9 @@ def scan_as(
     """`scan`, whose errors speak of the loop `name` and of the user's function `shown`."""
     stacks, xs_tree = flatten_operands(xs, f"In {name}, xs")
     length = scan_length(stacks, xs_tree, length)
-    unroll = (length if unroll else 1) if isinstance(unroll, bool) else static_count(unroll, "unroll", 0)
+    unroll = (
+        (length if unroll else 1) if isinstance(unroll, bool) else static_count(unroll, "unroll", 0)
+    )
     if checkpoints is not None:
         checkpoints = static_count(checkpoints, "checkpoints", 1)
     if local.settings.disable_jit and length:

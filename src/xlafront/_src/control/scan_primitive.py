@@ -67,7 +67,11 @@ def _lower(ctx: Emitter, outs: Sequence[ShapedArray], *args: Value, **params: An
     def steps(count: int, i: Value, *state: Value) -> list[Value]:
         carry, stacks = cut(state, params["num_carry"])
         for _ in range(count):
-            at = ctx.op("stablehlo.subtract", [number(length - 1), i], _INDEX) if params["reverse"] else i
+            at = (
+                ctx.op("stablehlo.subtract", [number(length - 1), i], _INDEX)
+                if params["reverse"]
+                else i
+            )
             results = ctx.inline(loop.jaxpr, [*consts, *carry, *(read(x, at) for x in xs)])
             carry, ys = cut(results, len(carry))
             stacks = [write(stack, y, at) for stack, y in zip(stacks, ys, strict=True)]
@@ -149,7 +153,10 @@ def _run_early(
     )
     values = merge(hoisted.late_out, results, invariant)
     kinds = [STACKED if late else CONST for late in hoisted.late_out]
-    new, stacked = map(iter, cut(list(zip(values, kinds, strict=True))[len(outs) :], len(early.outvars) - len(outs)))
+    new, stacked = map(
+        iter,
+        cut(list(zip(values, kinds, strict=True))[len(outs) :], len(early.outvars) - len(outs)),
+    )
     residuals = [
         next(new) if i is None else next(stacked) if ins[i] is CARRY else (args[i], ins[i])
         for i in halves.sources
@@ -229,7 +236,9 @@ def _transpose(cts: Sequence[Any], *args: Any, **params: Any) -> list[Any]:
     if params["checkpoints"] is not None:
         position = (lambda i: length - 1 - i) if params["reverse"] else (lambda i: i)
         steps, slots = literal(length, dtypes.int32), params["checkpoints"]
-        return transpose_by_replay(repeat, loop, cts, args, undefined, steps, length, slots, position)
+        return transpose_by_replay(
+            repeat, loop, cts, args, undefined, steps, length, slots, position
+        )
     linear = tuple(bit or role is CARRY for bit, role in zip(undefined, loop.ins, strict=True))
     (body, consts), nonzero_in, nonzero_out = transposed_step(loop, linear, cts)
     roles = keep(loop.ins, nonzero_in)
@@ -240,7 +249,12 @@ def _transpose(cts: Sequence[Any], *args: Any, **params: Any) -> list[Any]:
         scan_p,
         _accumulating(body, summed),
         [*totals, *consts, *known, *out_cts],
-        [*[CARRY] * len(totals), *[CONST] * len(consts), *drop(loop.ins, linear), *keep(loop.outs, nonzero_out)],
+        [
+            *[CARRY] * len(totals),
+            *[CONST] * len(consts),
+            *drop(loop.ins, linear),
+            *keep(loop.outs, nonzero_out),
+        ],
         [STACKED if role is STACKED else CARRY for role in roles],
         params | {"reverse": not params["reverse"]},
     )

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from xlafront._src.backend.emit import Emitter, Value
-from xlafront._src.base.lists import Mask, cut, drop, keep, merge, spread
+from xlafront._src.base.lists import cut, drop, keep, merge, spread
 from xlafront._src.control.lanes import call_for_lanes, select_lanes
 from xlafront._src.control.loop import (
     CARRY,
@@ -167,7 +167,9 @@ def _counted(body: Jaxpr, saved_count: int, max_steps: int | None) -> Closure:
     (steps, buffers, consts, go, step, carry) -> (go, step + 1, carry).
     """
     carries = len(body.outvars)
-    const_types, state_types, saved = cut(body.in_avals, len(body.invars) - carries - saved_count, carries)
+    const_types, state_types, saved = cut(
+        body.in_avals, len(body.invars) - carries - saved_count, carries
+    )
 
     def step(steps: Any, *values: Any) -> list[Any]:
         buffers, consts, (_, i), carry = cut(values, saved_count, len(const_types), 2)
@@ -201,8 +203,12 @@ def _split(router: Router, args: Sequence[Any], params: Params) -> list[Any]:
             "lax.while_loop(..., max_steps=n)."
         )
     early = plan.recording(tuple(saved))
-    early_outs, steps, buffers = _run_counting(early, drop(args, late_in), late_out.count(False), params)
-    consts, carry = cut(keep([*joint_consts, *args], used_args), late.ins.count(CONST) - len(buffers))
+    early_outs, steps, buffers = _run_counting(
+        early, drop(args, late_in), late_out.count(False), params
+    )
+    consts, carry = cut(
+        keep([*joint_consts, *args], used_args), late.ins.count(CONST) - len(buffers)
+    )
     start = [steps > 0, literal(0, dtypes.int32)]
     body = _counted(late.jaxpr, len(buffers), params["max_steps"]).jaxpr
     counts = {"num_consts": 1 + len(buffers) + len(consts), "num_carry": 2 + len(carry)}
@@ -216,13 +222,17 @@ def _transpose(cts: Sequence[Any], *args: Any, **params: Any) -> list[Any]:
     # Only the test is run again: after a split, that is a counter.
     test, used_in, _ = loop.pruned(tuple(i == 0 for i in range(len(loop.outs))))
     if any(keep(undefined, used_in)):
-        raise NotImplementedError("Cannot transpose a while_loop whose test reads its linear input.")
+        raise NotImplementedError(
+            "Cannot transpose a while_loop whose test reads its linear input."
+        )
     silent = Closure(replay_jaxpr(test.jaxpr, None).replay)
     _, steps, _ = _run_counting(silent, keep(args, used_in), len(test.outs), params)
     bound = params["max_steps"] or MOST_STEPS
     slots = params["checkpoints"]
     if slots is None:  # With a bound, enough that no step is repeated more than twice.
-        slots = max(_DEFAULT_SLOTS, math.isqrt(2 * bound)) if params["max_steps"] else _DEFAULT_SLOTS
+        slots = (
+            max(_DEFAULT_SLOTS, math.isqrt(2 * bound)) if params["max_steps"] else _DEFAULT_SLOTS
+        )
     return transpose_by_replay(repeat, loop, cts, args, undefined, steps, bound, min(slots, bound))
 
 
