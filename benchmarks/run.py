@@ -1,0 +1,132 @@
+"""Run each workload on xlafront and on JAX, in alternating processes, and print the ratios."""
+
+import argparse
+import contextlib
+import importlib
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from harness import Row, all_rows
+
+ROOT = Path(__file__).resolve().parent.parent
+FRONTENDS = ("xlafront", "jax")
+
+
+def measure_here(name: str, library: str) -> None:
+    (row,) = [row for row in all_rows() if row.name == name]
+    with contextlib.redirect_stdout(sys.stderr):
+        if library not in FRONTENDS:
+            result = row.peers[library]()
+        else:
+            result = row.run(library if row.cold else importlib.import_module(library))
+    check = np.ravel(np.asarray(result.check, np.float64)).tolist()
+    print(json.dumps({"seconds": result.seconds, "check": check, "bytes": result.bytes}))
+
+
+def measure(row: Row, library: str, options: Any, cache: str) -> dict[str, Any] | None:
+    """One measurement in a new process, or None if it ran out of time."""
+    python = options.torch if library.startswith("PyTorch") else options.jax
+    env = {**os.environ, **row.env, "XLAFRONT_CACHE_DIR": "", "PYTHONPATH": str(ROOT / "examples")}
+    if library == "xlafront":
+        python = sys.executable
+        env["PYTHONPATH"] += os.pathsep + str(ROOT / "src")
+        env["XLAFRONT_CACHE_DIR"] = os.path.join(cache, library) if row.warm_cache else ""
+    elif row.warm_cache:
+        env["JAX_COMPILATION_CACHE_DIR"] = os.path.join(cache, library)
+        env["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
+    command = [python, __file__, "--measure", row.name, library]
+    try:
+        done = subprocess.run(
+            command, env=env, capture_output=True, text=True, timeout=options.timeout
+        )
+    except subprocess.TimeoutExpired:
+        return None
+    if done.returncode:
+        raise RuntimeError(f"{row.name} failed on {library}:\n{done.stderr[-2000:]}")
+    return json.loads(done.stdout.splitlines()[-1])
+
+
+def compare(row: Row, options: Any) -> dict[str, Any]:
+    """The best measurement of each library, after checking that they agree."""
+    peers = [label for label in row.peers if options.torch or not label.startswith("PyTorch")]
+    best: dict[str, Any] = {}
+    with tempfile.TemporaryDirectory() as cache:
+        for library in FRONTENDS if row.warm_cache else ():
+            measure(row, library, options, cache)
+        for _ in range(options.rounds):
+            for library in (*FRONTENDS, *peers):
+                if library in best and best[library] is None:
+                    continue
+                found = measure(row, library, options, cache)
+                if library not in best or (found and found["seconds"] < best[library]["seconds"]):
+                    best[library] = found
+    if best["xlafront"] is None:
+        raise RuntimeError(f"{row.name} took more than {options.timeout} s on xlafront")
+    ours = np.array(best["xlafront"]["check"])
+    for library, found in best.items():
+        if found is not None:
+            slack = row.tolerance * 0.01 * np.abs(ours).max(initial=0)
+            message = f"{row.name}: xlafront and {library} disagree"
+            np.testing.assert_allclose(ours, found["check"], row.tolerance, slack, err_msg=message)
+    return best
+
+
+def duration(seconds: float) -> str:
+    unit, scale = ("s", 1) if seconds >= 1 else ("ms", 1e3) if seconds >= 1e-3 else ("µs", 1e6)
+    return f"{seconds * scale:.3g} {unit}"
+
+
+def table_line(row: Row, best: dict[str, Any], timeout: float) -> str:
+    ours, theirs = best["xlafront"], best["jax"]
+    bound = "" if theirs else "over "
+    seconds = theirs["seconds"] if theirs else timeout
+    ratio = seconds / ours["seconds"]
+    target = "" if row.target is None else f"{row.target:.3g}x"
+    target += " **missed**" if row.target and ratio < row.target else ""
+    megabytes = lambda found: f"{found['bytes'] / 1e6:.3g}"
+    memory = f"{megabytes(ours)} / {megabytes(theirs)}" if theirs and theirs["bytes"] else ""
+    others = "; ".join(
+        f"{label} {duration(found['seconds'])}"
+        + (f", {megabytes(found)} MB" if found["bytes"] else "")
+        for label, found in best.items()
+        if label not in FRONTENDS and found
+    )
+    times = duration(ours["seconds"]), bound + duration(seconds), f"{bound}{ratio:.3g}x"
+    return "| " + " | ".join([row.name, *times, target, memory, others]) + " |"
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("words", nargs="*", help="run only the rows whose name has one of these")
+    parser.add_argument("--jax", help="the Python of an environment that has JAX")
+    parser.add_argument("--torch", help="the Python of an environment that has PyTorch")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--timeout", type=float, default=120, help="seconds per process")
+    parser.add_argument("--measure", nargs=2, help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if options.measure:
+        measure_here(*options.measure)
+        return 0
+    if not options.jax:
+        parser.error("--jax is required; `make bench` sets it up")
+    print("| Workload | xlafront | JAX | Faster by | Target | Peak MB, ours / JAX | Others |")
+    print("|---|---|---|---|---|---|---|")
+    failures = 0
+    for row in all_rows():
+        if not options.words or any(word.lower() in row.name.lower() for word in options.words):
+            try:
+                print(table_line(row, compare(row, options), options.timeout), flush=True)
+            except (RuntimeError, AssertionError) as error:
+                failures += 1
+                print(error, file=sys.stderr, flush=True)
+    return int(failures > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,1 @@
+"""Each module has a list `ROWS`; `models` holds what they share."""
