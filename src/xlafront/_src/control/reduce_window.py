@@ -1,0 +1,153 @@
+"""`reduce_window` with any computation."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from xlafront._src.backend.emit import Emitter, Value
+from xlafront._src.base import tree
+from xlafront._src.base.lists import cut
+from xlafront._src.control.run import run_equation
+from xlafront._src.core.jaxpr import Jaxpr
+from xlafront._src.core.primitive import Primitive
+from xlafront._src.core.stage import Closure, stage
+from xlafront._src.core.trace import Origin, Tracer
+from xlafront._src.ops import pooling
+from xlafront._src.ops.arithmetic import max_p, min_p
+from xlafront._src.ops.broadcasting import broadcast_to, filled
+from xlafront._src.ops.elementwise import add_p, operands, select
+from xlafront._src.ops.logic import and_p, or_p
+from xlafront._src.ops.reductions import highest, lowest
+from xlafront._src.ops.shapes import reshape
+from xlafront._src.ops.window import Window
+from xlafront._src.transforms.batch import Axis, batch_flat, move_batch_axes
+from xlafront._src.values import dtypes
+from xlafront._src.values.array import Array
+from xlafront._src.values.convert import as_array
+from xlafront._src.values.types import ShapedArray
+
+# By the combining primitive: the dtype kinds, the dedicated primitive and its identity.
+_POOLS: dict[Primitive, tuple[str, Primitive, Callable[[ShapedArray], Any]]] = {
+    add_p: ("iufc", pooling.reduce_window_sum_p, lambda aval: 0),
+    max_p: ("biuf", pooling.reduce_window_max_p, lowest),
+    min_p: ("biuf", pooling.reduce_window_min_p, highest),
+    or_p: ("b", pooling.reduce_window_max_p, lowest),
+    and_p: ("b", pooling.reduce_window_min_p, highest),
+}
+
+
+def reduce_window(
+    operand: Any,
+    init_value: Any,
+    computation: Callable[..., Any],
+    window_dimensions: Sequence[int],
+    window_strides: Sequence[int] | None = None,
+    padding: str | Sequence[tuple[int, int]] = "VALID",
+    base_dilation: Sequence[int] | None = None,
+    window_dilation: Sequence[int] | None = None,
+) -> Any:
+    """Fold `computation` over each window, from `init_value`. Padding takes no part.
+
+    `operand` may be a pytree of arrays of one shape. Any computation can be differentiated; those
+    other than a sum, a maximum or a minimum are then unrolled over the window.
+    """
+    (leaves, structure), (inits, init_structure) = tree.flatten(operand), tree.flatten(init_value)
+    if structure != init_structure or not leaves:
+        raise ValueError(
+            "reduce_window needs at least one operand, and initial values of the same structure; "
+            f"got {structure} and {init_structure}."
+        )
+    pairs = [operands(as_array(x), init) for x, init in zip(leaves, inits, strict=True)]
+    arrays, units = [x for x, _ in pairs], [unit for _, unit in pairs]
+    for x, unit in pairs:
+        if x.shape != arrays[0].shape or unit.ndim or unit.dtype != x.dtype:
+            raise TypeError(
+                "reduce_window needs operands of one shape, each with a scalar initial value of "
+                f"its dtype; got {[x.aval for x in arrays]} and {[x.aval for x in units]}."
+            )
+    geometry = window_dimensions, window_strides, padding, base_dilation, window_dilation
+    window = Window.over("reduce_window", arrays[0].shape, *geometry)
+    reducer = _stage_reducer(computation, structure, [x.aval.update(()) for x in arrays])
+    if (combine := _plain_combiner(reducer)) is not None:
+        _, pool, identity = _POOLS[combine]
+        result, unit = pool.bind(arrays[0], window=window), units[0]
+        if isinstance(unit, Tracer) or unit._known() != identity(unit.aval):
+            result = combine.bind(unit, result)
+        return structure.unflatten([result])
+    if reducer.consts or reducer.jaxpr.effects:  # A region of XLA can have neither.
+        return structure.unflatten(_unrolled(reducer, window, arrays, units))
+    results = reduce_window_p.bind(*arrays, *units, jaxpr=reducer.jaxpr, window=window)
+    return structure.unflatten(results)
+
+
+def _stage_reducer(computation: Any, structure: Any, scalars: list[ShapedArray]) -> Closure:
+    def flat(*args: Array) -> list[Array]:
+        results, found = tree.flatten(
+            computation(*map(structure.unflatten, cut(args, len(scalars))))
+        )
+        results = [as_array(x) for x in results]
+        if found != structure or not all(
+            map(ShapedArray.matches, scalars, [x.aval for x in results])
+        ):
+            raise TypeError(
+                f"The computation of reduce_window must return {scalars} as {structure}, but it "
+                f"returned {[x.aval for x in results]} as {found}."
+            )
+        return results
+
+    return stage(flat, scalars * 2, Origin("reduce_window", "its computation"))
+
+
+def _plain_combiner(reducer: Closure) -> Primitive | None:
+    """The primitive that the reducer consists of, if it has a pooling operation of its own."""
+    jaxpr = reducer.jaxpr
+    if len(jaxpr.eqns) != 1 or len(jaxpr.invars) != 2:
+        return None
+    (eqn,) = jaxpr.eqns
+    direct = set(eqn.invars) == set(jaxpr.invars) and list(eqn.outvars) == list(jaxpr.outvars)
+    known = eqn.primitive in _POOLS and jaxpr.invars[0].aval.kind in _POOLS[eqn.primitive][0]
+    return eqn.primitive if direct and known else None
+
+
+def _unrolled(
+    reducer: Closure, window: Window, arrays: Sequence[Array], units: Sequence[Array]
+) -> list[Array]:
+    """One application of the reducer per tap, to all windows at once."""
+    shape = window.positions(arrays[0].shape)
+    totals = [broadcast_to(unit, shape) for unit in units]
+    size = totals[0].size
+    if not size or not arrays[0].size:
+        return totals
+    lanes = Axis(None, size)
+    inside = filled(ShapedArray(arrays[0].shape, dtypes.bool_), True)
+    columns = [window.taps(x, unit) for x, unit in zip(arrays, units, strict=True)]
+    for present, *elements in zip(window.taps(inside, False), *columns, strict=True):
+        flat = [reshape(x, (size,)) for x in (*totals, *elements)]
+        results, dims = batch_flat(reducer.__call__, lanes, flat, [0] * len(flat))
+        folded = [reshape(x, shape) for x in move_batch_axes(lanes, results, dims, [0] * len(dims))]
+        pairs = zip(folded, totals, strict=True)
+        totals = [select(present, *pair) for pair in pairs] if window.pads else folded
+    return totals
+
+
+def _expand(*args: Array, jaxpr: Jaxpr, window: Window) -> list[Array]:
+    arrays, units = cut(args, len(args) // 2)
+    return _unrolled(Closure(jaxpr), window, arrays, units)
+
+
+def _lower(
+    ctx: Emitter, outs: Sequence[ShapedArray], *args: Value, jaxpr: Jaxpr, window: Window
+) -> list[Value]:
+    arrays, units = cut(args, len(outs))
+    return pooling.lower_reduce_window(ctx, outs, arrays, units, window, Closure(jaxpr).__call__)
+
+
+reduce_window_p: Primitive = Primitive(
+    "reduce_window",
+    infer=lambda *avals, jaxpr, window: [
+        x.update(window.positions(x.shape), weak_type=False) for x in avals[: len(avals) // 2]
+    ],
+    multiple_results=True,
+    impl=lambda *args, **params: run_equation(reduce_window_p, args, params),
+    lower=_lower,
+    expand=_expand,
+)
