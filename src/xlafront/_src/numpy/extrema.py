@@ -4,7 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 from xlafront._src.numpy.promotion import operand
-from xlafront._src.numpy.taking import along, refuse_out
+from xlafront._src.numpy.reductions import refuse_out
+from xlafront._src.numpy.taking import along
 from xlafront._src.ops import arg_reductions
 from xlafront._src.ops.elementwise import select
 from xlafront._src.ops.reductions import highest, lowest, reduce_and, reduce_max, reduce_min

@@ -11,7 +11,7 @@ from xlafront._src.numpy.promotion import operand, promote
 from xlafront._src.ops.arithmetic import max_p, min_p
 from xlafront._src.ops.broadcasting import broadcast_to, filled
 from xlafront._src.ops.dynamic_slicing import dynamic_slice, dynamic_update_slice
-from xlafront._src.ops.elementwise import convert
+from xlafront._src.ops.elementwise import convert, select
 from xlafront._src.ops.gather import scatter_add
 from xlafront._src.ops.index_maps import CLIP, GatherScatterMode, Mode, ScatterDimensionNumbers
 from xlafront._src.ops.placement import place
@@ -92,7 +92,11 @@ def update(
             indices_are_sorted=flags.get("indices_are_sorted") and has_no_steps(index),
             mode=mode,
         )
-    return convert(reshape(result, x.aval.shape), x.aval.dtype, x.aval.weak_type)
+    result = reshape(result, x.aval.shape)
+    if wide is x or x.aval.kind not in "iu":
+        return convert(result, x.aval.dtype, x.aval.weak_type)
+    # The way through another dtype must not round the elements that stay as they are.
+    return select(result == wide, x, convert(result, x.aval.dtype, x.aval.weak_type))
 
 
 def _update_window(

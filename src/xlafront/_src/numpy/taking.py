@@ -6,6 +6,7 @@ from xlafront._src.core.trace import concrete_value
 from xlafront._src.numpy.index_expressions import index_array
 from xlafront._src.numpy.index_reads import read_nothing
 from xlafront._src.numpy.promotion import operand
+from xlafront._src.numpy.reductions import refuse_out
 from xlafront._src.ops.broadcasting import broadcast_shapes
 from xlafront._src.ops.gather import gather, gather_along
 from xlafront._src.ops.index_maps import (
@@ -21,11 +22,6 @@ from xlafront._src.ops.shapes import reshape
 from xlafront._src.ops.slicing import replaced
 from xlafront._src.values.array import Array, ArrayLike
 from xlafront._src.values.types import as_axis
-
-
-def refuse_out(name: str, out: Any) -> None:
-    if out is not None:
-        raise NotImplementedError(f"{name} does not take `out`: arrays are immutable.")
 
 
 def along(name: str, a: ArrayLike, axis: int | None) -> tuple[Array, int]:

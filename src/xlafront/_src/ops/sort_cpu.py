@@ -1,0 +1,77 @@
+"""Sorting on the CPU.
+
+XLA is several times faster at an unstable sort of one integer array than at any other sort. These
+lowerings make the keys distinct integers, so that such a sort gives the stable result exactly.
+"""
+
+from collections.abc import Sequence
+
+from xlafront._src.backend.emit import Emitter, Value
+from xlafront._src.ops.bits import bitcast_convert_type_p
+from xlafront._src.ops.creation import iota_p
+from xlafront._src.ops.elementwise import add, convert, mul, select
+from xlafront._src.ops.gather import gather_along
+from xlafront._src.ops.logic import bitwise_and
+from xlafront._src.ops.ordering import bits_and_magnitude, emit_sort, infinity_bits, integer_keys
+from xlafront._src.values import dtypes
+from xlafront._src.values.array import Array
+
+# With fewer elements, or a shorter axis, the passes around the sort cost more than they save.
+MIN_SIZE, MIN_LENGTH = 4096, 16
+
+
+def _positions(x: Array, axis: int) -> Array:
+    return iota_p.bind(dtype=x.dtype, shape=x.shape, dimension=axis)
+
+
+def _encode_floats(x: Array, *, axis: int) -> Array:
+    """With `n` the axis's length, in rising order: negative numbers, zeros from `-n`, positive
+    numbers, then NaNs. Zeros and NaNs tie without being identical, so each holds its position.
+    """
+    (bits, magnitude), infinity, n = bits_and_magnitude(x), infinity_bits(x.dtype), x.shape[axis]
+    position = _positions(bits, axis)
+    code = select(magnitude == 0, position - n, select(bits < 0, -n - magnitude, magnitude))
+    return select(magnitude > infinity, position + (infinity + 1), code)
+
+
+def _decode_floats(code: Array, x: Array, *, axis: int) -> Array:
+    infinity, n = infinity_bits(x.dtype), x.shape[axis]
+    sign = int(dtypes.iinfo(code.dtype).min)
+    bits = select(code < 0, (-n - code) | sign, code)
+    is_nan, is_zero = code > infinity, (code >= -n) & (code < 0)
+    position = select(is_nan, code - (infinity + 1), select(is_zero, code + n, 0))
+    number = bitcast_convert_type_p.bind(bits, new_dtype=x.dtype)
+    return select(is_nan | is_zero, gather_along(x, position, axis), number)
+
+
+def _pack(x: Array, *, axis: int) -> Array:
+    """64 bits that hold the key above its position."""
+    key = convert(integer_keys(x)[0], dtypes.int64)
+    # Primitives keep 64 bits even when 64-bit types are off; operators would not.
+    return add(mul(key, 2**31), _positions(key, axis))
+
+
+def _permute(packed: Array, *operands: Array, axis: int) -> list[Array]:
+    order = convert(bitwise_and(packed, 2**31 - 1), dtypes.int32)
+    return [gather_along(x, order, axis) for x in operands]
+
+
+def lower_sort(
+    ctx: Emitter, operands: Sequence[Value], axis: int, num_keys: int
+) -> list[Value] | None:
+    """The sorted operands, or None if the plain lowering is as good."""
+    key = operands[0].aval
+    sort = lambda x: emit_sort(ctx, [x], axis, False, 1)[0]
+    if len(operands) == 1 and key.kind in "biu":
+        return [sort(operands[0])]
+    length = key.shape[axis]
+    if num_keys > 1 or key.kind == "c" or key.size < MIN_SIZE or not MIN_LENGTH <= length < 2**31:
+        return None
+    width = key.dtype.itemsize
+    # The codes of zeros and NaNs must fit in the bit patterns that NaNs leave free.
+    if len(operands) == 1 and width >= 4 and length < 2 ** dtypes.finfo(key.dtype).nmant:
+        codes = sort(ctx.call(_encode_floats, *operands, axis=axis))
+        return [ctx.call(_decode_floats, codes, *operands, axis=axis)]
+    if width > 4:
+        return None
+    return ctx.call(_permute, sort(ctx.call(_pack, operands[0], axis=axis)), *operands, axis=axis)
