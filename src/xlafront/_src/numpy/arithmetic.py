@@ -10,6 +10,7 @@ from xlafront._src.numpy.promotion import (
     operand,
     promote,
     promote_together,
+    strong,
     to_numeric,
     twos_complement,
     unary_function,
@@ -21,6 +22,7 @@ from xlafront._src.ops.logic import and_p, or_p
 from xlafront._src.ops.transcendental import pow_p
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array, ArrayLike
+from xlafront._src.values.convert import typeof
 from xlafront._src.values.dtypes import to_inexact
 
 add = binary_function(
@@ -103,7 +105,11 @@ def power(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     """Elementwise `x1 ** x2`. A Python or NumPy integer exponent unrolls into products."""
     if isinstance(x2, (int, np.integer)):
         return arithmetic.integer_pow(_numeric(operand("power", x1)), int(x2))
-    return _general_power(x1, x2)
+    result = _general_power(x1, x2)
+    # As in JAX, `10000.0 ** arange(n)` is not weak, so it keeps its precision beside bfloat16.
+    if result.weak_type and result.aval.kind in "fc" and typeof(x1).kind in "fc":
+        return result if typeof(x2).weak_type else strong(result)
+    return result
 
 
 def divmod(x1: ArrayLike, x2: ArrayLike, /) -> tuple[Array, Array]:

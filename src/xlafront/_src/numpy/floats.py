@@ -12,6 +12,7 @@ from xlafront._src.numpy.promotion import (
     check_rank_promotion,
     operand,
     real_operands,
+    strong,
     unary_function,
 )
 from xlafront._src.numpy.reductions import refuse_out
@@ -180,7 +181,7 @@ def nan_to_num(
     cast = lambda value: convert(operand("nan_to_num", value), x.dtype, True)
     high = scalar_like(x, largest) if posinf is None else cast(posinf)
     low = scalar_like(x, -largest) if neginf is None else cast(neginf)
-    return select(isfinite(x), x, select(x != x, cast(nan), select(x > 0, high, low)))
+    return strong(select(isfinite(x), x, select(x != x, cast(nan), select(x > 0, high, low))))
 
 
 def spacing(x: ArrayLike, /) -> Array:
@@ -189,7 +190,7 @@ def spacing(x: ArrayLike, /) -> Array:
     smallest = scalar_like(x, float(dtypes.finfo(x.dtype).smallest_subnormal))
     step = nextafter(x, copysign(math.inf, x)) - x
     # XLA's arithmetic flushes subnormal results to zero.
-    return select((x == 0) | (step == 0), select(x < 0, -smallest, smallest), step)
+    return strong(select((x == 0) | (step == 0), select(x < 0, -smallest, smallest), step))
 
 
 def _power_of_two(exponent: Array, dtype: DType) -> Array:
@@ -214,7 +215,7 @@ def ldexp(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     for _ in range(3):
         step = arithmetic.clamp(-limit, rest, limit)
         result, rest = result * _power_of_two(step, result.dtype), rest - step
-    return convert(result, x.dtype, x.weak_type)
+    return convert(result, x.dtype)
 
 
 @composite()

@@ -81,6 +81,11 @@ def real_operands(name: str, *args: Any) -> list[Array]:
     return arrays
 
 
+def strong(x: Array) -> Array:
+    """The array without its weak type, for the functions whose result has none in JAX."""
+    return convert(x, x.aval.dtype)
+
+
 def to_numeric(dtype: DType) -> DType:
     """The dtype in which arithmetic treats booleans."""
     return dtypes.int32 if dtype == dtypes.bool_ else dtype

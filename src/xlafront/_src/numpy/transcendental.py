@@ -12,6 +12,7 @@ from xlafront._src.numpy.promotion import (
     promote_inexact,
     promote_together,
     real_operands,
+    strong,
     unary_function,
 )
 from xlafront._src.ops import complex_parts
@@ -65,7 +66,12 @@ def _logarithm(name: str, ufunc: np.ufunc, base: int) -> Primitive:
 
 
 log2 = unary_function("log2", "The logarithm to base 2.", _logarithm("log2", np.log2, 2))
-log10 = unary_function("log10", "The logarithm to base 10.", _logarithm("log10", np.log10, 10))
+_log10_p = _logarithm("log10", np.log10, 10)
+
+
+def log10(x: ArrayLike, /) -> Array:
+    """The logarithm to base 10."""
+    return _log10_p.bind(strong(*promote_inexact("log10", x)))
 
 
 def _log_add_exp(x: Array, y: Array, *, scale: float) -> Array:
@@ -179,6 +185,7 @@ def rad2deg(x: ArrayLike, /) -> Array:
 def angle(z: ArrayLike, deg: bool = False) -> Array:
     """The argument of complex numbers."""
     (z,) = promote_inexact("angle", z)
+    z = strong(z)
     radians = arctan2(arithmetic.imag(z), arithmetic.real(z))
     return rad2deg(radians) if deg else radians
 

@@ -123,6 +123,10 @@ def min(x: ArrayLike, y: ArrayLike) -> Array:
     return select(precedes(y, x) | (y != y), y, x) if x.aval.kind == "c" else min_p.bind(x, y)
 
 
+def _clamped(low: Array, x: Array, high: Array) -> Array:
+    return min(max(x, low), high)
+
+
 clamp_p = elementwise(
     "clamp",
     _ORDERED,
@@ -131,13 +135,14 @@ clamp_p = elementwise(
     lambda t, out, low, x, high: t * indicator((x < low) & (low < high), out),
     lambda t, out, low, x, high: t * indicator((low < x) & (x < high), out),
     lambda t, out, low, x, high: t * indicator((high < x) | (high < low), out),
-    expand=lambda low, x, high: min_p.bind(max_p.bind(x, low), high),
+    expand=_clamped,
 )
 
 
 def clamp(min: ArrayLike, x: ArrayLike, max: ArrayLike) -> Array:
     """Limit `x` to an interval. At either end the derivative is zero."""
-    return clamp_p.bind(*operands(min, x, max))
+    low, x, high = operands(min, x, max)
+    return _clamped(low, x, high) if x.aval.kind == "c" else clamp_p.bind(low, x, high)
 
 
 def _abs_partial(t: Array, out: Array, x: Array) -> Array:

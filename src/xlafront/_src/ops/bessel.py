@@ -38,7 +38,7 @@ def _scaled(operand: Array, *, order: int) -> Array:
 def _scaled_numpy(x: np.ndarray, *, order: int) -> np.ndarray:
     special, x = scipy_special(), x.astype(np.float64)
     # The general function gives up on huge arguments, where the order no longer matters.
-    limit = (special.i1e if order % 2 else special.i0e)(x)
+    limit = np.copysign(special.i1e(x), x) if order % 2 else special.i0e(x)
     return limit if order < 2 else np.where(np.abs(x) < 1e9, special.ive(order, x), limit)
 
 

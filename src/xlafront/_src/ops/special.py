@@ -12,7 +12,7 @@ from xlafront._src.core.primitive import Primitive
 from xlafront._src.ops.elementwise import FLOAT, convert, elementwise, hlo, operands, select, unary
 from xlafront._src.ops.rounding import floor
 from xlafront._src.ops.series import widened
-from xlafront._src.ops.transcendental import exp, log, log1p, pow
+from xlafront._src.ops.transcendental import approximated, exp, log, log1p, pow
 from xlafront._src.values.array import Array, ArrayLike
 
 _ERF_SLOPE = 2 / math.sqrt(math.pi)
@@ -81,7 +81,7 @@ polygamma_p: Primitive = elementwise(
 )
 
 erf = unary(erf_p, "The error function.")
-erfc = unary(erfc_p, "Elementwise `1 - erf(x)`, accurate for large `x`.")
+erfc = approximated(erfc_p, "Elementwise `1 - erf(x)`, accurate for large `x`.")
 erf_inv = unary(erf_inv_p, "The inverse of the error function.")
 lgamma = unary(lgamma_p, "The logarithm of the absolute value of the gamma function.")
 digamma = unary(digamma_p, "The derivative of `lgamma`.")

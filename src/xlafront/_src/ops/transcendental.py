@@ -27,7 +27,7 @@ from xlafront._src.values.convert import as_array, scalar_like
 from xlafront._src.values.types import ShapedArray
 
 
-def _approximated(primitive: Primitive, doc: str) -> Callable[..., Array]:
+def approximated(primitive: Primitive, doc: str) -> Callable[..., Array]:
     """`unary`, for the functions to which JAX gives an `accuracy` argument."""
 
     def function(x: ArrayLike, *, accuracy: Any = None) -> Array:
@@ -144,19 +144,19 @@ def pow(x: ArrayLike, y: ArrayLike) -> Array:
     return pow_p.bind(x, y)
 
 
-exp = _approximated(exp_p, "Elementwise exponential.")
-exp2 = _approximated(exp2_p, "Elementwise `2 ** x`.")
-expm1 = _approximated(expm1_p, "Elementwise `exp(x) - 1`, accurate near zero.")
-log = _approximated(log_p, "Elementwise natural logarithm.")
-log1p = _approximated(log1p_p, "Elementwise `log(1 + x)`, accurate near zero.")
-logistic = _approximated(logistic_p, "Elementwise `1 / (1 + exp(-x))`.")
-sqrt = _approximated(sqrt_p, "Elementwise square root.")
-rsqrt = _approximated(rsqrt_p, "Elementwise `1 / sqrt(x)`.")
-cbrt = _approximated(cbrt_p, "Elementwise cube root.")
-sin = _approximated(sin_p, "Elementwise sine.")
-cos = _approximated(cos_p, "Elementwise cosine.")
-tan = _approximated(tan_p, "Elementwise tangent.")
-tanh = _approximated(tanh_p, "Elementwise hyperbolic tangent.")
+exp = approximated(exp_p, "Elementwise exponential.")
+exp2 = approximated(exp2_p, "Elementwise `2 ** x`.")
+expm1 = approximated(expm1_p, "Elementwise `exp(x) - 1`, accurate near zero.")
+log = approximated(log_p, "Elementwise natural logarithm.")
+log1p = approximated(log1p_p, "Elementwise `log(1 + x)`, accurate near zero.")
+logistic = approximated(logistic_p, "Elementwise `1 / (1 + exp(-x))`.")
+sqrt = approximated(sqrt_p, "Elementwise square root.")
+rsqrt = approximated(rsqrt_p, "Elementwise `1 / sqrt(x)`.")
+cbrt = approximated(cbrt_p, "Elementwise cube root.")
+sin = approximated(sin_p, "Elementwise sine.")
+cos = approximated(cos_p, "Elementwise cosine.")
+tan = approximated(tan_p, "Elementwise tangent.")
+tanh = approximated(tanh_p, "Elementwise hyperbolic tangent.")
 sinh = unary(sinh_p, "Elementwise hyperbolic sine.")
 cosh = unary(cosh_p, "Elementwise hyperbolic cosine.")
 asin = unary(asin_p, "Elementwise inverse sine.")

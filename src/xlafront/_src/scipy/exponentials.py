@@ -10,7 +10,7 @@ from xlafront._src.api.jit import composite
 from xlafront._src.core.primitive import Primitive
 from xlafront._src.numpy import softmax as normalized
 from xlafront._src.numpy.floats import isfinite
-from xlafront._src.numpy.promotion import promote_inexact, promote_together, real_operands
+from xlafront._src.numpy.promotion import promote_inexact, promote_together, real_operands, strong
 from xlafront._src.numpy.transcendental import exp, expm1, log, log1p
 from xlafront._src.ops.bessel import bessel_i0e, bessel_i1e, bessel_i_p
 from xlafront._src.ops.elementwise import FLOAT, INEXACT, elementwise, select
@@ -105,13 +105,13 @@ def _power_transform(logarithm: Array, lmbda: Array) -> Array:
 
 def boxcox(x: ArrayLike, lmbda: ArrayLike) -> Array:
     """Elementwise `(x**lmbda - 1) / lmbda`, which is `log(x)` where `lmbda` is zero."""
-    x, lmbda = real_operands("boxcox", x, lmbda)
+    x, lmbda = promote_together("boxcox", x, lmbda, to=to_inexact)
     return _power_transform(log(x), lmbda)
 
 
 def boxcox1p(x: ArrayLike, lmbda: ArrayLike) -> Array:
     """`boxcox` of `1 + x`, accurate for small `x`."""
-    x, lmbda = real_operands("boxcox1p", x, lmbda)
+    x, lmbda = promote_together("boxcox1p", x, lmbda, to=to_inexact)
     return _power_transform(log1p(x), lmbda)
 
 
@@ -166,4 +166,4 @@ _expi_p = elementwise(
 
 def expi(x: ArrayLike) -> Array:
     """The exponential integral Ei."""
-    return _expi_p.bind(*real_operands("expi", x))
+    return _expi_p.bind(strong(*real_operands("expi", x)))

@@ -1,13 +1,13 @@
 """The gamma function and the functions made from it."""
 
 import math
-import operator
 
 import numpy as np
 
 from xlafront._src.api.jit import composite
+from xlafront._src.core.trace import concrete_value
 from xlafront._src.numpy.floats import floor, signbit
-from xlafront._src.numpy.promotion import operand, promote_inexact, real_operands
+from xlafront._src.numpy.promotion import operand, promote_inexact, real_operands, strong
 from xlafront._src.numpy.transcendental import exp, expm1, log, sin
 from xlafront._src.ops import incomplete, special
 from xlafront._src.ops.broadcasting import reduce_sum
@@ -17,7 +17,7 @@ from xlafront._src.ops.series import widened
 from xlafront._src.ops.shapes import expand_dims
 from xlafront._src.ops.special import STIRLING_FROM, lgamma, log_rising
 from xlafront._src.values.array import Array, ArrayLike
-from xlafront._src.values.convert import scalar_like
+from xlafront._src.values.convert import literal, scalar_like
 
 
 def gammaln(x: ArrayLike) -> Array:
@@ -47,7 +47,7 @@ def gammasgn(x: ArrayLike) -> Array:
     (x,) = real_operands("gammasgn", x)
     negative = signbit(x) & ((x == 0) | (floor(x) % 2 == 1))
     return select(
-        (x != x) | (_is_pole(x) & (x != 0)), math.nan, select(negative, scalar_like(x, -1), x**0)
+        (x != x) | (_is_pole(x) & (x != 0)), math.nan, select(negative, literal(-1, x.dtype), 1)
     )
 
 
@@ -92,14 +92,14 @@ _gamma_p = elementwise(
 def gamma(x: ArrayLike) -> Array:
     """The gamma function."""
     (x,) = promote_inexact("gamma", x)
-    return exp(_complex_loggamma(x)) if x.aval.kind == "c" else _gamma_p.bind(x)
+    return exp(_complex_loggamma(x)) if x.aval.kind == "c" else _gamma_p.bind(strong(x))
 
 
 def factorial(n: ArrayLike, exact: bool = False) -> Array:
     """`gamma(n + 1)`, and zero for negative `n`."""
     if exact:
         raise NotImplementedError("factorial has no exact=True; use math.factorial.")
-    (n,) = real_operands("factorial", n)
+    (n,) = promote_inexact("factorial", n)
     return select(n < 0, 0, gamma(n + 1))
 
 
@@ -155,7 +155,10 @@ def comb(N: ArrayLike, k: ArrayLike, *, repetition: bool = False) -> Array:
 
 def multigammaln(a: ArrayLike, d: ArrayLike) -> Array:
     """The logarithm of the multivariate gamma function. The dimension `d` must be static."""
-    (a,), count = real_operands("multigammaln", a), operator.index(d)  # type: ignore[arg-type]
+    (a,) = real_operands("multigammaln", a)
+    dimension = concrete_value(operand("multigammaln", d), "The dimension of multigammaln").item()
+    if (count := int(dimension)) != dimension:
+        raise ValueError(f"multigammaln takes a whole dimension, got {dimension}.")
     offsets = convert(operand("multigammaln", np.arange(count) / 2), a.dtype)
     terms = lgamma(expand_dims(a, (a.ndim,)) - expand_dims(offsets, range(a.ndim)))
     return reduce_sum(terms, (a.ndim,)) + count * (count - 1) / 4 * math.log(math.pi)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from xlafront._src.api.jit import composite
-from xlafront._src.numpy.promotion import promote_inexact, real_operands
+from xlafront._src.numpy.promotion import promote_inexact, real_operands, strong
 from xlafront._src.numpy.transcendental import exp, log, log1p, sqrt
 from xlafront._src.ops import special
 from xlafront._src.ops.complex_parts import real
@@ -114,24 +114,24 @@ _ndtri_p = elementwise(
 def erfcx(x: ArrayLike) -> Array:
     """Elementwise `exp(x**2) * erfc(x)`, without overflow."""
     (x,) = promote_inexact("erfcx", x)
-    return _complex_erfcx(x) if x.aval.kind == "c" else _erfcx_p.bind(x)
+    return _complex_erfcx(x) if x.aval.kind == "c" else _erfcx_p.bind(strong(x))
 
 
 def ndtr(x: ArrayLike) -> Array:
     """The distribution function of the standard normal distribution."""
-    return erfc(real_operands("ndtr", x)[0] / -_ROOT_TWO) / 2
+    return erfc(strong(*real_operands("ndtr", x)) / -_ROOT_TWO) / 2
 
 
 def log_ndtr(x: ArrayLike, series_order: int = 3) -> Array:
     """The logarithm of `ndtr`. It has full precision, so it meets any `series_order`."""
     if not 0 <= operator.index(series_order) <= 30:
         raise ValueError(f"series_order must be between 0 and 30, got {series_order}.")
-    return _log_ndtr_p.bind(*real_operands("log_ndtr", x))
+    return _log_ndtr_p.bind(strong(*real_operands("log_ndtr", x)))
 
 
 def ndtri(p: ArrayLike) -> Array:
     """The inverse of `ndtr`."""
-    return _ndtri_p.bind(*real_operands("ndtri", p))
+    return _ndtri_p.bind(strong(*real_operands("ndtri", p)))
 
 
 def _standardized(name: str, x: ArrayLike, loc: ArrayLike, scale: ArrayLike) -> tuple[Array, Array]:

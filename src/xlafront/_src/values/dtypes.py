@@ -277,4 +277,6 @@ def result_type(*args: Any, return_weak_type_flag: bool = False) -> Any:
 def promote_types(a: DTypeLike, b: DTypeLike) -> DType:
     """The least dtype that both promote to. Python's int, float and complex count as weak."""
     pairs = tuple((as_dtype(t), t is int or t is float or t is complex) for t in (a, b))
-    return _join(pairs, True, local.settings.numpy_dtype_promotion == "strict")[0]
+    # Two dtypes of at most 32 bits stay within 32 bits, unless 64-bit types are on.
+    x64 = local.settings.enable_x64 or any(dtype in _TO_32_BITS for dtype, _ in pairs)
+    return _join(pairs, x64, local.settings.numpy_dtype_promotion == "strict")[0]
