@@ -1,5 +1,7 @@
 """`Array`, and the concrete arrays that live on the host, on devices, or both."""
 
+import collections
+import dataclasses
 import operator
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -8,7 +10,15 @@ import numpy as np
 
 from xlafront._src.base import xla
 from xlafront._src.values import dtypes
-from xlafront._src.values.sharding import Form, Placed, Sharding, sharding_of
+from xlafront._src.values.sharding import (
+    Form,
+    Index,
+    Placed,
+    Sharding,
+    SingleDeviceSharding,
+    form_of,
+    sharding_of,
+)
 from xlafront._src.values.types import Shape, ShapedArray
 
 # Up to this many elements, NumPy is done before XLA has been called, let alone has compiled.
@@ -113,6 +123,22 @@ class Array:
 ArrayLike = Array | np.ndarray | np.bool_ | np.number | bool | int | float | complex
 
 
+@dataclasses.dataclass(frozen=True, eq=False)
+class Shard:
+    """One device's part of an array.
+
+    Attributes:
+        index: which part it is.
+        replica_id: how many earlier devices hold the same part.
+        data: the part itself, or None if the device belongs to another process.
+    """
+
+    device: Any
+    index: Index
+    replica_id: int
+    data: "ConcreteArray | None"
+
+
 class ConcreteArray(Array):
     """An array with a value. With neither a host value nor a buffer, it has been deleted.
 
@@ -192,6 +218,43 @@ class ConcreteArray(Array):
     def devices(self) -> set[Any]:
         return self.sharding.device_set
 
+    @property
+    def is_fully_addressable(self) -> bool:
+        return self.sharding.is_fully_addressable
+
+    @property
+    def is_fully_replicated(self) -> bool:
+        return self.sharding.is_fully_replicated
+
+    def _local_pieces(self) -> dict[Any, "ConcreteArray"]:
+        whole, buffer = self.sharding, self._on_device()
+        if isinstance(whole, SingleDeviceSharding):
+            return {self.device: self}
+        aval, pieces = self.aval.update(whole.shard_shape(self.shape)), {}
+        kind = xla.BufferType(aval.shape, aval.storage)
+        for device, piece in zip(whole._local_devices, xla.pieces_of(buffer), strict=True):
+            sharding = SingleDeviceSharding(device)
+            piece = xla.result_handler(kind, sharding._runtime(aval.ndim))(piece)
+            pieces[device] = ConcreteArray(aval, form_of(aval, sharding, True), piece, None)
+        return pieces
+
+    @property
+    def global_shards(self) -> list[Shard]:
+        pieces, shards = self._local_pieces(), []
+        seen: collections.Counter[Any] = collections.Counter()
+        indices = self.sharding._indices(self.shape).items()
+        for (device, index), block in zip(indices, self.sharding._blocks(self.ndim), strict=True):
+            shards.append(Shard(device, index, seen[block], pieces.get(device)))
+            seen[block] += 1
+        return shards
+
+    @property
+    def addressable_shards(self) -> list[Shard]:
+        return [shard for shard in self.global_shards if shard.data is not None]
+
+    def addressable_data(self, index: int) -> "ConcreteArray":
+        return list(self._local_pieces().values())[index]
+
     def block_until_ready(self) -> "ConcreteArray":
         if self._host is None:
             self._on_device().block_until_ready()
@@ -256,12 +319,15 @@ class ConcreteArray(Array):
         return format(value if self.aval.ndim else value.item(), spec)
 
     def __str__(self) -> str:
-        return repr(self) if self.aval.kind == "k" or self.is_deleted() else str(self._numbers())
+        at_hand = not self.is_deleted() and (self.is_fully_addressable or self.is_fully_replicated)
+        return str(self._numbers()) if at_hand and self.aval.kind != "k" else repr(self)
 
     def __repr__(self) -> str:
         aval = self.aval
         if self.is_deleted():
             return f"Array({aval}, deleted)"
+        if not (self.is_fully_addressable or self.is_fully_replicated):
+            return f"Array({aval}, partly in other processes)"
         if aval.kind == "k":
             words = np.stack(np.divmod(self._known(), np.uint64(1 << 32)), axis=-1)
             return f"Array({aval.shape}, dtype={aval.dtype}) overlaying:\n{words}"
