@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 import sys
 import types
 import weakref
@@ -33,12 +34,13 @@ from xlafront._src.control.trees import (
 )
 from xlafront._src.core.stage import Closure, stage
 from xlafront._src.core.trace import Origin
+from xlafront._src.ops.placement import place
 from xlafront._src.transforms.dce import prune
 from xlafront._src.transforms.discharge import bind_stateless, has_state
 from xlafront._src.values.array import ConcreteArray
 from xlafront._src.values.convert import as_array, is_array_like, typeof
 from xlafront._src.values.devices import local_devices
-from xlafront._src.values.sharding import Placed, Sharding, SingleDeviceSharding
+from xlafront._src.values.sharding import Placed, Sharding, SingleDeviceSharding, as_sharding
 from xlafront._src.values.types import ShapedArray, ShapeDtypeStruct
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -198,11 +200,12 @@ class Jitted:
             prefix = self._in_shardings
             prefix = (tuple(prefix) if isinstance(prefix, list) else prefix, None)
             found = tree.broadcast_prefix(prefix, parsed.in_tree, f"in_shardings of {self._name}")
-            request = dataclasses.replace(request, in_shardings=(*[None] * offset, *found))
+            found = [*[None] * offset, *found]
+            request = dataclasses.replace(request, in_shardings=_as_shardings(found))
         if self._out_shardings is not None:
             what = f"out_shardings of {self._name}"
             found = tree.broadcast_prefix(self._out_shardings, out_tree, what)
-            request = dataclasses.replace(request, out_shardings=tuple(found))
+            request = dataclasses.replace(request, out_shardings=_as_shardings(found))
         return request
 
     def _call_slowly(
@@ -213,7 +216,12 @@ class Jitted:
         operands = self._operands(parsed, parsed.leaves)
         closure, out_tree = self._stage(parsed, [x.aval for x in operands])
         if local.trace is not EVAL:
-            return out_tree.unflatten(self._bind(closure, operands))
+            if self._in_shardings is None and self._out_shardings is None:
+                return out_tree.unflatten(self._bind(closure, operands))
+            request = self._request(parsed, closure, out_tree)
+            operands = _constrained(operands, request.in_shardings[len(closure.consts) :])
+            results = self._bind(closure, operands)
+            return out_tree.unflatten(_constrained(results, request.out_shardings))
         closure = prune(closure)
         operands = [*closure.consts, *operands]
         request = self._request(parsed, closure, out_tree)
@@ -290,7 +298,16 @@ def _form(x: Any, aval: ShapedArray) -> Any:
     if isinstance(x, ConcreteArray):
         return x._form
     sharding = x.sharding if isinstance(x, ShapeDtypeStruct) else None
-    return Placed(aval, sharding, True) if isinstance(sharding, Sharding) else aval
+    return aval if sharding is None else Placed(aval, as_sharding(sharding), True)
+
+
+def _as_shardings(entries: Sequence[Any]) -> tuple[Sharding | None, ...]:
+    return tuple([None if entry is None else as_sharding(entry) for entry in entries])
+
+
+def _constrained(values: Sequence[Any], shardings: Sequence[Sharding | None]) -> list[Any]:
+    pairs = itertools.zip_longest(values, shardings)
+    return [x if x.aval.kind == "r" else place(x, sharding) for x, sharding in pairs]
 
 
 def jit(

@@ -1,6 +1,7 @@
 """The stages of ahead-of-time compilation: `jit(f).trace(...).lower().compile()`."""
 
 import dataclasses
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -29,9 +30,12 @@ class ClosedJaxpr(Jaxpr):
         self.constvars = jaxpr.invars[:count]
 
 
-def shape_structs(treedef: Any, avals: Sequence[Any]) -> Any:
+def shape_structs(treedef: Any, avals: Sequence[Any], shardings: Sequence[Any] = ()) -> Any:
     return treedef.unflatten(
-        [ShapeDtypeStruct(aval.shape, aval.dtype, weak_type=aval.weak_type) for aval in avals]
+        [
+            ShapeDtypeStruct(aval.shape, aval.dtype, sharding=sharding, weak_type=aval.weak_type)
+            for aval, sharding in itertools.zip_longest(avals, shardings)
+        ]
     )
 
 
@@ -54,7 +58,7 @@ class Traced:
 
     @property
     def out_info(self) -> Any:
-        return shape_structs(self.out_tree, self._closure.out_avals)
+        return shape_structs(self.out_tree, self._closure.out_avals, self._request.out_shardings)
 
     def lower(self) -> "Lowered":
         jaxpr, consts = self._closure
@@ -117,6 +121,16 @@ class Compiled:
 
     def memory_analysis(self) -> Any:
         return self._executable.loaded.get_compiled_memory_stats()
+
+    @property
+    def input_shardings(self) -> Any:
+        """The shardings of `(args, kwargs)`."""
+        shardings = self._executable.in_shardings[len(self._traced._closure.consts) :]
+        return self.in_tree.unflatten(shardings[: self.in_tree.num_leaves])
+
+    @property
+    def output_shardings(self) -> Any:
+        return self.out_tree.unflatten(self._executable.out_shardings[: self.out_tree.num_leaves])
 
     def runtime_executable(self) -> Any:
         return self._executable.loaded
