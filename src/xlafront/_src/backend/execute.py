@@ -36,13 +36,12 @@ def buffer_on(x: ConcreteArray, sharding: Sharding) -> xla.Buffer:
     source, ndim = x.sharding, x.aval.ndim
     if x._host is None or not source.is_fully_addressable:
         local = source.is_fully_addressable and sharding.is_fully_addressable
-        if local and source._devices[0].client is sharding._devices[0].client:
-            if source._blocks(ndim) == sharding._blocks(ndim):
-                return xla.copy_to(x._on_device(), sharding._devices, sharding._runtime(ndim))
+        same_client = source._devices[0].client is sharding._devices[0].client
+        if local and same_client and source._blocks(ndim) == sharding._blocks(ndim):
+            return xla.copy_to(x._on_device(), sharding._devices, sharding._runtime(ndim))
         # On the CPU, a detour through NumPy costs less than compiling.
-        if source._devices == sharding._devices and not (
-            local and source._devices[0].platform == "cpu"
-        ):
+        on_host = local and source._devices[0].platform == "cpu"
+        if source._devices == sharding._devices and not on_host:
             return _reshard(x.aval, source, sharding)([x])[0]._buffer
     return sharding._upload(np.asarray(x._known(), order="C"), True)
 

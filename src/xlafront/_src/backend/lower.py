@@ -4,7 +4,7 @@ import collections
 import dataclasses
 import functools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from xlafront._src.backend.host import HostCall
 from xlafront._src.base import xla
 from xlafront._src.base.config import local
 from xlafront._src.core.jaxpr import Jaxpr, jaxprs_in
-from xlafront._src.core.primitive import Primitive
+from xlafront._src.core.primitive import Params, Primitive
 from xlafront._src.values.devices import current_device, platform_named
 from xlafront._src.values.mesh import BaseMesh, Mesh, PartitionSpec
 from xlafront._src.values.sharding import (
@@ -26,8 +26,8 @@ from xlafront._src.values.sharding import (
     SingleDeviceSharding,
 )
 
-# The primitives whose `mesh` or `sharding` parameter says where the program runs.
-PLACING: set[Primitive] = set()
+# The primitives that say where a program runs: from their parameters, a sharding or a mesh.
+PLACING: dict[Primitive, Callable[[Params], Any]] = {}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -74,10 +74,10 @@ class Program:
 
 
 def _placements_in(jaxpr: Jaxpr) -> Iterator[Sharding | BaseMesh]:
-    if not PLACING.isdisjoint(jaxpr.primitives):
+    if not jaxpr.primitives.isdisjoint(PLACING):
         for eqn in jaxpr.eqns:
             if eqn.primitive in PLACING:
-                yield eqn.params.get("mesh") or eqn.params["sharding"]
+                yield PLACING[eqn.primitive](eqn.params)
             if eqn.primitive.higher_order:
                 for inner in jaxprs_in(eqn.params):
                     yield from _placements_in(inner)

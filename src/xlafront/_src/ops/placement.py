@@ -93,7 +93,7 @@ device_put_p: Primitive = Primitive(
     transpose=_transpose,
     batch=_batch,
 )
-PLACING.add(device_put_p)
+PLACING[device_put_p] = lambda params: params["sharding"]
 
 
 def place(x: Array, where: Any) -> Array:
@@ -102,12 +102,12 @@ def place(x: Array, where: Any) -> Array:
         return x
     sharding, context = as_sharding(where), local.settings.mesh
     if context is not None and (manual := context.manual_axes):
-        if isinstance(sharding, NamedSharding):
-            if both := [a for entry in sharding.spec for a in as_axis_names(entry) if a in manual]:
-                raise ValueError(
-                    f"{sharding.spec} splits an array over {both[0]!r} inside a shard_map, where "
-                    "each device along that axis has its own array. Use a collective instead."
-                )
+        named = [name for entry in getattr(sharding, "spec", ()) for name in as_axis_names(entry)]
+        if both := [name for name in named if name in manual]:
+            raise ValueError(
+                f"{where} splits an array over {both[0]!r} inside a shard_map, where each device "
+                "along that axis has its own array. Use a collective instead."
+            )
         if len(manual) == len(context.axis_names):
             return x
     return device_put_p.bind(x, sharding=sharding, source=None)

@@ -22,6 +22,7 @@ class Cluster(NamedTuple):
     size: int = 1
     host: str | None = None
     gpus: Sequence[int] | None = None
+    partition: int | None = None
 
 
 class _Runtime:
@@ -71,6 +72,8 @@ def _start_accelerator(platform: str, cluster: Cluster) -> Any:
     options: dict[str, Any] = {"node_id": cluster.index, "num_nodes": cluster.size}
     if cluster.gpus is not None:
         options["visible_devices"] = list(cluster.gpus)
+    if cluster.partition is not None:
+        options["partition_index"] = cluster.partition
     try:
         return xla_plugins.start_client(platform, options, cluster.peer)
     except (RuntimeError, ImportError, OSError) as error:

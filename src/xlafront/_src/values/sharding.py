@@ -235,7 +235,7 @@ def as_sharding(where: Any) -> Sharding:
     if isinstance(where, PartitionSpec):
         if local.settings.mesh is None:
             raise ValueError(
-                f"{where} needs a mesh. Choose one with set_mesh, or pass NamedSharding(mesh, spec)."
+                f"{where} needs a mesh. Choose one with set_mesh, or pass a NamedSharding."
             )
         return NamedSharding(local.settings.mesh, where)
     if isinstance(where, xla.Device):

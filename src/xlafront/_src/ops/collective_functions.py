@@ -1,0 +1,220 @@
+"""The collectives of `lax`. Each takes a pytree, and one axis name or a tuple of them."""
+
+import math
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from xlafront._src.base import tree
+from xlafront._src.core.primitive import Primitive
+from xlafront._src.ops.collectives import (
+    all_gather_p,
+    all_to_all_p,
+    axis_index_p,
+    merge_axes,
+    pmax_p,
+    pmin_p,
+    ppermute_p,
+    reduce_scatter_p,
+    split_axis,
+)
+from xlafront._src.ops.elementwise import convert, select
+from xlafront._src.ops.named_axes import Team, axis_size, only_team, teams
+from xlafront._src.ops.shapes import expand_dims, move_axis, reshape, squeeze
+from xlafront._src.ops.variance import sum_over, vary
+from xlafront._src.values import dtypes
+from xlafront._src.values.array import Array
+from xlafront._src.values.convert import PYTHON_SCALARS, as_array, literal
+from xlafront._src.values.types import as_axis
+
+_cut = split_axis  # `all_to_all` has a parameter of that name.
+
+
+def _each_array(fun: Callable[[Array], Array], x: Any) -> Any:
+    return tree.tree_map(lambda leaf: fun(as_array(leaf)), x)
+
+
+def _members(found: Sequence[Team]) -> int:
+    return math.prod([team.group_size for team in found])
+
+
+def psum(x: Any, axis_name: Any, *, axis_index_groups: Any = None) -> Any:
+    """The sum over a named axis. That of a Python number is a Python number."""
+    found = teams(axis_name, axis_index_groups)
+    even = all(len(set(map(len, team.groups or ()))) < 2 for team in found)
+
+    def total(leaf: Any) -> Any:
+        if type(leaf) in PYTHON_SCALARS and even:
+            return leaf * _members(found)
+        leaf = as_array(leaf)
+        if leaf.aval.kind == "b":
+            leaf = convert(leaf, dtypes.int32)
+        for team in found:
+            leaf = sum_over(leaf, team)
+        return leaf
+
+    return tree.tree_map(total, x)
+
+
+def pmean(x: Any, axis_name: Any, *, axis_index_groups: Any = None) -> Any:
+    """The mean over a named axis."""
+    count = psum(1, axis_name, axis_index_groups=axis_index_groups)
+    totals = psum(x, axis_name, axis_index_groups=axis_index_groups)
+    return tree.tree_map(lambda total: total / count, totals)
+
+
+def _extremum(primitive: Primitive, x: Any, found: Sequence[Team]) -> Any:
+    for team in found:
+        x = _each_array(lambda leaf, team=team: primitive.bind(leaf, team=team), x)  # type: ignore[misc]
+    return x
+
+
+def pmax(x: Any, axis_name: Any, *, axis_index_groups: Any = None) -> Any:
+    """The maximum over a named axis."""
+    return _extremum(pmax_p, x, teams(axis_name, axis_index_groups))
+
+
+def pmin(x: Any, axis_name: Any, *, axis_index_groups: Any = None) -> Any:
+    """The minimum over a named axis."""
+    return _extremum(pmin_p, x, teams(axis_name, axis_index_groups))
+
+
+def axis_index(axis_name: Any) -> Array:
+    """This device's or lane's position along a named axis."""
+    index: Any = None
+    for team in teams(axis_name):
+        position = axis_index_p.bind(team=team)
+        index = position if index is None else index * team.size + position
+    return literal(0, dtypes.int32) if index is None else index
+
+
+def all_gather(
+    x: Any,
+    axis_name: Any,
+    *,
+    axis_index_groups: Any = None,
+    axis: int = 0,
+    tiled: bool = False,
+    to: str = "varying",
+) -> Any:
+    """Everyone's arrays, stacked along a new `axis`, or joined along an old one if `tiled`.
+
+    With `to="invarying"`, `shard_map` knows that all devices hold the same result.
+    """
+    if to not in ("varying", "invarying"):
+        raise ValueError(f"all_gather's `to` is 'varying' or 'invarying', not {to!r}.")
+    found = teams(axis_name, axis_index_groups)
+
+    def gather(leaf: Array) -> Array:
+        leaf = leaf if tiled or not found else expand_dims(leaf, [axis])
+        for team in reversed(found):
+            along = as_axis(axis, leaf.ndim)
+            leaf = all_gather_p.bind(leaf, team=team, axis=along, invariant=to != "varying")
+        return leaf
+
+    return _each_array(gather, x)
+
+
+def _dealt_axis(name: str, x: Array, axis: int, count: int, tiled: bool) -> int:
+    axis = as_axis(axis, x.ndim)
+    if x.shape[axis] % count if tiled else x.shape[axis] != count:
+        raise ValueError(
+            f"{name} deals axis {axis} of {x.aval} out to {count} members, so its size must be "
+            + (f"a multiple of {count}." if tiled else f"{count}; or pass tiled=True.")
+        )
+    return axis
+
+
+def psum_scatter(
+    x: Any,
+    axis_name: Any,
+    *,
+    scatter_dimension: int = 0,
+    axis_index_groups: Any = None,
+    tiled: bool = False,
+) -> Any:
+    """The sum over a named axis, of which each member gets one entry, or one block if `tiled`."""
+    found = teams(axis_name, axis_index_groups)
+
+    def scatter(leaf: Array) -> Array:
+        axis = _dealt_axis("psum_scatter", leaf, scatter_dimension, _members(found), tiled)
+        for team in found:
+            leaf = reduce_scatter_p.bind(leaf, team=team, axis=axis)
+        return leaf if tiled else squeeze(leaf, [axis])
+
+    return _each_array(scatter, x)
+
+
+def all_to_all(
+    x: Any,
+    axis_name: Any,
+    split_axis: int,
+    concat_axis: int,
+    *,
+    axis_index_groups: Any = None,
+    tiled: bool = False,
+) -> Any:
+    """Deal `split_axis` out to the members, and stack what arrives along `concat_axis`.
+
+    If `tiled`, blocks are dealt and joined, so that the rank stays the same.
+    """
+    found = teams(axis_name, axis_index_groups)
+    sizes, count = [team.group_size for team in found], _members(found)
+
+    def exchange(leaf: Array) -> Array:
+        source = _dealt_axis("all_to_all", leaf, split_axis, count, tiled)
+        target = as_axis(concat_axis, leaf.ndim)
+        leaf = _cut(leaf, source, count) if tiled else leaf
+        shape = leaf.shape
+        leaf = reshape(leaf, (*shape[:source], *sizes, *shape[source + 1 :]))
+        for axis, team in enumerate(found, source):
+            leaf = all_to_all_p.bind(leaf, team=team, axis=axis)
+        leaf = move_axis(reshape(leaf, shape), source, target)
+        return merge_axes(leaf, target) if tiled else leaf
+
+    return _each_array(exchange, x)
+
+
+def pswapaxes(x: Any, axis_name: Any, axis: int, *, axis_index_groups: Any = None) -> Any:
+    """Swap a named axis with an axis of the array."""
+    return all_to_all(x, axis_name, axis, axis, axis_index_groups=axis_index_groups)
+
+
+def ppermute(x: Any, axis_name: Any, perm: Sequence[tuple[int, int]]) -> Any:
+    """Send values along (source, target) pairs. A member that is no target gets zeros."""
+    team = only_team(teams(axis_name), "ppermute")
+    pairs = tuple([(operator.index(source), operator.index(target)) for source, target in perm])
+    if not all(-team.size <= index < team.size for pair in pairs for index in pair):
+        raise ValueError(f"ppermute got {pairs}, but the axis has size {team.size}.")
+    pairs = tuple([(source % team.size, target % team.size) for source, target in pairs])
+    if any(len(set(side)) < len(pairs) for side in zip(*pairs, strict=True)):
+        raise ValueError(f"ppermute sources and destinations must be unique, got {pairs}.")
+    return _each_array(lambda leaf: ppermute_p.bind(leaf, team=team, perm=pairs), x)
+
+
+def pshuffle(x: Any, axis_name: Any, perm: Sequence[int]) -> Any:
+    """Member `i` gets the value of member `perm[i]`."""
+    if sorted(perm) != list(range(axis_size(axis_name))):
+        raise ValueError(f"pshuffle needs a permutation of the axis, got {perm}.")
+    return ppermute(x, axis_name, [(source, target) for target, source in enumerate(perm)])
+
+
+def pbroadcast(x: Any, axis_name: Any, source: int) -> Any:
+    """Every member gets the value of member `source`."""
+    if not 0 <= source < (size := axis_size(axis_name)):
+        raise ValueError(f"pbroadcast got the source {source}, but the axis has size {size}.")
+
+    def broadcast(leaf: Array) -> Array:
+        unit = -0.0 if leaf.aval.kind == "f" else 0  # Adding 0.0 would lose the sign of -0.0.
+        mine = select(axis_index(axis_name) == source, leaf, literal(unit, leaf.dtype))
+        return (pmax if leaf.aval.kind == "b" else psum)(mine, axis_name)
+
+    return _each_array(broadcast, x)
+
+
+def pcast(x: Any, axis_name: Any, *, to: str) -> Any:
+    """Type a value as varying along mesh axes, so that its gradient is not summed over them."""
+    if to != "varying":
+        raise NotImplementedError(f"pcast supports only to='varying', not {to!r}.")
+    names = [name for team in teams(axis_name) if team.checked for name in team.names]
+    return _each_array(lambda leaf: vary(leaf, names), x)
