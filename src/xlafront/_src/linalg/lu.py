@@ -6,13 +6,17 @@ from typing import Any
 
 import numpy as np
 
+from xlafront._src.api.implicit import custom_linear_solve
 from xlafront._src.backend.emit import Emitter, Value
+from xlafront._src.control.custom_jvp import stop_gradient
+from xlafront._src.control.scan import scan
 from xlafront._src.core.primitive import Primitive
 from xlafront._src.linalg import unrolled
 from xlafront._src.linalg.matrices import as_column, dot, identity_like, resized, take_rows
 from xlafront._src.linalg.routine import host_lapack, kernel, routine, xla_builtin
 from xlafront._src.linalg.triangular import triangular_solve
 from xlafront._src.numpy.diagonals import tril, triu
+from xlafront._src.numpy.sorting import argsort
 from xlafront._src.ops.broadcasting import batch_all_first
 from xlafront._src.ops.creation import broadcasted_iota, iota
 from xlafront._src.ops.elementwise import select

@@ -9,6 +9,7 @@ from xlafront._src.numpy.diagonals import diagonal
 from xlafront._src.numpy.products import matmul
 from xlafront._src.numpy.promotion import promote_inexact
 from xlafront._src.numpy.taking import take_along_axis
+from xlafront._src.numpy.vectorize import vectorize
 from xlafront._src.ops.broadcasting import broadcast_to
 from xlafront._src.ops.creation import broadcasted_iota
 from xlafront._src.ops.elementwise import convert, select

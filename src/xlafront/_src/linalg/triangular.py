@@ -70,7 +70,7 @@ def _numpy(a: np.ndarray, b: np.ndarray, **params: bool) -> list[np.ndarray]:
 
 
 def _lower_cpu(ctx: Emitter, out: list[ShapedArray], a: Value, b: Value, **params: bool) -> Any:
-    if unrolled.solve_pays(b.aval):
+    if unrolled.solve_pays(a.aval, b.aval):
         return ctx.call(unrolled.triangular_solve, a, b, **params)
     return kernel(
         ctx,

@@ -13,41 +13,40 @@ from xlafront._src.numpy.joining import stack
 from xlafront._src.numpy.transcendental import sqrt
 from xlafront._src.ops.creation import full
 from xlafront._src.ops.elementwise import select
-from xlafront._src.ops.shapes import reshape
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array
 from xlafront._src.values.types import ShapedArray
 
 Entries = list[list[Array]]
 
-# Measured in CPU time on the oldest and the newest jaxlib: within these bounds the unrolled form
-# runs faster than LAPACK. Beyond them it gains little, and takes long to compile.
-_SHORTEST_BATCH = 256
-_LARGEST_CHOLESKY = 6
-_LARGEST_LU = 4
-_LARGEST_SOLVE = 4
+# Measured in CPU time on the oldest and the newest jaxlib. Batches of 512 only break even. For
+# larger matrices the gain falls to a factor of two or less, and compilation nears a second.
+_SHORTEST_BATCH = 2048
+_LARGEST_CHOLESKY = 4
+_LARGEST_LU = 3
+_LARGEST_SOLVE = 6
+_MOST_SOLVE_STEPS = 64
 
 
-def _pays(x: ShapedArray, largest: int) -> bool:
-    *batch, m, n = x.shape
-    return (
-        local.settings.rewrites
-        and x.kind == "f"
-        and max(m, n) <= largest
-        and math.prod(batch) >= _SHORTEST_BATCH
-    )
+def _applies(x: ShapedArray) -> bool:
+    return local.settings.rewrites and x.kind == "f" and math.prod(x.shape[:-2]) >= _SHORTEST_BATCH
 
 
 def cholesky_pays(x: ShapedArray) -> bool:
-    return _pays(x, _LARGEST_CHOLESKY)
+    return _applies(x) and x.shape[-1] <= _LARGEST_CHOLESKY
 
 
 def lu_pays(x: ShapedArray) -> bool:
-    return _pays(x, _LARGEST_LU) and x.shape[-1] == x.shape[-2]
+    return _applies(x) and x.shape[-2] == x.shape[-1] <= _LARGEST_LU
 
 
-def solve_pays(b: ShapedArray) -> bool:
-    return _pays(b, _LARGEST_SOLVE)
+def solve_pays(a: ShapedArray, b: ShapedArray) -> bool:
+    sizes = b.shape[-2:]
+    return (
+        _applies(b)
+        and max(sizes) <= _LARGEST_SOLVE
+        and a.shape[-1] * math.prod(sizes) <= _MOST_SOLVE_STEPS
+    )
 
 
 def _entries(x: Array) -> Entries:
@@ -55,8 +54,8 @@ def _entries(x: Array) -> Entries:
 
 
 def _matrix(entries: Entries) -> Array:
-    flat = stack([entry for row in entries for entry in row], -1)
-    return reshape(flat, (*flat.shape[:-1], len(entries), len(entries[0])))
+    # XLA fuses only concatenations of few operands, so the rows are stacked first.
+    return stack([stack(row, -1) for row in entries], -2)
 
 
 def cholesky(x: Array) -> list[Array]:

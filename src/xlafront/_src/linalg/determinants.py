@@ -1,0 +1,125 @@
+"""Determinants."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from xlafront._src.api.jit import composite
+from xlafront._src.control.custom_jvp import custom_jvp
+from xlafront._src.linalg.lu import inverse, lu
+from xlafront._src.linalg.matrices import (
+    as_column,
+    as_row,
+    conjugated,
+    identity_like,
+    main_diagonal,
+    square_operand,
+    take_rows,
+    transposed,
+)
+from xlafront._src.linalg.qr import geqrf_p
+from xlafront._src.linalg.triangular import triangular_solve
+from xlafront._src.numpy.arithmetic import sign
+from xlafront._src.numpy.creation import zeros_like
+from xlafront._src.numpy.diagonals import triu
+from xlafront._src.numpy.sorting import argsort
+from xlafront._src.numpy.transcendental import exp, log
+from xlafront._src.ops.creation import broadcasted_iota
+from xlafront._src.ops.elementwise import convert, select
+from xlafront._src.values import dtypes
+from xlafront._src.values.array import Array, ArrayLike
+from xlafront._src.values.dtypes import DType
+
+
+class SlogdetResult(NamedTuple):
+    sign: Array
+    logabsdet: Array
+
+
+@composite("method")
+def slogdet(a: ArrayLike, *, method: str | None = None) -> SlogdetResult:
+    """The sign of the determinant and the logarithm of its size, by `method` "lu" or "qr"."""
+    if method not in (None, "lu", "qr"):
+        raise ValueError(f"slogdet: method must be 'lu' or 'qr', got {method!r}.")
+    return SlogdetResult(*_slogdet(square_operand("slogdet", a), method))
+
+
+@composite()
+def det(a: ArrayLike) -> Array:
+    """The determinant. Its derivative is right at singular matrices too."""
+    x = square_operand("det", a)
+    return _cofactor_expansion(x) if 1 <= x.shape[-1] <= 3 else _det(x)
+
+
+def _cofactor_expansion(x: Array) -> Array:
+    n = x.shape[-1]
+    rows = [[x[..., i, j] for j in range(n)] for i in range(n)]
+    minor = lambda i, j: rows[-2][i] * rows[-1][j] - rows[-2][j] * rows[-1][i]
+    if n < 3:
+        return minor(0, 1) if n == 2 else rows[0][0]
+    return rows[0][0] * minor(1, 2) - rows[0][1] * minor(0, 2) + rows[0][2] * minor(0, 1)
+
+
+def _swap_signs(pivots: Array, dtype: DType) -> Array:
+    swapped = pivots != broadcasted_iota(dtypes.int32, pivots.shape, pivots.ndim - 1)
+    return 1 - 2 * convert(swapped, dtype)
+
+
+def _sign_and_log(x: Array, method: str | None) -> tuple[Array, Array]:
+    if method == "qr":
+        packed, taus = geqrf_p.bind(x)
+        signs = select(taus == 0, 1, -taus / conjugated(taus))  # Each reflector's determinant.
+    else:
+        packed, pivots, _ = lu(x)
+        signs = _swap_signs(pivots, x.dtype)
+    entries = main_diagonal(packed)
+    singular = (entries == 0).any(-1)
+    phase, size = (signs * sign(entries)).prod(-1), log(abs(entries)).sum(-1)
+    return select(singular, 0, phase), select(singular, -math.inf, size)
+
+
+_slogdet = custom_jvp(_sign_and_log, nondiff_argnums=(1,))
+
+
+@_slogdet.defjvp
+def _slogdet_jvp(method: str | None, primals: Sequence[Array], tangents: Sequence[Array]) -> Any:
+    (x,), (dx,) = primals, tangents
+    phase, size = _slogdet(x, method)
+    change = (transposed(inverse(x)) * dx).sum((-2, -1))
+    if x.aval.kind != "c":
+        return (phase, size), (zeros_like(phase), change)
+    return (phase, size), ((change - change.conj()) * (phase * 0.5), change.real)
+
+
+@custom_jvp
+def _det(x: Array) -> Array:
+    phase, size = _sign_and_log(x, "lu")
+    return phase * convert(exp(size), x.dtype)
+
+
+@_det.defjvp
+def _det_jvp(primals: Sequence[Array], tangents: Sequence[Array]) -> Any:
+    return _det(primals[0]), (transposed(_adjugate(primals[0])) * tangents[0]).sum((-2, -1))
+
+
+def _adjugate(x: Array) -> Array:
+    """`det(x) * inverse(x)`, continued to singular matrices.
+
+    Let the first and the last zero pivot of u be f and l, and let w invert u with ones in place of
+    its zero pivots. Column f and row l of w are null vectors of u, so adj(u) is their outer product
+    times its own entry (f, l), which is the determinant of u with a one added at (l, f).
+    """
+    packed, pivots, order = lu(x)
+    u, identity = triu(packed), identity_like(x)
+    zero = main_diagonal(u) == 0
+    singular = zero.any(-1)[..., None, None]
+    seen, count = zero.cumsum(-1), zero.sum(-1, keepdims=True)
+    first, last = zero & (seen == 1), zero & (seen == count)
+    corner = convert(as_column(last) & as_row(first), x.dtype)
+    w = triangular_solve(u + identity * convert(as_row(zero), x.dtype), identity)
+    rank_one = select(as_row(first), w, 0).sum(-1, keepdims=True) * as_row(
+        select(as_column(last), w, 0).sum(-2)
+    )
+    scale = _det(u + corner) * _swap_signs(pivots, x.dtype).prod(-1)
+    w = triangular_solve(packed, select(singular, rank_one, w), lower=True, unit_diagonal=True)
+    return transposed(take_rows(transposed(w), argsort(order))) * scale[..., None, None]

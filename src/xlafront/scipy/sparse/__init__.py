@@ -1,0 +1,3 @@
+"""Solvers that need only the action of a matrix."""
+
+from xlafront.scipy.sparse import linalg
