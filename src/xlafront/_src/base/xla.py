@@ -43,6 +43,7 @@ pytree = native.pytree
 
 _SKIP_CHECKS = (True,) if VERSION < (0, 11) else ()
 ASSEMBLES_SHARDS = VERSION >= (0, 11)  # Whether `fetch` takes a buffer on several devices.
+FUSION_RESPECTS_BARRIERS = VERSION >= (0, 12)  # Older CPU pipelines drop them before they fuse.
 _parser_lock = threading.Lock()
 
 
