@@ -2,6 +2,10 @@
 
 from typing import Any
 
+from xlafront._src.linalg.cholesky import cholesky
+from xlafront._src.linalg.eigen import eigh
+from xlafront._src.linalg.qr import qr
+from xlafront._src.linalg.svd import svd
 from xlafront._src.numpy.einsum import einsum
 from xlafront._src.numpy.promotion import promote_inexact
 from xlafront._src.ops.arithmetic import sign
@@ -15,9 +19,9 @@ def _square_root(cov: Array, method: str) -> Array:
     if method == "cholesky":
         return cholesky(cov)
     if method == "eigh":
-        values, vectors = eigh(cov)
+        vectors, values = eigh(cov)
     else:
-        vectors, values, _ = svd(cov)
+        vectors, values, _ = svd(cov, full_matrices=False)
     return vectors * sqrt(values)[..., None, :]
 
 
@@ -57,6 +61,6 @@ def orthogonal(
 ) -> Array:
     """Haar-distributed `n` by `m` matrices with orthonormal rows or columns (Mezzadri, 2007)."""
     m = n if m is None else m
-    q, r = qr(normal(key, (*shape, max(n, m), min(n, m)), dtype))
+    q, r = qr(normal(key, (*shape, max(n, m), min(n, m)), dtype), full_matrices=False)
     q = q * sign(r.diagonal(0, -2, -1))[..., None, :]
     return q.mT if n < m else q

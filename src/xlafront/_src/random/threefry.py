@@ -11,7 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from xlafront._src.backend.emit import Emitter, Value
+from xlafront._src.base import xla
 from xlafront._src.core.primitive import Primitive
+from xlafront._src.core.stage import stage
 from xlafront._src.ops.elementwise import common_shape
 from xlafront._src.ops.shapes import Batched, move_axis, reshape
 from xlafront._src.ops.slicing import concatenate, split
@@ -113,10 +115,22 @@ def _emit_pair(ctx: Emitter, high: Value, low: Value, dtype: DType) -> Value:
     return _emit(ctx, "or", high, _emit_cast(ctx, low, dtype))
 
 
+def _materialize(ctx: Emitter, x: Value) -> Value:
+    """End a fusion here.
+
+    A chain of keys that is fused into its uses takes exponential time to compile, and rounds that
+    are fused into a reduction are not vectorized.
+    """
+    if ctx.platform != "cpu" or xla.FUSION_RESPECTS_BARRIERS:
+        return ctx.op("stablehlo.optimization_barrier", [x], x.aval)
+    opaque = 'mhlo.frontend_attributes = {inlineable = "false"}'
+    return ctx.outline(stage(lambda x: [x], [x.aval]).jaxpr, [x], "materialize", opaque)[0]
+
+
 def _lower_threefry(
     ctx: Emitter, out: ShapedArray, key: Value, counter: Value, *, dtype: DType
 ) -> Value:
-    # The rounds are unrolled, so that XLA fuses them into the loop that consumes the bits.
+    # The rounds are unrolled, so that XLA fuses them into one vectorized loop.
     words = _Words(
         int,
         lambda x, y: _emit(ctx, "add", x, y),
@@ -128,8 +142,8 @@ def _lower_threefry(
     inputs = [*_emit_halves(ctx, key), *_emit_halves(ctx, counter)]
     high, low = _encrypt(words, *[ctx.broadcast(x, out.shape) for x in inputs])
     if dtype.itemsize == 8:
-        return _emit_pair(ctx, high, low, dtype)
-    return _emit_cast(ctx, words.xor(high, low), dtype)
+        return _materialize(ctx, _emit_pair(ctx, high, low, dtype))
+    return _materialize(ctx, _emit_cast(ctx, words.xor(high, low), dtype))
 
 
 def _threefry_type(key: ShapedArray, counter: ShapedArray, *, dtype: DType) -> ShapedArray:
