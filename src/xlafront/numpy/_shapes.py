@@ -53,7 +53,7 @@ from xlafront._src.numpy.dtype_queries import (
     issubdtype,
     result_type,
 )
-from xlafront._src.numpy.grids import c_, fromfunction, indices, meshgrid, mgrid, ogrid, r_
+from xlafront._src.numpy.grids import c_, fromfunction, indices, ix_, meshgrid, mgrid, ogrid, r_
 from xlafront._src.numpy.interop import (
     from_dlpack,
     frombuffer,

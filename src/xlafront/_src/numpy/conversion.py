@@ -109,6 +109,12 @@ def detached(x: Array) -> Array:
     return x.__copy__() if isinstance(x, ConcreteArray) and local.trace is EVAL else x
 
 
+def _handed_over(result: Array, source: Any, copy: bool | None) -> Array:
+    if result is not source or type(result) is Literal:
+        return unshared(result)
+    return detached(result) if copy else result
+
+
 def _check_order(function: str, order: str | None) -> None:
     if order not in (None, "K", "C", "A"):
         raise NotImplementedError(f"{function}: arrays are row-major; got order={order!r}.")
@@ -138,7 +144,7 @@ def array(
     x = _converted(object, dtype, "array")
     if ndmin:
         x = broadcast_to_rank(x, ndmin)
-    x = detached(x) if copy and x is object else unshared(x)
+    x = _handed_over(x, object, copy)
     return place(x, either_placement(device, out_sharding))
 
 
@@ -165,4 +171,4 @@ def astype(x: ArrayLike, dtype: DTypeLike, /, *, copy: bool = False, device: Any
     """Cast to a dtype. Floats saturate when they become integers, and NaN becomes zero."""
     dtype = dtypes.requested_dtype(float if dtype is None else dtype, "astype")
     result = cast(x if is_array_like(x) else operand("astype", x), dtype)
-    return place(detached(result) if copy and result is x else unshared(result), device)
+    return place(_handed_over(result, x, copy), device)

@@ -82,7 +82,7 @@ def diagonal(a: ArrayLike, offset: int = 0, axis1: int = 0, axis2: int = 1) -> A
     # In a flattened matrix, a diagonal is a strided slice.
     start = row * columns + column
     span = (start, start + (count - 1) * (columns + 1) + 1) if count > 0 else (0, 0)
-    return slice_in_dim(collapse(cast(x, x.dtype), -2), *span, columns + 1, axis=-1)
+    return slice_in_dim(collapse(x, -2), *span, columns + 1, axis=-1)
 
 
 def diag(v: ArrayLike, k: int = 0) -> Array:
@@ -99,4 +99,5 @@ def diag(v: ArrayLike, k: int = 0) -> Array:
 
 def diagflat(v: ArrayLike, k: int = 0) -> Array:
     """The matrix that has the elements of `v` as its `k`th diagonal."""
-    return diag(ravel(operand("diagflat", v)), k)
+    x = operand("diagflat", v)
+    return diag(ravel(cast(x, x.dtype)), k)

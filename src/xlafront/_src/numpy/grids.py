@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from xlafront._src.api.vmap import vmap
+from xlafront._src.core.trace import concrete_value
 from xlafront._src.numpy.conversion import array, asarray
 from xlafront._src.numpy.joining import concatenate, stack
 from xlafront._src.numpy.promotion import operand
@@ -37,6 +38,16 @@ def meshgrid(
         broadcast_in_dim(x, replaced([1] * len(axes), axis, len(x)) if sparse else shape, (axis,))
         for x, axis in zip(vectors, axes, strict=True)
     )
+
+
+def ix_(*args: ArrayLike) -> tuple[Array, ...]:
+    """Indices that select the cross product of some vectors. A mask must be known while tracing."""
+    vectors = []
+    for x in [operand("ix_", arg) for arg in args]:
+        if x.aval.kind == "b" and x.ndim == 1:
+            x = asarray(concrete_value(x, "A mask in ix_").nonzero()[0])
+        vectors.append(x if x.size else x.astype(int))
+    return meshgrid(*vectors, sparse=True, indexing="ij")
 
 
 def indices(dimensions: Sequence[int], dtype: DTypeLike = None, sparse: bool = False) -> Any:

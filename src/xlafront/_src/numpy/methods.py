@@ -10,13 +10,17 @@ from xlafront._src.numpy import (
     dtype_queries,
     extrema,
     floats,
+    index_sets,
     interop,
+    masks,
     products,
     rearranging,
     reductions,
     reinterpret,
+    searching,
     selection,
     shapes,
+    sorting,
     taking,
 )
 from xlafront._src.ops.placement import place
@@ -47,6 +51,16 @@ def _to_device(self: Array, device: Any, *, stream: Any = None) -> Array:
     return place(self, device)
 
 
+def _round(self: Array, ndigits: int | None = None) -> Array:
+    """Python's `round`, which gives integers unless it is given a number of digits."""
+    return floats.round(self).astype(int) if ndigits is None else floats.round(self, ndigits)
+
+
+def _compress(self: Array, condition: Any, axis: int | None = None, **options: Any) -> Array:
+    """The slices along an axis for which `condition` holds."""
+    return masks.compress(condition, self, axis, **options)
+
+
 # These take the array first, and then what the method of the same name takes.
 _FUNCTIONS: list[Any] = [
     *[conversion.copy, diagonals.diagonal, shapes.ravel, shapes.squeeze, shapes.swapaxes],
@@ -54,11 +68,13 @@ _FUNCTIONS: list[Any] = [
     *[reductions.all, reductions.any, reductions.max, reductions.min, reductions.ptp],
     *[reductions.sum, reductions.prod, reductions.mean, reductions.std, reductions.var],
     *[reductions.cumsum, reductions.cumprod, extrema.argmax, extrema.argmin],
-    *[products.dot, products.trace, taking.take],
+    *[products.dot, products.trace, taking.take, index_sets.choose, searching.searchsorted],
+    *[sorting.sort, sorting.argsort, sorting.argpartition, masks.nonzero],
 ]
 _METHODS: dict[str, Callable[..., Any]] = {
     **{function.__name__: function for function in _FUNCTIONS},
     "astype": _astype,
+    "compress": _compress,
     "conj": arithmetic.conjugate,
     "conjugate": arithmetic.conjugate,
     "flatten": shapes.ravel,
@@ -66,6 +82,7 @@ _METHODS: dict[str, Callable[..., Any]] = {
     "to_device": _to_device,
     "transpose": _transpose,
     "__array_namespace__": dtype_queries.array_namespace,
+    "__round__": _round,
     "__dlpack__": interop.to_dlpack,
     "__dlpack_device__": interop.dlpack_device,
 }

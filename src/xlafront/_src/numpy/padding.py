@@ -11,6 +11,7 @@ from xlafront._src.core.trace import concrete_value
 from xlafront._src.numpy.conversion import asarray
 from xlafront._src.numpy.floats import rint
 from xlafront._src.numpy.promotion import operand
+from xlafront._src.numpy.quantiles import median
 from xlafront._src.numpy.ranges import linspace
 from xlafront._src.numpy.reductions import amax, amin, mean
 from xlafront._src.numpy.shapes import broadcast_to, moveaxis, shape, squeeze
@@ -24,7 +25,12 @@ from xlafront._src.values.types import as_axis
 
 Pairs = tuple[tuple[Any, Any], ...]  # (before, after) for each axis.
 
-_STATISTICS: dict[str, Callable[..., Array]] = {"maximum": amax, "minimum": amin, "mean": mean}
+_STATISTICS: dict[str, Callable[..., Array]] = {
+    "maximum": amax,
+    "minimum": amin,
+    "mean": mean,
+    "median": median,
+}
 # The one option that each mode takes, and its default.
 _OPTIONS: dict[str, tuple[str | None, Any]] = {
     "constant": ("constant_values", 0),

@@ -9,7 +9,7 @@ from xlafront._src.base.config import local
 from xlafront._src.core.primitive import Primitive
 from xlafront._src.ops.broadcasting import broadcast_to
 from xlafront._src.ops.elementwise import convert, convert_element_type
-from xlafront._src.ops.placement import place
+from xlafront._src.ops.placement import device_put, place
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array, ArrayLike, ConcreteArray, Literal, from_host
 from xlafront._src.values.convert import as_array, literal, typeof
@@ -57,8 +57,11 @@ def iota(dtype: DTypeLike, size: int) -> Array:
 
 
 def unshared(x: Array) -> Array:
-    """An array that a user may keep, donate or delete: outside a trace, never a `Literal`."""
-    return from_host(x._host, x.aval) if type(x) is Literal and local.trace is EVAL else x
+    """A new array for a user to keep: outside a trace, on the default device and no `Literal`."""
+    if local.trace is not EVAL:
+        return x
+    x = from_host(x._host, x.aval) if type(x) is Literal else x
+    return x if local.settings.default_device is None else device_put(x)
 
 
 def cast(value: ArrayLike, dtype: DType, weak_type: bool = False) -> Array:
