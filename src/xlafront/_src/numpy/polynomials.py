@@ -5,7 +5,9 @@ import operator
 import numpy as np
 
 from xlafront._src.api.jit import composite
+from xlafront._src.control.scan import scan
 from xlafront._src.numpy.conversion import asarray
+from xlafront._src.numpy.convolution import convolve
 from xlafront._src.numpy.joining import concatenate, stack, unstack
 from xlafront._src.numpy.promotion import operand, promote, promote_inexact
 from xlafront._src.numpy.reductions import cumprod

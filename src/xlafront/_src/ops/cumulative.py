@@ -9,6 +9,8 @@ from xlafront._src.backend.emit import Emitter, Value, dense, i64_array
 from xlafront._src.core.primitive import LINEAR, Primitive, is_undefined_primal
 from xlafront._src.ops.arithmetic import max_p, min_p
 from xlafront._src.ops.broadcasting import batch_all_first
+from xlafront._src.ops.cpu_cumulative import as_loop, suits_loop
+from xlafront._src.ops.cpu_reductions import may_rewrite
 from xlafront._src.ops.elementwise import add_p, common_dtype, convert, mul_p, select
 from xlafront._src.ops.reductions import highest, lowest
 from xlafront._src.ops.shapes import Batched, rev
@@ -57,10 +59,19 @@ def _transpose_recurrence(ct: Array, decay: Any, x: Any, *, axis: int, reverse: 
     return [None, linear_recurrence_p.bind(following, ct, axis=axis, reverse=not reverse)]
 
 
+def _lower_recurrence(
+    ctx: Emitter, out: ShapedArray, decay: Value, x: Value, *, axis: int, reverse: bool
+) -> Value:
+    if may_rewrite(ctx) and suits_loop(out, axis, True) and not _is_narrow_float(out.dtype):
+        return as_loop(ctx, lambda y, decay, x: decay * y + x, [decay, x], axis, reverse)
+    return ctx.call(_solve_recurrence, decay, x, axis=axis, reverse=reverse)
+
+
 # y[i] = decay[i] * y[i - 1] + x[i], which the derivative of every running fold satisfies.
 linear_recurrence_p: Primitive = Primitive(
     "linear_recurrence",
     infer=lambda decay, x, **_: x.update(weak_type=x.weak_type and decay.weak_type),
+    lower=_lower_recurrence,
     expand=_solve_recurrence,
     partials=[
         lambda t, y, decay, x, **along: linear_recurrence_p.bind(
@@ -103,6 +114,9 @@ def _cumulative(
         if _is_narrow_float(out.dtype):
             along = lambda v: primitive.bind(convert(v, dtypes.float32), axis=axis, reverse=reverse)
             return ctx.call(lambda v: convert(along(v), out.dtype), x)
+        rounds = out.kind in "fc" and ufunc not in (np.maximum, np.minimum)
+        if may_rewrite(ctx) and suits_loop(out, axis, rounds):
+            return as_loop(ctx, combine, [x], axis, reverse)
         return _lower_as_window(ctx, x, combine, identity(out), axis, reverse)
 
     def partial(t: Array, out: Array, x: Array, *, axis: int, reverse: bool) -> Array:
@@ -163,7 +177,7 @@ cumsum_p: Primitive = _cumulative(
     "iufc",
     np.add,
     add_p.bind,
-    lambda aval: 0,
+    lambda aval: -0.0 if aval.kind == "f" else 0,  # Adding +0 would turn -0 into +0.
     None,
     transpose=lambda ct, x, *, axis, reverse: [cumsum_p.bind(ct, axis=axis, reverse=not reverse)],
 )

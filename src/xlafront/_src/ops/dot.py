@@ -12,6 +12,7 @@ from xlafront._src.backend.emit import Emitter, Value, integers
 from xlafront._src.base.config import local
 from xlafront._src.base.lists import inverse_permutation
 from xlafront._src.core.primitive import LINEAR, Primitive, is_undefined_primal
+from xlafront._src.ops.cpu_reductions import may_rewrite, suits_unrolled_dot, unrolled_dot
 from xlafront._src.ops.elementwise import BOOL, NUMBER, common_dtype, convert
 from xlafront._src.ops.placement import place
 from xlafront._src.ops.shapes import Batched, past, transpose_p
@@ -263,6 +264,8 @@ def _lower_dot(
     precision: Precisions,
     preferred_element_type: DType,
 ) -> Value:
+    if suits_unrolled_dot(x.aval, y.aval, out, dimension_numbers) and may_rewrite(ctx):
+        return unrolled_dot(ctx, out, x, y, dimension_numbers)
     return ctx.emit(
         f"stablehlo.dot_general {x.name}, {y.name}, {_attributes(dimension_numbers, precision)} : "
         f"({x.aval.mlir}, {y.aval.mlir}) -> {out.mlir}",
