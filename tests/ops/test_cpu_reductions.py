@@ -19,14 +19,19 @@ def awkward(seed, *shape):
 
 
 def compare(fun, args, marker, rewritten=True, **options):
-    """`marker` is an op that only the plain lowering has."""
+    """`marker` is an op that only the plain lowering has.
+
+    `fun` returns the results whose zeros have a definite sign, and the others: the maximum of
+    0 and -0 depends on their order.
+    """
     results = []
     for rewrites in (False, True):
         with override(rewrites=rewrites):
             lowered = xf.jit(lambda *xs: fun(*xs)).lower(*args)
             assert (marker in lowered.as_text()) != (rewrites and rewritten)
             results.append(lowered.compile()(*args))
-    assert_close(results[1], results[0], signed_zeros=True, **options)
+    for got, want, signed_zeros in zip(results[1], results[0], (True, False), strict=True):
+        assert_close(got, want, signed_zeros=signed_zeros, **options)
 
 
 @pytest.mark.parametrize(
@@ -40,9 +45,15 @@ def compare(fun, args, marker, rewritten=True, **options):
     ],
 )
 def test_short_reductions(shape, axes, rewritten):
-    folds = lax.reduce_sum, lax.reduce_prod, lax.reduce_max, lax.reduce_min
-    fun = lambda x: [fold(x, axes) for fold in folds]
-    compare(fun, [awkward(0, *shape)], "stablehlo.reduce", rewritten)
+    groups = (lax.reduce_sum, lax.reduce_prod), (lax.reduce_max, lax.reduce_min)
+    fun = lambda x: [[fold(x, axes) for fold in group] for group in groups]
+    compare(fun, [awkward(0, *shape)], "applies stablehlo.add", rewritten)
+
+
+@pytest.mark.parametrize("size", [4095, 4096])
+def test_nan_wins_in_long_extrema(size):
+    x = np.where(np.arange(size) == 5, np.nan, 1).astype(np.float32)
+    assert np.isnan(xf.jit(lambda x: [xnp.max(x), xnp.min(x)])(x)).all()
 
 
 @pytest.mark.parametrize(
@@ -56,10 +67,10 @@ def test_short_reductions(shape, axes, rewritten):
 )
 def test_running_folds(shape, axis, reverse, rewritten):
     def fun(x, counts):
-        folds = lax.cumsum, lax.cummax, lax.cummin, lax.cumlogsumexp
         bounded = xnp.where(abs(x) < 9, xnp.sign(x) * (1 + x / 99), x)
-        floats = [fold(x, axis, reverse) for fold in folds]
-        return [*floats, lax.cumprod(bounded, axis, reverse), lax.cumsum(counts, axis, reverse)]
+        signed = (lax.cumsum, x), (lax.cumprod, bounded), (lax.cumsum, counts)
+        others = (lax.cummax, x), (lax.cummin, x), (lax.cumlogsumexp, x)
+        return [[fold(v, axis, reverse) for fold, v in group] for group in (signed, others)]
 
     counts = np.random.default_rng(1).integers(-99, 99, shape, np.int8)
     compare(fun, [awkward(1, *shape), counts], "stablehlo.reduce_window", rewritten)
@@ -68,7 +79,7 @@ def test_running_folds(shape, axis, reverse, rewritten):
 def test_derivative_of_a_running_fold():
     x = np.random.default_rng(2).normal(size=(33, 128)).astype(np.float32)
     loss = lambda x: xnp.sum(lax.cumlogsumexp(x) * lax.cummax(x, reverse=True))
-    compare(xf.grad(loss), [x], "stablehlo.reduce_window", scale=5)
+    compare(lambda x: ([], xf.grad(loss)(x)), [x], "stablehlo.reduce_window", scale=5)
 
 
 def test_long_float_sums_keep_the_accuracy_of_a_tree():
@@ -86,5 +97,5 @@ def test_long_float_sums_keep_the_accuracy_of_a_tree():
     ],
 )
 def test_stacks_of_small_products(left, right, dimensions, rewritten):
-    fun = lambda x, y: lax.dot_general(x, y, dimensions)
+    fun = lambda x, y: (lax.dot_general(x, y, dimensions), [])
     compare(fun, [awkward(3, *left), awkward(4, *right)], "stablehlo.dot_general", rewritten)

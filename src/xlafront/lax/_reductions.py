@@ -1,7 +1,6 @@
 """Reductions and products."""
 
 from xlafront._src.control.reduce import reduce
-from xlafront._src.ops.broadcasting import reduce_sum
 from xlafront._src.ops.cumulative import cumlogsumexp, cummax, cummin, cumprod, cumsum
 from xlafront._src.ops.dot import (
     DotDimensionNumbers,
@@ -19,5 +18,6 @@ from xlafront._src.ops.reductions import (
     reduce_min,
     reduce_or,
     reduce_prod,
+    reduce_sum,
     reduce_xor,
 )

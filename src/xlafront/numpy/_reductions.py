@@ -1,6 +1,7 @@
 """Reductions, products and statistics."""
 
 from xlafront._src.numpy.calculus import diff, ediff1d, gradient, interp, trapezoid, unwrap
+from xlafront._src.numpy.convolution import convolve, correlate
 from xlafront._src.numpy.einsum import einsum, einsum_path
 from xlafront._src.numpy.histograms import histogram, histogram2d, histogram_bin_edges, histogramdd
 from xlafront._src.numpy.nan_reductions import (

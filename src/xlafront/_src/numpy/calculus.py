@@ -8,8 +8,10 @@ from xlafront._src.api.jit import composite
 from xlafront._src.numpy.joining import concatenate
 from xlafront._src.numpy.promotion import operand, promote, promote_inexact
 from xlafront._src.numpy.reductions import Axis, cumsum, sum
+from xlafront._src.numpy.searching import searchsorted
 from xlafront._src.numpy.selection import where
 from xlafront._src.numpy.shapes import moveaxis, ravel
+from xlafront._src.numpy.sorting import argsort
 from xlafront._src.ops.broadcasting import broadcast_to
 from xlafront._src.ops.elementwise import convert, select
 from xlafront._src.ops.shapes import reshape

@@ -13,6 +13,7 @@ from xlafront._src.numpy.creation import zeros
 from xlafront._src.numpy.joining import stack, unstack
 from xlafront._src.numpy.promotion import operand, promote_inexact
 from xlafront._src.numpy.ranges import linspace
+from xlafront._src.numpy.searching import searchsorted
 from xlafront._src.numpy.shapes import ravel
 from xlafront._src.ops.elementwise import convert, select
 from xlafront._src.ops.placement import place

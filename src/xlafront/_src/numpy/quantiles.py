@@ -15,6 +15,7 @@ from xlafront._src.numpy.floats import ceil, floor, rint
 from xlafront._src.numpy.promotion import operand, promote_inexact
 from xlafront._src.numpy.reductions import Axis, accumulator, refuse_out
 from xlafront._src.numpy.selection import clip
+from xlafront._src.numpy.sorting import argsort, sort
 from xlafront._src.numpy.statistics import aligned_weights
 from xlafront._src.numpy.taking import take_along_axis
 from xlafront._src.ops.broadcasting import broadcast_to, filled

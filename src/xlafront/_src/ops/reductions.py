@@ -1,4 +1,4 @@
-"""Reductions other than the sum."""
+"""Sums, products, extrema and bitwise folds over axes."""
 
 import math
 from collections.abc import Sequence
@@ -6,13 +6,21 @@ from typing import Any
 
 import numpy as np
 
+from xlafront._src.backend.emit import Emitter, Value
+from xlafront._src.base import xla
+from xlafront._src.core.primitive import Primitive
 from xlafront._src.ops.broadcasting import reduce_sum_p, reduce_with, reduction
-from xlafront._src.ops.elementwise import convert
+from xlafront._src.ops.dot import refuse_reduction_order
+from xlafront._src.ops.elementwise import convert, select
+from xlafront._src.ops.placement import place
 from xlafront._src.ops.shapes import expand_dims, reshape
 from xlafront._src.ops.slicing import concatenate, split
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array, ArrayLike
 from xlafront._src.values.types import Shape, ShapedArray
+
+# Before jaxlib 0.12, the CPU backend hands extrema this large to a library that skips NaNs.
+_FEWEST_TO_LOSE_NANS = 4096
 
 
 def lowest(aval: ShapedArray) -> Any:
@@ -56,12 +64,28 @@ def _all_ones(aval: ShapedArray) -> Any:
     return -1 if aval.kind == "i" else highest(aval)
 
 
-reduce_max_p = reduction(
-    "reduce_max", "biuf", np.maximum, "maximum", lowest, partials=[_extremum_partial]
-)
-reduce_min_p = reduction(
-    "reduce_min", "biuf", np.minimum, "minimum", highest, partials=[_extremum_partial]
-)
+def _extremum(name: str, ufunc: Any, identity: Any) -> Primitive:
+    primitive = reduction(
+        name, "biuf", ufunc, ufunc.__name__, identity, partials=[_extremum_partial]
+    )
+    plain = primitive.lower
+
+    def restore_nans(result: Array, x: Array, *, axes: Shape) -> Array:
+        return select(reduce_or_p.bind(x != x, axes=axes), math.nan, result)
+
+    def lower(ctx: Emitter, out: ShapedArray, x: Value, *, axes: Shape) -> Value:
+        result = plain(ctx, out, x, axes=axes)
+        if ctx.platform == "cpu" and out.kind == "f" and x.aval.size >= _FEWEST_TO_LOSE_NANS:
+            return ctx.call(restore_nans, result, x, axes=axes)
+        return result
+
+    if xla.VERSION < (0, 12):
+        primitive.lower = lower
+    return primitive
+
+
+reduce_max_p = _extremum("reduce_max", np.maximum, lowest)
+reduce_min_p = _extremum("reduce_min", np.minimum, highest)
 reduce_prod_p = reduction(
     "reduce_prod", "iufc", np.multiply, "multiply", lambda aval: 1, partials=[_product_partial]
 )
@@ -70,14 +94,33 @@ reduce_or_p = reduction("reduce_or", "biu", np.bitwise_or, "or", lambda aval: 0)
 reduce_and_p = reduction("reduce_and", "biu", np.bitwise_and, "and", _all_ones)
 
 
-def reduce_max(operand: ArrayLike, axes: Sequence[int]) -> Array:
+def reduce_sum(
+    operand: ArrayLike,
+    axes: Sequence[int],
+    *,
+    out_sharding: Any = None,
+    reduction_order: Any = None,
+) -> Array:
+    """The sum over some axes."""
+    refuse_reduction_order(reduction_order)
+    return place(reduce_with(reduce_sum_p, operand, axes), out_sharding)
+
+
+def reduce_max(
+    operand: ArrayLike,
+    axes: Sequence[int],
+    *,
+    out_sharding: Any = None,
+    reduction_order: Any = None,
+) -> Array:
     """The maximum over some axes. NaN wins."""
-    return reduce_with(reduce_max_p, operand, axes)
+    refuse_reduction_order(reduction_order)
+    return place(reduce_with(reduce_max_p, operand, axes), out_sharding)
 
 
-def reduce_min(operand: ArrayLike, axes: Sequence[int]) -> Array:
+def reduce_min(operand: ArrayLike, axes: Sequence[int], *, out_sharding: Any = None) -> Array:
     """The minimum over some axes. NaN wins."""
-    return reduce_with(reduce_min_p, operand, axes)
+    return place(reduce_with(reduce_min_p, operand, axes), out_sharding)
 
 
 def reduce_or(operand: ArrayLike, axes: Sequence[int]) -> Array:
