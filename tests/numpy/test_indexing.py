@@ -98,6 +98,17 @@ def test_power_applies_once_per_index():
     assert xnp.array([2.0, 3]).at[np.array([0, 0])].power(2).tolist() == [16, 3]
 
 
+def test_apply_runs_once_per_index():
+    def applied(x, i):
+        step = lambda v: 2 * v + 1
+        return [x.at[index].apply(step) for index in (i[:3], i, i[0], np.s_[::2], i[:0])]
+
+    want = [[0, 7, 2, 3], [1, 15, 2, 3], [0, 3, 2, 3], [1, 1, 5, 3], FOUR]
+    on_both_routes(applied, want, FOUR, [1, 1, 9, 0, -3])
+    slopes = xf.grad(lambda x: x.at[1:3].apply(xnp.square).sum())(xnp.asarray(FOUR))
+    assert slopes.tolist() == [1, 2, 4, 1]
+
+
 def test_updates_keep_the_type_of_the_array():
     for x in (xnp.zeros(2, xnp.bfloat16), xnp.full(2, 1.0), xnp.zeros(2, xnp.uint8)):
         for index in (0, slice(None), np.array([1]), xnp.array(1)):
@@ -106,6 +117,24 @@ def test_updates_keep_the_type_of_the_array():
         assert xnp.array([2**24 + 1, 0]).at[1].set(2.5).tolist() == [2**24 + 1, 2]
     with pytest.warns(FutureWarning, match="safely cast"):
         assert xnp.array([2**24 + 1, 4]).at[1].multiply(0.5).tolist() == [2**24 + 1, 2]
+
+
+def test_keys_can_be_indexed():
+    def moved(keys, i):
+        picked = [keys[1], keys[i[0]], xnp.take(keys, i), keys.at[i].set(keys[0])]
+        return list(map(xf.random.key_data, picked))
+
+    keys = xf.random.split(xf.random.key(0), 3)
+    data = np.asarray(xf.random.key_data(keys))
+    for run in (moved, xf.jit(moved)):
+        assert_close(run(keys, xnp.array([2, 0])), [data[i] for i in (1, 2, [2, 0], [0, 1, 0])])
+
+
+def test_an_array_that_was_read_can_be_donated():
+    step = xf.jit(lambda x: x + 1, donate_argnums=0)
+    x = step(xnp.zeros(100_000))
+    first = x[:3]
+    assert (step(x)[0], first.tolist()) == (2, [1, 1, 1])
 
 
 def test_iteration_and_membership():

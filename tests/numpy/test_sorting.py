@@ -52,8 +52,8 @@ def test_the_cpu_lowering_equals_the_plain_one_bit_for_bit(dtype, monkeypatch):
 
 def test_only_large_sorts_are_rewritten():
     lowered = lambda n: xf.jit(xnp.argsort).lower(np.zeros(n, np.float32)).as_text()
-    assert "is_stable = true" in lowered(2)
-    assert "is_stable = true" not in lowered(100_000)
+    assert "xi64>" not in lowered(2)
+    assert "xi64>" in lowered(100_000)
 
 
 def test_descending_keeps_ties_in_order_and_nan_first():

@@ -18,3 +18,4 @@ from xlafront._src.ops.index_maps import (
 )
 from xlafront._src.ops.scatter import scatter, scatter_max, scatter_min, scatter_mul, scatter_sub
 from xlafront._src.ops.sort import approx_max_k, approx_min_k, sort, sort_key_val, top_k
+from xlafront._src.numpy.applying import scatter_apply

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from xlafront._src.base.source import warn
+from xlafront._src.numpy.applying import scatter_apply
 from xlafront._src.numpy.index_expressions import Index, parse, window, windows
 from xlafront._src.numpy.index_reads import has_no_steps, read
 from xlafront._src.numpy.promotion import operand, promote
@@ -187,6 +188,33 @@ class Selection:
         by_gather = strategy == "gather" and x.ndim > 0
         result = read(x, index, mode, fill_value, unique_indices, indices_are_sorted, by_gather)
         return place(result, out_sharding)
+
+    def apply(
+        self,
+        func: Callable[[Array], Any],
+        *,
+        indices_are_sorted: bool = False,
+        unique_indices: bool = False,
+        mode: Mode = None,
+        wrap_negative_indices: bool = True,
+    ) -> Array:
+        """`func.at(x, index)`, for a function of one scalar."""
+        x = self.array
+        index = parse(self.index, x.aval.shape, False, wrap_negative_indices)
+        indices, numbers, _, shape, _ = windows(index)
+        if not x.aval.size or not math.prod(shape):
+            return x
+        result = scatter_apply(
+            reshape(x, index.shape),
+            indices,
+            func,
+            ScatterDimensionNumbers(*numbers),
+            update_shape=shape,
+            unique_indices=unique_indices or index.unique,
+            indices_are_sorted=indices_are_sorted and has_no_steps(index),
+            mode=mode,
+        )
+        return reshape(result, x.aval.shape)
 
     set = _method("set", "`x[index] = values`.", scatter)
     add = _method("add", "`x[index] += values`.", scatter_add)

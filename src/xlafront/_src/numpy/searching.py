@@ -1,10 +1,12 @@
 """Looking values up in other arrays."""
 
+import functools
 from typing import Any
 
 import numpy as np
 
 from xlafront._src.api.jit import composite
+from xlafront._src.control.loops import fori_loop
 from xlafront._src.core.primitive import Primitive
 from xlafront._src.numpy.promotion import operand, promote
 from xlafront._src.numpy.sorting import argsort, sort
@@ -20,6 +22,8 @@ from xlafront._src.ops.slicing import concatenate
 from xlafront._src.values.array import SMALL, Array, ArrayLike
 from xlafront._src.values.types import ShapedArray
 
+_ALWAYS_UNROLLED = 5  # So few steps compile faster than a loop.
+
 
 def _ranks_type(a: ShapedArray, v: ShapedArray, **_: Any) -> ShapedArray:
     return ShapedArray(v.shape, index_dtype(a.shape))
@@ -30,18 +34,24 @@ def _passes(element: Array, v: Array, side: str) -> Array:
     return sorts_before([element], [v]) if side == "left" else ~sorts_before([v], [element])
 
 
-def _bisect(a: Array, v: Array, side: str) -> Array:
-    """The answer lies from `low` to `low + width`. The width is the same for every query."""
-    low, width = filled(_ranks_type(a.aval, v.aval), 0), a.size
-    while width:
-        half = (width + 1) // 2
+def _bisect(a: Array, v: Array, side: str, unroll: bool = False) -> Array:
+    def halve(_: Any, state: tuple[Array, Any]) -> tuple[Array, Any]:
+        """Each answer lies from `low` to `low + width`. All queries share the width."""
+        low, width = state
+        half = width - (width >> 1)
         passed = _passes(take(a, low + (half - 1), mode="clip"), v, side)
-        low, width = select(passed, low + half, low), width - half
-    return low
+        return select(passed, low + half, low), width - half
+
+    state, steps = (filled(_ranks_type(a.aval, v.aval), 0), a.size), a.size.bit_length()
+    if steps > _ALWAYS_UNROLLED and not unroll:
+        return fori_loop(0, steps, halve, state)[0]
+    for step in range(steps):
+        state = halve(step, state)
+    return state[0]
 
 
 def _compare_all(a: Array, v: Array, side: str) -> Array:
-    passed = _passes(reshape(a, (a.size,) + (1,) * v.ndim), v, side)
+    passed = _passes(reshape(a, (a.size,) + (1,) * v.ndim), v[None], side)
     return reduce_sum(convert(passed, index_dtype(a.shape)), [0])
 
 
@@ -55,7 +65,7 @@ def _merge(a: Array, v: Array, side: str) -> Array:
     return reshape(counts[: v.size] if left else counts[a.size :], v.shape)
 
 
-_METHODS = {"scan": _bisect, "scan_unrolled": _bisect, "compare_all": _compare_all, "sort": _merge}
+_METHODS = {"scan": _bisect, "scan_unrolled": functools.partial(_bisect, unroll=True), "compare_all": _compare_all, "sort": _merge}
 
 searchsorted_p = Primitive(
     "searchsorted",
@@ -75,7 +85,7 @@ def searchsorted(
     *,
     method: str = "scan",
 ) -> Array:
-    """Where values would go in a sorted vector. Both "scan" methods are an unrolled bisection."""
+    """Where values would go in a sorted vector. NaN counts as the largest value."""
     a, v = promote("searchsorted", a, v)
     if a.ndim != 1:
         raise ValueError(f"searchsorted: a should be 1-dimensional, got {a.aval}.")
@@ -121,7 +131,7 @@ def isin(
         raise ValueError(f"isin does not know the method {method!r}.")
     few = tests.size <= 8 or tests.size * x.size <= SMALL
     if method == "compare_all" or not tests.size or (method == "auto" and few):
-        found = reduce_or(reshape(tests, (tests.size,) + (1,) * x.ndim) == x, [0])
+        found = reduce_or(reshape(tests, (tests.size,) + (1,) * x.ndim) == x[None], [0])
     else:
         tests = sort(tests, None)
         rank = searchsorted(tests, x, method="sort" if method == "sort" else "scan")

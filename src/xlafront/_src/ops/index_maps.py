@@ -89,6 +89,8 @@ def as_index(index: ArrayLike, dtype: DType, wrap: int = 0) -> Array:
 
     XLA compares an index with its bound in the index's dtype, so narrow ones must be widened.
     """
+    if isinstance(index, np.ndarray):
+        index = index[()]
     if isinstance(index, (int, np.integer)) and type(index) is not bool:
         limit, value = 2 ** (8 * dtype.itemsize - 1) - 1, int(index)
         return literal(max(-limit, min(value + wrap * (value < 0), limit)), dtype)

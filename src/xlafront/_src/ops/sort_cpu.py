@@ -1,7 +1,7 @@
 """Sorting on the CPU.
 
-XLA is several times faster at an unstable sort of one integer array than at any other sort. These
-lowerings make the keys distinct integers, so that such a sort gives the stable result exactly.
+XLA is several times faster at sorting one array of integers than at any other sort. These
+lowerings encode the keys as distinct integers, so that such a sort gives exactly the stable result.
 """
 
 from collections.abc import Sequence
@@ -16,8 +16,9 @@ from xlafront._src.ops.ordering import bits_and_magnitude, emit_sort, infinity_b
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array
 
-# With fewer elements, or a shorter axis, the passes around the sort cost more than they save.
-MIN_SIZE, MIN_LENGTH = 4096, 16
+# The passes around the sort double its compile time. Measured in CPU time, they gain a factor of
+# two or more from this size on, and can lose along shorter axes than this.
+MIN_SIZE, MIN_LENGTH = 4096, 8
 
 
 def _positions(x: Array, axis: int) -> Array:
@@ -61,9 +62,9 @@ def lower_sort(
 ) -> list[Value] | None:
     """The sorted operands, or None if the plain lowering is as good."""
     key = operands[0].aval
-    sort = lambda x: emit_sort(ctx, [x], axis, False, 1)[0]
+    sort = lambda x: emit_sort(ctx, [x], axis, True, 1)[0]
     if len(operands) == 1 and key.kind in "biu":
-        return [sort(operands[0])]
+        return None
     length = key.shape[axis]
     if num_keys > 1 or key.kind == "c" or key.size < MIN_SIZE or not MIN_LENGTH <= length < 2**31:
         return None
