@@ -186,7 +186,8 @@ OPS = [
     Op("lax.approx_min_k", lambda x: lax.approx_min_k(x, 2), lambda x: top_k_reference(x, 2, -1, 1),
        [[(2, 6)]], REAL),
     *[Op(f"searchsorted {method} {side}",
-         lambda a, v, method=method, side=side: xnp.searchsorted(xnp.sort(a), v, side, method=method),
+         lambda a, v, method=method, side=side:
+             xnp.searchsorted(xnp.sort(a), v, side, method=method),
          lambda a, v, side=side: np.searchsorted(np.sort(a), v, side),
          [[(7,), (2, 3)], [(0,), (2,)], [(40,), ()]],
          (*FEW, "bool", "complex64") if side == "left" else FEW, special=True, order=1)

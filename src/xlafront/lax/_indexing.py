@@ -1,5 +1,6 @@
 """Indexing."""
 
+from xlafront._src.numpy.applying import scatter_apply
 from xlafront._src.ops.arg_reductions import argmax, argmin
 from xlafront._src.ops.dynamic_slicing import (
     dynamic_index_in_dim,
@@ -18,4 +19,3 @@ from xlafront._src.ops.index_maps import (
 )
 from xlafront._src.ops.scatter import scatter, scatter_max, scatter_min, scatter_mul, scatter_sub
 from xlafront._src.ops.sort import approx_max_k, approx_min_k, sort, sort_key_val, top_k
-from xlafront._src.numpy.applying import scatter_apply

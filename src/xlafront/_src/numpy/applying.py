@@ -29,7 +29,9 @@ from xlafront._src.values.types import ShapedArray, as_shape
 def _each(func: Callable[[Array], Any], x: Array) -> Array:
     result = as_array(vmap(func)(reshape(x, (x.size,))))
     if result.ndim != 1:
-        raise TypeError(f"The function to apply must return a scalar, got shape {result.shape[1:]}.")
+        raise TypeError(
+            f"The function to apply must return a scalar, got shape {result.shape[1:]}."
+        )
     return convert(reshape(result, x.shape), x.dtype, x.weak_type)
 
 

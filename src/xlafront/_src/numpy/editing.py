@@ -142,7 +142,8 @@ def insert(arr: ArrayLike, obj: Any, values: ArrayLike, axis: int | None = None)
     if isinstance(obj, (int, np.integer)):
         if not -size <= obj <= size:
             raise IndexError(f"index {obj} is out of bounds for axis {axis} with size {size}")
-        before, after = slice_in_dim(x, 0, obj, axis=axis), slice_in_dim(x, obj, None, axis=axis)
+        at = int(obj)
+        before, after = slice_in_dim(x, 0, at, axis=axis), slice_in_dim(x, at, None, axis=axis)
         return concatenate([before, new, after], axis)
     dtype = index_dtype(x.shape, [where])
     where = fit(clamped(as_index(where, dtype, size), [size]), (count,))

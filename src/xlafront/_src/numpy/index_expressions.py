@@ -198,7 +198,8 @@ def parse(index: Any, shape: Shape, strict: bool = True, wrap: bool = True) -> I
 
 
 def window(index: Index) -> Window:
-    starts, sizes, strides, shape = [], [], [], []
+    starts: list[Any] = []
+    sizes, strides, shape = [], [], []
     reversed_axes: Shape = ()
     for item in index.items:
         if type(item) is range:

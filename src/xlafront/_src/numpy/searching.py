@@ -1,6 +1,7 @@
 """Looking values up in other arrays."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -65,7 +66,12 @@ def _merge(a: Array, v: Array, side: str) -> Array:
     return reshape(counts[: v.size] if left else counts[a.size :], v.shape)
 
 
-_METHODS = {"scan": _bisect, "scan_unrolled": functools.partial(_bisect, unroll=True), "compare_all": _compare_all, "sort": _merge}
+_METHODS: dict[str, Callable[..., Array]] = {
+    "scan": _bisect,
+    "scan_unrolled": functools.partial(_bisect, unroll=True),
+    "compare_all": _compare_all,
+    "sort": _merge,
+}
 
 searchsorted_p = Primitive(
     "searchsorted",
