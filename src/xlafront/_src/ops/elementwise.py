@@ -112,7 +112,7 @@ def unary(primitive: Primitive, doc: str) -> Callable[[ArrayLike], Array]:
         return primitive.bind(as_array(x))
 
     function.__name__ = function.__qualname__ = primitive.name
-    function.__doc__ = doc
+    function.__doc__, function.__module__ = doc, "xlafront.lax"  # Where pickle looks.
     return function
 
 
@@ -125,7 +125,7 @@ def binary(primitive: Primitive, doc: str) -> Callable[[ArrayLike, ArrayLike], A
         return primitive.bind(*operands(x, y))
 
     function.__name__ = function.__qualname__ = primitive.name
-    function.__doc__ = doc
+    function.__doc__, function.__module__ = doc, "xlafront.lax"  # Where pickle looks.
     return function
 
 
