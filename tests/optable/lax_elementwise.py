@@ -128,6 +128,15 @@ OPS = [
         positive,
     ),
     Op(
+        "lax.erf_inv.tails",
+        lax.erf_inv,
+        special.erfinv,
+        UNARY[:1],
+        SINGLE,
+        between(0.997, 0.999),
+        order=0,
+    ),
+    Op(
         "lax.integer_pow",
         lambda x: [lax.integer_pow(x, n) for n in (-3, 0, 1, 2, 5)],
         lambda x: [x**n for n in (-3, 0, 1, 2, 5)],

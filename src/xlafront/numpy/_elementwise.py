@@ -71,7 +71,7 @@ from xlafront._src.numpy.floats import (
     trunc,
 )
 from xlafront._src.numpy.piecewise import piecewise, select
-from xlafront._src.numpy.selection import clip, where
+from xlafront._src.numpy.selection import clip
 from xlafront._src.numpy.transcendental import (
     angle,
     arccos,
@@ -105,6 +105,7 @@ from xlafront._src.numpy.transcendental import (
     tan,
     tanh,
 )
+from xlafront._src.numpy.where import where
 
 abs, conj, divide, mod, pow, around = absolute, conjugate, true_divide, remainder, power, round
 acos, acosh, asin, asinh = arccos, arccosh, arcsin, arcsinh

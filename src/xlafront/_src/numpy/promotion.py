@@ -93,7 +93,7 @@ def to_numeric(dtype: DType) -> DType:
 
 def _named(function: F, name: str, doc: str) -> F:
     function.__name__ = function.__qualname__ = name
-    function.__doc__ = doc
+    function.__doc__, function.__module__ = doc, "xlafront.numpy"  # Where pickle looks.
     return function
 
 

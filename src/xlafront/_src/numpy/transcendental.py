@@ -62,7 +62,9 @@ def _logarithm(name: str, ufunc: np.ufunc, base: int) -> Primitive:
         return convert(select(ops.pow(base, whole) == wide, whole, result), x.dtype)
 
     slope = lambda t, out, x: t / (x * math.log(base))
-    return elementwise(name, INEXACT, ufunc, None, slope, expand=expand)
+    # Some of NumPy's single-precision kernels miss the exact powers too.
+    numpy = lambda x: ufunc(x.astype(np.complex128 if x.dtype.kind == "c" else np.float64))
+    return elementwise(name, INEXACT, numpy, None, slope, expand=expand)
 
 
 log2 = unary_function("log2", "The logarithm to base 2.", _logarithm("log2", np.log2, 2))

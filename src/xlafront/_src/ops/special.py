@@ -1,5 +1,6 @@
 """The error function, the gamma function, and their relatives."""
 
+import functools
 import importlib
 import math
 from collections.abc import Callable
@@ -32,6 +33,30 @@ def _lgamma_numpy(x: np.ndarray) -> np.ndarray:
     return np.where(np.isinf(x), np.inf, from_scipy("gammaln")(x))
 
 
+# Giles's polynomials ("Approximating the erfinv function", 2011), which XLA evaluates too.
+_ERF_INV_CENTRE = (
+    *(2.81022636e-08, 3.43273939e-07, -3.5233877e-06, -4.39150654e-06, 2.1858087e-04),
+    *(-1.25372503e-03, -4.17768164e-03, 0.246640727, 1.50140941),
+)
+_ERF_INV_TAILS = (
+    *(-2.00214257e-04, 1.00950558e-04, 1.34934322e-03, -3.67342844e-03, 5.73950773e-03),
+    *(-7.6224613e-03, 9.43887047e-03, 1.00167406, 2.83297682),
+)
+
+
+def _erf_inv_numpy(x: np.ndarray) -> np.ndarray:
+    """Single precision does without SciPy, whose import would stall the first normal sample."""
+    if x.itemsize == 8:
+        return np.copysign(scipy_special().erfinv(x), x)
+    x = x.astype(np.float32)
+    depth = -np.log1p(-x * x)
+    horner = lambda coefficients, w: functools.reduce(lambda p, c: p * w + c, coefficients)
+    factor = horner(_ERF_INV_CENTRE, depth - 2.5)
+    if not (depth < 5).all():
+        factor = np.where(depth < 5, factor, horner(_ERF_INV_TAILS, np.sqrt(depth) - 3))
+    return x * np.where(depth == np.inf, depth, factor)
+
+
 def patched(op: str, repair: Callable[..., Array]) -> Callable[..., Value]:
     """The lowering that applies a CHLO op, and then `repair(result, *operands)`."""
     return lambda ctx, out, *args: ctx.call(repair, hlo(op)(ctx, out, *args), *args)
@@ -46,7 +71,7 @@ erfc_p = elementwise(
 erf_inv_p = elementwise(
     "erf_inv",
     FLOAT,
-    lambda x: np.copysign(from_scipy("erfinv")(x), x.astype(np.float64)),
+    _erf_inv_numpy,
     "chlo.erf_inv",
     lambda t, y, x: t * (exp(y * y) / _ERF_SLOPE),
 )

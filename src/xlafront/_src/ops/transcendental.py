@@ -36,7 +36,7 @@ def approximated(primitive: Primitive, doc: str) -> Callable[..., Array]:
         return primitive.bind(as_array(x))
 
     function.__name__ = function.__qualname__ = primitive.name
-    function.__doc__ = doc
+    function.__doc__, function.__module__ = doc, "xlafront.lax"
     return function
 
 

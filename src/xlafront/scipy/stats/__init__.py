@@ -1,3 +1,3 @@
 """Probability distributions."""
 
-from xlafront.scipy.stats import norm
+from xlafront.scipy.stats import multivariate_normal, norm

@@ -1,0 +1,3 @@
+"""The multivariate normal distribution."""
+
+from xlafront._src.scipy.multivariate_normal import logpdf, pdf
