@@ -33,7 +33,9 @@ def grid(*axes):
 def test_double_precision_over_a_wide_range(name):
     args = grid(*GRIDS[name])
     with xf.enable_x64():
-        got = xf.jit(getattr(special, name))(*args)
+        got = xf.jit(
+            getattr(special, name), compiler_options={"xla_backend_optimization_level": 0}
+        )(*args)
     assert_allclose(got, getattr(scipy.special, name)(*args), rtol=1e-11, atol=1e-300)
 
 

@@ -2,7 +2,6 @@
 
 from xlafront._src.numpy.arithmetic import (
     absolute,
-    add,
     conjugate,
     divmod,
     fabs,
@@ -12,10 +11,6 @@ from xlafront._src.numpy.arithmetic import (
     fmin,
     fmod,
     imag,
-    maximum,
-    minimum,
-    multiply,
-    negative,
     positive,
     power,
     real,
@@ -23,15 +18,11 @@ from xlafront._src.numpy.arithmetic import (
     remainder,
     sign,
     square,
-    subtract,
     true_divide,
 )
 from xlafront._src.numpy.closeness import allclose, array_equal, array_equiv, isclose
 from xlafront._src.numpy.comparisons import (
-    bitwise_and,
     bitwise_count,
-    bitwise_or,
-    bitwise_xor,
     equal,
     greater,
     greater_equal,
@@ -39,13 +30,11 @@ from xlafront._src.numpy.comparisons import (
     left_shift,
     less,
     less_equal,
-    logical_and,
     logical_not,
-    logical_or,
-    logical_xor,
     not_equal,
     right_shift,
 )
+from xlafront._src.numpy.divisors import gcd, lcm
 from xlafront._src.numpy.floats import (
     ceil,
     copysign,
@@ -95,8 +84,6 @@ from xlafront._src.numpy.transcendental import (
     log1p,
     log2,
     log10,
-    logaddexp,
-    logaddexp2,
     rad2deg,
     sin,
     sinc,
@@ -104,6 +91,23 @@ from xlafront._src.numpy.transcendental import (
     sqrt,
     tan,
     tanh,
+)
+from xlafront._src.numpy.ufunc import frompyfunc, ufunc
+from xlafront._src.numpy.ufuncs import (
+    add,
+    bitwise_and,
+    bitwise_or,
+    bitwise_xor,
+    logaddexp,
+    logaddexp2,
+    logical_and,
+    logical_or,
+    logical_xor,
+    maximum,
+    minimum,
+    multiply,
+    negative,
+    subtract,
 )
 from xlafront._src.numpy.where import where
 

@@ -41,7 +41,7 @@ def _round(self: Array, ndigits: int | None = None) -> Array:
     return convert(rounded, dtypes.default_int()) if ndigits is None else rounded
 
 
-_ARITHMETIC = {
+_ARITHMETIC: dict[str, Callable[..., Any]] = {
     "add": arithmetic.add,
     "sub": arithmetic.subtract,
     "mul": arithmetic.multiply,

@@ -9,8 +9,11 @@ from xlafront._src.numpy.comparisons import truth
 from xlafront._src.numpy.conversion import asarray
 from xlafront._src.numpy.promotion import operand, promote
 from xlafront._src.ops.broadcasting import broadcast_to, filled
+from xlafront._src.ops.elementwise import stop_gradient_p
 from xlafront._src.ops.shapes import reshape
 from xlafront._src.values.array import Array, ArrayLike
+from xlafront._src.values.convert import as_array
+from xlafront._src.values.types import ShapedArray
 
 
 def select(
@@ -43,13 +46,16 @@ def piecewise(x: ArrayLike, condlist: Any, funclist: Sequence[Any], *args: Any, 
             f"got {len(funclist)}."
         )
 
-    def evaluate(piece: Any) -> Array:
+    flat = reshape(x, (x.size,))
+    result, free = filled(flat.aval, 0), filled(ShapedArray(flat.shape, bool), True)
+    pieces = [*zip(conditions, funclist, strict=False)][::-1]
+    for condition, piece in pieces + [(as_array(True), default) for default in funclist[count:]]:
+        chosen = free & reshape(broadcast_to(condition, x.shape), flat.shape)
         if callable(piece):
-            each = vmap(lambda element: piece(element, *args, **kw))
-            return asarray(reshape(each(reshape(x, (x.size,))), x.shape), x.dtype)
-        return broadcast_to(asarray(piece, x.dtype), x.shape)
-
-    result = evaluate(funclist[-1]) if len(funclist) > count else filled(x.aval, 0)
-    for condition, piece in zip(conditions, funclist, strict=False):
-        result = selection.where(condition, evaluate(piece), result)
-    return result
+            # Elements outside a piece's domain must not bring NaN into the derivative.
+            inside = selection.where(chosen, flat, stop_gradient_p.bind(flat))
+            value = vmap(lambda element, f=piece: f(element, *args, **kw))(inside)
+        else:
+            value = piece
+        result, free = selection.where(chosen, asarray(value, x.dtype), result), free & ~chosen
+    return reshape(result, x.shape)

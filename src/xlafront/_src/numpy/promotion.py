@@ -39,7 +39,7 @@ def promote(name: str, *args: Any, to: Widening = None) -> list[Array]:
     dtype, weak = dtypes.join(*types)
     if to is not None:
         dtype = to(dtype)
-    promoted = []
+    promoted: list[Array] = []
     for x in values:
         if not isinstance(x, Array):
             promoted.append(literal(x, dtype, weak))

@@ -3,6 +3,8 @@
 Transposition does not conjugate, so the cotangent of an imaginary part changes sign.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from xlafront._src.backend.emit import Emitter, Value
@@ -63,9 +65,11 @@ conj_p: Primitive = elementwise(
     "conj", COMPLEX, np.conj, _lower_conj, LINEAR, transpose=lambda ct, x: [conj_p.bind(ct)]
 )
 
-real = unary(real_p, "The real part of complex numbers.")
-imag = unary(imag_p, "The imaginary part of complex numbers.")
-complex = binary(complex_p, "Complex numbers from their real and imaginary parts.")
+real: Callable[..., Array] = unary(real_p, "The real part of complex numbers.")
+imag: Callable[..., Array] = unary(imag_p, "The imaginary part of complex numbers.")
+complex: Callable[..., Array] = binary(
+    complex_p, "Complex numbers from their real and imaginary parts."
+)
 
 
 def conj(x: ArrayLike) -> Array:

@@ -109,7 +109,7 @@ erf = unary(erf_p, "The error function.")
 erfc = approximated(erfc_p, "Elementwise `1 - erf(x)`, accurate for large `x`.")
 erf_inv = unary(erf_inv_p, "The inverse of the error function.")
 lgamma = unary(lgamma_p, "The logarithm of the absolute value of the gamma function.")
-digamma = unary(digamma_p, "The derivative of `lgamma`.")
+digamma: Callable[..., Array] = unary(digamma_p, "The derivative of `lgamma`.")
 
 
 def polygamma(m: ArrayLike, x: ArrayLike) -> Array:

@@ -105,9 +105,12 @@ def factorial(n: ArrayLike, exact: bool = False) -> Array:
 
 def _rising(z: Array, m: Array) -> tuple[Array, Array]:
     """The sign and the logarithm of `gamma(z + m) / gamma(z)`. Two poles cancel."""
-    sign_of = lambda x: select(_is_pole(x), 1, gammasgn(x))
     cancel = _is_pole(z) & _is_pole(z + m)
-    sign = select(cancel, 1 - 2 * (m % 2), sign_of(z) * sign_of(z + m))
+    sign = select(
+        cancel,
+        1 - 2 * (m % 2),
+        select(_is_pole(z) | _is_pole(z + m), 1, gammasgn(z) * gammasgn(z + m)),
+    )
     return sign, log_rising(select(cancel, 1 - z - m, z), m)
 
 
