@@ -16,6 +16,7 @@ from xlafront._src.random.continuous import (
     wald,
     weibull_min,
 )
+from xlafront._src.random.counts import binomial, multinomial, poisson
 from xlafront._src.random.discrete import (
     bernoulli,
     categorical,
@@ -23,6 +24,17 @@ from xlafront._src.random.discrete import (
     geometric,
     permutation,
     randint,
+)
+from xlafront._src.random.gamma import (
+    ball,
+    beta,
+    chisquare,
+    dirichlet,
+    f,
+    gamma,
+    generalized_normal,
+    loggamma,
+    t,
 )
 from xlafront._src.random.keys import (
     PRNGKey,

@@ -12,8 +12,7 @@ from xlafront._src.numpy.softmax import logsumexp
 from xlafront._src.ops.creation import broadcasted_iota
 from xlafront._src.ops.dot import dot_general
 from xlafront._src.ops.elementwise import convert, select, stop_gradient_p
-from xlafront._src.ops.layout import reshape
-from xlafront._src.ops.shapes import transpose
+from xlafront._src.ops.shapes import reshape, transpose
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array, ArrayLike
 from xlafront._src.values.types import Shape, as_shape

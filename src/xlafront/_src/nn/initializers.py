@@ -7,9 +7,8 @@ from typing import Any, Protocol, runtime_checkable
 from xlafront._src.numpy.conversion import asarray
 from xlafront._src.numpy.creation import full
 from xlafront._src.ops.elementwise import convert
-from xlafront._src.ops.layout import reshape
 from xlafront._src.ops.placement import place
-from xlafront._src.ops.shapes import move_axis
+from xlafront._src.ops.shapes import move_axis, reshape
 from xlafront._src.ops.slicing import pad
 from xlafront._src.ops.transcendental import exp, log1p, sqrt
 from xlafront._src.random import matrices

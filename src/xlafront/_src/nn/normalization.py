@@ -13,8 +13,10 @@ from xlafront._src.numpy.comparisons import truth
 from xlafront._src.numpy.conversion import asarray
 from xlafront._src.numpy.promotion import operand, promote_inexact
 from xlafront._src.ops.broadcasting import broadcast_to, reduce_sum
+from xlafront._src.ops.collective_functions import axis_index
 from xlafront._src.ops.creation import broadcasted_iota
 from xlafront._src.ops.elementwise import convert, select
+from xlafront._src.ops.named_axes import axis_size
 from xlafront._src.ops.placement import place
 from xlafront._src.ops.shapes import Batched, expand_dims, past
 from xlafront._src.ops.transcendental import exp, log, rsqrt

@@ -9,6 +9,7 @@ import numpy as np
 from xlafront._src.api.jit import composite
 from xlafront._src.numpy.arithmetic import maximum, minimum
 from xlafront._src.numpy.promotion import operand, promote_inexact
+from xlafront._src.numpy.searching import searchsorted
 from xlafront._src.numpy.taking import take
 from xlafront._src.ops.arg_reductions import argmax
 from xlafront._src.ops.arithmetic import rem
@@ -16,11 +17,11 @@ from xlafront._src.ops.broadcasting import filled
 from xlafront._src.ops.creation import iota
 from xlafront._src.ops.cumulative import cumsum
 from xlafront._src.ops.elementwise import convert, select
-from xlafront._src.ops.layout import reshape
 from xlafront._src.ops.placement import place
 from xlafront._src.ops.rounding import floor
-from xlafront._src.ops.shapes import move_axis
+from xlafront._src.ops.shapes import move_axis, reshape
 from xlafront._src.ops.slicing import slice_in_dim
+from xlafront._src.ops.sort import sort_key_val, top_k
 from xlafront._src.ops.transcendental import log, log1p
 from xlafront._src.random.continuous import gumbel
 from xlafront._src.random.keys import random_bits, single_key, split

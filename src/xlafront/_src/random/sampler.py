@@ -13,6 +13,8 @@ from xlafront._src.ops.elementwise import convert
 from xlafront._src.ops.placement import place
 from xlafront._src.random.keys import single_key
 from xlafront._src.values import dtypes
+from xlafront._src.values.array import Array
+from xlafront._src.values.convert import literal
 from xlafront._src.values.dtypes import DType
 from xlafront._src.values.types import Shape, as_shape
 
@@ -53,6 +55,15 @@ def _sample_dtype(name: str, dtype: Any, kinds: str) -> DType:
     return dtype
 
 
+def _parameter(name: str, value: Any, kinds: str) -> Array:
+    """Python integers, such as a bound of 2**31, need not fit in the default int32."""
+    if type(value) is int and kinds == "f":
+        value = float(value)
+    elif type(value) is int and 2**31 <= value < 2**32:
+        return literal(value, dtypes.uint32)
+    return operand(name, value)
+
+
 def sampler(kinds: str, *parameters: str, align: bool = True) -> Callable[[F], F]:
     """Decorator that makes a sampler a composite, and normalises its arguments.
 
@@ -89,9 +100,7 @@ def sampler(kinds: str, *parameters: str, align: bool = True) -> Callable[[F], F
                 body(*args, **kwargs)  # Python explains why the call does not fit.
             arguments["key"] = operand(name, arguments["key"])
             for parameter in parameters:
-                value = arguments[parameter]
-                as_float = type(value) is int and kinds == "f"  # It may not fit in an int32.
-                arguments[parameter] = operand(name, float(value) if as_float else value)
+                arguments[parameter] = _parameter(name, arguments[parameter], kinds)
             if arguments["shape"] is not None or defaults.get("shape", ()) is not None:
                 arguments["shape"] = as_shape(arguments["shape"])
             if kinds:
