@@ -83,6 +83,10 @@ OPS = [
     both("polyint", lambda m, p, k: m.polyint(p, 2, k), [[(3,), (2,)], [(3,), ()]], FEW),
     both("polydiv", lambda m, u, v: (m.polydiv(u, v)[0], m.polydiv(u, v)[1][-2:]),
          [[(5,), (3,)], [(2,), (3,)]], FEW[:2], [normal, positive]),
+    same("poly", [[(3,)], [(3, 3)], [(0,)]], ("float32", "complex64")),
+    both("polyfit", lambda m, x, y, w: m.polyfit(x, y, 1, w=w, cov=True),
+         [[(5,), (5, 2), (5,)], [(4,), (4,), (4,)]], sample=[increasing, normal, positive],
+         order=1),
     both("kaiser", lambda m, beta: [m.kaiser(n, beta) for n in (1, 4, 5)], [[()]], sample=positive),
     *[both(name, lambda m, name=name: [getattr(m, name)(n) for n in (0, 1, 6)], [[]], order=0)
       for name in ("bartlett", "blackman", "hamming", "hanning")],

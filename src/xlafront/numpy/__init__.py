@@ -12,4 +12,6 @@ from xlafront.numpy._shapes import *  # noqa: F403
 
 
 def __getattr__(name: str) -> _Any:
+    if name in ("poly", "polyfit", "roots"):  # They need linear algebra, which loads on first use.
+        return getattr(_load_submodule("xlafront._src.linalg", "polynomials"), name)
     return _load_submodule(__name__, name)

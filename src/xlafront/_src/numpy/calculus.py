@@ -86,7 +86,7 @@ def _derivative(f: Array, spacing: Array, axis: int, edge_order: int) -> Array:
     if edge_order == 2:
         first -= cut(bends, 0, 1) * cut(steps, 0, 1)
         last += cut(bends, -1, None) * cut(steps, -1, None)
-    return concatenate([first, inner, last], axis)
+    return convert(concatenate([first, inner, last], axis), f.dtype)
 
 
 def gradient(

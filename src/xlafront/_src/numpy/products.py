@@ -10,7 +10,7 @@ from xlafront._src.numpy.reductions import refuse_out, sum
 from xlafront._src.ops.broadcasting import broadcast_shapes
 from xlafront._src.ops.creation import broadcasted_iota
 from xlafront._src.ops.dot import Dimensions, PrecisionLike, contract, refuse_reduction_order
-from xlafront._src.ops.elementwise import select
+from xlafront._src.ops.elementwise import convert, select
 from xlafront._src.ops.placement import place
 from xlafront._src.ops.shapes import expand_dims, move_axis, reshape, transpose
 from xlafront._src.ops.slicing import concatenate, slice_in_dim
@@ -214,7 +214,7 @@ def cross(
     """The cross product of 3-vectors. A 2-vector has a zero third component."""
     if axis is not None:
         axisa = axisb = axisc = axis
-    x, y = _pair("cross", a, b)
+    x, y = (convert(v, v.dtype) for v in _pair("cross", a, b))
     check_rank_promotion("cross", [x, y])
 
     def components(v: Array, along: int) -> list[Array]:
