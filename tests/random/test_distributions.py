@@ -75,7 +75,7 @@ DISCRETE = {
         for n, p in [(1, 0.5), (12, 0.8), (50, 0.3), (10**7, 0.6)]
     },
     "multinomial": (
-        lambda: r.multinomial(KEY, 50, np.float32([0.2, 0.3, 0.5]), shape=(N, 3))[:, 1],
+        lambda: r.multinomial(KEY, 50, np.float32([0.2, 0.3, 0.5]), shape=N)[:, 1],
         stats.binom(50, 0.3),
     ),
 }

@@ -27,9 +27,11 @@ CALLS = {
     "truncated": lambda k: r.truncated_normal(k, -1, 2, (3,)),
     "gamma": lambda k: r.gamma(k, 5 * WEIGHTS),
     "poisson": lambda k: r.poisson(k, 40 * WEIGHTS),
+    "rejected_poisson": lambda k: r.poisson(k, 12.0, (64,))[:8],
     "binomial": lambda k: r.binomial(k, 40, WEIGHTS),
 }
 DEFAULT = {
+    "rejected_poisson": [14, 15, 8, 9, 7, 9, 10, 7],
     "split": [[1832780943, 270669613], [64467757, 2916123636]],
     "fold_in": [2547012911, 1371500959],
     "bits": [2098992034, 2919706841, 2646866425],

@@ -120,7 +120,7 @@ def dot_product_attention(
     implementation: str | None = None,
     return_residual: bool = False,
 ) -> Any:
-    """`softmax(scale * query @ key.T + bias) @ value` for each head, with scores in float32 or wider.
+    """`softmax(scale * query @ key.T + bias) @ value` per head, with scores in float32 or wider.
 
     Args:
         query: of shape (batch, targets, heads, width). The batch axis may be left out.

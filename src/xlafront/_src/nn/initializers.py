@@ -133,7 +133,7 @@ def variance_scaling(
 ) -> Initializer:
     """An initializer of mean zero and variance `scale / fan`, where `mode` says which fan.
 
-    Axes that are neither input, output nor batch axes are a receptive field, and count in both fans.
+    Axes that are neither input, output nor batch axes are a receptive field, part of both fans.
     """
     check_option("mode", mode, *_FAN_MODES)
     check_option("distribution", distribution, "truncated_normal", "normal", "uniform")
@@ -180,7 +180,7 @@ def orthogonal(scale: Any = 1.0, column_axis: int = -1, dtype: Any = None) -> In
 
 
 def delta_orthogonal(scale: Any = 1.0, column_axis: int = -1, dtype: Any = None) -> Initializer:
-    """An initializer of convolution kernels that are orthogonal at the centre and zero elsewhere."""
+    """An initializer of convolution kernels: orthogonal at the centre, and zero elsewhere."""
 
     def fill(key: Any, shape: Shape, dtype: DType) -> Array:
         if not 3 <= len(shape) <= 5 or shape[-2] > shape[-1]:

@@ -47,11 +47,16 @@ def _count_arrivals(
 
 
 def _transformed_rejection(
-    key: Array, a: Array, b: Array, judge: Callable[[Array, Array, Array], tuple[Array, Array]]
+    key: Array,
+    a: Array,
+    b: Array,
+    judge: Callable[[Array, Array, Array], tuple[Array, Array]],
+    keep_first: bool,
 ) -> Array:
     """Propose under Hörmann's hat until every element has been accepted.
 
     `judge(offset, v, edge)` turns an offset from the mean into (count, whether it is accepted).
+    Keeping the first or the last accepted count is equally right; each sampler keeps JAX's.
     """
 
     def step(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
@@ -60,7 +65,8 @@ def _transformed_rejection(
         u, v = (unit_uniform(subkey, a.shape, a.dtype) for subkey in subkeys)
         edge = 0.5 - absolute(u - 0.5)
         k, accepted = judge((2 * a / edge + b) * (u - 0.5), v, edge)
-        return key, select(accepted, k, result), pending & ~accepted
+        keep = accepted & pending if keep_first else accepted
+        return key, select(keep, k, result), pending & ~accepted
 
     start = key, a, filled(a.aval.update(dtype=dtypes.bool_), True)
     return while_loop(lambda state: state[2].any(), step, start)[1]
@@ -79,7 +85,7 @@ def _poisson_log_mass(k: Array, lam: Array) -> Array:
     stirling = (
         excess - k * log1p(excess / lam) - log(2 * math.pi * (k + 1)) / 2 - _stirling_error(k)
     )
-    return select(lam > 1e5, stirling, k * log(lam) - lam - lgamma(k + 1))
+    return select(lam > 1e4, stirling, k * log(lam) - lam - lgamma(k + 1))
 
 
 def _exact_poisson(key: Array, lam: Array) -> Array:
@@ -99,7 +105,7 @@ def _exact_poisson(key: Array, lam: Array) -> Array:
         height = v * (1.1239 + 1.1328 / (b - 3.4)) / (a / (edge * edge) + b)
         return k, squeezed | (possible & (log(height) <= _poisson_log_mass(k, rate)))
 
-    large = _transformed_rejection(key, a, b, judge)
+    large = _transformed_rejection(key, a, b, judge, keep_first=True)
     return select(is_large, large, _count_arrivals(key, select(is_large, 0, lam), wait))
 
 
@@ -156,7 +162,7 @@ def _binomial_by_rejection(key: Array, n: Array, p: Array) -> Array:
         )
         return k, squeezed | ((k >= 0) & (k <= n) & (log(height) <= log_ratio))
 
-    return _transformed_rejection(key, a, b, judge)
+    return _transformed_rejection(key, a, b, judge, keep_first=False)
 
 
 @sampler("f", "n", "p", align=False)
@@ -188,10 +194,10 @@ def binomial(key: Any, n: Any, p: Any, shape: Any = None, dtype: Any = None) -> 
 def multinomial(
     key: Any, n: Any, p: Any, *, shape: Any = None, dtype: Any = None, unroll: int | bool = 1
 ) -> Array:
-    """How often each outcome along the last axis of `p` occurs in `n` trials, as floats."""
+    """Float counts of the outcomes along the last axis of `p`; `shape` leaves that axis out."""
     if not p.ndim:
         raise ValueError("multinomial needs a p with at least one axis, got a scalar.")
-    shape = sample_shape("multinomial", shape, (*n.shape, 1), p.shape)
+    shape = sample_shape("multinomial", shape, n.shape, p.shape[:-1]) + p.shape[-1:]
     n, p = promote_inexact("multinomial", n, p)
     p = move_axis(broadcast_to(p, shape), len(shape) - 1, 0)
     rest = cumsum(p, 0, reverse=True)

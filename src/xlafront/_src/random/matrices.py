@@ -36,7 +36,7 @@ def multivariate_normal(
     *,
     out_sharding: Any = None,
 ) -> Array:
-    """Normal vectors; `shape` leaves their own axis out. A singular `cov` needs the method "svd"."""
+    """Normal vectors; `shape` leaves their own axis out. A singular `cov` needs "svd"."""
     check_option("method", method, "cholesky", "eigh", "svd")
     mean, cov = promote_inexact("multivariate_normal", mean, cov)
     if not mean.ndim or cov.shape[-2:] != mean.shape[-1:] * 2:

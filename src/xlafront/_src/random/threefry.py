@@ -41,12 +41,12 @@ def _encrypt(words: _Words, k0: Any, k1: Any, x0: Any, x1: Any) -> tuple[Any, An
     constant, add, xor, rotate = words
     schedule = k0, k1, xor(xor(k0, k1), constant(_PARITY))
     x0, x1 = add(x0, k0), add(x1, k1)
-    for stage in range(1, 6):
-        for distance in _ROTATIONS[(stage - 1) % 2]:
+    for step in range(1, 6):
+        for distance in _ROTATIONS[(step - 1) % 2]:
             x0 = add(x0, x1)
             x1 = xor(rotate(x1, distance), x0)
-        x0 = add(x0, schedule[stage % 3])
-        x1 = add(x1, add(schedule[(stage + 1) % 3], constant(stage)))
+        x0 = add(x0, schedule[step % 3])
+        x1 = add(x1, add(schedule[(step + 1) % 3], constant(step)))
     return x0, x1
 
 
