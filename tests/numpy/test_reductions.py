@@ -55,6 +55,12 @@ def test_quantiles_beside_infinities():
     assert_close(got, np.float32([-np.inf, 1, np.inf]))
 
 
+@pytest.mark.parametrize("method", ["lower", "higher", "midpoint", "nearest"])
+def test_round_percentiles_land_on_their_element(method):
+    levels = list(range(101))
+    assert xnp.percentile(xnp.arange(101), levels, method=method).tolist() == levels
+
+
 def test_histogram_closes_its_last_bin_and_skips_nans():
     counts, _ = xnp.histogram(xnp.array([0, 1, 2, 2.5, -1, np.nan]), 2, (0, 2))
     assert counts.tolist() == [1, 2]

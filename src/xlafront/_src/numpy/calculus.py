@@ -173,8 +173,10 @@ def interp(
         raise ValueError(f"interp: period must be a nonzero scalar, got {period}.")
     if any(isinstance(side, str) and side != "extrapolate" for side in (left, right)):
         raise ValueError("interp: the only string that left and right take is 'extrapolate'.")
-    fills = [None if isinstance(side, str) else side for side in (left, right)]
-    return _interpolate(x, xp, fp, *fills, period, (isinstance(left, str), isinstance(right, str)))
+    below, above = (None if isinstance(side, str) else side for side in (left, right))
+    return _interpolate(
+        x, xp, fp, below, above, period, (isinstance(left, str), isinstance(right, str))
+    )
 
 
 @composite("axis")

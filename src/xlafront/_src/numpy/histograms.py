@@ -106,10 +106,8 @@ def histogramdd(
     if points.ndim not in (1, 2):
         raise ValueError(f"histogramdd needs a row per point, got shape {points.shape}.")
     columns = [points] if points.ndim == 1 else list(unstack(points, axis=1))
-    if (
-        weights is not None
-        and (weights := operand("histogramdd", weights)).shape != points.shape[:1]
-    ):
+    weights = None if weights is None else operand("histogramdd", weights)
+    if weights is not None and weights.shape != points.shape[:1]:
         raise ValueError(f"histogramdd needs a weight per point, got shape {weights.shape}.")
     all_bins = bins if _length(bins) is not None else [bins] * len(columns)
     ranges = [None] * len(columns) if range is None else range
@@ -120,7 +118,8 @@ def histogramdd(
 
 
 def _length(bins: Any) -> int | None:
-    return len(bins) if isinstance(bins, (list, tuple, range)) or getattr(bins, "ndim", 0) else None
+    is_sequence = isinstance(bins, Sequence) and not isinstance(bins, str)
+    return len(bins) if is_sequence or getattr(bins, "shape", ()) else None
 
 
 def histogram2d(

@@ -100,7 +100,8 @@ def _trimmed(p: Array, tolerance: float = 0) -> Array:
 def polymul(a1: ArrayLike, a2: ArrayLike, *, trim_leading_zeros: bool = False) -> Array:
     """The product of two polynomials. Unlike NumPy, it keeps leading zeros by default."""
     factors = [atleast_1d(p) for p in promote_inexact("polymul", a1, a2)]
-    return convolve(*[_trimmed(p) if trim_leading_zeros or not p.size else p for p in factors])
+    p, q = (_trimmed(p) if trim_leading_zeros or not p.size else p for p in factors)
+    return convolve(p, q)
 
 
 @composite()

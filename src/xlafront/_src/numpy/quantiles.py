@@ -29,11 +29,19 @@ from xlafront._src.values.types import Shape, as_axes
 _METHODS = ("linear", "lower", "higher", "midpoint", "nearest", "inverted_cdf")
 
 
-def _interpolate(at: Callable[[Array], Array], q: Array, count: Array, method: str) -> Array:
+def _snapped(rank: Array) -> Array:
+    """Undo the rounding of `q`, which would make 0.3 of 100 elements a little more than 30."""
+    halves = rint(2 * rank) / 2
+    return select(
+        abs(rank - halves) <= 2 * float(dtypes.finfo(rank.dtype).eps) * rank, halves, rank
+    )
+
+
+def _interpolate(at: Callable[[Array], Array], q: Array, count: Any, method: str) -> Array:
     """`at(rank)` is the element with that many before it."""
     if method == "inverted_cdf":
-        return at(ceil(q * count) - 1)
-    rank = q * (count - 1)
+        return at(ceil(_snapped(q * count)) - 1)
+    rank = q * (count - 1) if method == "linear" else _snapped(q * (count - 1))
     if method not in ("linear", "midpoint"):
         return at({"lower": floor, "higher": ceil, "nearest": rint}[method](rank))
     low, high, fraction = at(floor(rank)), at(ceil(rank)), rank - floor(rank)
@@ -69,7 +77,7 @@ def _quantiles(
         ordered = take_along_axis(rows, order, -1)
         masses = select(present, convert(as_rows(weights), exact), 0)
         below = expand_dims(reductions.cumsum(take_along_axis(masses, order, -1), -1), [-2])
-        short = (below < expand_dims(levels, [-1]) * below[..., -1:]) | (below == 0)
+        short = (below < _snapped(expand_dims(levels, [-1]) * below[..., -1:])) | (below == 0)
         result = at(reductions.sum(short, -1, exact))
     valid = levels == levels
     if not skip_nans:

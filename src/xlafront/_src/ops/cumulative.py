@@ -167,7 +167,7 @@ def _log_add_exp(a: Array, b: Array) -> Array:
     return high + log1p(exp(select(a == b, 0, low - high)))  # Equal infinities have no difference.
 
 
-def _log_add_exp_slopes(a: Array, b: Array, out: Array) -> tuple[Array, ...]:
+def _log_add_exp_slopes(a: Array, b: Array, out: Array) -> tuple[Array, Array]:
     shift = select(out == -np.inf, 0, out)
     return exp(a - shift), exp(b - shift)
 
