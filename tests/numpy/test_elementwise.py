@@ -169,6 +169,11 @@ def test_python_ints_outside_the_dtype():
         x + 300
 
 
+def test_ldexp_by_a_constant_beyond_the_range_of_the_dtype():
+    for got in both_routes(lambda x: xnp.ldexp(x, 200), np.float32([2.0**-100, 0])):
+        assert got.tolist() == [2.0**100, 0]
+
+
 def test_lcm():
     assert xnp.lcm(np.int32([0, -4, 6, 0]), np.int32([3, 6, 9, 0])).tolist() == [0, 12, 18, 0]
 

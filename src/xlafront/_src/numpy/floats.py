@@ -214,7 +214,9 @@ def ldexp(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     rest = convert(bounded, dtypes.int32)
     for _ in range(3):
         step = arithmetic.clamp(-limit, rest, limit)
-        result, rest = result * _power_of_two(step, result.dtype), rest - step
+        # The select also keeps XLA from merging constant steps into one that overflows.
+        result = select(isfinite(result), result * _power_of_two(step, result.dtype), result)
+        rest = rest - step
     return convert(result, x.dtype)
 
 
