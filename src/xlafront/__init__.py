@@ -13,6 +13,7 @@ from xlafront._src.api.checkpoint import checkpoint as remat
 from xlafront._src.api.implicit import closure_convert, custom_gradient
 from xlafront._src.api.jacobians import hessian, jacfwd, jacrev
 from xlafront._src.api.jacobians import jacrev as jacobian
+from xlafront._src.api.jarrett import jarrett
 from xlafront._src.api.jit import eval_shape, jit, make_jaxpr
 from xlafront._src.api.refs import freeze, new_ref
 from xlafront._src.api.vmap import vmap

@@ -1,6 +1,7 @@
 """`checkpoint`, its policies, and a look at what reverse mode saves."""
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -8,6 +9,7 @@ from xlafront._src.api.arguments import positions_in, resolve_arguments, wraps
 from xlafront._src.base import tree
 from xlafront._src.base.config import local
 from xlafront._src.base.source import describe, function_name
+from xlafront._src.control.budgeted import call_within_budget, listener
 from xlafront._src.control.call import bind_call
 from xlafront._src.control.checkpoint import checkpoint_p, name_p
 from xlafront._src.control.trees import (
@@ -56,6 +58,7 @@ def checkpoint(
     policy: Policy | None = None,
     static_argnums: int | Sequence[int] = (),
     static_argnames: str | Sequence[str] = (),
+    memory_budget: int | None = None,
 ) -> Any:
     """Make reverse mode recompute a function's intermediates instead of storing them.
 
@@ -65,12 +68,16 @@ def checkpoint(
         prevent_cse: keep XLA from undoing the recomputation. Inside `scan` it is not needed.
         policy: which results to save after all; see `checkpoint_policies`.
         static_argnums, static_argnames: arguments that stay Python values.
+        memory_budget: instead of recomputing everything, choose checkpoints, in loops too, so that
+            at most this many bytes of residuals are live at once. `print_checkpoint_plan` in
+            `ad_checkpoint` shows the choice.
     """
     options = {"prevent_cse": prevent_cse, "policy": policy}
     if fun is None:
-        return functools.partial(
-            checkpoint, static_argnums=static_argnums, static_argnames=static_argnames, **options
-        )
+        statics = {"static_argnums": static_argnums, "static_argnames": static_argnames}
+        return functools.partial(checkpoint, memory_budget=memory_budget, **statics, **options)
+    if memory_budget is not None and (policy is not None or not 0 <= memory_budget < math.inf):
+        raise ValueError("memory_budget takes a number of bytes, and cannot be given with a policy.")
     check_callable(fun, "checkpoint")
     static = resolve_arguments(fun, static_argnums, static_argnames, "static")
     if policy is nothing_saveable:
@@ -86,7 +93,10 @@ def checkpoint(
         body = stage(
             flat, [x.aval for x in operands], Origin("checkpoint", flat.name or "", labels)
         )
-        results = bind_call(checkpoint_p, body, operands, options | {"differentiated": False})
+        if memory_budget is None:
+            results = bind_call(checkpoint_p, body, operands, options | {"differentiated": False})
+        else:
+            results = call_within_budget(body, operands, int(memory_budget), function_name(fun))
         return flat.out_tree.unflatten(results)
 
     return checkpointed
@@ -161,3 +171,15 @@ def print_saved_residuals(f: Callable[..., Any], *args: Any, **kwargs: Any) -> N
     """Print one line for each value that reverse mode keeps for the backward pass of `f`."""
     for aval, origin in saved_residuals(f, *args, **kwargs):
         print(f"{aval.str_short(short_dtypes=True)} {origin}")
+
+
+def print_checkpoint_plan(f: Callable[..., Any], *args: Any, **kwargs: Any) -> None:
+    """Print, by source line, what each `checkpoint` with a `memory_budget` in `f` saves."""
+    flat, leaves, _ = _flatten_call(f, args, kwargs)
+    plans: list[str] = []
+    token = listener.set(plans)
+    try:
+        stage(flat, [typeof(x) for x in leaves])
+    finally:
+        listener.reset(token)
+    print("\n".join(plans) or f"{function_name(f)} traced no checkpoint with a memory_budget.")

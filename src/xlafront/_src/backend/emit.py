@@ -33,6 +33,7 @@ class _TokenType:
 
 
 TOKEN: Any = _TokenType()
+NEVER_INLINE = 'mhlo.frontend_attributes = {inlineable = "false"}'
 RUN_ID = ShapedArray((), dtypes.int32)
 
 

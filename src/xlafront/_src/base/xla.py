@@ -41,6 +41,8 @@ Device: Any = native.Device
 XlaRuntimeError: Any = native.JaxRuntimeError
 pytree = native.pytree
 
+# Older CPU compilers drop an `optimization_barrier` before the passes that it should stop.
+CPU_KEEPS_BARRIERS = VERSION >= (0, 12)
 _SKIP_CHECKS = (True,) if VERSION < (0, 11) else ()
 ASSEMBLES_SHARDS = VERSION >= (0, 11)  # Whether `fetch` takes a buffer on several devices.
 FUSION_RESPECTS_BARRIERS = VERSION >= (0, 12)  # Older CPU pipelines drop them before they fuse.

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from xlafront._src.backend.emit import Emitter, Value
+from xlafront._src.backend.emit import NEVER_INLINE, Emitter, Value
+from xlafront._src.base import xla
 from xlafront._src.base.lists import cut, drop, keep, merge
 from xlafront._src.control.call import call_primitive
 from xlafront._src.control.recompute import recompute
@@ -38,11 +39,13 @@ def _lower(
     prevent_cse: bool,
     **_: Any,
 ) -> list[Value]:
-    if differentiated and prevent_cse and args:
-        # Covering the cotangents too keeps XLA from merging the recomputation with the original,
-        # and from running it before the backward pass needs it.
-        args = ctx.op("stablehlo.optimization_barrier", args, [x.aval for x in args])
-    return ctx.inline(jaxpr, args)
+    if not (differentiated and prevent_cse and args):
+        return ctx.inline(jaxpr, args)
+    if ctx.platform == "cpu" and not xla.CPU_KEEPS_BARRIERS:
+        return ctx.outline(jaxpr, args, "checkpoint", NEVER_INLINE)
+    # Covering the cotangents too keeps XLA from merging the recomputation with the original, and
+    # from running it before the backward pass needs it.
+    return ctx.inline(jaxpr, ctx.op("stablehlo.optimization_barrier", args, [x.aval for x in args]))
 
 
 checkpoint_p: Primitive = call_primitive(

@@ -1,0 +1,93 @@
+"""Forward mode inside reverse mode, for elementwise functions (arXiv 1810.08297)."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from xlafront._src.api.arguments import wraps
+from xlafront._src.base.lists import Mask, cut, either, keep
+from xlafront._src.base.source import describe, function_name
+from xlafront._src.control.custom_call import bind_custom
+from xlafront._src.control.trees import check_callable, flatten_operands, stage_tree
+from xlafront._src.core.jaxpr import Eqn, Jaxpr, jaxprs_in
+from xlafront._src.core.primitive import Zero
+from xlafront._src.core.stage import Closure
+from xlafront._src.ops.broadcasting import broadcast_to, filled
+from xlafront._src.ops.elementwise import add_tangents, convert
+from xlafront._src.transforms.discharge import has_state
+from xlafront._src.transforms.jvp import jvp_flat, nonzero, zero_for
+from xlafront._src.transforms.replay import replay_jaxpr
+
+
+def _keeps_positions(eqn: Eqn) -> bool:
+    if eqn.primitive.name == "broadcast_in_dim":
+        rank, dims = len(eqn.params["shape"]), eqn.params["broadcast_dimensions"]
+        return dims == tuple(range(rank - len(dims), rank))
+    return eqn.primitive.elementwise or not eqn.outvars
+
+
+def _mixing_equation(jaxpr: Jaxpr, inputs: Mask) -> Eqn | None:
+    """The first equation that moves or combines elements that depend on the given inputs."""
+    reached = set(keep(jaxpr.invars, inputs))
+    for eqn in jaxpr.eqns:
+        mask = tuple(atom in reached for atom in eqn.invars)
+        if not any(mask):
+            continue
+        reached.update(eqn.outvars)
+        name = eqn.primitive.name
+        if name in ("scan", "while"):
+            consts, carries = eqn.params["num_consts"], eqn.params["num_carry"]
+            if any(mask[consts + carries :]) or len(eqn.outvars) > carries:
+                return eqn
+            floats = [x.aval.kind == "f" for x in eqn.invars]
+            mask = either(mask, [bit and 0 <= i - consts < carries for i, bit in enumerate(floats)])
+        elif name not in ("jit", "checkpoint", "custom_call", "cond"):
+            if _keeps_positions(eqn):
+                continue
+            return eqn
+        for inner in jaxprs_in(eqn.params):
+            if found := _mixing_equation(inner, mask[len(mask) - len(inner.invars) :]):
+                return found
+    return None
+
+
+def _check_elementwise(jaxpr: Jaxpr, inputs: Mask, name: str) -> None:
+    if eqn := _mixing_equation(jaxpr, inputs):
+        raise TypeError(
+            f"jarrett needs an elementwise function, but {name} applies {eqn.primitive} at "
+            f"{describe(eqn.source)}. Wrap only the elementwise part, or use checkpoint."
+        )
+    if has_state(jaxpr) or any(aval.kind == "c" for aval in jaxpr.in_avals + jaxpr.out_avals):
+        raise TypeError(f"jarrett needs an elementwise function of real arrays; {name} is not one.")
+
+
+def _jvp(jaxpr: Jaxpr, name: str, primals: Sequence[Any], tangents: Sequence[Any]) -> Any:
+    """Each partial derivative is a diagonal, and comes from one forward pass."""
+    _check_elementwise(jaxpr, nonzero(tangents), name)
+    record, replay = replay_jaxpr(jaxpr, None)
+    outs, saved = cut(Closure(record)(*primals), len(jaxpr.outvars))
+    inputs, totals = [*primals, *saved], [zero_for(x) for x in outs]
+    for position in keep(range(len(primals)), nonzero(tangents)):
+        seeds = [filled(x.aval, 1) if i == position else zero_for(x) for i, x in enumerate(inputs)]
+        for i, slope in enumerate(jvp_flat(Closure(replay), inputs, seeds)[1]):
+            if type(slope) is not Zero:
+                term = convert(tangents[position], slope.dtype) * slope
+                totals[i] = add_tangents(totals[i], broadcast_to(term, slope.shape))
+    return outs, totals
+
+
+def jarrett(fun: Callable[..., Any]) -> Callable[..., Any]:
+    """Make reverse mode save one array per differentiated input of an elementwise function,
+    however long its chain of operations is.
+    """
+    check_callable(fun, "jarrett")
+    name = function_name(fun)
+
+    @wraps(fun)
+    def wrapped(*args: Any) -> Any:
+        operands, in_tree = flatten_operands(args, f"In jarrett of {name}, the argument")
+        (jaxpr, consts), out_tree = stage_tree(fun, in_tree, [x.aval for x in operands], "jarrett")
+        _check_elementwise(jaxpr, (False,) * len(consts) + (True,) * len(operands), name)
+        rule = lambda primals, tangents: _jvp(jaxpr, name, primals, tangents)
+        return out_tree.unflatten(bind_custom(Closure(jaxpr), rule, [*consts, *operands], [], name))
+
+    return wrapped
