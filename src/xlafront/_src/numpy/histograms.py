@@ -119,7 +119,7 @@ def histogramdd(
 
 def _length(bins: Any) -> int | None:
     is_sequence = isinstance(bins, Sequence) and not isinstance(bins, str)
-    return len(bins) if is_sequence or getattr(bins, "shape", ()) else None
+    return len(bins) if is_sequence or len(getattr(bins, "shape", ())) else None
 
 
 def histogram2d(

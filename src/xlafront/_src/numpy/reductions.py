@@ -1,6 +1,7 @@
 """Sums, products, extrema, means and variances over axes."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 from xlafront._src.numpy.arithmetic import imag, real
@@ -350,41 +351,31 @@ def _variance(
     return select(freedom > 0, total / freedom, math.nan), dtype
 
 
-def var(
-    a: ArrayLike,
-    axis: Axis = None,
-    dtype: DTypeLike = None,
-    out: None = None,
-    ddof: ArrayLike = 0,
-    keepdims: bool = False,
-    *,
-    where: ArrayLike | None = None,
-    mean: ArrayLike | None = None,
-    correction: ArrayLike | None = None,
-) -> Array:
-    """The variance over axes. It is NaN without degrees of freedom."""
-    x, axes = _start("var", a, axis, out)
-    result = convert(*_variance("var", x, axes, dtype, ddof, where, mean, correction))
-    return keep_dims(result, x.aval.shape, axes) if keepdims else result
+def _spread(name: str, doc: str) -> Callable[..., Array]:
+    def function(
+        a: ArrayLike,
+        axis: Axis = None,
+        dtype: DTypeLike = None,
+        out: None = None,
+        ddof: ArrayLike = 0,
+        keepdims: bool = False,
+        *,
+        where: ArrayLike | None = None,
+        mean: ArrayLike | None = None,
+        correction: ArrayLike | None = None,
+    ) -> Array:
+        x, axes = _start(name, a, axis, out)
+        variance, dtype = _variance(name, x, axes, dtype, ddof, where, mean, correction)
+        result = convert(sqrt(variance) if name == "std" else variance, dtype)
+        return keep_dims(result, x.aval.shape, axes) if keepdims else result
+
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = doc
+    return function
 
 
-def std(
-    a: ArrayLike,
-    axis: Axis = None,
-    dtype: DTypeLike = None,
-    out: None = None,
-    ddof: ArrayLike = 0,
-    keepdims: bool = False,
-    *,
-    where: ArrayLike | None = None,
-    mean: ArrayLike | None = None,
-    correction: ArrayLike | None = None,
-) -> Array:
-    """The standard deviation over axes."""
-    x, axes = _start("std", a, axis, out)
-    variance, dtype = _variance("std", x, axes, dtype, ddof, where, mean, correction)
-    result = convert(sqrt(variance), dtype)
-    return keep_dims(result, x.aval.shape, axes) if keepdims else result
+var = _spread("var", "The variance over axes. It is NaN without degrees of freedom.")
+std = _spread("std", "The standard deviation over axes.")
 
 
 def _running(name: str, a: ArrayLike, axis: int | None, dtype: DTypeLike, out: Any) -> Array:
