@@ -70,6 +70,10 @@ def test_a_list_may_hold_traced_indices():
     on_both_routes(lambda x, i: [x[[[i, 0], [1, -i]]]], [[[3, 0], [1, 1]]], FOUR, 3)
 
 
+def test_values_may_be_a_list():
+    on_both_routes(lambda x: [x.at[:2].set([x[3], 7])], [[3, 7, 2, 3]], FOUR)
+
+
 def test_an_empty_ellipsis_separates_arrays():
     x, index = np.arange(24).reshape(4, 3, 2), np.s_[:, [2, 0], ..., [1, 1]]
     assert_close(xnp.asarray(x)[index], x[index])

@@ -7,17 +7,15 @@ import numpy as np
 
 from xlafront._src.base.errors import NonConcreteBooleanIndexError
 from xlafront._src.core.trace import Tracer
+from xlafront._src.numpy.conversion import asarray
 from xlafront._src.ops.broadcasting import broadcast_in_dim, broadcast_shapes, filled
 from xlafront._src.ops.creation import iota_p
 from xlafront._src.ops.index_maps import (
     GatherDimensionNumbers,
     as_index,
     index_dtype,
-    index_vectors,
 )
-from xlafront._src.ops.shapes import move_axis
 from xlafront._src.ops.slicing import concatenate
-from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array
 from xlafront._src.values.convert import as_array, from_numpy, is_array_like
 from xlafront._src.values.types import Shape, ShapedArray
@@ -68,20 +66,8 @@ def index_array(item: Any) -> Array:
     """An array from one, or from nested sequences that may hold traced values."""
     if not isinstance(item, (list, tuple, range)):
         return as_array(item)
-    if _holds_tracer(item):
-        parts = [index_array(part) for part in item]
-        dtype = dtypes.result_type(*parts)
-        return move_axis(index_vectors([x.astype(dtype) for x in parts]), parts[0].ndim, 0)
-    values = np.asarray(item)
-    if values.dtype == object:
-        raise _invalid(item)
-    return from_numpy(values if values.size else values.astype(int))
-
-
-def _holds_tracer(item: Any) -> bool:
-    return isinstance(item, Tracer) or (
-        type(item) in (list, tuple) and any(map(_holds_tracer, item))
-    )
+    x = asarray(item)
+    return x if x.size else from_numpy(np.zeros(x.shape, int))
 
 
 def _invalid(item: Any) -> Exception:

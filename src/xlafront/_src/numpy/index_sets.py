@@ -155,4 +155,4 @@ def choose(a: ArrayLike, choices: Any, out: None = None, mode: str = "raise") ->
         raise ValueError(f"choose: a must hold integers, got {which.aval}.")
     which = confined("choose", which, len(choices), mode)
     which, *options = broadcast_arrays(which, *promote("choose", *choices))
-    return take_along_axis(stack(options), which[None], 0, "clip")[0]
+    return convert(take_along_axis(stack(options), which[None], 0, "clip")[0], options[0].dtype)

@@ -6,10 +6,11 @@ from typing import Any
 
 from xlafront._src.base.source import warn
 from xlafront._src.numpy.applying import scatter_apply
+from xlafront._src.numpy.conversion import asarray
 from xlafront._src.numpy.index_expressions import Index, parse, window, windows
 from xlafront._src.numpy.index_reads import has_no_steps, read
-from xlafront._src.numpy.promotion import operand, promote
-from xlafront._src.ops.arithmetic import max_p, min_p
+from xlafront._src.numpy.promotion import promote
+from xlafront._src.ops import arithmetic
 from xlafront._src.ops.broadcasting import broadcast_to, filled
 from xlafront._src.ops.dynamic_slicing import dynamic_slice, dynamic_update_slice
 from xlafront._src.ops.elementwise import convert, select
@@ -30,8 +31,8 @@ _COMBINE: dict[Scatter, Callable[[Array, Array], Array]] = {
     scatter_add: lambda old, new: old + new,
     scatter_sub: lambda old, new: old - new,
     scatter_mul: lambda old, new: old * new,
-    scatter_max: max_p.bind,
-    scatter_min: min_p.bind,
+    scatter_max: arithmetic.max,
+    scatter_min: arithmetic.min,
 }
 
 
@@ -58,7 +59,7 @@ def _common(x: Array, values: Any, overwrites: bool) -> tuple[Array, Array]:
         holds = aval.kind in "fc" and type(values) is not complex
         if holds or (type(values) is int and (aval.kind != "b" or values in (0, 1))):
             return x, literal(values, aval.dtype, aval.weak_type)
-    values = operand("An indexed update", values)
+    values = asarray(values)
     if values.aval.dtype != aval.dtype:
         dtype, _ = dtypes.join((aval.dtype, aval.weak_type), (values.dtype, values.weak_type))
         if dtype != aval.dtype and not (aval.weak_type and dtypes.KINDS[dtype] == aval.kind):

@@ -54,7 +54,7 @@ def true_positions(mask: Array, size: int) -> tuple[Array, Array]:
 
 def padded(values: Array, real: Array, fill_value: ArrayLike, axis: int = 0) -> Array:
     """Overwrite the positions along an axis that are not real."""
-    fill = convert(convert_element_type(fill_value, values.dtype), values.dtype, values.weak_type)
+    fill = convert_element_type(fill_value, values.dtype)
     real = reshape(real, replaced((1,) * values.ndim, axis, real.size))
     return select(real, values, broadcast_to(fill, values.shape))
 
@@ -69,6 +69,7 @@ def masked(
     values = take(x, select(real, positions, x.shape[axis]), axis, fill_value=0)
     if fill_value is None:
         fill_value = values[(slice(None),) * axis + (slice(1),)]
+        return convert(padded(values, real, fill_value, axis), x.dtype, x.weak_type)
     return padded(values, real, fill_value, axis)
 
 

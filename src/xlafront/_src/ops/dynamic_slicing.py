@@ -169,7 +169,7 @@ def _slice_type(x: ShapedArray, *starts: ShapedArray, slice_sizes: Shape) -> Sha
 def _update_type(x: ShapedArray, update: ShapedArray, *starts: ShapedArray) -> ShapedArray:
     common_dtype("dynamic_update_slice", [x, update])
     _check_window("dynamic_update_slice", x, starts, update.shape)
-    return x.update(weak_type=x.weak_type and update.weak_type)
+    return x.update(weak_type=False)
 
 
 def _host_window(shape: Shape, starts: Sequence[np.ndarray], sizes: Shape) -> tuple[slice, ...]:
@@ -229,7 +229,7 @@ def _batch_update(args: Sequence[Array], axes: Sequence[Any]) -> Batched:
     indices, indexed = _lane_indices(starts, start_axes, 1)
     numbers = ScatterDimensionNumbers(tuple(range(1, x.ndim)), (), indexed, (0,), (0,))
     result = scatter(x, indices, update, numbers, unique_indices=True, mode=CLIP)
-    return convert(result, x.dtype, x.weak_type and update.weak_type), 0
+    return convert(result, x.dtype), 0
 
 
 dynamic_slice_p: Primitive = Primitive(

@@ -345,8 +345,10 @@ def scatter_primitive(
     return primitive
 
 
-def scatter_function(primitive: Primitive, doc: str) -> Callable[..., Array]:
-    """The `lax` function of a scatter primitive."""
+def scatter_function(
+    primitive: Primitive, doc: str, name: str = "", prepare: Callable[[Array], Array] = as_array
+) -> Callable[..., Array]:
+    """The `lax` function of a scatter primitive, which gets `prepare(updates)`."""
 
     def function(
         operand: ArrayLike,
@@ -363,7 +365,7 @@ def scatter_function(primitive: Primitive, doc: str) -> Callable[..., Array]:
         result = primitive.bind(
             x,
             _indices_for(x, scatter_indices),
-            updates,
+            prepare(updates),
             dimension_numbers=normalized(ScatterDimensionNumbers, dimension_numbers),
             indices_are_sorted=bool(indices_are_sorted),
             unique_indices=bool(unique_indices),
@@ -371,7 +373,7 @@ def scatter_function(primitive: Primitive, doc: str) -> Callable[..., Array]:
         )
         return place(result, out_sharding)
 
-    function.__name__ = function.__qualname__ = primitive.name.replace("-", "_")
+    function.__name__ = function.__qualname__ = name or primitive.name.replace("-", "_")
     function.__doc__ = doc
     return function
 

@@ -7,21 +7,19 @@ from typing import Any
 import numpy as np
 
 from xlafront._src.core.primitive import LINEAR, Primitive, Zero, is_undefined_primal
-from xlafront._src.ops.arithmetic import max_p, min_p
+from xlafront._src.ops import arithmetic
 from xlafront._src.ops.broadcasting import filled, instantiate
 from xlafront._src.ops.creation import iota_p
-from xlafront._src.ops.elementwise import convert, mul_p, neg_p, operands, select
+from xlafront._src.ops.elementwise import convert, mul_p, neg_p, select
 from xlafront._src.ops.gather import (
     read_back,
-    scatter_add,
     scatter_add_p,
     scatter_function,
     scatter_primitive,
 )
-from xlafront._src.ops.index_maps import Mode, ScatterDimensionNumbers, index_dtype
+from xlafront._src.ops.index_maps import index_dtype
 from xlafront._src.ops.shapes import reshape
-from xlafront._src.values.array import Array, ArrayLike
-from xlafront._src.values.convert import as_array
+from xlafront._src.values.array import Array
 from xlafront._src.values.types import Shape, ShapedArray
 
 
@@ -113,7 +111,7 @@ scatter_mul_p: Primitive = scatter_primitive(
 )
 
 
-def _extremum(name: str, ufunc: Any, combine: Primitive) -> Primitive:
+def _extremum(name: str, ufunc: Any, combine: Any) -> Primitive:
     def jvp(primals: Sequence[Array], tangents: Sequence[Any], **params: Any) -> Any:
         """Ties share the derivative evenly."""
         (x, indices, updates), (x_t, _, updates_t) = primals, tangents
@@ -127,39 +125,17 @@ def _extremum(name: str, ufunc: Any, combine: Primitive) -> Primitive:
         )
         return out, tangent / select(winners == 0, 1, winners)
 
-    primitive = scatter_primitive(name, "biuf", ufunc, combine.bind, jvp=jvp)
+    primitive = scatter_primitive(name, "biufc", ufunc, combine, jvp=jvp)
     return primitive
 
 
-scatter_max_p = _extremum("scatter-max", np.maximum, max_p)
-scatter_min_p = _extremum("scatter-min", np.minimum, min_p)
+scatter_max_p = _extremum("scatter-max", np.maximum, arithmetic.max)
+scatter_min_p = _extremum("scatter-min", np.minimum, arithmetic.min)
 
 scatter = scatter_function(scatter_p, "Write a window of updates at each index vector.")
 scatter_mul = scatter_function(scatter_mul_p, "Multiply by a window at each index vector.")
 scatter_max = scatter_function(scatter_max_p, "Take the maximum with a window at each index.")
 scatter_min = scatter_function(scatter_min_p, "Take the minimum with a window at each index.")
-
-
-def scatter_sub(
-    operand: ArrayLike,
-    scatter_indices: ArrayLike,
-    updates: ArrayLike,
-    dimension_numbers: ScatterDimensionNumbers,
-    *,
-    indices_are_sorted: bool = False,
-    unique_indices: bool = False,
-    mode: Mode = None,
-    out_sharding: Any = None,
-) -> Array:
-    """Subtract a window of updates at each index vector."""
-    x, updates = operands(as_array(operand), updates)
-    return scatter_add(
-        x,
-        scatter_indices,
-        neg_p.bind(updates),
-        dimension_numbers,
-        indices_are_sorted=indices_are_sorted,
-        unique_indices=unique_indices,
-        mode=mode,
-        out_sharding=out_sharding,
-    )
+scatter_sub = scatter_function(
+    scatter_add_p, "Subtract a window at each index vector.", "scatter_sub", neg_p.bind
+)
