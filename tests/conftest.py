@@ -7,3 +7,7 @@ os.environ["PYTHONPATH"] = os.pathsep.join(
     [os.path.join(os.path.dirname(os.path.dirname(__file__)), "src")]
     + ([os.environ["PYTHONPATH"]] if os.environ.get("PYTHONPATH") else [])
 )
+
+import xlafront
+
+xlafront.config.update("jax_num_cpu_devices", 8)  # Programs use one unless they are sharded.

@@ -3,3 +3,8 @@
 from xlafront._src.api.callbacks import debug_callback as callback
 from xlafront._src.api.callbacks import debug_log as log
 from xlafront._src.api.callbacks import debug_print as print
+from xlafront._src.debug.shardings import (
+    inspect_array_sharding,
+    visualize_array_sharding,
+    visualize_sharding,
+)

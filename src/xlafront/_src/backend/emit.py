@@ -82,7 +82,7 @@ class Module:
         self.symbols: dict[Any, str] = {}
         self.callbacks: list[Any] = []
         self.count = 0
-        # While a `shard_map` is being lowered: its mesh, and the axes along which it is by hand.
+        # The mesh in use, if any, and those of its axes that enclosing `shard_map`s have taken.
         self.mesh: Any = None
         self.manual_axes: frozenset[Any] = frozenset()
 

@@ -165,6 +165,7 @@ def lower_program(jaxpr: Jaxpr, forms: Sequence[Form], request: Request) -> Prog
     ins, outs = _settled(ins, in_avals, devices, whole), _settled(outs, out_avals, devices, whole)
 
     module = Module(platform_named(devices[0].platform), devices)
+    module.mesh = meshes[0] if meshes else None
     ctx = Emitter(module)
     inputs = [ctx.fresh(aval) for aval in in_avals]
     attributes = _annotations(module, ins, in_avals)

@@ -11,6 +11,7 @@ from xlafront._src.base.config import local, override
 from xlafront._src.base.lists import Mask, cut, drop, keep, merge, spread
 from xlafront._src.control.run import run_equation
 from xlafront._src.core.check import check_operands
+from xlafront._src.core.effects import HOST
 from xlafront._src.core.jaxpr import Eqn, Jaxpr, inner_effects
 from xlafront._src.core.primitive import Params, Primitive
 from xlafront._src.core.stage import Closure, memoized, stage
@@ -150,10 +151,10 @@ def _lower(
         return x if x.aval.mlir == aval.mlir else ctx.op("stablehlo.reshape", [x], aval)
 
     def body(*blocks: Value) -> list[Value]:
-        if jaxpr.effects:
+        if HOST in jaxpr.effects:
             emit_barrier(ctx, region.axes)
         results = ctx.inline(jaxpr, list(map(reshaped, blocks, jaxpr.in_avals)))
-        if jaxpr.effects:
+        if HOST in jaxpr.effects:
             emit_barrier(ctx, region.axes)
         return list(map(reshaped, results, map(_padded, jaxpr.out_avals, out_layouts)))
 
