@@ -18,6 +18,7 @@ from xlafront._src.ops.reductions import reduce_or
 from xlafront._src.transforms.batch import Axis, Dims, axis_aware, batch_jaxpr, is_batched, leading
 from xlafront._src.transforms.dce import dce
 from xlafront._src.transforms.discharge import bind_stateless
+from xlafront._src.transforms.diverge import diverging
 from xlafront._src.transforms.guard import guard_jaxpr, needs_guard
 from xlafront._src.transforms.jvp import jvp_jaxpr, nonzero, unpack_jvp
 from xlafront._src.transforms.replay import Policy, replay_jaxpr
@@ -119,6 +120,7 @@ def _transpose(cts: Sequence[Any], index: Any, *args: Any, branches: Branches) -
     if any(linear_mask([index])):
         raise NotImplementedError("Cannot transpose a cond whose predicate is its linear input.")
     linear, types = linear_mask(args), cotangent_types(cts)
+    branches = tuple([diverging(branch, index.aval.vma) for branch in branches])
     bodies, mask = _joined(branches, lambda b, force: transpose_jaxpr(b, linear, types, force))
     results = bind_cond(index, bodies, drop(args, linear) + keep(cts, nonzero(cts)))
     return [None, *spread(mask, results)]

@@ -18,6 +18,7 @@ from xlafront._src.ops import arithmetic
 from xlafront._src.ops.broadcasting import batch_at, filled, instantiate, reduce_sum
 from xlafront._src.ops.dynamic_slicing import dynamic_index_in_dim, dynamic_update_index_in_dim
 from xlafront._src.ops.elementwise import add_tangents, convert, select
+from xlafront._src.transforms.diverge import diverging
 from xlafront._src.transforms.jvp import nonzero
 from xlafront._src.transforms.transpose import transpose_jaxpr
 from xlafront._src.values import dtypes
@@ -130,6 +131,7 @@ def transpose_by_replay(
 
     `position(i)` is the row of the stacked operands that step `i` uses.
     """
+    loop = loop._replace(jaxpr=diverging(loop.jaxpr, steps.aval.vma))
     halves, linear = loop.split(undefined, False)
     # The cotangent of a result that does not depend on the linear inputs goes nowhere.
     cts = [ct if late else Zero(ct.aval) for ct, late in zip(cts, halves.late_out, strict=True)]
