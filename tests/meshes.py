@@ -16,6 +16,10 @@ def sharded(x, mesh, *spec):
     return xf.device_put(x, xf.NamedSharding(mesh, xf.P(*spec)))
 
 
+def quick_jit(f):
+    return xf.jit(f, compiler_options={"xla_backend_optimization_level": 0})
+
+
 def sample(*shape, seed=0):
     return np.random.default_rng(seed).normal(size=shape).astype(np.float32)
 

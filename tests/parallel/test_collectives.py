@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from meshes import mesh_of, sample
+from meshes import mesh_of, quick_jit, sample
 
 import xlafront as xf
 import xlafront.numpy as xnp
@@ -100,7 +100,7 @@ def test_values_derivatives_and_batching(name):
     weights = {key: sample(*reference(x)[key].shape, seed=2) for key in inexact}
     loss = lambda f, x: sum((f(x)[key] * weights[key]).sum() for key in inexact)
 
-    @xf.jit
+    @quick_jit
     def everything(x):
         batched = xf.vmap(mapped, 2)(xnp.stack([x, direction], 2))
         gradient = xf.grad(lambda x: sum((y * weights[k]).sum() for k, y in floats(x)))(x)

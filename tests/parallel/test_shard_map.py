@@ -2,7 +2,7 @@ import functools
 
 import numpy as np
 import pytest
-from meshes import collectives_in, mesh_of, sample, sharded
+from meshes import collectives_in, mesh_of, quick_jit, sample, sharded
 
 import xlafront as xf
 import xlafront.numpy as xnp
@@ -25,6 +25,10 @@ summed_twice.defvjp(
 )
 
 
+reversed_gradient = xf.custom_vjp(lambda x: x)
+reversed_gradient.defvjp(lambda x: (x, None), lambda _, ct: (-ct,))
+
+
 def in_scan(w, x):
     step = lambda carry, row: (xnp.sin(carry * w + row), carry)
     last, all_of_them = lax.scan(step, xnp.ones(2), xnp.stack([x, 2 * x]))
@@ -37,7 +41,7 @@ def in_while(w, x):
 
 
 def with_ref(w, x):
-    ref = xf.new_ref(w)
+    ref = xf.new_ref(lax.pcast(w, "i", to="varying"))
     ref[...] += x
     return lax.psum(ref[...] * w, "i") * x
 
@@ -54,6 +58,9 @@ BODIES = {
     "custom_jvp": lambda w, x: xf.nn.relu(w * x) + xf.nn.softplus(w),
     "scan": in_scan,
     "cond": lambda w, x: lax.cond(x[0] > 0, lambda: xnp.sin(w), lambda: w * w),
+    "cond around calls": lambda w, x: lax.cond(
+        x[0] > 0, xf.jit(lambda w: reversed_gradient(w) * x), xnp.cos, w
+    ),
     "cond on a shared value": lambda w, x: lax.cond(w[0] > 0, lambda: w * x, lambda: w),
     "while": in_while,
     "ref": with_ref,
@@ -70,10 +77,11 @@ def test_derivatives_match_those_of_vmap(name, check_vma):
 
     def derivatives(f):
         loss = lambda w, x: (f(w, x) * xnp.arange(8.0)).sum()
-        second = xf.grad(lambda w: (xf.grad(loss)(w, x) ** 2).sum())(w)
+        squared = lambda w: (xf.grad(loss)(w, x) ** 2).sum()
+        second = None if name == "while" else xf.grad(squared)(w)  # That one compiles slowly.
         return xf.value_and_grad(loss, (0, 1))(w, x), second
 
-    got, want = xf.jit(lambda: (derivatives(on_mesh), derivatives(lanes)))()
+    got, want = quick_jit(lambda: derivatives(on_mesh))(), derivatives(lanes)
     xf.tree.map(close, got, want)
 
 

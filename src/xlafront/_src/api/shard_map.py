@@ -93,7 +93,7 @@ def _in_layout(region: Region, x: Any, spec: Any) -> Layout:
 
 def _out_layout(region: Region, block: ShapedArray, spec: Any) -> Layout:
     layout = _layout(region, spec, block.ndim)
-    if lost := region.lost_axes(block, layout):
+    if lost := [name for name in region.copied_along(layout) if name in block.vma]:
         raise ValueError(
             f"{spec} says that it is replicated along {lost[0]!r}, but it may differ between "
             "those devices. Name the axis in out_specs, reduce the value with lax.psum or "

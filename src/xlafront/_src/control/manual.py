@@ -1,6 +1,6 @@
 """The primitive behind `shard_map`: a jaxpr that each device runs on its own blocks."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from xlafront._src.backend import spmd
@@ -96,10 +96,6 @@ class Region(NamedTuple):
     def copied_along(self, layout: Layout) -> AxisNames:
         return tuple([name for name in self.axes if name not in layout.names])
 
-    def lost_axes(self, block: ShapedArray, layout: Layout) -> list[Hashable]:
-        """The axes along which the block varies, though the layout keeps only one copy."""
-        return [name for name in self.copied_along(layout) if name in block.vma]
-
 
 def _padded(block: ShapedArray, layout: Layout) -> ShapedArray:
     return block.update((1, *block.shape)) if layout.stacked else block
@@ -115,20 +111,10 @@ def bind_manual(
         (jaxpr,), read, written = jaxprs, [], []
         if jaxpr is not body.jaxpr:  # The contents of refs follow the operands and the results.
             read, written = (keep(ins, mask) for mask in ref_use(body.jaxpr))
-            for block, layout in zip(jaxpr.out_avals[len(outs) :], written, strict=True):
-                if lost := region.lost_axes(block, layout):
-                    raise varying_write(lost[0])
         layouts = {"in_layouts": (*ins, *read), "out_layouts": (*outs, *written)}
         return shard_map_p.bind(*operands, jaxpr=jaxpr, region=region, **layouts)
 
     return bind_stateless(bind, [body.jaxpr], [*body.consts, *args])
-
-
-def varying_write(axis: Hashable) -> ValueError:
-    return ValueError(
-        f"In shard_map, the devices along {axis!r} write different values to one Ref. Pass it as "
-        "an argument that is split along that axis, or create it inside."
-    )
 
 
 def _infer(

@@ -8,13 +8,13 @@ import numpy as np
 
 from xlafront._src.base.caches import Cache
 from xlafront._src.base.config import local
-from xlafront._src.control.manual import Layout, Region, bind_manual, unsplit, varying_write
+from xlafront._src.control.manual import Layout, Region, bind_manual, unsplit
 from xlafront._src.core.effects import STATE
 from xlafront._src.core.primitive import Params, Primitive
 from xlafront._src.core.stage import Closure, stage
 from xlafront._src.core.trace import Origin, Trace, Tracer, under
 from xlafront._src.ops.broadcasting import filled
-from xlafront._src.ops.refs import new_ref_p
+from xlafront._src.ops.refs import new_ref_p, unshared_write
 from xlafront._src.transforms.discharge import with_cells
 from xlafront._src.values.array import ConcreteArray
 from xlafront._src.values.mesh import PartitionSpec
@@ -86,7 +86,7 @@ class ShardTrace(Trace):
                 name = new_ref_p.bind(filled(avals[0], 0))
             return ShardTracer(self, primitive.result_type(avals, {}), name, unsplit(name.aval))
         if effects & STATE:
-            raise varying_write(args[-1].layout.names[0])
+            raise unshared_write(args[-1].layout.names)
         body = _one_equation(primitive, avals, params)
         outs = list(map(self.region.stacking, body.out_avals))
         results = list(map(self.join, self.apply(body, args, outs), outs))

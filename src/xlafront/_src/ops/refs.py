@@ -43,6 +43,13 @@ def frozen_error() -> ValueError:
     return ValueError("This Ref has been frozen. Use the array that freeze returned.")
 
 
+def unshared_write(axes: Any) -> ValueError:
+    return ValueError(
+        f"In shard_map, the devices along {set(axes)} write different values to one Ref. Pass it "
+        "split along those axes, or create it from lax.pcast(value, axes, to='varying')."
+    )
+
+
 def _alias(x: ConcreteArray) -> ConcreteArray:
     """The same value in an array of its own, so that donating one leaves the other whole."""
     if x.sharding.num_devices == 1 and x.device.platform == "cpu":
@@ -57,6 +64,8 @@ def _ref_type(contents: ShapedArray) -> RefType:
 def _check_write(ref: RefType, value: ShapedArray) -> list[ShapedArray]:
     if not ref.contents.matches(value):
         raise TypeError(f"Cannot write {value} to {ref}.")
+    if extra := value.vma - ref.vma:
+        raise unshared_write(extra)
     return []
 
 
