@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import itertools
+import operator
 import sys
 import types
 import weakref
@@ -47,7 +48,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 _STATIC_ADVICE = " Mark it as static, with static_argnums or static_argnames."
 _SPLICE_LIMIT = 24  # A composite with more equations stays a call, and shares its derivatives.
-_flatten = tree.flatten
+_flatten, _only = tree.flatten, operator.itemgetter(0)
 
 # `jit(f)(x)` in a loop traces once: traces belong to the function, not to its wrapper.
 _traces: "weakref.WeakKeyDictionary[Any, Cache[Any, Any]]" = weakref.WeakKeyDictionary()
@@ -102,10 +103,15 @@ class Jitted:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if local.trace is not EVAL:
             return self._call_slowly(self._parse(args, kwargs), args, kwargs)
+        leaves: Any = args
+        in_tree = statics = None
         if kwargs or self._has_static:
             leaves, in_tree, _, statics = self._parse(args, kwargs)
         else:
-            (leaves, in_tree), statics = _flatten(args), None
+            for x in args:
+                if type(x) is not ConcreteArray:  # Plain arrays need no treedef.
+                    leaves, in_tree = _flatten(args)
+                    break
         try:
             key = (local.settings, in_tree, statics, *[x._form for x in leaves])
         except AttributeError:
@@ -117,8 +123,8 @@ class Jitted:
         entry = self._executables.get(key)
         if entry is None:
             return self._call_slowly(self._parse(args, kwargs), args, kwargs, key)
-        executable, consts, unflatten = entry
-        return unflatten(executable(consts + leaves if consts else leaves))
+        run, consts, unflatten = entry
+        return unflatten(run([*consts, *leaves] if consts else leaves))
 
     def _parse(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Call:
         if not self._has_static:
@@ -230,7 +236,8 @@ class Jitted:
             return out_tree.unflatten(bind_stateless(run, [closure.jaxpr], operands))
         executable = self._compile(closure, tuple([x._form for x in operands]), request)
         if key is not None:
-            self._executables.put(key, (executable, list(closure.consts), out_tree.unflatten))
+            unflatten = _only if out_tree == tree.LEAF else out_tree.unflatten
+            self._executables.put(key, (executable.__call__, closure.consts, unflatten))
         return out_tree.unflatten(executable(operands))
 
     def _bind(self, closure: Closure, operands: Sequence[Any]) -> list[Any]:

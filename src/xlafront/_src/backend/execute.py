@@ -136,6 +136,8 @@ class Executable:
             buffers = self._buffers(args)
             results = Run(self.callbacks, self.replicated).execute(self.loaded, buffers)
         buffers = results.consume_with_handlers(self.handlers)
+        if len(buffers) == 1:
+            return [ConcreteArray(self.out_avals[0], self.out_forms[0], buffers[0], None)]
         return list(map(ConcreteArray, self.out_avals, self.out_forms, buffers, _NONES))
 
     def run_anywhere(self, args: Sequence[Any]) -> list[ConcreteArray]:

@@ -8,6 +8,8 @@ from xlafront._src.core.check import build_jaxpr
 from xlafront._src.core.jaxpr import Jaxpr
 from xlafront._src.core.stage import Closure, memoized
 
+_ALL_LIVE = "has no dead equations"
+
 
 @memoized
 def dce(jaxpr: Jaxpr, used_out: Mask | None, keep_in: Mask | None = None) -> tuple[Jaxpr, Mask]:
@@ -15,6 +17,8 @@ def dce(jaxpr: Jaxpr, used_out: Mask | None, keep_in: Mask | None = None) -> tup
 
     Inputs in `keep_in` stay even if they are unused.
     """
+    if used_out is None and jaxpr.memo.get(_ALL_LIVE) and keep_in is not None and all(keep_in):
+        return jaxpr, keep_in
     outvars = jaxpr.outvars if used_out is None else keep(jaxpr.outvars, used_out)
     live = set(outvars)
     eqns = []
@@ -31,9 +35,10 @@ def dce(jaxpr: Jaxpr, used_out: Mask | None, keep_in: Mask | None = None) -> tup
     if keep_in is not None:
         live.update(keep(jaxpr.invars, keep_in))
     used_in = tuple([var in live for var in jaxpr.invars])
-    if all(used_in) and len(outvars) == len(jaxpr.outvars) and eqns == jaxpr.eqns:
-        return jaxpr, used_in
-    return build_jaxpr(keep(jaxpr.invars, used_in), outvars, eqns), used_in
+    if not all(used_in) or len(outvars) < len(jaxpr.outvars) or eqns != jaxpr.eqns:
+        jaxpr = build_jaxpr(keep(jaxpr.invars, used_in), outvars, eqns)
+    jaxpr.memo[_ALL_LIVE] = True
+    return jaxpr, used_in
 
 
 def prune(closure: Closure) -> Closure:
