@@ -13,22 +13,6 @@ import xlafront as xf
 import xlafront.numpy as xnp
 from xlafront import lax
 
-ARITHMETIC = ["add", "sub", "mul", "truediv", "floordiv", "mod", "pow"]
-OPERATORS = [
-    *ARITHMETIC,
-    "and_",
-    "or_",
-    "xor",
-    "lshift",
-    "rshift",
-    "lt",
-    "le",
-    "gt",
-    "ge",
-    "eq",
-    "ne",
-]
-
 
 def both_routes(f, *args):
     return [f(*map(xnp.asarray, args)), xf.jit(f)(*args)]
