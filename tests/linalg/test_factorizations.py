@@ -119,6 +119,17 @@ def test_rank_deficient_least_squares():
     assert_close(nla.pinv(a), np.linalg.pinv(a, 1e-4))
 
 
+def test_rank_tolerances_are_numpys():
+    x = np.diag(np.float32([100, 10, 1]))
+    assert nla.matrix_rank(x, 0.5) == np.linalg.matrix_rank(x, 0.5) == 3
+    assert nla.matrix_rank(x, rtol=0.5) == np.linalg.matrix_rank(x, rtol=0.5) == 1
+
+
+def test_weak_matrices_can_be_differentiated():
+    loss = lambda x: (nla.solve(x, x) + nla.cholesky(x) + nla.pinv(x) + nla.slogdet(x)[1]).sum()
+    assert_close(xf.jit(xf.grad(loss))(xnp.full((1, 1), 4.0)), [np.float32([[7 / 16]])])
+
+
 def test_subsets_of_the_spectrum():
     x = sample(4, 4) + sample(4, 4).T
     assert_close(lax.eigh(x, subset_by_index=(1, 3))[1], np.linalg.eigvalsh(x)[1:3])

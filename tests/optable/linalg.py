@@ -76,6 +76,10 @@ def of_svd(u, s, vh):
     return s, u[..., :, :, None] * vh[..., None, :, :]
 
 
+def pencil(module, kind):
+    return lambda a, b: of_eigh(*module.eigh(hermitian(a), hermitian(b), type=kind))
+
+
 hermitian = lambda x: (x + H(x)) / 2
 thin_svd = lambda module: lambda x: of_svd(*module.svd(x, full_matrices=False))
 numpy = lambda name, *args, **keywords: same(name, nla, np.linalg, *args, **keywords)
@@ -146,8 +150,7 @@ OPS = [
         lambda a, b: np.linalg.solve(hermitian(a), b), SYSTEM, [dominant, normal]),
     row("solve positive", lambda a, b: sla.solve(hermitian(a), b, assume_a="pos"),
         lambda a, b: np.linalg.solve(hermitian(a), b), SYSTEM[:2], [dominant, normal]),
-    *[row(f"generalized eigh {kind}", lambda a, b, kind=kind: of_eigh(*sla.eigh(a, b, type=kind)),
-          lambda a, b, kind=kind: of_eigh(*scipy.linalg.eigh(hermitian(a), hermitian(b), type=kind)),
+    *[row(f"generalized eigh {kind}", pencil(sla, kind), pencil(scipy.linalg, kind),
           [[(3, 3), (3, 3)]], [normal, dominant]) for kind in (1, 2, 3)],
     scipys("schur", ONE, order=0),
     scipys("hessenberg", [[(4, 4)], [(1, 1)]], calc_q=True, order=0),

@@ -48,7 +48,7 @@ def slogdet(a: ArrayLike, *, method: str | None = None) -> SlogdetResult:
 def det(a: ArrayLike) -> Array:
     """The determinant. Its derivative is right at singular matrices too."""
     x = square_operand("det", a)
-    return _cofactor_expansion(x) if 1 <= x.shape[-1] <= 3 else _det(x)
+    return convert(_cofactor_expansion(x) if 1 <= x.shape[-1] <= 3 else _det(x), x.dtype)
 
 
 def _cofactor_expansion(x: Array) -> Array:

@@ -16,13 +16,14 @@ from xlafront._src.api.jit import eval_shape
 from xlafront._src.api.vmap import vmap
 from xlafront._src.base import tree
 from xlafront._src.control.while_loop import while_loop
-from xlafront._src.linalg.matrices import choose, conjugated, dot, inexact_operands
+from xlafront._src.linalg.matrices import choose, conjugated, dot
 from xlafront._src.linalg.triangular import triangular_solve
 from xlafront._src.numpy.arithmetic import maximum
 from xlafront._src.numpy.creation import ones_like, zeros, zeros_like
 from xlafront._src.numpy.diagonals import eye
 from xlafront._src.numpy.floats import isnan
 from xlafront._src.numpy.products import tensordot, vdot
+from xlafront._src.numpy.promotion import promote_inexact
 from xlafront._src.numpy.selection import where
 from xlafront._src.numpy.transcendental import hypot, sqrt
 from xlafront._src.ops.creation import iota
@@ -78,7 +79,7 @@ def _solve(
     maxiter: Any,
 ) -> tuple[Any, None]:
     A, M = (_as_operator(name, f) for f in operators)
-    b = tree.tree_map(lambda x: inexact_operands(name, x)[0], b)
+    b = tree.tree_map(lambda x: promote_inexact(name, x)[0], b)
     b = tree.tree_map(lambda x, y: convert(x, dtypes.result_type(x, y.dtype)), b, eval_shape(A, b))
     x0 = tree.tree_map(zeros_like, b) if x0 is None else x0
     shapes = [tree.tree_map(np.shape, x) for x in (x0, b)]

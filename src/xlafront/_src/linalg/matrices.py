@@ -112,20 +112,15 @@ def solve_each(name: str, solver: Callable[..., Array], *args: Array, vector: bo
     return squeeze(x, (-1,)) if vector else x
 
 
-def inexact_operands(name: str, *args: ArrayLike) -> list[Array]:
-    """The arguments in one floating or complex dtype, none of them weak."""
-    return [convert(x, x.dtype) for x in promote_inexact(name, *args)]
-
-
 def matrix_operand(name: str, a: ArrayLike) -> Array:
-    (x,) = inexact_operands(name, a)
+    (x,) = promote_inexact(name, a)
     if x.ndim < 2:
         raise ValueError(f"{name} takes matrices, shape (..., m, n), got shape {x.shape}.")
     return x
 
 
 def square_operand(name: str, a: ArrayLike) -> Array:
-    (x,) = inexact_operands(name, a)
+    (x,) = promote_inexact(name, a)
     side(name, x)
     return x
 

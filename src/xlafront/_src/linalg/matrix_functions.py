@@ -17,7 +17,6 @@ from xlafront._src.linalg.matrices import (
     choose,
     dot,
     identity_like,
-    inexact_operands,
     main_diagonal,
     offsets,
     square_operand,
@@ -29,6 +28,7 @@ from xlafront._src.linalg.triangular import triangular_solve
 from xlafront._src.numpy.creation import zeros_like
 from xlafront._src.numpy.floats import ceil
 from xlafront._src.numpy.joining import concatenate
+from xlafront._src.numpy.promotion import promote_inexact
 from xlafront._src.numpy.selection import clip
 from xlafront._src.numpy.shapes import broadcast_arrays
 from xlafront._src.numpy.transcendental import log2, sqrt
@@ -87,7 +87,7 @@ def expm_frechet(
 ) -> Any:
     """The exponential of `A` and its derivative in the direction `E`, or only the latter."""
     choose("expm_frechet", "method", method, dict.fromkeys([None, "SPS", "blockEnlarge"]))
-    a, e = inexact_operands("expm_frechet", A, E)
+    a, e = promote_inexact("expm_frechet", A, E)
     n = side("expm_frechet", a)
     if e.shape[-2:] != (n, n):
         raise ValueError(f"expm_frechet got matrices of different shapes, {a.shape} and {e.shape}.")
@@ -132,7 +132,7 @@ def solve_sylvester(
     A: ArrayLike, B: ArrayLike, C: ArrayLike, *, method: str = "schur", tol: float = 1e-8
 ) -> Array:
     """Solve `A @ x + x @ B = C`. It is NaN if eigenvalues of `A` and `-B` lie within `tol`."""
-    a, b, c = inexact_operands("solve_sylvester", A, B, C)
+    a, b, c = promote_inexact("solve_sylvester", A, B, C)
     if c.shape[-2:] != (side("solve_sylvester", a), side("solve_sylvester", b)):
         raise ValueError(
             "solve_sylvester takes shapes (m, m), (n, n) and (m, n), got "

@@ -4,10 +4,11 @@ import math
 from typing import Any
 
 from xlafront._src.api.jit import composite
-from xlafront._src.linalg.matrices import inexact_operands, matrix_operand
+from xlafront._src.linalg.matrices import matrix_operand
 from xlafront._src.linalg.numpy_factors import svdvals
 from xlafront._src.linalg.numpy_solvers import inv
 from xlafront._src.numpy.floats import isnan
+from xlafront._src.numpy.promotion import promote_inexact
 from xlafront._src.numpy.shapes import moveaxis
 from xlafront._src.numpy.transcendental import sqrt
 from xlafront._src.ops.elementwise import convert, select
@@ -18,7 +19,7 @@ from xlafront._src.values.types import Shape, as_axes
 
 def norm(x: ArrayLike, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Array:
     """A vector norm over one axis or a matrix norm over two; by default the 2-norm of it all."""
-    (x,) = inexact_operands("norm", x)
+    (x,) = promote_inexact("norm", x)
     axes = as_axes(axis, x.ndim)
     if ord is None and (axis is None or len(axes) in (1, 2)):
         return _vector_norm(x, 2, axes, keepdims)
@@ -31,7 +32,7 @@ def vector_norm(
     x: ArrayLike, /, *, axis: Any = None, keepdims: bool = False, ord: Any = 2
 ) -> Array:
     """The vector norm of the elements along any number of axes."""
-    (x,) = inexact_operands("vector_norm", x)
+    (x,) = promote_inexact("vector_norm", x)
     return _vector_norm(x, 2 if ord is None else ord, as_axes(axis, x.ndim), keepdims)
 
 

@@ -22,6 +22,7 @@ from xlafront._src.numpy.sorting import argsort
 from xlafront._src.numpy.taking import take_along_axis
 from xlafront._src.ops.elementwise import select
 from xlafront._src.values.array import Array, ArrayLike
+from xlafront._src.values.types import Shape
 
 
 class EigResult(NamedTuple):
@@ -113,7 +114,7 @@ def svd(
 
 
 @composite("compute_uv", "subset")
-def _hermitian_svd(x: Array, compute_uv: bool, subset: tuple[int, int] | None) -> Any:
+def _hermitian_svd(x: Array, compute_uv: bool, subset: Shape | None) -> Any:
     *v, w = eigen.hermitian_spectrum(x, True, True, bool(compute_uv))
     order = argsort(abs(w))[..., ::-1]
     if subset is not None:

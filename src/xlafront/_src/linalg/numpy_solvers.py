@@ -3,7 +3,7 @@
 import functools
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from xlafront._src.api.jit import composite
@@ -17,14 +17,13 @@ from xlafront._src.linalg.matrices import (
     dot,
     hermitian_part,
     identity_like,
-    inexact_operands,
     matrix_operand,
     solve_each,
     square_operand,
 )
 from xlafront._src.linalg.numpy_factors import svd
 from xlafront._src.numpy.conversion import asarray
-from xlafront._src.numpy.promotion import operand
+from xlafront._src.numpy.promotion import operand, promote_inexact
 from xlafront._src.numpy.selection import where
 from xlafront._src.numpy.shapes import moveaxis
 from xlafront._src.ops.elementwise import convert, select
@@ -37,7 +36,7 @@ from xlafront._src.values.dtypes import DType
 @composite()
 def solve(a: ArrayLike, b: ArrayLike) -> Array:
     """Solve `a @ x = b`. Only a `b` of one dimension is a vector."""
-    a, b = inexact_operands("solve", a, b)
+    a, b = promote_inexact("solve", a, b)
     return solve_each("solve", solve_general, a, b, vector=b.ndim == 1)
 
 
@@ -96,6 +95,19 @@ def _pinv_jvp(hermitian: bool, primals: Sequence[Array], tangents: Sequence[Arra
     return p, adjoint(dq) if wide else dq
 
 
+def _second_argument_is_tol(fun: Callable[..., Array]) -> Callable[..., Array]:
+    """JAX names that argument `rtol`, but like NumPy it compares singular values with it as is."""
+
+    @functools.wraps(fun)
+    def wrapper(*args: Any, **kwargs: Any) -> Array:
+        if len(args) == 2 and args[1] is not None:
+            return fun(args[0], tol=args[1], **kwargs)
+        return fun(*args, **kwargs)
+
+    return wrapper
+
+
+@_second_argument_is_tol
 @composite("hermitian")
 def matrix_rank(
     M: ArrayLike,
@@ -104,8 +116,11 @@ def matrix_rank(
     hermitian: bool = False,
     tol: ArrayLike | None = None,
 ) -> Array:
-    """How many singular values exceed `tol`, or `rtol` times the largest."""
-    (x,) = inexact_operands("matrix_rank", M)
+    """How many singular values exceed `tol`, or `rtol` times the largest.
+
+    As in NumPy, a tolerance that is passed by position is `tol`.
+    """
+    (x,) = promote_inexact("matrix_rank", M)
     _either("matrix_rank", rtol, "tol", tol)
     if x.ndim < 2:
         return convert((x != 0).any(), dtypes.int32)
@@ -124,7 +139,7 @@ def lstsq(
     NumPy leaves the residuals empty unless `a` is tall and of full rank. `numpy_resid` does so too,
     but cannot be traced.
     """
-    a, b = inexact_operands("lstsq", a, b)
+    a, b = promote_inexact("lstsq", a, b)
     if a.ndim != 2 or b.ndim not in (1, 2) or len(a) != len(b):
         raise TypeError(f"lstsq takes shapes (m, n) and (m,) or (m, k), got {a.shape}, {b.shape}.")
     x, residuals, rank, s = _lstsq(a, b, rcond)
@@ -172,7 +187,7 @@ def tensorinv(a: ArrayLike, ind: int = 2) -> Array:
 
 def tensorsolve(a: ArrayLike, b: ArrayLike, axes: tuple[int, ...] | None = None) -> Array:
     """Solve `tensordot(a, x, x.ndim) = b`, after moving `axes` of `a` to the end."""
-    a, b = inexact_operands("tensorsolve", a, b)
+    a, b = promote_inexact("tensorsolve", a, b)
     if axes is not None:
         a = moveaxis(a, tuple(axes), tuple(range(-len(axes), 0)))
     if a.shape[: b.ndim] != b.shape or math.prod(a.shape[b.ndim :]) != b.size:

@@ -161,8 +161,8 @@ def _qr_type(x: ShapedArray, *, pivoting: bool, full_matrices: bool) -> list[Sha
     geqrf_p.result_type([x], {})
     *batch, m, n = x.shape
     k = m if full_matrices else min(m, n)
-    factors = [ShapedArray((*batch, m, k), x.dtype), ShapedArray((*batch, k, n), x.dtype)]
-    return factors + [ShapedArray((*batch, n), dtypes.int32)] * pivoting
+    factors = [x.update((*batch, m, k)), x.update((*batch, k, n))]
+    return factors + [x.update((*batch, n), dtypes.int32)] * pivoting
 
 
 def _qr(x: Array, *, pivoting: bool, full_matrices: bool) -> list[Array]:

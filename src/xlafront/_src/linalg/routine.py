@@ -43,7 +43,7 @@ def routine(
 
     Args:
         ranks: per operand, how many trailing axes are not batch axes.
-        results: `(*types, **params)` for one nonempty or empty matrix. It refuses bad shapes.
+        results: `(*types, **params)` for one matrix. It refuses bad shapes.
         numpy: the rule for one nonempty matrix. `LinAlgError` makes all its results NaN.
         lower: the rule of each platform, for nonempty operands.
     """
@@ -59,7 +59,8 @@ def routine(
                 "complex64 or complex128."
             )
         batch, found = cores(avals, params)
-        return [ShapedArray(batch + shape, dtype) for shape, dtype in found]
+        weak = all(x.weak_type for x in avals)
+        return [ShapedArray(batch + shape, dtype, weak) for shape, dtype in found]
 
     def evaluate(*arrays: np.ndarray, **params: Any) -> list[np.ndarray]:
         batch = arrays[0].shape[: arrays[0].ndim - ranks[0]]
@@ -93,7 +94,7 @@ def routine(
         found = primitive.bind(*batch_all_first(args, axes), **params)
         return found, [0] * len(found)
 
-    defaults = {"infer": infer, "numpy": evaluate, "lower": emit, "batch": batch}
+    defaults: dict[str, Any] = {"infer": infer, "numpy": evaluate, "lower": emit, "batch": batch}
     primitive = Primitive(name, multiple_results=True, **defaults | rules)
     return primitive
 

@@ -25,7 +25,6 @@ from xlafront._src.linalg.matrices import (
     dot,
     hermitian_part,
     identity_like,
-    inexact_operands,
     main_diagonal,
     matrix_operand,
     resized,
@@ -40,7 +39,7 @@ from xlafront._src.linalg.triangular import triangular_solve
 from xlafront._src.numpy.creation import zeros_like
 from xlafront._src.numpy.diagonals import tril, triu
 from xlafront._src.numpy.joining import concatenate
-from xlafront._src.numpy.promotion import operand
+from xlafront._src.numpy.promotion import operand, promote_inexact
 from xlafront._src.numpy.rearranging import roll
 from xlafront._src.numpy.shapes import broadcast_arrays
 from xlafront._src.numpy.sorting import argsort
@@ -78,7 +77,7 @@ def cho_solve(
     check_finite: bool = True,
 ) -> Array:
     """Solve with the result of `cho_factor`."""
-    c, b = inexact_operands("cho_solve", c_and_lower[0], b)
+    c, b = promote_inexact("cho_solve", c_and_lower[0], b)
     solver = functools.partial(cholesky_solve, lower=bool(c_and_lower[1]))
     return solve_each("cho_solve", solver, c, b, vector=_holds_vectors(c, b))
 
@@ -94,7 +93,7 @@ def solve_triangular(
     check_finite: bool = True,
 ) -> Array:
     """Solve with one triangle of `a`, its transpose (`trans` 1 or "T") or adjoint (2 or "C")."""
-    a, b = inexact_operands("solve_triangular", a, b)
+    a, b = promote_inexact("solve_triangular", a, b)
     operation = choose("solve_triangular", "trans", trans, _OPERATIONS)
     solver = functools.partial(
         triangular_solve,
@@ -132,7 +131,7 @@ def _solve_positive(a: ArrayLike, b: ArrayLike, lower: bool) -> Array:
         backward = lambda _, rhs: conjugated(cholesky_solve(factor, conjugated(rhs), lower))
         return custom_linear_solve(lambda x: dot(a, x), b, forward, backward)
 
-    a, b = inexact_operands("solve", a, b)
+    a, b = promote_inexact("solve", a, b)
     return solve_each("solve", solver, a, b, vector=b.ndim == 1)
 
 
@@ -152,7 +151,7 @@ def lu_solve(
     check_finite: bool = True,
 ) -> Array:
     """Solve with the result of `lu_factor`, its transpose (`trans` 1) or its adjoint (2)."""
-    packed, b = inexact_operands("lu_solve", lu_and_piv[0], b)
+    packed, b = promote_inexact("lu_solve", lu_and_piv[0], b)
     pivots = convert(operand("lu_solve", lu_and_piv[1]), dtypes.int32)
     order = lu_pivots_to_permutation(pivots, side("lu_solve", packed))
     solver = functools.partial(
@@ -237,7 +236,7 @@ def eigh(
     choose("eigh", "type", type, dict.fromkeys([1, 2, 3]))
     x = square_operand("eigh", a)
     if b is not None:
-        x, b = broadcast_arrays(*inexact_operands("eigh", x, b))
+        x, b = broadcast_arrays(*promote_inexact("eigh", x, b))
         l = numpy_factors.cholesky(b)
         divide = functools.partial(triangular_solve, l, left_side=True, lower=True)
         x = divide(adjoint(divide(x))) if type == 1 else dot(adjoint(l), x, l)

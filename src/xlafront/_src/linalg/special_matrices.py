@@ -23,7 +23,7 @@ def block_diag(*arrs: ArrayLike) -> Array:
     """The arrays along a diagonal; scalars and vectors count as one row."""
     if not arrs:
         return zeros((1, 0))
-    blocks = [atleast_2d(x) for x in promote("block_diag", *arrs)]
+    blocks = [atleast_2d(convert(x, x.dtype)) for x in promote("block_diag", *arrs)]
     if any(x.ndim > 2 for x in blocks):
         shapes = ", ".join(str(x.shape) for x in blocks)
         raise ValueError(f"block_diag takes arrays of at most two dimensions, got {shapes}.")

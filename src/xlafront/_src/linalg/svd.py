@@ -79,7 +79,8 @@ def svd(
 def _results(x: ShapedArray, *, full_matrices: bool, compute_uv: bool, **_: Any) -> list[Core]:
     (m, n), k = x.shape, min(x.shape)
     shapes = [(m, m), (n, n)] if full_matrices else [(m, k), (k, n)]
-    return [((k,), dtypes.to_real(x.dtype))] + [(shape, x.dtype) for shape in shapes] * compute_uv
+    vectors: list[Core] = [(shape, x.dtype) for shape in shapes if compute_uv]
+    return [((k,), dtypes.to_real(x.dtype)), *vectors]
 
 
 def _driver(platform: str, algorithm: SvdAlgorithm) -> str:

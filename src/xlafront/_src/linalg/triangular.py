@@ -45,7 +45,7 @@ def triangular_solve(
         conjugate_a=bool(conjugate_a and transpose_a and a.aval.kind == "c"),
         unit_diagonal=bool(unit_diagonal),
     )
-    return convert(squeeze(x, axis) if vector else x, dtype)
+    return convert(squeeze(x, axis) if vector else x, dtype, x.weak_type)
 
 
 def _results(a: ShapedArray, b: ShapedArray, *, left_side: bool, **params: bool) -> list[Core]:
