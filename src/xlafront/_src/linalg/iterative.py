@@ -190,32 +190,26 @@ def _gmres(
     return _until_converged(cycle, (0, _plus(b, -1, A(x)), x), target, limit) if size else x
 
 
-def cg(
-    A: Any,
-    b: Any,
-    x0: Any = None,
-    *,
-    tol: float = 1e-5,
-    atol: float = 0.0,
-    maxiter: int | None = None,
-    M: Any = None,
-) -> tuple[Any, None]:
-    """Conjugate gradients, for a Hermitian positive definite `A`. `M` approximates its inverse."""
-    return _solve("cg", _cg, (A, M), b, x0, (tol, atol), maxiter)
+def _public(name: str, iterate: Iteration, doc: str) -> Callable[..., tuple[Any, None]]:
+    def solver(
+        A: Any,
+        b: Any,
+        x0: Any = None,
+        *,
+        tol: float = 1e-5,
+        atol: float = 0.0,
+        maxiter: int | None = None,
+        M: Any = None,
+    ) -> tuple[Any, None]:
+        return _solve(name, iterate, (A, M), b, x0, (tol, atol), maxiter)
+
+    solver.__name__ = solver.__qualname__ = name
+    solver.__doc__ = f"{doc} `M` approximates its inverse."
+    return solver
 
 
-def bicgstab(
-    A: Any,
-    b: Any,
-    x0: Any = None,
-    *,
-    tol: float = 1e-5,
-    atol: float = 0.0,
-    maxiter: int | None = None,
-    M: Any = None,
-) -> tuple[Any, None]:
-    """Stabilized biconjugate gradients, for any invertible `A`. `M` approximates its inverse."""
-    return _solve("bicgstab", _bicgstab, (A, M), b, x0, (tol, atol), maxiter)
+cg = _public("cg", _cg, "Conjugate gradients, for a Hermitian positive definite `A`.")
+bicgstab = _public("bicgstab", _bicgstab, "Stabilized biconjugate gradients, for any regular `A`.")
 
 
 def gmres(
