@@ -1,25 +1,32 @@
-"""From a StableHLO module to a loaded executable, cached on the module's content."""
+"""From a StableHLO module to a loaded executable, cached in memory and on disk."""
 
+import contextlib
 import hashlib
+import os
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from xlafront._src.backend import disk_cache
 from xlafront._src.backend.host import runtime_callbacks
 from xlafront._src.backend.lower import Program
+from xlafront._src.backend.tuning import tuned_options
 from xlafront._src.base import xla, xla_plugins
 from xlafront._src.base.caches import Cache
 from xlafront._src.values.devices import is_absent, platform_named
 from xlafront._src.values.sharding import is_open
 
+Overrides = tuple[tuple[str, Any], ...]
+
 _loaded: Cache[Any, Any] = Cache(1024)
 
 
-def compile_options(program: Program) -> Any:
+def compile_options(program: Program, overrides: Overrides) -> Any:
     options = xla.xla_client.CompileOptions()
     ids = np.array([[device.id for device in program.devices]])
     options.device_assignment = xla.xla_client.DeviceAssignment.create(ids)
-    options.env_option_overrides = list(program.request.options)
+    options.env_option_overrides = list(overrides)
     build = options.executable_build_options
     if len(program.devices) > 1:
         options.num_partitions = len(program.devices)
@@ -37,15 +44,37 @@ def compile_options(program: Program) -> Any:
 def load(program: Program) -> Any:
     """Compile a program, unless one with the same text has been compiled."""
     digest = hashlib.blake2b(program.text.encode(), digest_size=20).digest()
-    key = (digest, program.devices, program.request.options)
-    return _loaded.get(key) or _loaded.put(key, _compile(program))
+    overrides = tuple((tuned_options(program) | dict(program.request.options)).items())
+    key = (digest, program.devices, overrides)
+    return _loaded.get(key) or _loaded.put(key, _load(program, digest, overrides))
 
 
-def _compile(program: Program) -> Any:
+def _cache_folder(program: Program, overrides: Overrides) -> Path | None:
+    """The disk cache, unless the compilation itself is wanted, or other processes take part."""
+    flags = os.environ.get("XLA_FLAGS", "") + " ".join(name for name, _ in overrides)
+    here = program.devices[0].client.process_index()
+    if "xla_dump" in flags or any(device.process_index != here for device in program.devices):
+        return None
+    return disk_cache.folder()
+
+
+def _load(program: Program, digest: bytes, overrides: Overrides) -> Any:
     if "lapack_" in program.text:
         xla.load_lapack()
     client, devices = program.devices[0].client, xla.xla_client.DeviceList(program.devices)
+    options = compile_options(program, overrides)
     if is_absent(program.devices[0]):
-        return client.compile(program.module, devices, compile_options(program))
+        return client.compile(program.module, devices, options)
     callbacks = runtime_callbacks(program.callbacks or (), client)
-    return client.compile_and_load(program.module, devices, compile_options(program), callbacks)
+    folder = _cache_folder(program, overrides)
+    if folder is None:
+        return client.compile_and_load(program.module, devices, options, callbacks)
+    left_open = [is_open(sharding) for sharding in program.in_shardings + program.out_shardings]
+    key = disk_cache.key_for(digest, program.devices, (overrides, left_open))
+    if (payload := disk_cache.read(folder, key)) is not None:
+        with contextlib.suppress(xla.XlaRuntimeError):
+            return client.deserialize_executable(payload, devices, options, callbacks)
+    executable = client.compile_and_load(program.module, devices, options, callbacks)
+    with contextlib.suppress(xla.XlaRuntimeError):  # Not every back end can serialize.
+        disk_cache.write(folder, key, client.serialize_executable(executable))
+    return executable
