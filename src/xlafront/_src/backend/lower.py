@@ -154,7 +154,13 @@ def _aliases(jaxpr: Jaxpr, donated: Sequence[int]) -> dict[int, int]:
     return {i: free.popleft() for i, free in candidates if free}
 
 
-def lower_program(jaxpr: Jaxpr, forms: Sequence[Form], request: Request) -> Program:
+def lower_program(
+    jaxpr: Jaxpr,
+    forms: Sequence[Form],
+    request: Request,
+    for_cpu: Callable[[Jaxpr], Jaxpr] | None = None,
+) -> Program:
+    """`for_cpu` rewrites the jaxpr if the program turns out to run on a single CPU device."""
     in_avals, out_avals = jaxpr.in_avals, jaxpr.out_avals
     ins = [form.sharding if isinstance(form, Placed) and form.committed else None for form in forms]
     for position, sharding in enumerate(request.in_shardings):
@@ -182,7 +188,8 @@ def lower_program(jaxpr: Jaxpr, forms: Sequence[Form], request: Request) -> Prog
         attributes += _annotations(module, [whole], [RUN_ID])
     if jaxpr.effects:
         ctx.token = ctx.op("stablehlo.after_all", [], TOKEN)
-    outputs = ctx.inline(jaxpr, inputs)
+    on_one_cpu = module.platform == "cpu" and len(devices) == 1
+    outputs = ctx.inline(for_cpu(jaxpr) if for_cpu and on_one_cpu else jaxpr, inputs)
     results = _annotations(module, outs, out_avals)
     main = ctx.function("public @main", inputs + hidden, outputs, attributes, results)
     head = "module @jit_" + re.sub(r"\W", "_", request.name, flags=re.ASCII)

@@ -10,6 +10,7 @@ from xlafront._src.base.config import local
 from xlafront._src.core.jaxpr import Jaxpr, jaxprs_in
 from xlafront._src.core.primitive import Params, Primitive
 from xlafront._src.core.stage import Closure, StagingTrace, memoized, stage
+from xlafront._src.optimize.pipeline import optimize
 from xlafront._src.transforms.dce import dce
 from xlafront._src.values import dtypes
 from xlafront._src.values.convert import literal
@@ -19,7 +20,7 @@ from xlafront._src.values.sharding import Form
 def prepare(jaxpr: Jaxpr, forms: Sequence[Form], request: Request) -> Program:
     """Simplify and lower a jaxpr that touches no refs."""
     jaxpr, _ = dce(jaxpr, None, (True,) * len(jaxpr.invars))
-    return lower_program(jaxpr, forms, request)
+    return lower_program(jaxpr, forms, request, optimize if local.settings.rewrites else None)
 
 
 @memoized

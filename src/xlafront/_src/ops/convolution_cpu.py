@@ -15,12 +15,12 @@ from xlafront._src.ops import slicing
 from xlafront._src.ops.arithmetic import div, rem
 from xlafront._src.ops.broadcasting import filled, reduce_sum
 from xlafront._src.ops.convolution_layout import ConvDimensionNumbers, channels_last
+from xlafront._src.ops.counted_loop import tabulate
 from xlafront._src.ops.dot import contract
 from xlafront._src.ops.dynamic_slicing import dynamic_index_in_dim, dynamic_slice
 from xlafront._src.ops.elementwise import add
 from xlafront._src.ops.pooling_cpu import sum_from_zero
 from xlafront._src.ops.shapes import expand_dims, move_axis, reshape, squeeze, transpose
-from xlafront._src.ops.tabulate import tabulate
 from xlafront._src.ops.window import Window, dilated
 from xlafront._src.values.array import Array
 

@@ -1,0 +1,1 @@
+"""Rewrites of whole programs, just before they are lowered for the CPU."""

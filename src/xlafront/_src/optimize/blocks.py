@@ -1,0 +1,226 @@
+"""Cutting a program into blocks, and sorting the blocks into families that can share code."""
+
+import collections
+import dataclasses
+import itertools
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from xlafront._src.core.jaxpr import Atom, Eqn, Jaxpr, Var, jaxprs_in
+from xlafront._src.optimize.edit import assemble, is_movable, producers, recipe
+from xlafront._src.optimize.offsets import with_offsets_as_operands
+from xlafront._src.optimize.periods import Run, Signatures, find_runs
+
+MIN_SAVING = 200  # The weight that a run must spare the compiler.
+MIN_BLOCK = 20  # Lighter periods are joined.
+MIN_KERNEL_BLOCK = 100  # The same where all would fuse, so that each cut costs a pass over memory.
+MIN_STEPS = 32  # For a loop.
+MAX_STEP_BYTES = 1 << 14  # What one step of a loop may read from stacks and write to them.
+MAX_CHAIN = 200  # Equations in a row that XLA may fuse, before its passes become quadratic.
+CHAIN_BLOCK = 40
+
+
+@dataclasses.dataclass(eq=False)
+class Block:
+    """Consecutive equations.
+
+    Attributes:
+        recomputed: equations of other blocks that this one repeats, instead of being passed
+            their results.
+        stretch: blocks that were cut from one run have the same number; the others have None.
+        operands, results: what the family's function is called with, and what it gives.
+    """
+
+    eqns: Sequence[Eqn]
+    stretch: int | None
+    recomputed: list[Eqn] = dataclasses.field(default_factory=list)
+    family: "Family | None" = None
+    operands: list[Atom] = dataclasses.field(default_factory=list)
+    results: list[Var] = dataclasses.field(default_factory=list)
+
+
+@dataclasses.dataclass(eq=False)
+class Family:
+    """Blocks that differ only in their operands. `body` is the function that they all call."""
+
+    members: list[Block]
+    body: Any = None
+
+
+def weight(eqn: Eqn) -> int:
+    """A rough measure of what it costs to compile."""
+    if not eqn.primitive.higher_order:
+        return 1 if eqn.primitive.elementwise and eqn.primitive.lower else 3
+    return 1 + sum(sum(map(weight, inner.eqns)) for inner in jaxprs_in(eqn.params))
+
+
+def _cheapest_start(eqns: Sequence[Eqn], run: Run, count: int) -> int:
+    """Where to begin `count` periods so that the fewest bytes pass from one to the next."""
+    slack = run.stop - run.start - count * run.period
+    if not slack:
+        return run.start
+    sample = eqns[run.start : min(run.stop, run.start + 3 * run.period)]
+    made: dict[Any, int] = {}
+    last_use: dict[Any, int] = {}
+    for position, eqn in enumerate(sample):
+        last_use.update((x, position) for x in eqn.invars if x in made)
+        made.update(dict.fromkeys(eqn.outvars, position))
+    change = np.zeros(len(sample) + 1)
+    for var, position in last_use.items():
+        change[made[var] + 1] += var.aval.nbytes
+        change[position + 1] -= var.aval.nbytes
+    crossing = np.cumsum(change)[run.period : run.period + min(slack + 1, run.period)]
+    return run.start + int(np.argmin(crossing))
+
+
+def _cuts_of_run(eqns: Sequence[Eqn], weights: Sequence[int], run: Run) -> range:
+    period = eqns[run.start : run.start + run.period]
+    made = [var for eqn in period for var in eqn.outvars]
+    read = {x for eqn in eqns[run.start : run.start + 3 * run.period] for x in eqn.invars}
+    is_one_kernel = read.issuperset(made) and all(eqn.primitive.elementwise for eqn in period)
+    if is_one_kernel and run.stop - run.start <= MAX_CHAIN:
+        return range(0)
+    if run.count >= MIN_STEPS and all(var.aval.nbytes <= MAX_STEP_BYTES for var in made):
+        least = 1  # It will be a loop.
+    else:
+        least = MIN_KERNEL_BLOCK if is_one_kernel else MIN_BLOCK
+    joined = -(-least // sum(weights[run.start : run.start + run.period]))
+    count = run.count // joined * joined
+    if count < 2 * joined:
+        return range(0)
+    start = _cheapest_start(eqns, run, count)
+    return range(start, start + count * run.period + 1, joined * run.period)
+
+
+def _cuts_of_chains(eqns: Sequence[Eqn], start: int, stop: int) -> Iterator[range]:
+    """Cut up each stretch in which elementwise operations depend on one another too deeply."""
+    for movable, group in itertools.groupby(range(start, stop), lambda i: is_movable(eqns[i])):
+        depths: dict[Any, int] = {}
+        deep = []
+        for position in group if movable else ():
+            eqn = eqns[position]
+            if eqn.primitive.elementwise:
+                depth = 1 + max([depths.get(atom, 0) for atom in eqn.invars], default=0)
+                depths[eqn.outvars[0]] = depth
+                if depth > CHAIN_BLOCK:
+                    deep.append(position)
+        if max(depths.values(), default=0) > MAX_CHAIN:
+            yield range(deep[0], deep[-1] + 2, CHAIN_BLOCK)
+
+
+def _cut(jaxpr: Jaxpr, signatures: Sequence[int]) -> tuple[list[Block], set[int]]:
+    """The blocks, and the numbers of the stretches that are chains."""
+    eqns, weights = jaxpr.eqns, list(map(weight, jaxpr.eqns))
+    runs = [_cuts_of_run(eqns, weights, run) for run in find_runs(signatures, weights, MIN_SAVING)]
+    runs = [cuts for cuts in runs if cuts]
+    edges = [0, *(cuts[end] for cuts in runs for end in (0, -1)), len(eqns)]
+    gaps = zip(edges[::2], edges[1::2], strict=True)
+    chains = [cuts for gap in gaps for cuts in _cuts_of_chains(eqns, *gap)]
+    blocks, done = [], 0
+    for cuts in sorted(runs + chains, key=lambda cuts: cuts[0]):
+        blocks.append(Block(eqns[done : cuts[0]], None))
+        blocks += [Block(eqns[a:b], cuts[0]) for a, b in itertools.pairwise(cuts)]
+        done = cuts[-1]
+    return [*blocks, Block(eqns[done:], None)], {cuts[0] for cuts in chains}
+
+
+def _recompute_cheap_operands(blocks: Sequence[Block]) -> None:
+    """A block's results all go to memory, where XLA would have fused the cheap ones into their
+    users. So a block repeats those that one array of their size, or none, is enough for.
+    """
+    home: dict[Any, tuple[Block, dict[Any, Eqn]]] = {}
+    for block in blocks:
+        known = producers(block.eqns)
+        if block.stretch is not None:
+            have = set(known)
+            for atom in (atom for eqn in block.eqns for atom in eqn.invars):
+                if atom in have or atom not in home or home[atom][0].stretch == block.stretch:
+                    continue
+                source, made_by = home[atom]
+                found = recipe(atom, made_by)
+                # What is made outside the runs is not made once for each block.
+                allowed = source.stretch is not None
+                if found and sum(2 * x.aval.size > atom.aval.size for x in found.roots) <= allowed:
+                    block.recomputed += [e for e in found.eqns if e.outvars[0] not in have]
+                    have.update(eqn.outvars[0] for eqn in found.eqns)
+        home.update(dict.fromkeys(known, (block, known)))
+
+
+def _outline_of(block: Block, signature: Any) -> Hashable:
+    """What members of a family have in common: their operations, and how those are connected."""
+    places: dict[Any, int] = {}
+    outline = []
+    for eqn in (*block.recomputed, *block.eqns):
+        outline.append(signature[eqn])
+        outline += [places.get(atom, -1) for atom in eqn.invars]
+        for var in eqn.outvars:
+            places[var] = len(places)
+    return tuple(outline)
+
+
+def _set_operands(family: Family) -> tuple[list[Var], list[Eqn]]:
+    """The inputs and equations of the family's function. Literals on which all agree stay in it."""
+    members = family.members
+    inputs: dict[tuple[int, ...], Var] = {}
+    local: set[Any] = set()
+    eqns = []
+    for versions in zip(*[[*m.recomputed, *m.eqns] for m in members], strict=True):
+        first = versions[0]
+        if not first.primitive.higher_order and any(e.params != first.params for e in versions):
+            versions = tuple(map(with_offsets_as_operands, versions))
+            first = versions[0]
+        invars = list(first.invars)
+        for i, atom in enumerate(invars):
+            if atom in local:
+                continue
+            column = [eqn.invars[i] for eqn in versions]
+            key = tuple(map(id, column))
+            if type(atom) is Var or len(set(key)) > 1:
+                if key not in inputs:
+                    inputs[key] = Var(atom.aval)
+                    for member, operand in zip(members, column, strict=True):
+                        member.operands.append(operand)
+                invars[i] = inputs[key]
+        local.update(first.outvars)
+        eqns.append(Eqn(first.primitive, invars, first.outvars, first.params, first.source))
+    return list(inputs.values()), eqns
+
+
+def find_blocks(jaxpr: Jaxpr) -> list[Block]:
+    """All of the program, as blocks. Those that should become calls have a family."""
+    signatures = list(map(Signatures().of, jaxpr.eqns))
+    blocks, chains = _cut(jaxpr, signatures)
+    if len(blocks) == 1:
+        return blocks
+    _recompute_cheap_operands(blocks)
+    signature = dict(zip(jaxpr.eqns, signatures, strict=True))
+    alike = collections.defaultdict(list)
+    for block in blocks:
+        if block.stretch is not None:
+            alike[_outline_of(block, signature)].append(block)
+    families = list(map(Family, alike.values()))
+    lone = collections.Counter(f.members[0].stretch for f in families if len(f.members) == 1)
+    # A few odd blocks stay inline. Many would add up to a chain.
+    families = [
+        family
+        for family in families
+        if len(family.members) > 1
+        or family.members[0].stretch in chains
+        or lone[family.members[0].stretch] > 3
+    ]
+    functions = list(map(_set_operands, families))
+    for family in families:
+        for member in family.members:
+            member.family = family
+    needed = set(jaxpr.outvars)
+    for block in blocks:
+        needed.update(block.operands if block.family else (x for e in block.eqns for x in e.invars))
+    for family, (inputs, eqns) in zip(families, functions, strict=True):
+        made = [[var for eqn in member.eqns for var in eqn.outvars] for member in family.members]
+        wanted = [column for column in zip(*made, strict=True) if not needed.isdisjoint(column)]
+        for i, member in enumerate(family.members):
+            member.results = [column[i] for column in wanted]
+        family.body = assemble(inputs, family.members[0].results, eqns)
+    return blocks

@@ -1,0 +1,122 @@
+"""Tools for rewriting lists of equations."""
+
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from xlafront._src.core.check import build_jaxpr
+from xlafront._src.core.jaxpr import Atom, Eqn, Jaxpr, Var, jaxprs_in
+from xlafront._src.core.stage import stage
+from xlafront._src.transforms.dce import dce
+
+# Operations that XLA would rather repeat than store the result of.
+CHEAP = {
+    *("add", "sub", "mul", "neg", "abs", "sign", "max", "min", "integer_pow", "square"),
+    *("eq", "ne", "lt", "le", "gt", "ge", "and", "or", "not", "select_n"),
+    *("convert_element_type", "stop_gradient", "broadcast_in_dim", "reshape", "iota"),
+}
+_MAX_RECIPE = 10
+
+
+def renamed(eqn: Eqn, names: Mapping[Any, Atom]) -> Eqn:
+    """The equation with some operands replaced."""
+    if names.keys().isdisjoint(eqn.invars):  # type: ignore[attr-defined]
+        return eqn
+    invars = [names.get(atom, atom) for atom in eqn.invars]
+    return Eqn(eqn.primitive, invars, eqn.outvars, eqn.params, eqn.source)
+
+
+def copy_into(eqns: list[Eqn], originals: Iterable[Eqn], names: dict[Any, Any]) -> None:
+    """Append copies with fresh results, which are added to `names`."""
+    for eqn in originals:
+        invars = [names.get(atom, atom) for atom in eqn.invars]
+        outvars = [Var(var.aval) for var in eqn.outvars]
+        names.update(zip(eqn.outvars, outvars, strict=True))
+        eqns.append(Eqn(eqn.primitive, invars, outvars, eqn.params, eqn.source))
+
+
+def splice(eqns: list[Eqn], jaxpr: Jaxpr, operands: Sequence[Atom]) -> list[Any]:
+    """Append the equations of a jaxpr, and return its results."""
+    names = dict(zip(jaxpr.invars, operands, strict=True))
+    copy_into(eqns, jaxpr.eqns, names)
+    return [names.get(atom, atom) for atom in jaxpr.outvars]
+
+
+def append(eqns: list[Eqn], fun: Callable[..., Sequence[Any]], *operands: Atom) -> list[Any]:
+    """Append what a function on arrays does. It captures nothing."""
+    return splice(eqns, stage(fun, [atom.aval for atom in operands]).jaxpr, operands)
+
+
+def assemble(invars: Sequence[Var], outvars: Sequence[Atom], eqns: Sequence[Eqn]) -> Jaxpr:
+    """A jaxpr with exactly these inputs, less the equations that nothing needs."""
+    pruned, _ = dce(Jaxpr(invars, outvars, eqns), None, (True,) * len(invars))
+    return build_jaxpr(pruned.invars, pruned.outvars, pruned.eqns)
+
+
+def substitute(jaxpr: Jaxpr, rule: Callable[[Eqn, list[Eqn]], Sequence[Atom] | None]) -> Jaxpr:
+    """Offer each equation to `rule(eqn, eqns)`, which may append others and return their results.
+
+    The jaxpr itself comes back if the rule took none.
+    """
+    eqns: list[Eqn] = []
+    names: dict[Any, Atom] = {}
+    changed = False
+    for eqn in jaxpr.eqns:
+        eqn = renamed(eqn, names) if changed else eqn
+        results = rule(eqn, eqns)
+        if results is None:
+            eqns.append(eqn)
+        else:
+            changed = True
+            names.update(zip(eqn.outvars, results, strict=True))
+    if not changed:
+        return jaxpr
+    return assemble(jaxpr.invars, [names.get(atom, atom) for atom in jaxpr.outvars], eqns)
+
+
+def producers(eqns: Iterable[Eqn]) -> dict[Any, Eqn]:
+    return {var: eqn for eqn in eqns for var in eqn.outvars}
+
+
+def is_movable(eqn: Eqn) -> bool:
+    """Whether nobody can tell when and how often it runs."""
+    primitive = eqn.primitive
+    if (
+        eqn.effects
+        or primitive.calls_host
+        or primitive.named_axes
+        or primitive.takes_refs != primitive.higher_order
+    ):
+        return False
+    return not primitive.higher_order or all(
+        all(map(is_movable, inner.eqns)) for inner in jaxprs_in(eqn.params)
+    )
+
+
+class Recipe(NamedTuple):
+    """How to compute a value again, from its `roots`."""
+
+    eqns: list[Eqn]
+    roots: list[Var]
+
+
+def recipe(var: Var, made_by: Mapping[Any, Eqn], given: Container[Var] = ()) -> Recipe | None:
+    """A few cheap equations that make `var`, going back no further than `given`."""
+    eqns: list[Eqn] = []
+    roots: list[Var] = []
+    seen: set[Var] = set()
+
+    def visit(atom: Any) -> None:
+        if type(atom) is not Var or atom in seen or len(seen) > 2 * _MAX_RECIPE:
+            return
+        seen.add(atom)
+        eqn = made_by.get(atom)
+        if eqn is None or eqn.primitive.name not in CHEAP or (atom in given and atom is not var):
+            roots.append(atom)
+        else:
+            for operand in eqn.invars:
+                visit(operand)
+            eqns.append(eqn)
+
+    visit(var)
+    complete = len(seen) <= 2 * _MAX_RECIPE
+    return Recipe(eqns, roots) if complete and 0 < len(eqns) <= _MAX_RECIPE else None

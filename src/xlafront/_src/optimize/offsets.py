@@ -1,0 +1,48 @@
+"""Slices and paddings with their offsets as operands.
+
+The iterations of an unrolled loop often differ only in those: `xs[t]`, and its gradient.
+"""
+
+from typing import Any
+
+from xlafront._src.core.jaxpr import Eqn
+from xlafront._src.core.primitive import Primitive
+from xlafront._src.ops.broadcasting import broadcast_to
+from xlafront._src.ops.dynamic_slicing import dynamic_slice, dynamic_update_slice
+from xlafront._src.ops.slicing import pad_p, slice_p
+from xlafront._src.values import dtypes
+from xlafront._src.values.convert import literal
+
+_slice_at_p = Primitive(
+    "slice_at",
+    infer=lambda x, *starts, shape: x.update(shape),
+    expand=lambda x, *starts, shape: dynamic_slice(x, starts, shape, allow_negative_indices=False),
+)
+_pad_at_p = Primitive(
+    "pad_at",
+    infer=lambda x, *_, shape: x.update(shape),
+    expand=lambda x, value, *starts, shape: dynamic_update_slice(
+        broadcast_to(value, shape), x, starts, allow_negative_indices=False
+    ),
+)
+
+
+def _offsets(eqn: Eqn) -> Any:
+    if eqn.primitive is slice_p and set(eqn.params["strides"]) == {1}:
+        return eqn.params["start_indices"]
+    if eqn.primitive is pad_p:
+        config = eqn.params["padding_config"]
+        if all(low >= 0 and high >= 0 and not gap for low, high, gap in config):
+            return [low for low, _, _ in config]
+    return None
+
+
+def without_offsets(eqn: Eqn) -> dict[str, Any]:
+    """The parameters that the equation has after `with_offsets_as_operands`."""
+    return eqn.params if _offsets(eqn) is None else {"shape": eqn.outvars[0].aval.shape}
+
+
+def with_offsets_as_operands(eqn: Eqn) -> Eqn:
+    starts = [literal(start, dtypes.int32) for start in _offsets(eqn)]
+    primitive = _slice_at_p if eqn.primitive is slice_p else _pad_at_p
+    return Eqn(primitive, [*eqn.invars, *starts], eqn.outvars, without_offsets(eqn), eqn.source)

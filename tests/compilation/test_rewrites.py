@@ -1,0 +1,199 @@
+"""The rewrites of whole programs, against the same programs without them."""
+
+import numpy as np
+import pytest
+from checks import SPECIAL, assert_close
+
+import xlafront as xf
+import xlafront.numpy as xnp
+from xlafront import lax
+from xlafront._src.base.config import override
+from xlafront._src.optimize import blocks, repeats
+from xlafront._src.optimize.edit import assemble
+from xlafront._src.optimize.periods import Run, find_runs
+from xlafront._src.optimize.pipeline import optimize
+
+QUICK = {"xla_backend_optimization_level": 0}
+rng = np.random.default_rng(0)
+normal = lambda *shape: (0.3 * rng.normal(size=shape)).astype(np.float32)
+
+
+def rewritten(f, *args):
+    traced = xf.make_jaxpr(f)(*args)
+    return optimize(assemble([*traced.constvars, *traced.invars], traced.outvars, traced.eqns))
+
+
+def named(jaxpr, name):
+    return [eqn for eqn in jaxpr.eqns if eqn.primitive.name == name]
+
+
+def check_unchanged(f, *args, **options):
+    got = xf.jit(f, compiler_options=QUICK)(*args)
+    with override(rewrites=False):
+        assert_close(got, xf.jit(f, compiler_options=QUICK)(*args), **options)
+
+
+@pytest.fixture
+def eager_to_share(monkeypatch):
+    """Thresholds at which programs that compile quickly are rewritten too."""
+    monkeypatch.setattr(blocks, "MIN_SAVING", 4)
+    monkeypatch.setattr(blocks, "MIN_BLOCK", 2)
+    monkeypatch.setattr(blocks, "MAX_CHAIN", 8)
+    monkeypatch.setattr(blocks, "CHAIN_BLOCK", 4)
+    for module in blocks, repeats:
+        monkeypatch.setattr(module, "MIN_STEPS", 5)
+
+
+def test_runs_take_the_shortest_period_and_do_not_overlap():
+    tokens = [9, *[1, 2, 2, 3] * 5, 1, 8, *[4] * 30, 5, 6, 5, 6]
+    assert find_runs(tokens, [1] * len(tokens), 10) == [Run(1, 22, 4), Run(23, 53, 1)]
+
+
+def test_layers_are_written_once_forward_and_once_backward():
+    def loss(params, x):
+        for w, b in params:
+            x = x + xf.nn.gelu(x @ w + b)
+        return x.sum()
+
+    args = [(normal(8, 8), normal(8)) for _ in range(30)], normal(4, 8)
+    calls = named(rewritten(xf.grad(loss), *args), "block")
+    assert len(calls) >= 16
+    assert len({call.params["jaxpr"] for call in calls}) == 2
+    check_unchanged(xf.grad(loss), *args, scale=10)
+    with override(rewrites=False):
+        assert "inlineable" not in xf.jit(xf.grad(loss)).lower(*args).as_text()
+
+
+def test_a_long_chain_becomes_two_loops_that_share_a_stack():
+    def chain(x):
+        for i in range(300):
+            x = xnp.sin(x) * (0.01 / (i + 1)) + x
+        return x.sum()
+
+    jaxpr = rewritten(xf.grad(chain), normal(4))
+    assert len(named(jaxpr, "counted_loop")) == 2
+    assert len(jaxpr.eqns) < 100
+    x = normal(4)
+    assert_close(xf.jit(xf.grad(chain))(x), xf.grad(chain)(x))
+
+
+def test_a_long_chain_without_a_pattern_is_cut():
+    functions = rng.choice([xnp.sin, xnp.tanh, xnp.negative, xnp.cos, abs], 300)
+
+    def chain(x):
+        for function in functions:
+            x = function(x)
+        return x
+
+    jaxpr = rewritten(chain, normal(4))
+    assert max(len(part.eqns) for part in [jaxpr, *jaxpr.subjaxprs()]) <= 2 * blocks.CHAIN_BLOCK
+    x = normal(4)
+    assert_close(xf.jit(chain, compiler_options=QUICK)(x), chain(x))
+
+
+STEPS = [
+    lambda a, b, i, table: a + b,
+    lambda a, b, i, table: a * (-0.0 if i == 2 else 1 / (i + 1)),
+    lambda a, b, i, table: xnp.maximum(a, b),
+    lambda a, b, i, table: xnp.where(a > b, -a, b),
+    lambda a, b, i, table: a - table[i],
+    lambda a, b, i, table: a[::-1] * 0.5,
+    lambda a, b, i, table: lax.cond(b.sum() > 0, lambda: a, lambda: b * 2),
+    lambda a, b, i, table: xnp.pad(a, (i, 8 - i))[4 : 4 + len(a)],
+]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_random_unrolled_loops(seed, eager_to_share):
+    """Each step reads values from this iteration and from earlier ones, and some are returned."""
+    rng = np.random.default_rng(seed)
+    body = [(STEPS[rng.integers(len(STEPS))], *rng.integers(1, 7, 2)) for _ in range(4)]
+    count, kept, size = (4, 8)[seed % 2], rng.integers(2, 6), 0 if seed == 5 else 6
+
+    def program(x, table):
+        values = [x, -x, x * 2, x, table[0], x + 1]
+        for i in range(count):
+            for step, first, second in body:
+                values.append(step(values[-first], values[-second], i, table))
+        return values[6::kept] + values[-4:]
+
+    def with_gradient(special, x, table):
+        out, pull = xf.vjp(program, x, table)
+        return program(special, table), pull(out)
+
+    x, table = (rng.integers(-2, 3, shape).astype(np.float32) for shape in [size, (8, size)])
+    args = rng.choice(SPECIAL, size), x, table
+    assert any(named(rewritten(with_gradient, *args), name) for name in ("block", "counted_loop"))
+    check_unchanged(with_gradient, *args)
+
+
+def test_effects_stay_between_the_blocks(eager_to_share):
+    seen = []
+
+    def program(x):
+        for _ in range(3):
+            for _ in range(6):
+                x = x * 2 - x + 1
+            xf.debug.callback(lambda x: seen.append(float(x)), x)
+        return x
+
+    jaxpr = rewritten(program, 0.0)
+    assert any(jaxpr.subjaxprs())
+    assert not any(inner.effects for inner in jaxpr.subjaxprs())
+    xf.jit(program)(0.0)
+    xf.effects_barrier()
+    assert seen == [6, 12, 18]
+
+
+def recurrent(reverse=False, report=None):
+    def outputs(params, xs):
+        def cell(h, x):
+            h = xnp.tanh(abs(x) @ params[0] + (params[1] @ h.T).T) * xf.nn.sigmoid(h @ params[1])
+            if report is not None:
+                xf.debug.callback(report, x[0, 0])
+            return h, xnp.sin(h @ params[2])
+
+        return lax.scan(cell, xnp.ones((xs.shape[1], 32)), xs, reverse=reverse)
+
+    def with_gradient(params, xs):
+        out, pull = xf.vjp(outputs, params, xs)
+        return out, pull(out)
+
+    return with_gradient
+
+
+def products_in_loops(jaxpr):
+    return [len(named(eqn.params["jaxpr"], "dot_general")) for eqn in named(jaxpr, "scan")]
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+def test_only_the_recurrent_products_stay_in_a_scan(reverse):
+    params, xs = [0.3 * normal(32, 32) for _ in range(3)], normal(5, 2, 32)
+    assert products_in_loops(rewritten(recurrent(reverse), params, xs)) == [2, 2]
+    xs[2, 1, :3] = [np.nan, np.inf, -0.0] if reverse else 0
+    check_unchanged(recurrent(reverse), params, xs, scale=10)
+
+
+def test_large_and_empty_batches():
+    params = [normal(32, 32) for _ in range(3)]
+    assert products_in_loops(rewritten(recurrent(), params, normal(5, 64, 32))) == [4, 8]
+    check_unchanged(recurrent(), params, normal(5, 0, 32))
+
+
+def test_effects_stay_in_a_scan():
+    seen, xs = [], normal(5, 2, 32)
+    xf.jit(recurrent(report=seen.append), compiler_options=QUICK)([normal(32, 32)] * 3, xs)
+    xf.effects_barrier()
+    assert seen == xs[:, 0, 0].tolist()
+
+
+def test_a_running_total_that_is_read_stays_in_the_scan():
+    def totals(xs):
+        def step(total, x):
+            return total + lax.dot_general(x, x, (((), ()), ((), ()))), total[0, 0]
+
+        return lax.scan(step, xnp.zeros((40, 40)), xs)
+
+    assert products_in_loops(rewritten(totals, normal(5, 40))) == [1]
+    assert products_in_loops(rewritten(lambda xs: totals(xs)[0], normal(5, 40))) == []
+    check_unchanged(lambda xs: totals(xs)[0], normal(5, 40))
