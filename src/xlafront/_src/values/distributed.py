@@ -5,6 +5,7 @@ import ipaddress
 import os
 import socket
 import sys
+import threading
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,6 +14,7 @@ from xlafront._src.values.cluster import complete
 from xlafront._src.values.devices import Cluster, state
 
 _services: list[Any] = []  # Process 0 runs the coordinator.
+_NEVER = 10**7  # Seconds. When jaxlib's own wait for the others ends, it aborts the process.
 
 
 def _split_address(address: str) -> tuple[str, int]:
@@ -39,6 +41,18 @@ def _is_loopback(host: str) -> bool:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
         return host == "localhost"
+
+
+def _connects(peer: Any, timeout: float) -> bool:
+    """Waiting on another thread also leaves this one open to Ctrl-C."""
+    connected = threading.Event()
+
+    def connect() -> None:
+        peer.connect()
+        connected.set()
+
+    threading.Thread(target=connect, daemon=True).start()
+    return connected.wait(timeout)
 
 
 def initialize(
@@ -121,13 +135,18 @@ def initialize(
     if index == 0:
         _services.append(
             xla.native.get_distributed_runtime_service(
-                coordinator_bind_address or bind, size, **shared
+                coordinator_bind_address or bind, size, cluster_register_timeout=_NEVER, **shared
             )
         )
     peer = xla.native.get_distributed_runtime_client(
-        address, index, init_timeout=initialization_timeout, shutdown_on_destruction=False, **shared
+        address, index, init_timeout=_NEVER, shutdown_on_destruction=False, **shared
     )
-    peer.connect()
+    if not _connects(peer, initialization_timeout):
+        raise RuntimeError(
+            f"Process {index} waited {initialization_timeout} s, but not all {size} processes "
+            f"reached the coordinator at {address}. Check that each was started, with this "
+            "address and a process_id of its own, or raise initialization_timeout."
+        )
     gpus = [gpus] if isinstance(gpus, int) else gpus
     partition = slice_index if partition_index is None else partition_index
     state.cluster = Cluster(peer, index, size, own, gpus, partition)
