@@ -117,7 +117,7 @@ class Compiled:
         return "\n\n".join(module.to_string() for module in self._executable.loaded.hlo_modules())
 
     def cost_analysis(self) -> dict[str, float]:
-        return self._executable.loaded.cost_analysis()
+        return self._executable.cost_analysis()
 
     def memory_analysis(self) -> Any:
         return self._executable.loaded.get_compiled_memory_stats()

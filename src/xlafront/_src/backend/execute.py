@@ -14,7 +14,7 @@ from xlafront._src.base import xla
 from xlafront._src.base.caches import Cache
 from xlafront._src.core.stage import stage
 from xlafront._src.values.array import ConcreteArray
-from xlafront._src.values.devices import is_absent
+from xlafront._src.values.devices import client, is_absent
 from xlafront._src.values.sharding import (
     Placed,
     Sharding,
@@ -150,6 +150,12 @@ class Executable:
                 for x, form in zip(args, self.in_forms, strict=True)
             ]
         )
+
+    def cost_analysis(self) -> dict[str, float]:
+        if self.runs or self.replicated._devices[0].platform == "tpu":
+            return self.loaded.cost_analysis()
+        # The CUDA plugin counts only with a GPU at hand. XLA's generic count needs none.
+        return xla.native.hlo_module_cost_analysis(client("cpu"), self.loaded.hlo_modules()[0])
 
     def _cannot_run(self) -> RuntimeError:
         return RuntimeError(

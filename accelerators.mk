@@ -1,0 +1,37 @@
+# Checks for GPUs and TPUs. Each downloads a gigabyte or more, so `make test` runs none of them.
+.PHONY: compile-accelerators compile-cuda compile-tpu gpu
+
+compile-accelerators: compile-cuda compile-tpu
+
+compile-cuda: .venv-cuda/.ready
+	.venv-cuda/bin/python tools/compile_for_accelerators.py h100:4 $(ARGS)
+
+# libtpu can contact a cloud metadata address, so it gets a network namespace of its own.
+compile-tpu: .venv-tpu/.ready
+	unshare -rn .venv-tpu/bin/python tools/compile_for_accelerators.py v5e:2x2 $(ARGS)
+
+# Needs an NVIDIA GPU. Each half has a time limit, and the benchmark runs even if a test fails.
+GPU_ENV = JAX_PLATFORMS=cuda,cpu XLA_PYTHON_CLIENT_PREALLOCATE=false
+gpu: .venv-cuda/.ready .venv-cuda-jax/.ready
+	status=0; \
+	$(GPU_ENV) NVIDIA_TF32_OVERRIDE=0 timeout 390 \
+		.venv-cuda/bin/python -m pytest -q -n auto --maxprocesses 16 --dist worksteal \
+		$(GPU_TESTS) || status=1; \
+	$(GPU_ENV) timeout 200 .venv-cuda/bin/python benchmarks/run.py --rounds 1 \
+		--jax .venv-cuda-jax/bin/python $(GPU_ROWS) || status=1; \
+	exit $$status
+
+# On a GPU every eager operation compiles, so the checks made of thousands of them stay on the CPU.
+GPU_TESTS ?= tests/ops/test_table.py::test_values_on_numpy_and_on_xla tests/parallel/test_platforms.py
+GPU_ROWS ?= trace dispatch transformer
+
+.venv-cuda/.ready .venv-tpu/.ready: .venv-%/.ready: pyproject.toml
+	$(NEWEST_PYTHON) -m venv .venv-$*
+	.venv-$*/bin/python -m pip install -q -e '.[$*,dev]'
+	touch $@
+
+.venv-cuda-jax/.ready: .venv-cuda/.ready
+	$(NEWEST_PYTHON) -m venv .venv-cuda-jax
+	version=$$(.venv-cuda/bin/python -c 'import jaxlib.version as v; print(v.__version__)'); \
+	.venv-cuda-jax/bin/python -m pip install -q "jax[cuda13]==$$version" autograd equinox
+	touch $@

@@ -1,0 +1,140 @@
+"""Compile the op table, the demo and sharded programs for an accelerator that is not here.
+
+Nothing runs. An operation may be refused with an error that names the platform; any other
+failure is a fault, and makes the exit status 1.
+"""
+
+import argparse
+import functools
+import socket
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+ROOT = Path(__file__).resolve().parent.parent
+sys.path[:0] = [str(ROOT / folder) for folder in ("src", "tests", "examples")]
+
+import char_transformer as demo  # noqa: E402
+import numpy as np  # noqa: E402
+from optable import all_ops  # noqa: E402
+
+import xlafront as xf  # noqa: E402
+import xlafront.numpy as xnp  # noqa: E402
+from xlafront import P, lax  # noqa: E402
+from xlafront.experimental import io_callback, topologies  # noqa: E402
+
+TOGETHER = 32  # Cases per compilation. A group that fails is halved until the culprit is alone.
+
+
+class Case(NamedTuple):
+    name: str
+    fun: Callable[..., Any]
+    args: Sequence[Any]
+
+
+def on(where: Any, values: Any) -> Any:
+    """The types of some arrays, as if they were on a device or sharded."""
+    return xf.tree.map(lambda x: xf.ShapeDtypeStruct(x.shape, x.dtype, sharding=where), values)
+
+
+def pullback(fun: Callable[..., Any], *args: Any) -> Any:
+    inexact = lambda x: xnp.issubdtype(x.dtype, xnp.inexact)
+    outs, pull = xf.vjp(lambda *xs: list(filter(inexact, xf.tree.leaves(fun(*xs)))), *args)
+    return list(filter(inexact, pull(outs)))
+
+
+def table_cases(device: Any) -> Iterator[Case]:
+    for op in all_ops():
+        operands = lambda dtype, op=op: on(device, op.operands(op.shapes[0], dtype))
+        for dtype in op.dtypes:
+            yield Case(f"{op.name} at {dtype}", op.fun, operands(dtype))
+        if op.order and "float32" in op.dtypes and op.shapes[0]:
+            backward = functools.partial(pullback, op.fun)
+            yield Case(f"{op.name}, backward", backward, operands("float32"))
+
+
+def with_effects(x: Any) -> Any:
+    def step(x: Any, _: None) -> tuple[Any, None]:
+        xf.debug.print("{}", x.sum())
+        return io_callback(np.sin, x, x, ordered=True) + xf.pure_callback(np.cos, x, x), None
+
+    return lax.scan(step, x, None, length=3)[0]
+
+
+def with_collectives(x: Any) -> Any:
+    ring = [(i, (i + 1) % 2) for i in range(2)]
+    x = lax.ppermute(lax.all_gather(x, "data", tiled=True), "model", ring)
+    x = lax.all_to_all(x * lax.axis_index("model"), "model", 0, 1, tiled=True)
+    x = lax.psum_scatter(xnp.sin(x), "data", tiled=True)
+    return lax.pmean(x.sum(), ("data", "model")) + lax.pmax(x.max(), ("data", "model"))
+
+
+def program_cases(devices: Sequence[Any]) -> Iterator[Case]:
+    key, mesh = xf.random.key(0), xf.make_mesh((2, 2), ("data", "model"), devices=devices)
+    state, tokens = xf.eval_shape(lambda: demo.initial_state(key, 64)), np.zeros(1000, np.int32)
+    train = functools.partial(demo.train, steps=10)
+    yield Case("demo training", train, on(devices[0], (state, tokens, key)))
+    sample = functools.partial(demo.sample, count=10)
+    yield Case("demo sampling", sample, on(devices[0], (state.params, tokens[: demo.CONTEXT], key)))
+
+    over = lambda *spec: xf.NamedSharding(mesh, P(*spec))
+    split = lambda x: on(over(None, "model") if x.ndim == 2 else over(), x)
+    windows = on(over("data"), np.zeros((8, demo.CONTEXT + 1), np.int32))
+    yield Case("sharded step", xf.grad(demo.loss), (xf.tree.map(split, state.params), windows))
+    x, by_hand = np.zeros((16, 128), np.float32), functools.partial(xf.shard_map, mesh=mesh)
+    collectives = by_hand(with_collectives, in_specs=P("data", "model"), out_specs=P())
+    yield Case("collectives", xf.value_and_grad(collectives), [on(over("data"), x)])
+    yield Case("effects", with_effects, [on(devices[0], x)])
+    yield Case("effects, sharded", with_effects, [on(over("data"), x)])
+    for name, axes in [("manual", ()), ("partly manual", ("data",))]:
+        effects = by_hand(with_effects, in_specs=P("data"), out_specs=P("data"), axis_names=axes)
+        yield Case(f"effects, {name}", effects, [on(over("data"), x)])
+    show_key = lambda key: xf.debug.print("{}", key)
+    yield Case("effects on keys", show_key, [on(devices[0], key)])
+
+
+def failures(cases: Sequence[Case], device: Any) -> Iterator[tuple[Case, Exception]]:
+    everything = lambda operands: [c.fun(*args) for c, args in zip(cases, operands, strict=True)]
+    try:
+        with xf.default_device(device):
+            xf.jit(everything).lower([case.args for case in cases]).compile()
+    except Exception as error:
+        if len(cases) == 1:
+            yield cases[0], error
+        else:
+            yield from failures(cases[: len(cases) // 2], device)
+            yield from failures(cases[len(cases) // 2 :], device)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("topology", help="of at least four devices, such as h100:4 or v5e:2x2")
+    parser.add_argument("words", nargs="*", help="only the cases whose name has one of these")
+    parser.add_argument("--verbose", action="store_true", help="name each group before it starts")
+    options = parser.parse_args()
+    connected = [name for _, name in socket.if_nameindex() if name != "lo"]
+    if connected and not options.topology.startswith("h100"):
+        parser.error("libtpu can contact a cloud metadata address: run this under `unshare -rn`")
+    xf.config.update("jax_platforms", "cpu")
+    devices = topologies.get_topology_desc(options.topology).devices
+    wanted = lambda case: not options.words or any(word in case.name for word in options.words)
+    table = list(filter(wanted, table_cases(devices[0])))
+    groups = [[case] for case in filter(wanted, program_cases(devices))]
+    groups += [table[start : start + TOGETHER] for start in range(0, len(table), TOGETHER)]
+    counts = {"refused": 0, "FAILED": 0}
+    for group in groups:
+        if options.verbose:
+            print(f"compiling {group[0].name} .. {group[-1].name}", flush=True)
+        for case, error in failures(group, devices[0]):
+            clear = isinstance(error, NotImplementedError) and devices[0].platform in str(error)
+            counts[verdict := "refused" if clear else "FAILED"] += 1
+            print(f"{verdict}: {case.name}: {' '.join(str(error).split())[:300]}", flush=True)
+    compiled = sum(map(len, groups)) - sum(counts.values())
+    print(f"{devices[0].device_kind}: {compiled} compiled, {counts['refused']} refused, ", end="")
+    print(f"{counts['FAILED']} failed")
+    return int(counts["FAILED"] > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
