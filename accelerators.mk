@@ -23,7 +23,7 @@ gpu: .venv-cuda/.ready .venv-cuda-jax/.ready
 
 # On a GPU every eager operation compiles, so the checks made of thousands of them stay on the CPU.
 GPU_TESTS ?= tests/ops/test_table.py::test_values_on_numpy_and_on_xla tests/parallel/test_platforms.py
-GPU_ROWS ?= trace dispatch transformer
+GPU_ROWS ?= differentiate compiled demo
 
 .venv-cuda/.ready .venv-tpu/.ready: .venv-%/.ready: pyproject.toml
 	$(NEWEST_PYTHON) -m venv .venv-$*

@@ -112,7 +112,7 @@ def main() -> int:
     parser.add_argument("topology", help="of at least four devices, such as h100:4 or v5e:2x2")
     parser.add_argument("words", nargs="*", help="only the cases whose name has one of these")
     parser.add_argument("--verbose", action="store_true", help="name each group before it starts")
-    options = parser.parse_args()
+    options = parser.parse_intermixed_args()
     connected = [name for _, name in socket.if_nameindex() if name != "lo"]
     if connected and not options.topology.startswith("h100"):
         parser.error("libtpu can contact a cloud metadata address: run this under `unshare -rn`")

@@ -18,7 +18,8 @@ import os, sys, numpy as np, xlafront as xf
 rank = int(sys.argv[3])
 xf.distributed.initialize(sys.argv[1], int(sys.argv[2]), rank, {})
 mesh = xf.make_mesh((xf.device_count(),), ("i",))
-x = xf.make_array_from_process_local_data(xf.NamedSharding(mesh, xf.P("i")), np.arange(2) + 2 * rank)
+mine = np.arange(2) + 2 * rank
+x = xf.make_array_from_process_local_data(xf.NamedSharding(mesh, xf.P("i")), mine)
 """
 
 
@@ -60,18 +61,20 @@ try:
 except RuntimeError as error:
     print(error)
 assert xf.device_put(x, xf.NamedSharding(mesh, xf.P())).tolist() == [0, 1, 2, 3]
-total = xf.pmap(lambda x: x + xf.lax.psum(x, "i"), "i")(np.arange(2) + 2 * rank)
+total = xf.pmap(lambda x: x + xf.lax.psum(x, "i"), "i")(mine)
 assert total.tolist() == [6 + 2 * rank, 7 + 2 * rank]
 seen = []
 def report(x):
     xf.debug.callback(lambda x: seen.append(x.tolist()), x, ordered=True)
-xf.jit(lambda x: (xf.shard_map(report, mesh=mesh, in_specs=xf.P("i"), out_specs=None)(x), report(x)))(x)
+per_shard = xf.shard_map(report, mesh=mesh, in_specs=xf.P("i"), out_specs=None)
+xf.jit(lambda x: (per_shard(x), report(x)))(x)
 assert sorted(seen[:2]) == [[2 * rank], [2 * rank + 1]] and seen[2:] == [[0, 1, 2, 3]][rank:], seen
 if os.path.exists("/proc/self/net/tcp"):  # Every socket that it listens on is on loopback.
-    mine = {os.path.realpath(f"/proc/self/fd/{fd}").split("[")[-1][:-1] for fd in os.listdir("/proc/self/fd")}
+    files = [os.path.realpath(f"/proc/self/fd/{fd}") for fd in os.listdir("/proc/self/fd")]
+    inodes = {name.split("[")[-1][:-1] for name in files}
     tables = [t for t in ("/proc/self/net/tcp", "/proc/self/net/tcp6") if os.path.exists(t)]
     rows = [line.split() for table in tables for line in open(table).readlines()[1:]]
-    bound = [row[1] for row in rows if row[3] == "0A" and row[9] in mine]
+    bound = [row[1] for row in rows if row[3] == "0A" and row[9] in inodes]
     assert bound and all("0100007F:" in address for address in bound), bound
 """
     )
@@ -84,7 +87,7 @@ def test_a_peer_that_is_killed_ends_the_other():
     program = (
         JOIN.format("heartbeat_timeout_seconds=5")
         + """
-print("sum", x.sum(), flush=True)
+print(f"sum {x.sum()}", flush=True)
 if rank:
     os.kill(os.getpid(), 9)
 while True:
