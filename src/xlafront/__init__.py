@@ -10,6 +10,7 @@ from xlafront._src.api.autodiff import grad, jvp, linear_transpose, linearize, v
 from xlafront._src.api.callbacks import pure_callback
 from xlafront._src.api.checkpoint import checkpoint
 from xlafront._src.api.checkpoint import checkpoint as remat
+from xlafront._src.api.compile_time import ensure_compile_time_eval
 from xlafront._src.api.implicit import closure_convert, custom_gradient
 from xlafront._src.api.jacobians import hessian, jacfwd, jacrev
 from xlafront._src.api.jacobians import jacrev as jacobian
@@ -37,7 +38,7 @@ from xlafront._src.base.config import (
     numpy_rank_promotion,
 )
 from xlafront._src.base.modules import load_submodule as _load_submodule
-from xlafront._src.base.source import named_scope
+from xlafront._src.base.source import named_call, named_scope
 from xlafront._src.base.version import __version__
 from xlafront._src.base.xla import Device
 from xlafront._src.control.custom_jvp import custom_jvp

@@ -5,7 +5,7 @@ import functools
 import os
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from types import CodeType
 from typing import Any
 
@@ -71,3 +71,8 @@ def named_scope(name: str) -> Iterator[None]:
         yield
     finally:
         local.scope = outer
+
+
+def named_call(fun: Callable[..., Any], *, name: str | None = None) -> Callable[..., Any]:
+    """`fun`, run in a `named_scope` of the given name, or of its own."""
+    return named_scope(function_name(fun) if name is None else name)(fun)

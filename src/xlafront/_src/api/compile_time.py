@@ -1,0 +1,38 @@
+"""`ensure_compile_time_eval`."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from xlafront._src.backend.eager import EVAL
+from xlafront._src.base.config import local
+from xlafront._src.core.jaxpr import jaxprs_in
+from xlafront._src.core.primitive import Params, Primitive
+from xlafront._src.core.trace import Trace, under
+from xlafront._src.values.array import ConcreteArray
+
+
+class _FoldingTrace(Trace):
+    """Evaluates what it can, and passes the rest on to its parent."""
+
+    def process(self, primitive: Primitive, args: Sequence[Any], params: Params) -> Any:
+        waits = (
+            not all(isinstance(x, ConcreteArray) for x in args)
+            or primitive.takes_refs != primitive.higher_order
+            or (primitive.effects is not None and primitive.effects(**params))
+            or primitive.named_axes is not None
+            or any(jaxpr.named_axes for jaxpr in jaxprs_in(params))
+        )
+        trace = self.parent if waits else EVAL
+        with under(trace):
+            return trace.process(primitive, args, params)
+
+
+@contextlib.contextmanager
+def ensure_compile_time_eval() -> Iterator[None]:
+    """Inside, an operation on known values runs at once, even while a function is being traced.
+
+    Operations on traced values, and those with effects, are traced as usual.
+    """
+    with contextlib.nullcontext() if local.trace is EVAL else _FoldingTrace(local.trace.origin):
+        yield
