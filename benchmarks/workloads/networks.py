@@ -5,9 +5,15 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from harness import Row, time_compiled
 
 Job = tuple[Any, ...]
 LAYOUT = ("NHWC", "HWIO", "NHWC")
+
+
+def row_of(name: str, target: float, model: Callable[..., Job], *sizes: Any, **options: Any) -> Row:
+    """The row that times one compiled call of a model."""
+    return Row(name, lambda xf: time_compiled(xf, *model(xf, *sizes)), target, **options)
 
 
 def sampler() -> Callable[..., np.ndarray]:
@@ -107,8 +113,14 @@ def cnn(xf: Any, channels: tuple[int, ...] = (1, 32, 64), size: int = 28, batch:
     return sgd(xf, loss), *cnn_inputs(channels, size, batch)
 
 
-def lstm(xf: Any, batch: int, width: int = 256, steps: int = 100) -> Job:
-    xnp, draw, sigmoid = xf.numpy, sampler(), xf.nn.sigmoid
+def lstm_inputs(batch: int, width: int = 256, steps: int = 100) -> Job:
+    draw = sampler()
+    params = draw(width, 4 * width), draw(width, 4 * width), draw(4 * width)
+    return params, draw(steps, batch, width, unit=True)
+
+
+def lstm(xf: Any, *sizes: int) -> Job:
+    xnp, sigmoid = xf.numpy, xf.nn.sigmoid
 
     def loss(params: Any, xs: Any) -> Any:
         def cell(state: Any, x: Any) -> Any:
@@ -118,10 +130,9 @@ def lstm(xf: Any, batch: int, width: int = 256, steps: int = 100) -> Job:
             h = sigmoid(o) * xnp.tanh(c)
             return (h, c), h
 
-        return (xf.lax.scan(cell, (xnp.zeros((batch, width)),) * 2, xs)[1] ** 2).mean()
+        return (xf.lax.scan(cell, (xnp.zeros_like(xs[0]),) * 2, xs)[1] ** 2).mean()
 
-    params = draw(width, 4 * width), draw(width, 4 * width), draw(4 * width)
-    return xf.grad(loss), params, draw(steps, batch, width, unit=True)
+    return xf.grad(loss), *lstm_inputs(*sizes)
 
 
 def gru(xf: Any, batch: int, inputs: int = 64, width: int = 192, steps: int = 128) -> Job:

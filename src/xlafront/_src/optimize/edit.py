@@ -25,6 +25,12 @@ def renamed(eqn: Eqn, names: Mapping[Any, Atom]) -> Eqn:
     return Eqn(eqn.primitive, invars, eqn.outvars, eqn.params, eqn.source)
 
 
+def defining(eqn: Eqn, names: Mapping[Any, Var]) -> Eqn:
+    """The equation with other variables for its results."""
+    outvars = [names.get(var, var) for var in eqn.outvars]
+    return Eqn(eqn.primitive, eqn.invars, outvars, eqn.params, eqn.source)
+
+
 def copy_into(eqns: list[Eqn], originals: Iterable[Eqn], names: dict[Any, Any]) -> None:
     """Append copies with fresh results, which are added to `names`."""
     for eqn in originals:

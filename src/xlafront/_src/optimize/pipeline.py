@@ -5,6 +5,7 @@ from typing import Any
 from xlafront._src.core.jaxpr import Atom, Eqn, Jaxpr
 from xlafront._src.core.stage import memoized
 from xlafront._src.optimize.edit import splice, substitute
+from xlafront._src.optimize.products import as_matrix_products
 from xlafront._src.optimize.recurrences import streamline_scans
 from xlafront._src.optimize.repeats import share_repeats
 
@@ -15,7 +16,9 @@ _MIN_EQUATIONS = 32
 
 def optimize(jaxpr: Jaxpr) -> Jaxpr:
     """An equivalent program that XLA's CPU compiler handles better. It can only be lowered."""
-    return _in_bodies(_in_bodies(_flattened(jaxpr), _scans), _repeats)
+    return _in_bodies(
+        _in_bodies(_in_bodies(_flattened(jaxpr), _scans), as_matrix_products), _repeats
+    )
 
 
 def _scans(jaxpr: Jaxpr) -> Jaxpr:

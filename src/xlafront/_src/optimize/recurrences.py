@@ -5,107 +5,31 @@ carry does not depend on, or that do not depend on it, become one product outsid
 """
 
 import collections
-import dataclasses
+import functools
+import itertools
 import math
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeGuard
 
-from xlafront._src.base.lists import cut
 from xlafront._src.core.jaxpr import Atom, Eqn, Jaxpr, Var
-from xlafront._src.core.stage import Closure
 from xlafront._src.ops.dot import dot_general_p, free_axes
 from xlafront._src.ops.elementwise import add_p
-from xlafront._src.ops.shapes import past, reshape_p, transpose_p
+from xlafront._src.ops.shapes import move_axis, past, reshape_p, transpose_p
+from xlafront._src.ops.slicing import concatenate_p, slice_in_dim, split_p
 from xlafront._src.optimize.edit import (
     append,
     assemble,
     copy_into,
-    is_movable,
+    defining,
     producers,
     recipe,
     substitute,
 )
-from xlafront._src.transforms.batch import Axis, batch_flat, move_batch_axes
+from xlafront._src.optimize.scan_parts import Scan, computable
 
 MAX_ROWS = 16
 MIN_MATRIX = 1 << 10
 MIN_LENGTH = 4
-
-
-@dataclasses.dataclass
-class Scan:
-    """A scan equation taken apart. The dicts map the body's inputs to the operands.
-
-    Attributes:
-        outside: the enclosing program's equations so far, to which rewrites add.
-        final: for each carry, its value after one step.
-    """
-
-    eqn: Eqn
-    outside: list[Eqn]
-    consts: dict[Var, Atom]
-    initial: dict[Var, Atom]
-    xs: dict[Var, Atom]
-    eqns: list[Eqn]
-    final: dict[Var, Atom]
-    ys: list[Atom]
-
-    @classmethod
-    def of(cls, eqn: Eqn, outside: list[Eqn]) -> "Scan":
-        body, counts = eqn.params["jaxpr"], (eqn.params["num_consts"], eqn.params["num_carry"])
-        consts, initial, xs = map(
-            dict, cut(list(zip(body.invars, eqn.invars, strict=True)), *counts)
-        )
-        carry, ys = cut(body.outvars, len(initial))
-        final = dict(zip(initial, carry, strict=True))
-        return cls(eqn, outside, consts, initial, xs, list(body.eqns), final, ys)
-
-    @property
-    def length(self) -> int:
-        return self.eqn.params["length"]
-
-    def write(self, stacked: Iterable[Atom]) -> tuple[dict[Var, Atom], dict[Any, Atom]]:
-        """Append the loop. Returns the last carry, and a stack for each value asked for."""
-        ys = [atom for atom in dict.fromkeys(stacked) if atom not in self.xs]
-        inputs = {**self.consts, **self.initial, **self.xs}
-        body = assemble(list(inputs), [*self.final.values(), *ys], self.eqns)
-        counts = {"num_consts": len(self.consts), "num_carry": len(self.initial)}
-        params = self.eqn.params | counts | {"jaxpr": body}
-        primitive, operands = self.eqn.primitive, list(inputs.values())
-        outvars = list(map(Var, primitive.result_type([x.aval for x in operands], params)))
-        self.outside.append(Eqn(primitive, operands, outvars, params, self.eqn.source))
-        carry, stacks = cut(outvars, len(self.initial))
-        return dict(zip(self.initial, carry, strict=True)), self.xs | dict(
-            zip(ys, stacks, strict=True)
-        )
-
-    def for_all_steps(
-        self, eqns: Sequence[Eqn], wanted: Sequence[Atom], stacks: dict[Any, Atom]
-    ) -> list[Atom]:
-        """Append some of the body's equations outside the loop, applied to whole stacks."""
-        body = assemble([*self.consts, *stacks], wanted, eqns)
-        axis, dims = Axis(None, self.length), [None] * len(self.consts) + [0] * len(stacks)
-
-        def mapped(*args: Any) -> list[Any]:
-            results = batch_flat(Closure(body).__call__, axis, args, dims)
-            return move_batch_axes(axis, *results, [0] * len(wanted))
-
-        return append(self.outside, mapped, *self.consts.values(), *stacks.values())
-
-
-def _can_leave(eqn: Eqn) -> bool:
-    primitive = eqn.primitive
-    return is_movable(eqn) and bool(primitive.elementwise or primitive.batch or not eqn.invars)
-
-
-def _computable(eqns: Iterable[Eqn], given: Iterable[Var]) -> tuple[list[Eqn], set[Any]]:
-    """The equations that need nothing but `given`, and all the values that are then known."""
-    known, found = set(given), []
-    for eqn in eqns:
-        if all(type(x) is not Var or x in known for x in eqn.invars) and _can_leave(eqn):
-            found.append(eqn)
-            known.update(eqn.outvars)
-    return found, known
 
 
 def _is_thin(eqn: Eqn, is_weight: Callable[[Any], bool]) -> bool:
@@ -118,9 +42,96 @@ def _is_thin(eqn: Eqn, is_weight: Callable[[Any], bool]) -> bool:
     return count <= MAX_ROWS and eqn.invars[1 - side].aval.size >= MIN_MATRIX
 
 
+def _replace_in_body(scan: Scan, rule: Callable[[Eqn, list[Eqn]], Any]) -> bool:
+    """Like `substitute`, but results keep their variables, so a rule may look at any equation."""
+    eqns: list[Eqn] = []
+    for eqn in scan.eqns:
+        start, results = len(eqns), rule(eqn, eqns)
+        if results is None:
+            eqns.append(eqn)
+            continue
+        names = dict(zip(results, eqn.outvars, strict=True))
+        eqns[start:] = [defining(new, names) for new in eqns[start:]]
+    if eqns == scan.eqns:
+        return False
+    inputs, outputs = [*scan.consts, *scan.initial, *scan.xs], [*scan.final.values(), *scan.ys]
+    scan.eqns = list(assemble(inputs, outputs, eqns).eqns)
+    return True
+
+
+def _is_rows_by_matrix(eqn: Eqn | None, invariant: set[Any]) -> TypeGuard[Eqn]:
+    """Whether it is a thin product that sums over one axis of a matrix, its second operand."""
+    if eqn is None or not _is_thin(eqn, invariant.__contains__) or eqn.invars[1] not in invariant:
+        return False
+    summed, batch = eqn.params["dimension_numbers"]
+    return eqn.invars[1].aval.ndim == 2 and len(summed[1]) == 1 and not batch[1]
+
+
+def _divide_products(scan: Scan, invariant: set[Any]) -> bool:
+    """`concatenate([x, h]) @ w` becomes two products, of which one can leave the loop. So does
+    its gradient, a product that is then split.
+    """
+    made_by, needed = producers(scan.eqns), scan.needed_by_carry()
+    _, ahead = computable(scan.eqns, [*scan.consts, *scan.xs])
+    uses = collections.Counter(x for eqn in scan.eqns for x in eqn.invars if type(x) is Var)
+
+    def products(eqn: Eqn, eqns: list[Eqn], lefts: Any, sizes: Any, axis: int) -> list[Atom]:
+        results = []
+        for left, size, end in zip(lefts, sizes, itertools.accumulate(sizes), strict=True):
+            rows = functools.partial(
+                slice_in_dim, start_index=end - size, limit_index=end, axis=axis
+            )
+            block = scan.before_the_loop(rows, eqn.invars[1])
+            results += append(
+                eqns, lambda *xs: [dot_general_p.bind(*xs, **eqn.params)], left, block
+            )
+        return results
+
+    def rule(eqn: Eqn, eqns: list[Eqn]) -> list[Atom] | None:
+        source = made_by.get(eqn.invars[0]) if eqn.invars else None
+        if source is None:
+            return None
+        if source.primitive is concatenate_p and _is_rows_by_matrix(eqn, invariant):
+            (axis,), (matrix_axis,) = eqn.params["dimension_numbers"][0]
+            parts = source.invars
+            if axis == source.params["dimension"] and len({x in ahead for x in source.invars}) > 1:
+                terms = products(eqn, eqns, parts, [x.aval.shape[axis] for x in parts], matrix_axis)
+                return append(eqns, lambda *xs: [functools.reduce(add_p.bind, xs)], *terms)
+        elif eqn.primitive is split_p and _is_rows_by_matrix(source, invariant):
+            whole, sizes = eqn.invars[0], eqn.params["sizes"]
+            on_columns = eqn.params["axis"] == whole.aval.ndim - 1 and uses[whole] == 1
+            if on_columns and len({var in needed for var in eqn.outvars}) > 1:
+                left = source.invars[0]
+                free_axis = 1 - source.params["dimension_numbers"][0][1][0]
+                return products(source, eqns, [left] * len(sizes), sizes, free_axis)
+        return None
+
+    return _replace_in_body(scan, rule)
+
+
+def _transpose_weights(scan: Scan, invariant: set[Any]) -> bool:
+    """Several rows times a transposed matrix would rearrange the matrix at every step."""
+    transposed: dict[Any, Var] = {}
+
+    def rule(eqn: Eqn, eqns: list[Eqn]) -> list[Atom] | None:
+        if not _is_rows_by_matrix(eqn, invariant):
+            return None
+        (rows, matrix), (summed, batch) = eqn.invars, eqn.params["dimension_numbers"]
+        if summed[1] == (0,) or rows.aval.size == matrix.aval.shape[1]:
+            return None
+        if matrix not in transposed:
+            transposed[matrix] = scan.before_the_loop(lambda x: move_axis(x, 0, 1), matrix)
+        params = eqn.params | {"dimension_numbers": ((summed[0], (0,)), batch)}
+        return append(
+            eqns, lambda *xs: [dot_general_p.bind(*xs, **params)], rows, transposed[matrix]
+        )
+
+    return _replace_in_body(scan, rule)
+
+
 def _hoist_products(scan: Scan, invariant: set[Any]) -> bool:
     """Products of `xs` with a weight happen before the loop."""
-    ahead, _ = _computable(scan.eqns, [*scan.consts, *scan.xs])
+    ahead, _ = computable(scan.eqns, [*scan.consts, *scan.xs])
     products = [eqn for eqn in ahead if _is_thin(eqn, invariant.__contains__)]
     if products:
         results = [eqn.outvars[0] for eqn in products]
@@ -132,10 +143,7 @@ def _hoist_products(scan: Scan, invariant: set[Any]) -> bool:
 
 def _deferred_products(scan: Scan, invariant: set[Any]) -> list[Eqn]:
     """Products with a weight that only `ys` depend on, and what follows from them."""
-    needed = set(scan.final.values())
-    for eqn in reversed(scan.eqns):
-        if not needed.isdisjoint(eqn.outvars) or not _can_leave(eqn):
-            needed.update((*eqn.invars, *eqn.outvars))
+    needed = scan.needed_by_carry()
     tail: list[Eqn] = []
     made: set[Any] = set()
     for eqn in scan.eqns:
@@ -216,10 +224,12 @@ def _move_products(eqn: Eqn, outside: list[Eqn]) -> list[Atom] | None:
     if eqn.params["checkpoints"] or dot_general_p not in eqn.params["jaxpr"].primitives:
         return None
     scan = Scan.of(eqn, outside)
-    fixed_eqns, invariant = _computable(scan.eqns, scan.consts)
-    hoisted = _hoist_products(scan, invariant)
+    invariants = lambda: computable(scan.eqns, scan.consts)[1]
+    edits = _divide_products, _hoist_products, _transpose_weights
+    edited = [edit(scan, invariants()) for edit in edits]
+    fixed_eqns, invariant = computable(scan.eqns, scan.consts)
     totals, tail = _summed_products(scan), _deferred_products(scan, invariant)
-    if not (hoisted or totals or tail):
+    if not (any(edited) or totals or tail):
         return None
     carries, sums = list(scan.initial), {carry: scan.initial.pop(carry) for carry in totals}
     for carry in totals:
@@ -262,10 +272,7 @@ def _recompute_residuals(jaxpr: Jaxpr) -> Jaxpr:
                 if found and all(root in rows for root in found.roots):
                     names = {root: rows[root] for root in found.roots}
                     copy_into(remade, found.eqns, names)
-                    last = remade.pop()
-                    remade.append(
-                        Eqn(last.primitive, last.invars, [rows[value]], last.params, last.source)
-                    )
+                    remade[-1] = defining(remade[-1], {names[value]: rows[value]})
                     del scan.xs[rows[value]]
         results: list[Any] = list(eqn.outvars)
         if remade:
