@@ -9,6 +9,7 @@ from xlafront._src.base.config import local
 from xlafront._src.core.jaxpr import jaxprs_in
 from xlafront._src.core.primitive import Params, Primitive
 from xlafront._src.core.trace import Trace, under
+from xlafront._src.ops.refs import new_ref_p
 from xlafront._src.values.array import ConcreteArray
 
 
@@ -18,7 +19,7 @@ class _FoldingTrace(Trace):
     def process(self, primitive: Primitive, args: Sequence[Any], params: Params) -> Any:
         waits = (
             not all(isinstance(x, ConcreteArray) for x in args)
-            or primitive.takes_refs != primitive.higher_order
+            or primitive is new_ref_p
             or (primitive.effects is not None and primitive.effects(**params))
             or primitive.named_axes is not None
             or any(jaxpr.named_axes for jaxpr in jaxprs_in(params))
