@@ -1,1 +1,3 @@
 """Storage."""
+
+from xlafront._src.storage.trees import load, save
