@@ -43,6 +43,7 @@ from xlafront._src.base.version import __version__
 from xlafront._src.base.xla import Device
 from xlafront._src.control.custom_jvp import custom_jvp
 from xlafront._src.control.custom_vjp import custom_vjp
+from xlafront._src.debug import nans as _nans
 from xlafront._src.numpy import indexing as _indexing
 from xlafront._src.numpy import methods as _methods
 from xlafront._src.numpy import operators as _operators
@@ -64,6 +65,7 @@ _operators.install()
 _indexing.install()
 _methods.install()
 _refs.install()
+_nans.install()
 
 
 def __getattr__(name: str) -> _Any:

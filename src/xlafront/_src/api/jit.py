@@ -17,7 +17,7 @@ from xlafront._src.backend.lower import Request
 from xlafront._src.base import tree
 from xlafront._src.base.caches import Cache
 from xlafront._src.base.config import local, override
-from xlafront._src.base.source import function_name
+from xlafront._src.base.source import LIBRARY, Source, function_name, located, user_source
 from xlafront._src.control.call import call
 from xlafront._src.control.run import (
     compile_jaxpr,
@@ -33,7 +33,7 @@ from xlafront._src.control.trees import (
     leaf_names,
     positional_names,
 )
-from xlafront._src.core.stage import Closure, stage
+from xlafront._src.core.stage import Closure, eval_jaxpr, stage
 from xlafront._src.core.trace import Origin
 from xlafront._src.ops.placement import place
 from xlafront._src.transforms.dce import prune
@@ -72,6 +72,8 @@ class Call(NamedTuple):
 
 class Jitted:
     """A function that is traced and compiled once per signature."""
+
+    _source: Source | None = None  # Of its equations; None gives each its own.
 
     def __init__(
         self,
@@ -189,7 +191,8 @@ class Jitted:
 
         flat = FlatFunction(with_statics, parsed.in_tree, self._name)
         origin = Origin("jit", self._name, lambda: self._names(outline))
-        found = stage(flat, avals, origin), flat.out_tree
+        with located(self._source, scope=""):  # The trace will serve other callers too.
+            found = stage(flat, avals, origin), flat.out_tree
         return self._traces.put(key, found) if found[0].is_reusable else found
 
     def _request(self, parsed: Call, closure: Closure, out_tree: Any) -> Request:
@@ -364,11 +367,16 @@ def jit(
 
 
 class _Composite(Jitted):
+    _source = LIBRARY
+
     def _bind(self, closure: Closure, operands: Sequence[Any]) -> list[Any]:
-        if len(closure.jaxpr.eqns) <= _SPLICE_LIMIT:
-            return closure(*operands)
-        if evaluates_eagerly() and fits_numpy(closure.jaxpr):
-            return closure(*operands)
+        jaxpr, consts = closure
+        if len(jaxpr.eqns) > _SPLICE_LIMIT:
+            splices = evaluates_eagerly() and fits_numpy(jaxpr)
+        else:  # Checked one operation at a time, it would raise for NaNs that it discards.
+            splices = not (local.settings.watches_values and evaluates_eagerly())
+        if splices:
+            return eval_jaxpr(jaxpr, [*consts, *operands], None, local.source or user_source())
         return call(closure, operands, self._name)
 
     def _compile(self, closure: Closure, forms: tuple[Any, ...], request: Request) -> Any:

@@ -8,7 +8,8 @@ from typing import Any
 from xlafront._src.backend.execute import Executable
 from xlafront._src.backend.lower import Program, Request
 from xlafront._src.base import tree
-from xlafront._src.control.run import prepare, without_refs
+from xlafront._src.base.config import local
+from xlafront._src.control.run import prepare, run_compiled, without_refs
 from xlafront._src.control.trees import flatten_operands
 from xlafront._src.core.jaxpr import Jaxpr
 from xlafront._src.core.stage import Closure
@@ -140,6 +141,8 @@ class Compiled:
         self._check(leaves, in_tree)
         jaxpr, consts = self._traced._closure
         run = lambda _, operands: self._executable.run_anywhere(without_refs(operands))
+        if local.settings.watches_values:
+            run = lambda _, xs: run_compiled(self._program.jaxpr, xs, self._program.request)
         return self.out_tree.unflatten(bind_stateless(run, [jaxpr], [*consts, *leaves]))
 
     def _check(self, leaves: Sequence[Any], in_tree: Any) -> None:

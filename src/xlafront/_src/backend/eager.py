@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from xlafront._src.backend import watch
 from xlafront._src.backend.execute import Executable
 from xlafront._src.backend.lower import Request, lower_program
 from xlafront._src.base.caches import Cache
 from xlafront._src.base.config import ThreadState, local
+from xlafront._src.base.source import hide_frames
 from xlafront._src.core.primitive import Params, Primitive
 from xlafront._src.core.stage import stage
 from xlafront._src.core.trace import Origin, Trace, Tracer, leaked, under
@@ -112,8 +114,15 @@ class EvalTrace(Trace):
             raise
         plan = _plans.get(key)
         if plan is None:
-            with under(self):
-                plan = _plans.put(key, _plan(primitive, args, params))
+            try:
+                with under(self):
+                    plan = _plan(primitive, args, params)
+            except Exception as error:
+                hide_frames(error)
+                raise
+            if local.settings.watches_values:
+                plan = watch.operation(primitive, plan)
+            _plans.put(key, plan)
         return plan(args, params)
 
 

@@ -46,6 +46,10 @@ class Settings:
     mesh: Any = None
     checked_axes: frozenset[Hashable] = frozenset()  # The manual axes that `vma` tracks.
 
+    @property
+    def watches_values(self) -> bool:
+        return self.debug_nans or self.debug_infs
+
 
 _FIELDS = tuple(field.name for field in dataclasses.fields(Settings))
 _OPTIONS = _FIELDS[: _FIELDS.index("axis_sizes")]

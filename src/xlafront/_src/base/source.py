@@ -2,18 +2,39 @@
 
 import contextlib
 import functools
+import linecache
 import os
 import sys
 import warnings
-from collections.abc import Callable, Iterator
-from types import CodeType
-from typing import Any
+from collections.abc import Callable, Hashable, Iterator
+from types import CodeType, TracebackType
+from typing import Any, NamedTuple
 
 from xlafront._src.base.config import local
+from xlafront._src.base.errors import JaxprTypeError
 
-# The code object, the instruction's offset in it, and the name scope. One is recorded per
-# equation, so the line number is worked out only when somebody asks.
-Source = tuple[CodeType | None, int, str]
+# The code object, the instruction's offset in it, the name scope, and what transformations have
+# noted. One is recorded per equation, so the line number is worked out only when somebody asks.
+Source = tuple[CodeType | None, int, str, tuple[Any, ...]]
+
+# A library function's trace serves all its callers, so it takes its line from whatever holds it.
+LIBRARY: Source = (None, 0, "", ())
+BACKWARD = "backward"  # The note on each equation of a backward pass.
+
+
+class Derivative(NamedTuple):
+    """The note on an equation that helps to differentiate an operation."""
+
+    operation: str
+
+
+class Lanes(NamedTuple):
+    """The note on an equation that a `vmap` has batched: its batch axis, by array shape."""
+
+    vmap: object
+    name: Hashable
+    axes: dict[tuple[int, ...], int]
+
 
 PACKAGE_ROOT = os.path.dirname(os.path.dirname(os.path.dirname(__file__))) + os.sep
 
@@ -24,13 +45,36 @@ def user_source() -> Source:
     while frame is not None:
         code = frame.f_code
         if not code.co_filename.startswith(PACKAGE_ROOT):
-            return code, frame.f_lasti, local.scope
+            return code, frame.f_lasti, local.scope, ()
         frame = frame.f_back
-    return None, 0, local.scope
+    return None, 0, local.scope, ()
+
+
+def noted(source: Source, note: Any) -> Source:
+    return source[0], source[1], source[2], (*source[3], note)
+
+
+def within(outer: Source | None, source: Source | None) -> Source:
+    """The location of an equation that is nested in one at `outer`."""
+    code, offset, scope, notes = source or LIBRARY
+    if code is None and outer is not None:
+        return outer[0], outer[1], outer[2], notes
+    return code, offset, scope, notes
+
+
+@contextlib.contextmanager
+def located(source: Source | None, scope: str | None = None) -> Iterator[None]:
+    """Give the operations traced inside a location (None: their own), and perhaps a scope."""
+    outer = local.source, local.scope
+    local.source, local.scope = source, local.scope if scope is None else scope
+    try:
+        yield
+    finally:
+        local.source, local.scope = outer
 
 
 def line_of(source: Source) -> int:
-    code, offset, _ = source
+    code, offset, *_ = source
     if code is None:
         return 0
     lines = (line for start, end, line in code.co_lines() if start <= offset < end)
@@ -42,6 +86,37 @@ def describe(source: Source | None) -> str:
     if source is None or source[0] is None:
         return "an unknown line"
     return f"{source[0].co_filename}:{line_of(source)} ({source[0].co_name})"
+
+
+def text_of(source: Source) -> str:
+    """The line itself, if its file can be read."""
+    return linecache.getline(source[0].co_filename, line_of(source)).strip() if source[0] else ""
+
+
+def hide_frames(error: Exception) -> None:
+    """Drop the library's frames from a traceback, unless the fault is the library's own."""
+    mode = local.settings.traceback_filtering
+    if mode == "off" or isinstance(error, JaxprTypeError):
+        return
+    entries, entry = [], error.__traceback__
+    while entry is not None:
+        if not entry.tb_frame.f_code.co_filename.startswith(PACKAGE_ROOT):
+            entries.append(entry)
+        entry = entry.tb_next
+    kept = None
+    for entry in reversed(entries):
+        kept = TracebackType(kept, entry.tb_frame, entry.tb_lasti, entry.tb_lineno)
+    BaseException.with_traceback(error, kept)
+    if mode in ("auto", "remove_frames") and _HIDDEN not in getattr(error, "__notes__", ()):
+        add_note(error, _HIDDEN)
+
+
+_HIDDEN = "(xlafront's frames are hidden; XLAFRONT_TRACEBACK_FILTERING=off shows them.)"
+
+
+def add_note(error: Exception, note: str) -> None:
+    with contextlib.suppress(AttributeError, TypeError):  # A user's exception may be frozen.
+        error.add_note(note)
 
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
@@ -74,5 +149,5 @@ def named_scope(name: str) -> Iterator[None]:
 
 
 def named_call(fun: Callable[..., Any], *, name: str | None = None) -> Callable[..., Any]:
-    """`fun`, run in a `named_scope` of the given name, or of its own."""
+    """`fun`, run inside a `named_scope` of its own name or of `name`."""
     return named_scope(function_name(fun) if name is None else name)(fun)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from xlafront._src.backend import watch
 from xlafront._src.backend.eager import numpy_is_allowed, refuse_tracers, suits_numpy
 from xlafront._src.backend.execute import Executable
 from xlafront._src.backend.lower import Program, Request, lower_program
@@ -24,7 +25,10 @@ def prepare(jaxpr: Jaxpr, forms: Sequence[Form], request: Request) -> Program:
 
 
 @memoized
-def compile_jaxpr(jaxpr: Jaxpr, forms: tuple[Form, ...], request: Request) -> Executable:
+def compile_jaxpr(jaxpr: Jaxpr, forms: tuple[Form, ...], request: Request) -> Any:
+    """A function from a list of operands of these forms to the results."""
+    if local.settings.watches_values:
+        return watch.program(jaxpr, forms, request)
     return Executable(prepare(jaxpr, forms, request))
 
 
@@ -43,6 +47,8 @@ def run_compiled(jaxpr: Jaxpr, args: Sequence[Any], request: Request) -> list[An
 @memoized
 def fits_numpy(jaxpr: Jaxpr) -> bool:
     """Whether running it one equation at a time compiles nothing."""
+    if local.settings.watches_values:  # A NaN that it discards by itself is no error.
+        return False
     return numpy_is_allowed() and all(
         (
             all(map(fits_numpy, eqn.params.get("branches") or [eqn.params["jaxpr"]]))

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar, cast
 
 from xlafront._src.base.config import local
-from xlafront._src.base.source import describe, user_source
+from xlafront._src.base.source import Source, describe, user_source
 from xlafront._src.core.check import build_jaxpr
 from xlafront._src.core.jaxpr import Atom, Eqn, Jaxpr, Var
 from xlafront._src.core.primitive import Params, Primitive
@@ -135,14 +135,18 @@ def eval_jaxpr(
     jaxpr: Jaxpr,
     args: Sequence[Any],
     apply: Callable[[Eqn, list[Any]], Any] | None = None,
+    source: Source | None = None,
 ) -> list[Any]:
-    """Run a jaxpr under the current trace. `apply(eqn, operands)` replaces plain binding."""
+    """Run a jaxpr under the current trace.
+
+    `apply(eqn, operands)` replaces plain binding, and `source` the equations' own locations.
+    """
     env: dict[Any, Any] = dict(zip(jaxpr.invars, args, strict=True))
     read = env.get  # A literal is its own value.
     outer_source = local.source
     try:
         for eqn in jaxpr.eqns:
-            local.source = eqn.source
+            local.source = source or eqn.source
             operands = [read(atom, atom) for atom in eqn.invars]
             if apply is None:
                 result = local.trace.process(eqn.primitive, operands, eqn.params)

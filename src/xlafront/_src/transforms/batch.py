@@ -5,9 +5,10 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 from xlafront._src.base.config import local, override
+from xlafront._src.base.source import Lanes, located, noted, user_source
 from xlafront._src.core.jaxpr import Jaxpr, jaxprs_in
 from xlafront._src.core.primitive import Params, Primitive, Rule
-from xlafront._src.core.stage import Closure, memoized, stage
+from xlafront._src.core.stage import Closure, StagingTrace, memoized, stage
 from xlafront._src.core.trace import INTERNAL, Origin, Trace, Tracer, under
 from xlafront._src.ops.broadcasting import batch_at
 from xlafront._src.ops.shapes import move_axis, reshape
@@ -88,6 +89,26 @@ class BatchTrace(Trace):
         return self.join(result, dim)
 
 
+class _NotingBatchTrace(BatchTrace):
+    """Notes each operation's batch axis, so that a NaN can be traced to its lane."""
+
+    def __init__(self, axis: Axis, origin: Origin) -> None:
+        super().__init__(axis, origin)
+        self.token = object()
+
+    def process(self, primitive: Primitive, args: Sequence[Any], params: Params) -> Any:
+        if primitive.on_batch is not None or not any(map(self.owns, args)):
+            return super().process(primitive, args, params)
+        with StagingTrace():  # A rehearsal, since the real operation may raise.
+            trial = BatchTrace(self.axis)
+            result = trial.process(primitive, list(map(trial.join, *self.separate(args))), params)
+        seen = [*args, *(result if primitive.multiple_results else [result])]
+        axes = {x.value.aval.shape: x.dim for x in seen if self.owns(x) or trial.owns(x)}
+        note = Lanes(self.token, self.axis.name, axes)
+        with located(noted(local.source or user_source(), note)):
+            return super().process(primitive, args, params)
+
+
 def _elementwise(
     primitive: Primitive, values: Sequence[Any], dims: Dims, params: Params
 ) -> tuple[Any, Any]:
@@ -145,7 +166,8 @@ def batch_flat(
     scope: Any = contextlib.nullcontext()
     if axis.name is not None:
         scope = override(axis_sizes=(*local.settings.axis_sizes, tuple(axis)))
-    with scope, BatchTrace(axis, origin) as trace:
+    kind = _NotingBatchTrace if local.settings.watches_values else BatchTrace
+    with scope, kind(axis, origin) as trace:
         results = fun(*[trace.join(x, dim) for x, dim in zip(args, dims, strict=True)])
     return trace.separate(results)
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from xlafront._src.base.config import local
 from xlafront._src.base.lists import Mask, keep, spread
-from xlafront._src.base.source import user_source
+from xlafront._src.base.source import Derivative, noted, user_source
 from xlafront._src.core.jaxpr import Jaxpr
 from xlafront._src.core.primitive import LINEAR, Params, Primitive, Zero
 from xlafront._src.core.stage import Closure, memoized, stage
@@ -60,6 +60,7 @@ class JVPTrace(Trace):
     def __init__(self, origin: Origin = INTERNAL) -> None:
         super().__init__(origin)
         self.ref_tangents: dict[int, tuple[Any, Any]] = {}
+        self.takes_notes = local.settings.watches_values
 
     def join(self, primal: Any, tangent: Any) -> Any:
         if type(tangent) is Zero or primal.aval.kind not in "fc":
@@ -97,6 +98,8 @@ class JVPTrace(Trace):
             out = parent.process(primitive, primals, params)
             if out.aval.kind not in "fc":
                 return out
+            if self.takes_notes:
+                state.source = noted(state.source, Derivative(primitive.name))
             total = None
             for position in perturbed:
                 partial, tangent = partials[position], args[position].tangent

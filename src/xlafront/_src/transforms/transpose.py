@@ -5,6 +5,7 @@ from typing import Any
 
 from xlafront._src.base.config import local
 from xlafront._src.base.lists import Mask, drop, keep, merge, spread
+from xlafront._src.base.source import BACKWARD, LIBRARY, add_note, describe, text_of
 from xlafront._src.core.jaxpr import Eqn, Jaxpr, Var
 from xlafront._src.core.primitive import UndefinedPrimal, Zero
 from xlafront._src.core.stage import Closure, memoized, stage
@@ -51,6 +52,13 @@ def _transpose_single(eqn: Eqn, ct: Any, operands: list[Any]) -> Sequence[Any]:
     return [None if x is None or type(x) is Zero else ct.with_value(x) for x in values]
 
 
+def _blame_forward_line(error: Exception) -> None:
+    lead = "This happened in the backward pass of "
+    said = isinstance(error, FloatingPointError) or lead in str(getattr(error, "__notes__", ""))
+    if local.source and local.source[0] and not said:
+        add_note(error, f"{lead}{describe(local.source)}: {text_of(local.source)}")
+
+
 def backward_pass(linear: Closure, cts: Sequence[Any]) -> list[Any]:
     """Pull cotangents back through a closure in which every equation is linear, as a `Router`
     makes them. Cotangents may be `Zero`, in and out.
@@ -82,7 +90,8 @@ def backward_pass(linear: Closure, cts: Sequence[Any]) -> list[Any]:
         for eqn in reversed(jaxpr.eqns):
             if pending.keys().isdisjoint(eqn.outvars):
                 continue
-            local.source = eqn.source
+            code, offset, scope, notes = eqn.source or LIBRARY
+            local.source = code, offset, scope, (*notes, BACKWARD)
             operands = [
                 atom
                 if type(atom) is not Var
@@ -101,6 +110,9 @@ def backward_pass(linear: Closure, cts: Sequence[Any]) -> list[Any]:
             for atom, operand, ct in zip(eqn.invars, operands, results, strict=True):
                 if type(operand) is UndefinedPrimal and ct is not None and type(ct) is not Zero:
                     accumulate(atom, ct)
+    except Exception as error:
+        _blame_forward_line(error)
+        raise
     finally:
         local.source = outer_source
     return [take(var) for var in jaxpr.invars[len(consts) :]]
