@@ -1,14 +1,16 @@
 """Assertions that the tests share."""
 
+import contextlib
 import itertools
 import subprocess
 import sys
 import textwrap
+from unittest import mock
 
 import numpy as np
 
 import xlafront as xf
-from xlafront._src.base import tree
+from xlafront._src.base import tree, xla
 
 TOLERANCES = {"bfloat16": 3e-2, "float16": 4e-3, "float32": 2e-5, "complex64": 2e-5}
 SPECIAL = np.float32([np.nan, np.inf, -np.inf, 0.0, -0.0, 1.0, -1.0, 2.5])
@@ -75,3 +77,10 @@ def run_script(body, timeout=120, **options):
     done = subprocess.run(command, capture_output=True, text=True, timeout=timeout, **options)
     assert done.returncode == 0, done.stderr[-2000:]
     return done.stdout
+
+
+@contextlib.contextmanager
+def compilations():
+    """Yields a function that says how many programs XLA has been handed inside the block."""
+    with mock.patch.object(xla, "parse_module", wraps=xla.parse_module) as parse:
+        yield lambda: parse.call_count

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from xlafront._src.base.config import local
 from xlafront._src.base.source import Source
 from xlafront._src.core.jaxpr import Jaxpr
-from xlafront._src.core.stage import stage
+from xlafront._src.core.stage import Closure, stage
 from xlafront._src.core.trace import Tracer, leaked
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Literal
@@ -73,6 +74,25 @@ def dense(value: np.ndarray) -> str:
     return f'dense<"0x{value.tobytes().hex()}">'
 
 
+def _stage_lowering(
+    fun: Callable[..., Any], avals: Sequence[ShapedArray], params: dict[str, Any]
+) -> tuple[Closure, bool]:
+    """A function as a jaxpr, and whether it returns a sequence."""
+    many = False
+
+    def flat(*tracers: Any) -> Sequence[Any]:
+        nonlocal many
+        result = fun(*tracers, **params)
+        many = isinstance(result, (list, tuple))
+        return result if many else [result]
+
+    closure = stage(flat, avals)
+    for const in closure.consts:
+        if isinstance(const, Tracer):
+            raise leaked(const)
+    return closure, many
+
+
 class Module:
     """What the functions of one StableHLO module share."""
 
@@ -80,6 +100,7 @@ class Module:
         self.platform, self.devices = platform, devices
         self.declarations: list[str] = []
         self.symbols: dict[Any, str] = {}
+        self.staged: dict[Any, Any] = {}
         self.callbacks: list[Any] = []
         self.count = 0
         # The mesh in use, if any, and those of its axes that enclosing `shard_map`s have taken.
@@ -203,18 +224,15 @@ class Emitter:
 
     def call(self, fun: Callable[..., Any], *args: Value, **params: Any) -> Any:
         """Lower a function on arrays in place. It returns an array or a sequence of them."""
-        many = False
-
-        def flat(*tracers: Any) -> Sequence[Any]:
-            nonlocal many
-            result = fun(*tracers, **params)
-            many = isinstance(result, (list, tuple))
-            return result if many else [result]
-
-        jaxpr, consts = stage(flat, [x.aval for x in args])
-        for const in consts:
-            if isinstance(const, Tracer):
-                raise leaked(const)
+        avals = [x.aval for x in args]
+        try:
+            key = (fun, local.settings, *avals, *params.items())
+            staged = self.module.staged.get(key)
+        except TypeError:  # A parameter is not hashable.
+            key = staged = None
+        if staged is None:
+            staged = self.module.staged[key] = _stage_lowering(fun, avals, params)
+        (jaxpr, consts), many = staged
         embedded = [self.constant(const._known(), const.aval) for const in consts]
         results = self.inline(jaxpr, [*embedded, *args])
         return results if many else results[0]

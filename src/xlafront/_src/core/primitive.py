@@ -48,6 +48,7 @@ def is_undefined_primal(x: Any) -> bool:
 LINEAR: Any = object()
 
 _inferred: Cache[Any, Any] = Cache(16384)
+known_type = _inferred.get
 
 
 class Primitive:

@@ -8,7 +8,7 @@ from xlafront._src.base.config import local
 from xlafront._src.base.source import Source, describe, user_source
 from xlafront._src.core.check import build_jaxpr
 from xlafront._src.core.jaxpr import Atom, Eqn, Jaxpr, Var
-from xlafront._src.core.primitive import Params, Primitive
+from xlafront._src.core.primitive import Params, Primitive, known_type
 from xlafront._src.core.trace import INTERNAL, Origin, Trace, Tracer, leaked
 from xlafront._src.values.array import Literal
 from xlafront._src.values.types import ShapedArray
@@ -98,11 +98,15 @@ class StagingTrace(Trace):
         return var
 
     def append(self, primitive: Primitive, args: Sequence[Any], params: Params) -> Any:
-        invars, avals = [], []
+        invars: list[Atom] = []
+        key: list[Any] = [primitive]
         for x in args:
             invars.append(x._var if type(x) is StagedTracer and x._trace is self else self.atom(x))
-            avals.append(x.aval)
-        result = primitive.result_type(avals, params)
+            key.append(x.aval)
+        # `result_type`'s own memo, without the call: this is the hottest line in tracing.
+        result = None if primitive.impl else known_type((*key, *params.items()))
+        if result is None:
+            result = primitive.result_type(key[1:], params)
         source = local.source or user_source()
         if primitive.multiple_results:
             outvars = [Var(aval) for aval in result]

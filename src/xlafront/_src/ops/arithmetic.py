@@ -51,7 +51,7 @@ div_p: Primitive = elementwise(
     _div_numpy,
     "divide",
     LINEAR,
-    lambda t, out, x, y: t * -(out / y),
+    lambda t, out, x, y: out * -(t / y),  # Saves only the result and the divisor.
     transpose=_transpose_div,
 )
 

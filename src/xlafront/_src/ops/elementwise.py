@@ -50,13 +50,15 @@ def common_dtype(name: str, avals: Sequence[ShapedArray], kinds: str | None = No
 
 def hlo(op: str) -> Callable[..., Value]:
     """The lowering rule that applies one StableHLO or CHLO op to the broadcast operands."""
+    is_chlo = op.startswith("chlo.")
 
     def lower(ctx: Emitter, out: ShapedArray, *args: Value) -> Value:
-        shape = out.shape
-        values = [x if x.aval.shape == shape else ctx.broadcast(x, shape) for x in args]
-        if op[0] == "c" or values[0].aval.dtype != out.dtype:
-            return ctx.op(op, values, out)
-        return ctx.emit(f"{op} {', '.join([x.name for x in values])} : {out.mlir}", out)
+        shape, text = out.shape, ""
+        if is_chlo or args[0].aval.dtype is not out.dtype:
+            return ctx.op(op, [ctx.broadcast(x, shape) for x in args], out)
+        for x in args:
+            text += ", " + (x if x.aval.shape == shape else ctx.broadcast(x, shape)).name
+        return ctx.emit(f"{op}{text[1:]} : {out.mlir}", out)
 
     return lower
 

@@ -15,7 +15,7 @@ from xlafront._src.ops.elementwise import add_p, select_n_p
 from xlafront._src.ops.variance import match_variance
 from xlafront._src.transforms.dce import prune
 from xlafront._src.transforms.jvp import nonzero
-from xlafront._src.transforms.masked import Masked, add_masked, restrict, unmasked
+from xlafront._src.transforms.masked import Masked, add_masked, restrict, unbroadcast_masked, unmasked
 from xlafront._src.transforms.split import Router
 from xlafront._src.values.types import ShapedArray, tangent_type
 
@@ -29,8 +29,8 @@ def _conform(ct: Any, aval: ShapedArray) -> Any:
     """Undo what the forward pass did implicitly: broadcasting over axes and over devices."""
     have = ct.value.aval if type(ct) is Masked else ct.aval
     if have.shape != aval.shape:
-        ct = unbroadcast(unmasked(ct), aval.shape)
-    if have.vma != aval.vma or (type(ct) is Masked and not ct.pred.aval.vma <= aval.vma):
+        ct = (unbroadcast_masked if type(ct) is Masked else unbroadcast)(ct, aval.shape)
+    if have.vma != aval.vma or (type(ct) is Masked and not ct.vma <= aval.vma):
         ct = match_variance(unmasked(ct), aval.vma)
     return ct
 

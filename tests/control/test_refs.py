@@ -1,0 +1,125 @@
+import numpy as np
+import pytest
+
+import xlafront as xf
+import xlafront.numpy as xnp
+from xlafront import lax
+
+f32 = np.float32
+
+
+def test_indexed_reads_and_writes(maybe_jit):
+    def edit(ref, i):
+        ref[0] = 5
+        ref[i, 1:] += 1
+        ref.at[1][0] = ref[0, 0] * 2
+        xf.ref.addupdate(ref, np.array([0, 0]), 1.0)
+        return xf.ref.swap(ref, (1, 2), -1)
+
+    ref = xf.new_ref(xnp.zeros((2, 3)))
+    assert maybe_jit(edit)(ref, 1) == 1
+    assert ref[...].tolist() == [[7, 7, 7], [10, 1, -1]]
+
+
+def test_a_closed_over_ref_counts_as_python_does(maybe_jit):
+    count = xf.new_ref(0)
+
+    def tick(x):
+        count[...] += 1
+        return x * 2
+
+    def f(x):
+        x = lax.fori_loop(0, 3, lambda _, x: xf.checkpoint(tick)(x), x)
+        x = lax.while_loop(lambda x: x < 20, tick, x)
+        return lax.cond(x > 0, tick, lambda x: x, x)
+
+    gradient = maybe_jit(xf.grad(f))
+    assert (gradient(1.0), count[...]) == (64, 6)
+    assert (gradient(4.0), count[...]) == (16, 10)
+
+
+def test_gradients_flow_through_a_ref(maybe_jit):
+    def f(xs):
+        total = xf.new_ref(1.0)
+        lax.scan(lambda _, x: (total.set(total[...] * x), None), None, xs)
+        return xf.freeze(total)
+
+    assert maybe_jit(xf.grad(f))(f32([2, 3, 5])).tolist() == [15, 10, 6]
+    assert maybe_jit(xf.vmap(f))(f32([[2, 3], [4, 5]])).tolist() == [6, 20]
+
+
+def test_batch_statistics_under_grad(maybe_jit):
+    mean = xf.new_ref(0.0)
+
+    def loss(x):
+        mean[...] = 0.5 * mean[...] + 0.5 * x.mean()
+        return (x * x).sum()
+
+    assert maybe_jit(xf.grad(loss))(f32([2, 6])).tolist() == [4, 12]
+    assert mean[...] == 2
+
+
+def test_vmap_over_a_ref(maybe_jit):
+    def bump(ref, x):
+        lax.cond(x > 0, lambda: ref.addupdate(x), lambda: None)
+
+    ref = xf.new_ref(xnp.zeros((2, 3)))
+    maybe_jit(xf.vmap(bump, (1, 0)))(ref, f32([1, -1, 3]))
+    assert ref[...].tolist() == [[1, 0, 3]] * 2
+    with pytest.raises(ValueError, match="lanes write different values"):
+        xf.vmap(bump, (None, 0))(ref, f32([1, 2]))
+
+
+@xf.custom_vjp
+def stash(ref, x):
+    return x
+
+
+stash.defvjp(lambda ref, x: (x, ref), lambda ref, g: (ref.addupdate(g), g))
+
+
+@pytest.mark.parametrize("inner", [lambda f: f, xf.jit, xf.checkpoint], ids=["plain", "jit", "remat"])
+def test_a_backward_rule_writes_to_a_ref(maybe_jit, inner):
+    def f(x, ref):
+        def step(c, _):
+            ref[...] += 100
+            return 2 * stash(ref, c), None
+
+        return lax.scan(step, x, length=3)[0]
+
+    ref = xf.new_ref(0.0)
+    assert maybe_jit(xf.grad(inner(f)))(1.0, ref) == 8
+    assert ref[...] == 300 + 2 + 4 + 8
+
+
+def test_a_backward_rule_writes_to_a_mapped_ref_or_to_its_closure(maybe_jit):
+    lanes, total = xf.new_ref(xnp.zeros(2)), xf.new_ref(0.0)
+    tap = xf.custom_vjp(lambda x: x)
+    tap.defvjp(lambda x: (x, None), lambda _, g: (total.addupdate(g) or g,))
+    f = lambda x: 3 * tap((xf.vmap(stash)(lanes, x) ** 2).sum())
+    xf.grad(maybe_jit(f))(f32([1, 2]))
+    assert (lanes[...].tolist(), total[...]) == ([6, 12], 3)
+
+
+def test_donating_a_value_that_was_read_leaves_the_ref_whole():
+    start = xnp.ones(3)
+    ref, consume = xf.new_ref(start), xf.jit(lambda x: x + 1, donate_argnums=0)
+    consume(start), consume(ref[...])
+    assert ref[...].tolist() == [1, 1, 1]
+
+
+def test_misuse():
+    ref = xf.new_ref(xnp.zeros(2))
+    with pytest.raises(TypeError, match="cannot be returned"):
+        xf.jit(lambda r: r)(ref)
+    with pytest.raises(ValueError, match="twice"):
+        xf.jit(lambda a, b: a.set(b[...]))(ref, ref)
+    with pytest.raises(TypeError, match="Read it first"):
+        xf.jit(lambda r: r + 1)(ref)
+    with pytest.raises(ValueError, match="shape"):
+        ref[...] = xnp.ones((2, 2))
+    with pytest.raises(ValueError, match="created"):
+        xf.jit(xf.freeze)(ref)
+    assert isinstance(ref, xf.Ref) and xf.freeze(ref).tolist() == [0, 0]
+    with pytest.raises(ValueError, match="frozen"):
+        ref[...]
