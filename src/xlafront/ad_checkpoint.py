@@ -1,4 +1,9 @@
 """Controlling and inspecting what reverse mode saves."""
 
-from xlafront._src.api.checkpoint import checkpoint, checkpoint_name, print_checkpoint_plan, print_saved_residuals
+from xlafront._src.api.checkpoint import (
+    checkpoint,
+    checkpoint_name,
+    print_checkpoint_plan,
+    print_saved_residuals,
+)
 from xlafront._src.api.checkpoint import checkpoint as remat

@@ -2,16 +2,18 @@
 
 import numpy as np
 import pytest
+from checks import assert_close
 
 import xlafront as xf
 import xlafront.numpy as xnp
-from checks import assert_close
 
 f32 = np.float32
 X = f32([4, -1, 0])
 
 
-@pytest.mark.parametrize("wrap", [lambda f: f, xf.jit, xf.checkpoint], ids=["plain", "jit", "remat"])
+@pytest.mark.parametrize(
+    "wrap", [lambda f: f, xf.jit, xf.checkpoint], ids=["plain", "jit", "remat"]
+)
 def test_square_root(wrap):
     f = wrap(lambda x: xnp.where(x > 0, xnp.sqrt(x), 3 * x).sum())
     assert_close(xf.grad(f)(X), f32([0.25, 3, 3]))
@@ -23,7 +25,9 @@ def test_higher_orders_with_a_shared_weight(inner, outer):
     f = lambda w, x: xnp.where(x > 0, w * xnp.log(x), 0).sum()
     assert_close(inner(f, (0, 1))(2.0, X), (np.log(4), f32([0.5, 0, 0])))
     (ww, wx), (xw, xx) = outer(inner(f, (0, 1)), (0, 1))(2.0, X)
-    assert_close((ww, wx, xw, xx), (0.0, f32([0.25, 0, 0]), f32([0.25, 0, 0]), np.diag([-1 / 8, 0, 0])))
+    assert_close(
+        (ww, wx, xw, xx), (0.0, f32([0.25, 0, 0]), f32([0.25, 0, 0]), np.diag([-1 / 8, 0, 0]))
+    )
     assert_close(xf.grad(xf.grad(xf.grad(f, 1), 1), 1)(2.0, -1.0), 0.0)
 
 
@@ -56,5 +60,7 @@ def test_a_nan_on_the_selected_side_shows():
 
 def test_a_relu_layer_needs_one_select_in_the_backward_pass():
     loss = lambda w, b, x: xf.nn.relu(x @ w + b).sum()
-    text = xf.jit(xf.grad(loss, (0, 1))).lower(np.ones((3, 3)), np.ones(3), np.ones((2, 3))).as_text()
+    text = (
+        xf.jit(xf.grad(loss, (0, 1))).lower(np.ones((3, 3)), np.ones(3), np.ones((2, 3))).as_text()
+    )
     assert (text.count("stablehlo.select"), text.count("stablehlo.or")) == (1, 0)

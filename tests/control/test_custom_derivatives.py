@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
+from checks import assert_close, check_derivatives
 
 import xlafront as xf
 import xlafront.numpy as xnp
-from checks import assert_close, check_derivatives
 from xlafront import lax
 from xlafront.custom_derivatives import SymbolicZero
 
@@ -167,7 +167,9 @@ def test_custom_root():
     def bisect(f, guess):
         def halve(_, ends):
             middle = sum(ends) / 2
-            return xnp.where(f(middle) < 0, middle, ends[0]), xnp.where(f(middle) < 0, ends[1], middle)
+            return xnp.where(f(middle) < 0, middle, ends[0]), xnp.where(
+                f(middle) < 0, ends[1], middle
+            )
 
         return lax.fori_loop(0, 60, halve, (guess, guess + 10))[0], "aux" == "aux"
 

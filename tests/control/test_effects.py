@@ -5,10 +5,10 @@ import threading
 
 import numpy as np
 import pytest
+from checks import assert_close, run_script
 
 import xlafront as xf
 import xlafront.numpy as xnp
-from checks import assert_close, run_script
 from xlafront import lax
 from xlafront.experimental import io_callback
 
@@ -237,7 +237,9 @@ def test_prints_are_not_lost_at_exit():
 
 def test_print_formats(capsys, maybe_jit):
     def show(x, n, v):
-        xf.debug.print("{:6.2f}|{n:03d}|{v:.1f}|{tree}|{}|{}", x, "text", 0.1, n=n, v=v, tree={"a": n})
+        xf.debug.print(
+            "{:6.2f}|{n:03d}|{v:.1f}|{tree}|{}|{}", x, "text", 0.1, n=n, v=v, tree={"a": n}
+        )
 
     maybe_jit(show)(f32(1.5), np.int32(7), f32([1, 2]))
     assert capsys.readouterr().out == "  1.50|007|[1.0 2.0]|{'a': array(7, dtype=int32)}|text|0.1\n"

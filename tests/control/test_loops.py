@@ -4,10 +4,10 @@ import weakref
 
 import numpy as np
 import pytest
+from checks import assert_close, check_derivatives, compilations
 
 import xlafront as xf
 import xlafront.numpy as xnp
-from checks import assert_close, check_derivatives, compilations
 from xlafront import lax
 
 f32 = np.float32
@@ -23,7 +23,12 @@ def rnn(w, h, xs, **options):
 
 
 RNN_ARGS = rng.normal(size=(3, 3)), rng.normal(size=3), rng.normal(size=(5, 3))
-OPTIONS = [{}, {"reverse": True, "unroll": 2}, {"unroll": True}, {"checkpoints": 2, "reverse": True}]
+OPTIONS = [
+    {},
+    {"reverse": True, "unroll": 2},
+    {"unroll": True},
+    {"checkpoints": 2, "reverse": True},
+]
 
 
 @pytest.mark.parametrize("options", OPTIONS, ids=str)
@@ -71,7 +76,7 @@ def test_loops_see_their_current_closure_and_compile_once():
     assert totals == [2, 20]
 
     def everything(scale):
-        total = lax.fori_loop(0, 3, lambda i, c: c + xf.debug.callback(lambda: 0).__bool__() + scale, 0.0)
+        total = lax.fori_loop(0, 3, lambda i, c: xf.debug.callback(lambda: 0) or c + scale, 0.0)
         return lax.while_loop(lambda c: c < 100, lambda c: c * scale, total)
 
     assert everything(xnp.asarray(2.0)) == 192
@@ -91,7 +96,9 @@ def test_grad_of_a_jitted_loop_compiles_once():
 def test_a_finished_loop_keeps_no_array_alive():
     weights = xnp.ones(100)
     alive = weakref.ref(weights)
-    xf.grad(lambda x, w=weights: lax.scan(lambda c, _: (c * w, None), x, length=2)[0].sum())(weights)
+    xf.grad(lambda x, w=weights: lax.scan(lambda c, _: (c * w, None), x, length=2)[0].sum())(
+        weights
+    )
     del weights
     gc.collect()
     assert alive() is None
@@ -104,7 +111,9 @@ def test_disable_jit_gives_python_control_flow():
         lax.while_loop(lambda c: c < 2, lambda c: seen.append(int(c)) or c + 1, 0)
         lax.cond(True, lambda: seen.append("yes"), lambda: seen.append("no"))
         lax.switch(9, [lambda: seen.append("first"), lambda: seen.append("last")])
-        doubled = xf.vmap(lambda x: lax.while_loop(lambda v: v < 4, lambda v: 2 * v, x))(f32([1, 3]))
+        doubled = xf.vmap(lambda x: lax.while_loop(lambda v: v < 4, lambda v: 2 * v, x))(
+            f32([1, 3])
+        )
     assert (seen, doubled.tolist()) == ([0, 1, 0, 1, "yes", "last"], [4, 6])
 
 

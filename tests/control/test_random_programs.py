@@ -1,8 +1,8 @@
 from unittest import mock
 
 import pytest
-
 from random_programs.compare import check_seed
+
 from xlafront._src.transforms.split import Router
 
 

@@ -78,7 +78,9 @@ def stash(ref, x):
 stash.defvjp(lambda ref, x: (x, ref), lambda ref, g: (ref.addupdate(g), g))
 
 
-@pytest.mark.parametrize("inner", [lambda f: f, xf.jit, xf.checkpoint], ids=["plain", "jit", "remat"])
+@pytest.mark.parametrize(
+    "inner", [lambda f: f, xf.jit, xf.checkpoint], ids=["plain", "jit", "remat"]
+)
 def test_a_backward_rule_writes_to_a_ref(maybe_jit, inner):
     def f(x, ref):
         def step(c, _):

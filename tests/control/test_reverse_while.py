@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
+from checks import assert_close, check_derivatives
 
 import xlafront as xf
 import xlafront.numpy as xnp
-from checks import assert_close, check_derivatives
 from xlafront import lax
 
 
@@ -43,7 +43,9 @@ def test_fori_loop_with_traced_bounds():
 
 
 def test_a_long_loop():
-    f = lambda x: lax.while_loop(lambda c: c[0] < 20_000, lambda c: (c[0] + 1, c[1] * x), (0, 1.0))[1]
+    f = lambda x: lax.while_loop(lambda c: c[0] < 20_000, lambda c: (c[0] + 1, c[1] * x), (0, 1.0))[
+        1
+    ]
     with xf.enable_x64():
         assert_close(xf.grad(f)(1.0001), 20_000 * 1.0001**19_999, 1e-9)
 

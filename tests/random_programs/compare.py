@@ -31,7 +31,9 @@ def expected_value(program, stack, x, w):
     value, decisions = inner(x, w)
     if stack[-1] in ("jit", "checkpoint"):
         return value, decisions
-    moved = [inner(x + k * STEP * DIRECTION[0], w + k * STEP * DIRECTION[1]) for k in (-2, -1, 1, 2)]
+    moved = [
+        inner(x + k * STEP * DIRECTION[0], w + k * STEP * DIRECTION[1]) for k in (-2, -1, 1, 2)
+    ]
     if any(choices != decisions for _, choices in moved):
         raise Discontinuous
     slope = np.dot([v for v, _ in moved], [1, -8, 8, -1]) / (12 * STEP)

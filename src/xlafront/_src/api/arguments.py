@@ -1,11 +1,14 @@
 """Choosing arguments by number or name, and keying caches on static ones."""
 
 import contextlib
+import dataclasses
 import functools
 import inspect
 import operator
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, TypeVar
+
+import numpy as np
 
 F = TypeVar("F")
 
@@ -65,16 +68,26 @@ def positions_in(numbers: Sequence[int], count: int) -> list[int]:
     return [number % count for number in numbers if -count <= number < count]
 
 
-def static_key(value: Any) -> Hashable:
+def static_key(value: Any) -> tuple[Any, ...]:
     """A key that tells apart what `==` does not: 1, True and 1.0; 0.0 and -0.0."""
     kind = type(value)
-    if kind is float or kind is complex:
+    if isinstance(value, (float, complex, np.inexact)):
         return kind, repr(value)
     if isinstance(value, tuple):
         return kind, *map(static_key, value)
     if kind is frozenset:
         return kind, frozenset(map(static_key, value))
+    if dataclasses.is_dataclass(value) and hasattr(value, "__dict__") and kind is not type:
+        # Its own equality decides, and then the types of its plain fields.
+        plain = (int, float, complex, tuple, frozenset, np.number)
+        return kind, value, *(_type_key(x) for x in vars(value).values() if isinstance(x, plain))
     return kind, value
+
+
+def _type_key(value: Any) -> Any:
+    if isinstance(value, (tuple, frozenset)):
+        return tuple(map(_type_key, value))
+    return static_key(value) if isinstance(value, (int, float, complex, np.number)) else None
 
 
 def wraps(fun: Any) -> Callable[[F], F]:

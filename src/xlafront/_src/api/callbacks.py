@@ -123,7 +123,8 @@ class _Formatter(string.Formatter):
 def _check_format(fmt: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
     if not isinstance(fmt, str):
         raise TypeError(
-            f'debug.print takes a format string first, got {type(fmt).__name__}. Write debug.print("{{}}", x).'
+            f"debug.print takes a format string first, got {type(fmt).__name__}. "
+            'Write debug.print("{}", x).'
         )
     advice = 'Pass a plain string and the values: debug.print("x = {x}", x=x).'
     if "Traced<" in fmt:
@@ -209,6 +210,7 @@ def _checked_results(returned: Any, treedef: Any, avals: Sequence[Any], label: s
             raise ValueError(
                 f"{label} returned another structure than result_shape_dtypes has: {problem}."
             ) from None
+    value: Any
     values = []
     for position, (leaf, aval) in enumerate(zip(leaves, avals, strict=True)):
         if isinstance(leaf, Array):

@@ -35,7 +35,7 @@ def _flatten_call(
 ) -> tuple[FlatFunction, list[Any], Callable[[], list[str]]]:
     """`fun` on the leaves of its arguments that are not static, those leaves, and their names."""
     static = {*positions_in(numbers, len(args)), *names}
-    everything = {**dict(enumerate(args)), **kwargs}
+    everything: dict[Any, Any] = {**dict(enumerate(args)), **kwargs}
     places = [place for place in everything if place not in static]
     leaves, in_tree = tree.flatten(tuple(everything[place] for place in places))
 
@@ -72,12 +72,14 @@ def checkpoint(
             at most this many bytes of residuals are live at once. `print_checkpoint_plan` in
             `ad_checkpoint` shows the choice.
     """
-    options = {"prevent_cse": prevent_cse, "policy": policy}
+    options: dict[str, Any] = {"prevent_cse": prevent_cse, "policy": policy}
     if fun is None:
-        statics = {"static_argnums": static_argnums, "static_argnames": static_argnames}
+        statics: dict[str, Any] = {"static_argnums": static_argnums, "static_argnames": static_argnames}
         return functools.partial(checkpoint, memory_budget=memory_budget, **statics, **options)
     if memory_budget is not None and (policy is not None or not 0 <= memory_budget < math.inf):
-        raise ValueError("memory_budget takes a number of bytes, and cannot be given with a policy.")
+        raise ValueError(
+            "memory_budget takes a number of bytes, and cannot be given with a policy."
+        )
     check_callable(fun, "checkpoint")
     static = resolve_arguments(fun, static_argnums, static_argnames, "static")
     if policy is nothing_saveable:

@@ -49,8 +49,8 @@ class _Space:
             )
         if [a.shape for a in closure.out_avals[: self.size]] != [a.shape for a in self.avals]:
             raise ValueError(
-                f"The {role} of {self.solver} must keep the shapes of {self.avals[:4]}, but returns "
-                f"{closure.out_avals[: self.size][:4]}."
+                f"The {role} of {self.solver} must keep the shapes of {self.avals[:4]}, but "
+                f"returns {closure.out_avals[: self.size][:4]}."
             )
         return closure, out_tree
 
@@ -71,7 +71,7 @@ def _change(closure: Closure, consts: Sequence[Any], tangents: Sequence[Any], at
 
 def _solve(maps: Sequence[Closure | None], b: Sequence[Any]) -> list[Any]:
     """`maps` is (matvec, solve, vecmat, transpose_solve); the last two may be None."""
-    jaxprs = [closure and closure.jaxpr for closure in maps]
+    jaxprs: list[Any] = [closure and closure.jaxpr for closure in maps]
     groups = [closure.consts if closure else () for closure in maps]
     sizes = list(map(len, groups))
 

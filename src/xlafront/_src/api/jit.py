@@ -389,7 +389,8 @@ def composite(*static_argnames: str) -> Callable[[F], F]:
     Unlike `jit`, small eager calls run on NumPy, and short bodies are spliced into their caller.
     Python scalars arrive as weakly typed arrays.
     """
-    return lambda fun: cast(F, _Composite(fun, static_argnames=static_argnames))
+    decorate: Any = functools.partial(_Composite, static_argnames=static_argnames)
+    return decorate
 
 
 def make_jaxpr(

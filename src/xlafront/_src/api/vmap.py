@@ -148,18 +148,19 @@ def vmap(
             labels = positional_names(fun, len(args_tree.children())) + kwargs_tree.node_data()[1]
             return leaf_names(labels, args_tree.children() + kwargs_tree.children())
 
+        axes: list[Any] = []
         mapped_names = lambda: [
             n for n, axis in zip(names(), axes, strict=True) if axis is not None
         ]
         origin = Origin("vmap", function_name(fun), mapped_names)
-        axes = axes_per_leaf(fun, in_axes, args_tree, origin) + [0] * kwargs_tree.num_leaves
+        axes += axes_per_leaf(fun, in_axes, args_tree, origin) + [0] * kwargs_tree.num_leaves
         for i, axis in enumerate(axes):
             if axis is not None:
                 describe = lambda _, i=i: f"In {origin}, the mapped argument {names()[i]}"
                 (leaves[i],) = as_operands([leaves[i]], describe)
         size = mapped_size(leaves, axes, axis_size, origin, names)
         dims = [a if a is None else int(a) % x.ndim for x, a in zip(leaves, axes, strict=True)]
-        out_tree = None
+        out_tree: Any = None
 
         def flat(*lanes: Any) -> list[Any]:
             nonlocal out_tree
@@ -169,6 +170,6 @@ def vmap(
 
         results, out_dims = batch_flat(flat, Axis(axis_name, size), leaves, dims, origin)
         placed = _place_results(results, out_dims, out_tree, out_axes, size, origin)
-        return out_tree.unflatten(placed)  # type: ignore[attr-defined]
+        return out_tree.unflatten(placed)
 
     return mapped

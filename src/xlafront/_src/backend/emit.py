@@ -226,7 +226,7 @@ class Emitter:
         """Lower a function on arrays in place. It returns an array or a sequence of them."""
         avals = [x.aval for x in args]
         try:
-            key = (fun, local.settings, *avals, *params.items())
+            key: Any = (fun, local.settings, *avals, *params.items())
             staged = self.module.staged.get(key)
         except TypeError:  # A parameter is not hashable.
             key = staged = None

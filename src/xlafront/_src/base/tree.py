@@ -117,8 +117,8 @@ def mismatch(
     pending = [("", first, second)]
     while pending:
         path, a, b = pending.pop()
-        level_a = None if is_leaf and is_leaf(a) else registry.flatten_one_level_with_keys(a)
-        level_b = registry.flatten_one_level_with_keys(b)
+        level_a: Any = None if is_leaf and is_leaf(a) else registry.flatten_one_level_with_keys(a)
+        level_b: Any = registry.flatten_one_level_with_keys(b)
         if level_a is None and (prefix or level_b is None):
             continue
         where = f"at {path}" if path else "at the top"

@@ -77,7 +77,9 @@ class Planner:
         self.jaxpr, self.unit, eqns = jaxpr, unit, jaxpr.eqns
         self.live, self.saved = live_bytes(jaxpr), residuals_by_equation(jaxpr)
         self.work = [0, *itertools.accumulate(map(work, eqns))]
-        self.bodies = {i: Planner(e.params["jaxpr"], unit) for i, e in enumerate(eqns) if is_loop(e)}
+        self.bodies = {
+            i: Planner(e.params["jaxpr"], unit) for i, e in enumerate(eqns) if is_loop(e)
+        }
         self.cuts = self._choose_cuts()
         self.whole = 0, len(self.cuts) - 1
         self.options = functools.cache(self._options)
@@ -94,9 +96,14 @@ class Planner:
                 step = self.bodies[i].total
                 if eqn.primitive.name == "while" or eqn.params["checkpoints"]:
                     slots = eqn.params["checkpoints"] or max(32, math.isqrt(2 * trips(eqn)))
-                    transient = max(transient, (min(slots, trips(eqn)) + 1) * carry_bytes(eqn) + step)
+                    transient = max(
+                        transient, (min(slots, trips(eqn)) + 1) * carry_bytes(eqn) + step
+                    )
                 elif light:
-                    carries, transient = carries + trips(eqn) * carry_bytes(eqn), max(transient, step)
+                    carries, transient = (
+                        carries + trips(eqn) * carry_bytes(eqn),
+                        max(transient, step),
+                    )
                     continue
             saved |= self.saved[i]
         return sum(var.aval.nbytes for var in saved) + carries + transient
@@ -173,7 +180,10 @@ class Planner:
             consider(self._units(peak), float(extra), ~position)
         for m in range(a + 1, b):
             if (held := self._units(self.live[self.cuts[m]])) <= _LEVELS:
-                first, second = self.table(a, m)[0][held:], self.table(m, b)[0][: _LEVELS + 1 - held]
+                first, second = (
+                    self.table(a, m)[0][held:],
+                    self.table(m, b)[0][: _LEVELS + 1 - held],
+                )
                 consider(held, first + second + float(self._forward(a, m)), m)
         return cost, choice
 

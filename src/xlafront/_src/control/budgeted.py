@@ -28,7 +28,9 @@ def _flattened(jaxpr: Jaxpr) -> Jaxpr:
         if eqn.primitive is jit_p:
             return eval_jaxpr(eqn.params["jaxpr"], operands, apply)
         if is_loop(eqn):
-            return eqn.primitive.bind(*operands, **eqn.params | {"jaxpr": _flattened(eqn.params["jaxpr"])})
+            return eqn.primitive.bind(
+                *operands, **eqn.params | {"jaxpr": _flattened(eqn.params["jaxpr"])}
+            )
         return rebind(eqn, operands)
 
     return stage(lambda *args: eval_jaxpr(jaxpr, args, apply), jaxpr.in_avals).jaxpr
@@ -69,7 +71,11 @@ def _follow(jaxpr: Jaxpr, whole: Plan, args: Sequence[Any]) -> list[Any]:
             local.source = eqn.source
             operands = [env.get(atom, atom) for atom in eqn.invars]
             result = eqn.primitive.bind(*operands, **eqn.params | _changes(eqn, plan))
-            env.update(zip(eqn.outvars, result if eqn.primitive.multiple_results else [result], strict=True))
+            env.update(
+                zip(
+                    eqn.outvars, result if eqn.primitive.multiple_results else [result], strict=True
+                )
+            )
         return None
 
     env, outer_source = dict(zip(jaxpr.invars, args, strict=True)), local.source

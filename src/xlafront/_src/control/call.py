@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from xlafront._src.backend.lower import Request
-from xlafront._src.base.lists import Mask, cut, drop, keep, merge, spread
+from xlafront._src.base.lists import Mask, cut, drop, keep, merge
 from xlafront._src.control.run import run_compiled
 from xlafront._src.core.check import check_operands
 from xlafront._src.core.jaxpr import Eqn, Jaxpr, inner_effects
@@ -17,7 +17,7 @@ from xlafront._src.transforms.guard import guard_jaxpr, needs_guard
 from xlafront._src.transforms.jvp import jvp_jaxpr, nonzero, unpack_jvp
 from xlafront._src.transforms.replay import Policy, replay_jaxpr
 from xlafront._src.transforms.split import Router, split_jaxpr
-from xlafront._src.transforms.transpose import cotangent_types, linear_mask, transpose_jaxpr
+from xlafront._src.transforms.transpose import transpose_call
 from xlafront._src.values.types import ShapedArray
 
 
@@ -46,10 +46,8 @@ def call_primitive(label: str, **own_rules: Any) -> Primitive:
         return unpack_jvp(results, nonzero_out)
 
     def transpose(cts: Sequence[Any], *args: Any, **params: Any) -> list[Any]:
-        linear = linear_mask(args)
-        body, nonzero_in = transpose_jaxpr(params["jaxpr"], linear, cotangent_types(cts), None)
-        operands = drop(args, linear) + keep(cts, nonzero(cts))
-        return spread(nonzero_in, bind_call(primitive, body, operands, params))
+        bind = lambda body, operands: bind_call(primitive, body, operands, params)
+        return transpose_call(bind, params["jaxpr"], cts, args)
 
     def batch(axis: Axis, args: Sequence[Any], dims: Dims, **params: Any) -> Any:
         body, out_dims = batch_jaxpr(params["jaxpr"], axis, dims, None)
@@ -73,7 +71,7 @@ def call_primitive(label: str, **own_rules: Any) -> Primitive:
         results, saved = cut(bind_call(primitive, record, args, params), len(again.out_avals))
         return results, saved, lambda xs, kept: bind_call(primitive, again, [*xs, *kept], params)
 
-    shared_rules = {
+    shared_rules: dict[str, Any] = {
         "infer": infer,
         "jvp": jvp,
         "transpose": transpose,
@@ -109,6 +107,7 @@ jit_p: Primitive = call_primitive(
     impl=lambda *args, jaxpr, name: run_compiled(jaxpr, args, Request(name)),
     lower=lambda ctx, outs, *args, jaxpr, name: ctx.outline(jaxpr, args, name),
     split=_split_call,
+    takes_masks=True,
 )
 
 

@@ -42,7 +42,7 @@ def _global_names(code: types.CodeType) -> Iterator[str]:
 def _referents(x: Any) -> list[Any]:
     if type(x) is not types.FunctionType:
         return gc.get_referents(x)
-    found = [*(x.__closure__ or ()), x.__defaults__, x.__kwdefaults__]
+    found: list[Any] = [*(x.__closure__ or ()), x.__defaults__, x.__kwdefaults__]
     if not x.__code__.co_filename.startswith(PACKAGE_ROOT):
         # Of its globals, only state and the functions beside it: the rest would lead everywhere.
         for value in map(x.__globals__.get, _global_names(x.__code__)):
@@ -55,7 +55,8 @@ def _referents(x: Any) -> list[Any]:
 
 def captured_by(*roots: Any) -> list[Any]:
     """The tracers in scope, and the refs, that some functions or objects can reach."""
-    found, seen, queue = [], set(), collections.deque(roots)
+    seen: set[int] = set()
+    found, queue = [], collections.deque(roots)
     while queue and len(seen) < _MOST_OBJECTS:
         x = queue.popleft()
         if issubclass(type(x), _OPAQUE) or id(x) in seen:

@@ -53,6 +53,7 @@ checkpoint_p: Primitive = call_primitive(
     impl=lambda *args, jaxpr, **_: run_cheaply(jaxpr, args, "checkpoint"),
     lower=_lower,
     split=_split,
+    takes_masks=True,
 )
 
 # Marks a value for the policies that save by name. Its tangent is not marked.

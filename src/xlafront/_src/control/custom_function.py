@@ -63,7 +63,8 @@ class Invocation:
         count = len(args)
         if any(not -count <= i < count for i in owner.nondiff_argnums):
             raise TypeError(
-                f"{self.name} has nondiff_argnums={owner.nondiff_argnums}, but got {count} arguments."
+                f"{self.name} has nondiff_argnums={owner.nondiff_argnums}, but got {count} "
+                "arguments."
             )
         nondiff = {i % count for i in owner.nondiff_argnums}
         self.is_static = [i in nondiff for i in range(count)]
@@ -96,9 +97,10 @@ class Invocation:
         else:
             for position, (x, aval) in enumerate(zip(outs, self.out_avals, strict=True)):
                 if not aval.matches(x.aval):
+                    path = tree.leaf_paths(treedef)[position]
                     raise TypeError(
-                        f"{who()} returns {x.aval} as the result{tree.leaf_paths(treedef)[position]}"
-                        f", where the function returns {aval}. Their shapes and dtypes must match."
+                        f"{who()} returns {x.aval} as the result{path}, where the function "
+                        f"returns {aval}. Their shapes and dtypes must match."
                     )
         return outs, result[1]
 

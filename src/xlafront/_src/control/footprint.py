@@ -46,7 +46,9 @@ def residuals_by_equation(jaxpr: Jaxpr) -> list[set[Var]]:
             return result
 
         with Router() as router:
-            tangents = [router.new_input(x.aval) if x.aval.kind in "fc" else zero_for(x) for x in args]
+            tangents = [
+                router.new_input(x.aval) if x.aval.kind in "fc" else zero_for(x) for x in args
+            ]
             jvp_flat(lambda *xs: eval_jaxpr(jaxpr, xs, apply), args, tangents)
         inputs = set(map(id, args))
         saved = {var for key, var in router.constvars.items() if key not in inputs}

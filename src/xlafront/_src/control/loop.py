@@ -106,8 +106,10 @@ class _Sorted(NamedTuple):
 
 
 @memoized
-def _sort(jaxpr: Jaxpr, ins: Roles, outs: Roles, keep_first: bool) -> _Sorted:
-    """Also makes a const of each carry that never changes, and stacks nothing twice."""
+def _sort(jaxpr: Jaxpr, ins: Roles, outs: Roles, pinned: int) -> _Sorted:
+    """Also stacks nothing twice, and makes a const of each carry, after the first `pinned`, that
+    never changes.
+    """
     loop, roles = Loop(jaxpr, ins, outs), list(ins)
     results: dict[int, tuple[bool, int]] = {}
     outputs: list[int] = []
@@ -115,7 +117,7 @@ def _sort(jaxpr: Jaxpr, ins: Roles, outs: Roles, keep_first: bool) -> _Sorted:
         loop.inputs(CARRY, range(len(ins))), loop.outputs(CARRY, range(len(outs))), strict=True
     )
     for i, o in carries:
-        if jaxpr.invars[i] is jaxpr.outvars[o] and (outputs or not keep_first):
+        if jaxpr.invars[i] is jaxpr.outvars[o] and len(results) >= pinned:
             roles[i], results[o] = CONST, (True, i)
         else:
             results[o] = (False, len(outputs))
@@ -149,8 +151,12 @@ def bind_loop(
     ins: Sequence[Role],
     outs: Sequence[Role],
     params: Params,
+    pinned: int | None = None,
 ) -> list[Any]:
-    """Apply a loop primitive. The contents of refs that the body writes become carries."""
+    """Apply a loop primitive. The contents of refs that the body writes become carries.
+
+    With `pinned`, carries after that many become consts if the body passes them through.
+    """
 
     def bind(jaxprs: Sequence[Jaxpr], operands: list[Any]) -> list[Any]:
         in_roles, out_roles = (*[CONST] * len(body.consts), *ins), tuple(outs)
@@ -158,7 +164,8 @@ def bind_loop(
             use = ref_use(body.jaxpr)
             in_roles += tuple(CARRY if x else CONST for x in keep(use.written, use.touched))
             out_roles += (CARRY,) * sum(use.written)
-        loop, order, results = _sort(jaxprs[0], in_roles, out_roles, primitive.name == "while")
+        fixed = len(out_roles) if pinned is None else pinned
+        loop, order, results = _sort(jaxprs[0], in_roles, out_roles, fixed)
         values = []
         if loop.outs or loop.jaxpr.effects:
             values = primitive.bind(*[operands[i] for i in order], **loop_params(loop, params))

@@ -136,7 +136,8 @@ def scan_as(
         params = {"length": length, "reverse": bool(reverse), "unroll": unroll or length}
         params["checkpoints"] = checkpoints  # type: ignore[assignment]
         ins, outs = ([CARRY] * count + [STACKED] * len(group) for group in (stacks, ys_types))
-        final, ys = cut(bind_loop(scan_p, body, carry.initial + stacks, ins, outs, params), count)
+        results = bind_loop(scan_p, body, carry.initial + stacks, ins, outs, params, pinned=0)
+        final, ys = cut(results, count)
     else:
         final, ys = carry.initial, [filled(with_axis(aval, 0, 0), 0) for aval in ys_types]
     return carry.tree.unflatten(final), ys_tree.unflatten(ys)

@@ -45,7 +45,7 @@ def bind_while(
     body: Closure, consts: Sequence[Any], carry: Sequence[Any], params: Params
 ) -> list[Any]:
     ins = [CONST] * len(consts) + [CARRY] * len(carry)
-    return bind_loop(while_p, body, [*consts, *carry], ins, [CARRY] * len(carry), params)
+    return bind_loop(while_p, body, [*consts, *carry], ins, [CARRY] * len(carry), params, 1)
 
 
 def _run(step: Callable[..., Sequence[Any]], carry: Sequence[Any], params: Params) -> list[Any]:

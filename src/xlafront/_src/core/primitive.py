@@ -81,6 +81,7 @@ class Primitive:
         named_axes: `(**params)`, the named axes that the operation communicates over.
         split, dce, replay: the rules of higher-order primitives; see the pass of the same name.
         higher_order: the parameters hold jaxprs.
+        takes_masks: `transpose` accepts cotangents whose `select` is still pending.
         calls_host: the lowering calls back into Python.
     """
 
@@ -113,6 +114,7 @@ class Primitive:
         takes_refs: bool = False,
         higher_order: bool = False,
         calls_host: bool = False,
+        takes_masks: bool = False,
     ) -> None:
         self.name, self.infer, self.multiple_results = name, infer, multiple_results
         self.numpy, self.reads_little, self.impl = numpy, reads_little, impl
@@ -124,6 +126,7 @@ class Primitive:
         self.split, self.dce, self.replay = split, dce, replay
         self.higher_order, self.calls_host = higher_order, calls_host
         self.sets_variance = sets_variance or higher_order
+        self.takes_masks = takes_masks
         self.takes_refs = takes_refs or higher_order
 
     def bind(self, *args: Any, **params: Any) -> Any:

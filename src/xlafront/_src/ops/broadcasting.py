@@ -169,7 +169,7 @@ def reduction(name: str, kinds: str, ufunc: Any, combiner: str, identity: Any, *
         (x,), (at,) = args, batch_axes
         return primitive.bind(x, axes=past(axes, at)), at - sum(axis < at for axis in axes)
 
-    defaults = {"infer": infer, "numpy": numpy, "lower": lower, "batch": batch}
+    defaults: dict[str, Any] = {"infer": infer, "numpy": numpy, "lower": lower, "batch": batch}
     primitive = Primitive(name, **defaults | rules)
     return primitive
 

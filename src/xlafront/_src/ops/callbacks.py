@@ -48,7 +48,7 @@ def _on_host(function: Callable[..., Any], results: Any, lanes: Shape) -> Callab
         outs = [np.zeros((*lanes, *aval.shape), aval.storage) for aval in results]
         spread = [np.broadcast_to(x, (*lanes, *x.shape[len(lanes) :])) for x in operands]
         for lane in np.argwhere(np.broadcast_to(when, lanes)).tolist():
-            index = (*lane, ...)
+            index: Any = (*lane, ...)
             values = function(results, *[np.array(x[index]) for x in spread])
             for out, value in zip(outs, values, strict=True):
                 out[index] = value

@@ -56,6 +56,10 @@ def unmasked(ct: Any) -> Any:
     return ct.apply() if type(ct) is Masked else ct
 
 
+def same_mask(a: Any, b: Any) -> bool:
+    return type(a) is type(b) is Masked and a._pred is b._pred and a.sense == b.sense
+
+
 def restrict(ct: Any, pred: Array, sense: bool) -> Masked:
     """The cotangent of one side of a select."""
     if type(ct) is not Masked:

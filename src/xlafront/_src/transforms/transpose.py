@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from xlafront._src.base.config import local
-from xlafront._src.base.lists import Mask, drop, keep, merge, spread
+from xlafront._src.base.lists import Mask, cut, drop, keep, merge, spread
 from xlafront._src.base.source import BACKWARD, LIBRARY, add_note, describe, text_of
 from xlafront._src.core.jaxpr import Eqn, Jaxpr, Var
 from xlafront._src.core.primitive import UndefinedPrimal, Zero
@@ -15,7 +15,14 @@ from xlafront._src.ops.elementwise import add_p, select_n_p
 from xlafront._src.ops.variance import match_variance
 from xlafront._src.transforms.dce import prune
 from xlafront._src.transforms.jvp import nonzero
-from xlafront._src.transforms.masked import Masked, add_masked, restrict, unbroadcast_masked, unmasked
+from xlafront._src.transforms.masked import (
+    Masked,
+    add_masked,
+    restrict,
+    same_mask,
+    unbroadcast_masked,
+    unmasked,
+)
 from xlafront._src.transforms.split import Router
 from xlafront._src.values.types import ShapedArray, tangent_type
 
@@ -59,7 +66,7 @@ def _blame_forward_line(error: Exception) -> None:
         add_note(error, f"{lead}{describe(local.source)}: {text_of(local.source)}")
 
 
-def backward_pass(linear: Closure, cts: Sequence[Any]) -> list[Any]:
+def backward_pass(linear: Closure, cts: Sequence[Any], keep_masks: bool = False) -> list[Any]:
     """Pull cotangents back through a closure in which every equation is linear, as a `Router`
     makes them. Cotangents may be `Zero`, in and out.
     """
@@ -78,9 +85,9 @@ def backward_pass(linear: Closure, cts: Sequence[Any]) -> list[Any]:
         else:
             pending[var] = add_p.bind(earlier, ct)
 
-    def take(var: Var) -> Any:
+    def take(var: Var, masked: bool) -> Any:
         ct = pending.pop(var, None)
-        return Zero(tangent_type(var.aval)) if ct is None else unmasked(ct)
+        return Zero(tangent_type(var.aval)) if ct is None else ct if masked else unmasked(ct)
 
     for atom, ct in zip(jaxpr.outvars, cts, strict=True):
         if type(ct) is not Zero and type(atom) is Var and atom not in known:
@@ -106,7 +113,8 @@ def backward_pass(linear: Closure, cts: Sequence[Any]) -> list[Any]:
             elif primitive.transpose is None:
                 raise NotImplementedError(_NOT_LINEAR.format(primitive))
             else:
-                results = primitive.transpose(list(map(take, eqn.outvars)), *operands, **eqn.params)
+                out_cts = [take(var, primitive.takes_masks) for var in eqn.outvars]
+                results = primitive.transpose(out_cts, *operands, **eqn.params)
             for atom, operand, ct in zip(eqn.invars, operands, results, strict=True):
                 if type(operand) is UndefinedPrimal and ct is not None and type(ct) is not Zero:
                     accumulate(atom, ct)
@@ -115,7 +123,7 @@ def backward_pass(linear: Closure, cts: Sequence[Any]) -> list[Any]:
         raise
     finally:
         local.source = outer_source
-    return [take(var) for var in jaxpr.invars[len(consts) :]]
+    return [take(var, keep_masks) for var in jaxpr.invars[len(consts) :]]
 
 
 def stage_linear(
@@ -134,6 +142,13 @@ def cotangent_types(cts: Sequence[Any]) -> tuple[ShapedArray | None, ...]:
     return tuple([None if type(ct) is Zero else ct.aval for ct in cts])
 
 
+def _pull_back(
+    jaxpr: Jaxpr, linear_in: Mask, known: Sequence[Any], given: Mask, cts: Any, keep_masks: bool
+) -> list[Any]:
+    forward = lambda *xs: keep(Closure(jaxpr)(*merge(linear_in, xs, known)), given)
+    return backward_pass(stage_linear(forward, keep(jaxpr.in_avals, linear_in)), cts, keep_masks)
+
+
 @memoized
 def transpose_jaxpr(
     jaxpr: Jaxpr, linear_in: Mask, ct_types: tuple[ShapedArray | None, ...], force: Mask | None
@@ -149,8 +164,7 @@ def transpose_jaxpr(
 
     def transposed(*args: Any) -> list[Any]:
         nonlocal nonzero_in
-        forward = lambda *xs: keep(Closure(jaxpr)(*merge(linear_in, xs, args[:count])), given)
-        cts = backward_pass(stage_linear(forward, keep(jaxpr.in_avals, linear_in)), args[count:])
+        cts = _pull_back(jaxpr, linear_in, args[:count], given, args[count:], False)
         if force is not None:
             wanted = keep(force, linear_in)
             cts = [instantiate(ct) if f else ct for ct, f in zip(cts, wanted, strict=True)]
@@ -159,3 +173,50 @@ def transpose_jaxpr(
 
     avals = drop(jaxpr.in_avals, linear_in) + [aval for aval in ct_types if aval is not None]
     return prune(stage(transposed, avals)), nonzero_in
+
+
+@memoized
+def _transpose_masked(
+    jaxpr: Jaxpr, linear_in: Mask, ct_types: tuple[Any, ...], masks: tuple[Any, ...]
+) -> tuple[Closure, Mask, list[Any]]:
+    """Like `transpose_jaxpr`, with a predicate for each (type, sense) in `masks` as further inputs.
+
+    Also says, per result, which of the cotangents' masks it still has, or None.
+    """
+    given = tuple(aval is not None for aval in ct_types)
+    has_mask = [mask is not None for mask in masks]
+    found: list[Any] = []
+
+    def transposed(*args: Any) -> list[Any]:
+        known, values, preds = cut(args, linear_in.count(False), len(masks))
+        preds = spread(has_mask, preds)
+        cts = [
+            x if m is None else Masked(p, m[1], x)
+            for x, p, m in zip(values, preds, masks, strict=True)
+        ]
+        results = _pull_back(jaxpr, linear_in, known, given, cts, True)
+        present = keep(results, nonzero(results))
+        kept = [next((i for i, ct in enumerate(cts) if same_mask(ct, x)), None) for x in present]
+        found.extend([tuple(spread(linear_in, nonzero(results), False)), kept])
+        return list(map(unmasked, present))
+
+    avals = drop(jaxpr.in_avals, linear_in) + keep(ct_types, given)
+    body = prune(stage(transposed, avals + [aval for aval, _ in keep(masks, has_mask)]))
+    return body, found[0], found[1]
+
+
+def transpose_call(
+    bind: Callable[[Closure, list[Any]], list[Any]], jaxpr: Jaxpr, cts: Sequence[Any], args: Any
+) -> list[Any]:
+    """Transpose a call through `bind(body, operands)`. Pending masks go in, and come out again."""
+    linear, present = linear_mask(args), keep(cts, nonzero(cts))
+    values = [ct.value if type(ct) is Masked else ct for ct in cts]
+    masks = tuple((ct.pred.aval, ct.sense) if type(ct) is Masked else None for ct in present)
+    body, nonzero_in, kept = _transpose_masked(jaxpr, linear, cotangent_types(values), masks)
+    preds = [ct.pred for ct in present if type(ct) is Masked]
+    results = bind(body, drop(args, linear) + keep(values, nonzero(cts)) + preds)
+    remasked = [
+        x if i is None else Masked(present[i].pred, present[i].sense, x, applied=True)
+        for x, i in zip(results, kept, strict=True)
+    ]
+    return spread(nonzero_in, remasked)
