@@ -79,7 +79,9 @@ def gradient(model: Any, compiling: bool, xf: Any, library: str | None = None) -
     compiled = xf.jit(xf.grad(loss)).lower(parameter).compile()
     seconds = time.perf_counter() - start
     call = lambda: compiled(parameter).block_until_ready()
-    return Result(seconds if compiling else best_time(call), fingerprint(xf, call()), peak_bytes(compiled))
+    return Result(
+        seconds if compiling else best_time(call), fingerprint(xf, call()), peak_bytes(compiled)
+    )
 
 
 def with_equinox(model: Any, compiling: bool) -> Result:

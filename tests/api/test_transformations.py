@@ -51,7 +51,9 @@ def test_pytrees_argnums_and_aux():
     def f(p, n, y):
         return p["a"] * p["b"][0] * y**n, {"label": "text", "y": y}
 
-    (value, aux), (dp, dy) = xf.value_and_grad(f, (0, -1), has_aux=True)({"a": 2.0, "b": [3.0]}, 2, 4.0)
+    (value, aux), (dp, dy) = xf.value_and_grad(f, (0, -1), has_aux=True)(
+        {"a": 2.0, "b": [3.0]}, 2, 4.0
+    )
     assert (value, aux, dp, dy) == (96, {"label": "text", "y": 4}, {"a": 48, "b": [32]}, 48)
 
 
@@ -119,7 +121,7 @@ def test_long_programs_need_no_recursion():
         return x
 
     assert xf.grad(chain)(1.0) == 1
-    assert len(xf.jit(xf.vmap(xf.grad(chain))).lower(np.ones(2)).as_text()) > 100_000
+    assert xf.jit(xf.vmap(xf.grad(chain)))(np.ones(2)).tolist() == [1, 1]
 
 
 @pytest.mark.parametrize(

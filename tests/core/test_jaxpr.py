@@ -13,6 +13,8 @@ from xlafront._src.core.jaxpr import Eqn, Jaxpr, Var
 from xlafront._src.core.primitive import LINEAR, Primitive
 from xlafront._src.ops.elementwise import add_p
 
+# These have no operands, or appear only on the way to StableHLO, after all transformations.
+NEVER_BATCHED = {"iota", "platform_index", "counted_loop"}
 PRINTED = """\
 { lambda a:f32[3]; b:f32[]. let
     c:f32[] _:f32[3] = scan[
@@ -39,7 +41,9 @@ def test_printing_and_the_shape_of_the_object():
     (scan,) = closed.jaxpr.eqns
     assert scan.params["jaxpr"].jaxpr.eqns[1].primitive.name == "mul"
     assert closed.consts[0] is xs and closed.effects
-    assert [(a.shape, a.dtype) for a in closed.in_avals + closed.out_avals] == [((), np.float32)] * 2
+    assert [(a.shape, a.dtype) for a in closed.in_avals + closed.out_avals] == [
+        ((), np.float32)
+    ] * 2
 
 
 def test_the_checker_is_on_and_finds_faults():
@@ -61,19 +65,16 @@ def test_every_primitive_has_its_rules():
     for module in pkgutil.walk_packages(xf._src.__path__, "xlafront._src."):
         importlib.import_module(module.name)
     declared = {
-        id(value): value
+        value
         for name, module in list(sys.modules.items())
         if name.startswith("xlafront._src.")
         for value in vars(module).values()
         if type(value) is Primitive
     }
     assert len(declared) > 100
-    for p in declared.values():
+    for p in declared:
         assert p.infer, p
         assert p.lower or p.expand or p.name in ("get", "set", "freeze"), p
-        assert p.batch or p.on_batch or p.elementwise or p.expand or p.name in WITHOUT_OPERANDS, p
+        assert p.batch or p.on_batch or p.elementwise or p.expand or p.name in NEVER_BATCHED, p
         if p.linear or LINEAR in (p.partials or ()):
             assert p.transpose or p.name == "select_n", p
-
-
-WITHOUT_OPERANDS = ("iota", "platform_index")

@@ -16,12 +16,13 @@ def test_an_unsupported_jaxlib_is_refused(version):
 
 def test_importing_is_light_and_starts_nothing():
     program = """
-        import sys, xlafront.numpy
-        from xlafront._src.values import devices
+        import sys
+        from jaxlib import xla_client
+        xla_client.make_cpu_client = None
+        import xlafront.numpy
         print([name for name in ("jax", "scipy", "opt_einsum", "jaxlib.mlir") if name in sys.modules])
-        print(len(devices._clients))
     """
-    assert run_script(program).split() == ["[]", "0"]
+    assert run_script(program) == "[]\n"
 
 
 def test_options_take_jax_names_with_or_without_the_prefix():

@@ -20,7 +20,9 @@ def test_the_demo_learns_a_text(tmp_path):
     done = run(DEMO, tmp_path / "text.txt", "--steps", "120")
     assert done.returncode == 0, done.stderr
     assert re.findall(r"^step +(\d+)", done.stdout, re.MULTILINE) == ["0", "100"]
-    loss, entropy = map(float, re.search(r"final loss (\S+) nats, against (\S+)", done.stdout).groups())
+    loss, entropy = map(
+        float, re.search(r"final loss (\S+) nats, against (\S+)", done.stdout).groups()
+    )
     assert loss < entropy / 3 and "quick brown" in done.stdout
 
 

@@ -74,7 +74,10 @@ def checkpoint(
     """
     options: dict[str, Any] = {"prevent_cse": prevent_cse, "policy": policy}
     if fun is None:
-        statics: dict[str, Any] = {"static_argnums": static_argnums, "static_argnames": static_argnames}
+        statics: dict[str, Any] = {
+            "static_argnums": static_argnums,
+            "static_argnames": static_argnames,
+        }
         return functools.partial(checkpoint, memory_budget=memory_budget, **statics, **options)
     if memory_budget is not None and (policy is not None or not 0 <= memory_budget < math.inf):
         raise ValueError(

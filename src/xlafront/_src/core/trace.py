@@ -4,7 +4,9 @@ Each thread has one current trace, which sees every operation, even one without 
 treats the tracers of its ancestors as constants.
 """
 
-from collections.abc import Callable, Sequence
+import functools
+import weakref
+from collections.abc import Callable, MutableMapping, Sequence
 from typing import Any, NoReturn, Self
 
 import numpy as np
@@ -46,6 +48,11 @@ class Trace:
         self.parent: Trace = local.trace
         self.origin = origin
         self.finished = False
+
+    @functools.cached_property
+    def converted(self) -> MutableMapping[int, Any]:
+        """The large NumPy arrays that became arrays under this trace and are in use, by id."""
+        return weakref.WeakValueDictionary()
 
     def process(self, primitive: Primitive, args: Sequence[Any], params: Params) -> Any:
         raise NotImplementedError

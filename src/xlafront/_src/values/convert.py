@@ -84,6 +84,23 @@ def from_numpy(value: np.ndarray, dtype: DType = None, weak_type: bool = False) 
         return from_host(_private_copy(value, aval.storage), aval)
 
 
+def _once_per_trace(value: np.ndarray) -> ConcreteArray:
+    """A table that a traced function uses many times is one constant, unless it has changed."""
+    array, trace = from_numpy(value), local.trace
+    if trace.parent is None:
+        return array
+    earlier = trace.converted.get(id(value))
+    bits = lambda x: x._known().reshape(-1).view(np.uint8)
+    if (
+        earlier is None
+        or earlier.is_deleted()
+        or earlier.aval is not array.aval
+        or (bits(earlier) != bits(array)).any()
+    ):
+        earlier = trace.converted[id(value)] = array
+    return earlier
+
+
 def as_array(x: Any) -> Array:
     """An array, a NumPy value or a Python number as an `Array`. Lists are refused."""
     if isinstance(x, Array):
@@ -92,7 +109,7 @@ def as_array(x: Any) -> Array:
     if kind in PYTHON_SCALARS:
         return literal(x, _SCALAR_DTYPES[kind][local.settings.enable_x64], True)
     if isinstance(x, np.ndarray):
-        return from_numpy(x)
+        return from_numpy(x) if x.size <= SMALL else _once_per_trace(x)
     if isinstance(x, np.generic):
         array = from_numpy(np.asarray(x))
         return Literal(array.aval, array.aval, None, array._host)

@@ -158,7 +158,11 @@ def without_axis(aval: ShapedArray, axis: int) -> ShapedArray:
 def as_shape(shape: Any) -> Shape:
     """A shape from an integer or a sequence of them."""
     try:
-        if isinstance(shape, (tuple, list)) or getattr(shape, "ndim", False) or type(shape) is range:
+        if (
+            isinstance(shape, (tuple, list))
+            or getattr(shape, "ndim", False)
+            or type(shape) is range
+        ):
             return tuple(map(operator.index, shape))
         return (operator.index(shape),)
     except TypeError as error:
