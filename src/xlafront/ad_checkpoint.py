@@ -2,8 +2,8 @@
 
 from xlafront._src.api.checkpoint import (
     checkpoint,
+    checkpoint as remat,
     checkpoint_name,
     print_checkpoint_plan,
     print_saved_residuals,
 )
-from xlafront._src.api.checkpoint import checkpoint as remat

@@ -1,8 +1,10 @@
 """Printing from compiled code, and looking inside it."""
 
-from xlafront._src.api.callbacks import debug_callback as callback
-from xlafront._src.api.callbacks import debug_log as log
-from xlafront._src.api.callbacks import debug_print as print
+from xlafront._src.api.callbacks import (
+    debug_callback as callback,
+    debug_log as log,
+    debug_print as print,
+)
 from xlafront._src.debug.shardings import (
     inspect_array_sharding,
     visualize_array_sharding,

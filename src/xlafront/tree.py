@@ -1,7 +1,6 @@
 """Functions on pytrees: nested containers of arrays."""
 
-from xlafront._src.base.tree import leaves, structure
-from xlafront._src.base.tree import tree_map as map
+from xlafront._src.base.tree import leaves, structure, tree_map as map
 from xlafront._src.base.tree_functions import (
     all,
     broadcast,

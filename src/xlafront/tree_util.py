@@ -7,32 +7,32 @@ from xlafront._src.base.tree import (
     GetAttrKey,
     PyTreeDef,
     SequenceKey,
+    leaves as tree_leaves,
+    structure as tree_structure,
     tree_map,
 )
-from xlafront._src.base.tree import leaves as tree_leaves
-from xlafront._src.base.tree import structure as tree_structure
 from xlafront._src.base.tree_functions import (
     KeyEntry,
     KeyPath,
+    all as tree_all,
     all_leaves,
+    broadcast as tree_broadcast,
+    flatten as tree_flatten,
     flatten_one_level,
     flatten_one_level_with_keys,
+    flatten_with_path as tree_flatten_with_path,
     is_tree_node,
     keystr,
+    leaves_with_path as tree_leaves_with_path,
+    map_with_path as tree_map_with_path,
+    reduce as tree_reduce,
+    reduce_associative as tree_reduce_associative,
+    transpose as tree_transpose,
     treedef_children,
     treedef_is_leaf,
     treedef_tuple,
+    unflatten as tree_unflatten,
 )
-from xlafront._src.base.tree_functions import all as tree_all
-from xlafront._src.base.tree_functions import broadcast as tree_broadcast
-from xlafront._src.base.tree_functions import flatten as tree_flatten
-from xlafront._src.base.tree_functions import flatten_with_path as tree_flatten_with_path
-from xlafront._src.base.tree_functions import leaves_with_path as tree_leaves_with_path
-from xlafront._src.base.tree_functions import map_with_path as tree_map_with_path
-from xlafront._src.base.tree_functions import reduce as tree_reduce
-from xlafront._src.base.tree_functions import reduce_associative as tree_reduce_associative
-from xlafront._src.base.tree_functions import transpose as tree_transpose
-from xlafront._src.base.tree_functions import unflatten as tree_unflatten
 from xlafront._src.base.tree_nodes import (
     register_dataclass,
     register_pytree_node,

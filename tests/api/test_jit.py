@@ -9,10 +9,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from checks import assert_close, compilations
 
 import xlafront as xf
 import xlafront.numpy as xnp
-from checks import assert_close, compilations
 
 
 @xf.jit
@@ -211,7 +211,11 @@ def leak():
     ("call", "error", "message"),
     [
         (lambda: xnp.ones(2) + xnp.ones(3), TypeError, r"\(2,\), \(3,\)"),
-        (lambda: xf.jit(lambda x: x if x > 0 else -x)(1), xf.errors.TracerBoolConversionError, "cond"),
+        (
+            lambda: xf.jit(lambda x: x if x > 0 else -x)(1),
+            xf.errors.TracerBoolConversionError,
+            "cond",
+        ),
         (lambda: leak() + 1, xf.errors.UnexpectedTracerError, "leaky_layer"),
         (lambda: double(leak()), xf.errors.UnexpectedTracerError, "leaky_layer"),
         (lambda: xf.jit(lambda y: leak() + y)(1), xf.errors.UnexpectedTracerError, "leaky_layer"),
@@ -222,7 +226,7 @@ def leak():
         (lambda: double(np.array([2**40])), OverflowError, "x64"),
         (lambda: xf.jit(3), TypeError, "function"),
     ],
-)  # fmt: skip
+)
 def test_bad_input(call, error, message):
     with pytest.raises(error, match=message):
         call()

@@ -2,10 +2,10 @@ import itertools
 
 import numpy as np
 import pytest
+from checks import assert_close
 
 import xlafront as xf
 import xlafront.numpy as xnp
-from checks import assert_close
 
 f32 = np.float32
 STEPS = {
@@ -136,11 +136,15 @@ def test_long_programs_need_no_recursion():
         (lambda: xf.jvp(xnp.sin, (xnp.ones(2),), (xnp.ones(3),)), ValueError, r"float32\[3\]"),
         (lambda: xf.vjp(xnp.sin, 1.0)[1]([1.0]), TypeError, "structure"),
         (lambda: xf.linear_transpose(xnp.sin, 1.0)(1.0), NotImplementedError, "not linear"),
-        (lambda: xf.vmap(lambda a, b: a)(xnp.ones(2), xnp.ones(3)), ValueError, "3 for axis 0 of b"),
+        (
+            lambda: xf.vmap(lambda a, b: a)(xnp.ones(2), xnp.ones(3)),
+            ValueError,
+            "3 for axis 0 of b",
+        ),
         (lambda: xf.vmap(xnp.sin)(1.0), ValueError, "no such axis"),
         (lambda: xf.vmap(xnp.sin, out_axes=None)(xnp.ones(2)), ValueError, "between lanes"),
     ],
-)  # fmt: skip
+)
 def test_bad_input(call, error, message):
     with pytest.raises(error, match=message):
         call()

@@ -1,9 +1,9 @@
 import os
 
 import pytest
+from checks import run_script
 
 import xlafront as xf
-from checks import run_script
 from xlafront._src.base.caches import Cache
 from xlafront._src.base.xla import check_version
 
@@ -20,7 +20,7 @@ def test_importing_is_light_and_starts_nothing():
         from jaxlib import xla_client
         xla_client.make_cpu_client = None
         import xlafront.numpy
-        print([name for name in ("jax", "scipy", "opt_einsum", "jaxlib.mlir") if name in sys.modules])
+        print([m for m in ("jax", "scipy", "opt_einsum", "jaxlib.mlir") if m in sys.modules])
     """
     assert run_script(program) == "[]\n"
 

@@ -10,6 +10,7 @@ from xlafront._src.nn.activations import (
     glu,
     hard_sigmoid,
     hard_silu,
+    hard_silu as hard_swish,
     hard_tanh,
     identity,
     leaky_relu,
@@ -21,14 +22,13 @@ from xlafront._src.nn.activations import (
     selu,
     sigmoid,
     silu,
+    silu as swish,
     soft_sign,
     softplus,
     sparse_plus,
     sparse_sigmoid,
     squareplus,
 )
-from xlafront._src.nn.activations import hard_silu as hard_swish
-from xlafront._src.nn.activations import silu as swish
 from xlafront._src.nn.attention import dot_product_attention
 from xlafront._src.nn.normalization import log_softmax, logmeanexp, one_hot, softmax, standardize
 from xlafront._src.numpy.softmax import logsumexp

@@ -5,9 +5,13 @@ from xlafront._src.nn.initializers import (
     constant,
     delta_orthogonal,
     glorot_normal,
+    glorot_normal as xavier_normal,
     glorot_uniform,
+    glorot_uniform as xavier_uniform,
     he_normal,
+    he_normal as kaiming_normal,
     he_uniform,
+    he_uniform as kaiming_uniform,
     lecun_normal,
     lecun_uniform,
     normal,
@@ -18,7 +22,3 @@ from xlafront._src.nn.initializers import (
     variance_scaling,
     zeros,
 )
-from xlafront._src.nn.initializers import glorot_normal as xavier_normal
-from xlafront._src.nn.initializers import glorot_uniform as xavier_uniform
-from xlafront._src.nn.initializers import he_normal as kaiming_normal
-from xlafront._src.nn.initializers import he_uniform as kaiming_uniform

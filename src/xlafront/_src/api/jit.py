@@ -8,7 +8,7 @@ import sys
 import types
 import weakref
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar
 
 from xlafront._src.api.arguments import positions_in, resolve_arguments, static_key, wraps
 from xlafront._src.api.stages import Lowered, Traced

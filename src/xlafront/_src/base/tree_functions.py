@@ -5,8 +5,7 @@ import functools
 from collections.abc import Callable, Hashable, Iterable
 from typing import Any, TypeVar
 
-from xlafront._src.base import tree as trees
-from xlafront._src.base import xla
+from xlafront._src.base import tree as trees, xla
 from xlafront._src.base.tree import DictKey, FlattenedIndexKey, GetAttrKey, SequenceKey, registry
 
 KeyEntry = TypeVar("KeyEntry", bound=Hashable)

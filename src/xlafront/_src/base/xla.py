@@ -33,8 +33,10 @@ def check_version(text: str) -> tuple[int, ...]:
 
 VERSION = check_version(jaxlib_version)
 
-from jaxlib import _jax as native  # noqa: E402
-from jaxlib import xla_client  # noqa: E402
+from jaxlib import (  # noqa: E402
+    _jax as native,
+    xla_client,
+)
 
 Buffer = Any
 Device: Any = native.Device

@@ -13,8 +13,7 @@ from xlafront._src.core.trace import Origin
 from xlafront._src.ops import reductions
 from xlafront._src.ops.arithmetic import max_p, min_p
 from xlafront._src.ops.broadcasting import batch_all_first, batch_size, broadcast_to, reduce_sum_p
-from xlafront._src.ops.elementwise import add_p, convert, mul_p
-from xlafront._src.ops.elementwise import operands as like_first
+from xlafront._src.ops.elementwise import add_p, convert, mul_p, operands as like_first
 from xlafront._src.ops.logic import and_p, or_p, xor_p
 from xlafront._src.ops.placement import place
 from xlafront._src.ops.shapes import Batched, past, reshape

@@ -10,10 +10,15 @@ from typing import Any
 from xlafront._src.api.implicit import custom_linear_solve
 from xlafront._src.api.jit import composite
 from xlafront._src.control.custom_jvp import stop_gradient
-from xlafront._src.linalg import condensed, determinants, numpy_factors, numpy_solvers
-from xlafront._src.linalg import lu as lax_lu
-from xlafront._src.linalg import qr as lax_qr
-from xlafront._src.linalg import svd as lax_svd
+from xlafront._src.linalg import (
+    condensed,
+    determinants,
+    lu as lax_lu,
+    numpy_factors,
+    numpy_solvers,
+    qr as lax_qr,
+    svd as lax_svd,
+)
 from xlafront._src.linalg.cholesky import cholesky_solve
 from xlafront._src.linalg.eigen import hermitian_spectrum, index_range
 from xlafront._src.linalg.lu import lu_pivots_to_permutation

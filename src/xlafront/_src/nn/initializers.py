@@ -11,8 +11,7 @@ from xlafront._src.ops.placement import place
 from xlafront._src.ops.shapes import move_axis, reshape
 from xlafront._src.ops.slicing import pad
 from xlafront._src.ops.transcendental import exp, log1p, sqrt
-from xlafront._src.random import matrices
-from xlafront._src.random import normal as gaussian
+from xlafront._src.random import matrices, normal as gaussian
 from xlafront._src.random.keys import split
 from xlafront._src.random.sampler import check_option
 from xlafront._src.random.uniform import uniform as random_uniform

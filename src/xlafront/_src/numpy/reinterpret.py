@@ -7,8 +7,7 @@ from xlafront._src.numpy.promotion import operand
 from xlafront._src.numpy.shapes import moveaxis, ravel
 from xlafront._src.ops.bits import bitcast_convert_type
 from xlafront._src.ops.broadcasting import reduce_sum
-from xlafront._src.ops.complex_parts import complex as make_complex
-from xlafront._src.ops.complex_parts import imag, real
+from xlafront._src.ops.complex_parts import complex as make_complex, imag, real
 from xlafront._src.ops.creation import broadcasted_iota, cast
 from xlafront._src.ops.layout import collapse, stack, unstack
 from xlafront._src.ops.shapes import expand_dims, reshape, rev

@@ -15,8 +15,7 @@ from xlafront._src.numpy.promotion import (
     strong,
     unary_function,
 )
-from xlafront._src.ops import complex_parts
-from xlafront._src.ops import transcendental as ops
+from xlafront._src.ops import complex_parts, transcendental as ops
 from xlafront._src.ops.bessel import bessel_i_p
 from xlafront._src.ops.elementwise import FLOAT, INEXACT, convert, elementwise, select
 from xlafront._src.ops.rounding import RoundingMethod, is_finite, round_p

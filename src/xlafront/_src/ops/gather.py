@@ -15,6 +15,7 @@ from xlafront._src.ops.index_maps import (
     ONE_HOT,
     PROMISE_IN_BOUNDS,
     GatherDimensionNumbers,
+    GatherScatterMode as Modes,
     Mode,
     ScatterDimensionNumbers,
     addressed_shape,
@@ -30,7 +31,6 @@ from xlafront._src.ops.index_maps import (
     normalized,
     scatter_window,
 )
-from xlafront._src.ops.index_maps import GatherScatterMode as Modes
 from xlafront._src.ops.placement import place
 from xlafront._src.ops.reductions import highest, lowest
 from xlafront._src.ops.shapes import Batched, move_axis, past, reshape

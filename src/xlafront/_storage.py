@@ -1,3 +1,0 @@
-"""Storage."""
-
-from xlafront._src.storage.trees import load, save
