@@ -337,7 +337,7 @@ class ConcreteArray(Array):
         body = np.array2string(self._numbers(), prefix="Array(", suffix=",", separator=", ")
         last_line = len(f"Array({body},".rpartition("\n")[2])
         fits = last_line + len(tail) + 1 <= np.get_printoptions()["linewidth"]
-        return f"Array({body}," + (" " if fits else "\n      ") + tail
+        return f"Array({body}," + " " * (1 if fits else 6) + tail  # As JAX prints it.
 
     def __reduce__(self) -> Any:
         return restore_array, (np.array(self._known()), self.aval.dtype, self.aval.weak_type)
