@@ -22,6 +22,7 @@ CALLS = [
     lambda xp: (xp.mgrid[:3], xp.mgrid[:2, 0:1:3j], xp.ogrid[1:3, :4:2]),
     lambda xp: (xp.r_[1:3, 0, [4, 5], 0:1:3j], xp.c_[:2, [3, 4]], xp.r_["1,2", [1], [2, 3]]),
     lambda xp: xp.ix_(xp.arange(2), xp.array([True, False, True]), xp.array([])),
+    lambda xp: [xp.r_[f"0,3,{position}", xp.ones((2, 4))] for position in (0, 1, -1, -2)],
     lambda xp: xp.fromfunction(lambda i, j, scale: i * scale + j, (2, 3), scale=10),
     lambda xp: xp.pad(xp.zeros((0, 2)), 1, constant_values=(1, 2)),
 ]  # fmt: skip

@@ -78,7 +78,7 @@ OPS = [
         ("float32",)),
     row("geomspace", lambda xp, x, y: xp.geomspace(x, y, 4, axis=-1), [[(2,), ()]],
         ("float32",), sample=between(-4, -1)),
-    row("r_", lambda xp, x, y: (xp.r_[x, y], xp.c_[x, y], xp.r_["0,3,0", x, y]), VECTORS),
+    row("r_", lambda xp, x, y: (xp.r_[x, y], xp.c_[x, y], xp.r_["0,2,0", x, y]), VECTORS),
     padding("constant", ALL),
     padding("constant", constant_values=((1, 2), (3, 4))),
     padding("edge", SOME),
