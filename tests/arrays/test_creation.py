@@ -41,7 +41,13 @@ def test_dtypes_and_weakness():
     assert describe(jnp.full_like(np.int8([1]), 2.7)) == ("int8", False)
     assert describe(jnp.zeros_like(xf.ShapeDtypeStruct((2,), "float16"))) == ("float16", False)
     assert describe(jnp.concatenate([np.int8([1]), np.uint8([1])])) == ("int16", False)
+    assert describe(lax.convert_element_type(1, float)) == ("float32", False)
     assert lax.dtype(1.0) == lax.empty((2,), float).dtype == jnp.float32
+
+
+def test_complex_expm1_on_the_real_axis():
+    z = jnp.array([complex(np.inf, 0), 0])
+    assert jnp.expm1(z).tolist() == xf.jit(jnp.expm1)(z).tolist() == z.tolist()
 
 
 def test_traced_offsets_and_counts():

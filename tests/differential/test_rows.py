@@ -6,6 +6,7 @@ import pkgutil
 import jax
 import optable
 import pytest
+from differential import known
 from differential.twins import QUICK, assert_same, compiles_on_jax, describe, on_jax, types_on_jax
 
 import xlafront
@@ -31,16 +32,21 @@ def test_values(op, twin):
     if not cases:
         pytest.skip("JAX refuses every case of this row.")
     theirs = jax.jit(lambda cases: [twin.fun(*case) for case in cases], compiler_options=QUICK)
+    wrong = {}
     for case, want in zip(cases, theirs(cases)):
-        note = ", ".join(f"{x.dtype}{list(x.shape)}" for x in case)
-        assert_same(op.fun(*map(xlafront.numpy.asarray, case)), want, 2 * op.tolerance, note)
+        got = op.fun(*map(xlafront.numpy.asarray, case))
+        try:
+            assert_same(got, want, 2 * op.tolerance, str([x.shape for x in case]))
+        except AssertionError as error:
+            wrong[case[0].dtype.name] = error
+    assert set(wrong) == known.VALUES.get(op.name, set()), wrong
 
 
 @rows
 def test_types_beyond_those_of_the_row(op, twin):
     """Whatever dtypes JAX accepts for the operands that follow the row's dtype, we accept too."""
     sample = op.operands(op.shapes[0], op.dtypes[0])
-    wrong = []
+    wrong = {}
     for dtype, weak in TYPES:
         abstract = lambda library: [
             library.ShapeDtypeStruct(x.shape, dtype, weak_type=weak)
@@ -55,6 +61,5 @@ def test_types_beyond_those_of_the_row(op, twin):
         except Exception as error:
             got = [repr(error)]
         if got != want and compiles_on_jax(twin.fun, *abstract(jax)):
-            first = next((pair for pair in zip(got, want) if pair[0] != pair[1]), (got, want))
-            wrong.append(f"{'weak ' * weak}{dtype}: {first[0]}, but JAX has {first[1]}")
-    assert not wrong, "; ".join(wrong)
+            wrong["weak " * weak + dtype] = f"{got}, but JAX has {want}"
+    assert set(wrong) == known.TYPES.get(op.name, set()), wrong

@@ -9,7 +9,7 @@ from xlafront._src.control.scan import scan
 from xlafront._src.numpy.conversion import asarray
 from xlafront._src.numpy.convolution import convolve
 from xlafront._src.numpy.joining import concatenate, stack, unstack
-from xlafront._src.numpy.promotion import operand, promote, promote_inexact
+from xlafront._src.numpy.promotion import operand, promote, promote_inexact, strong
 from xlafront._src.numpy.reductions import cumprod
 from xlafront._src.numpy.shapes import atleast_1d
 from xlafront._src.ops.broadcasting import broadcast_shapes, broadcast_to, filled
@@ -117,7 +117,7 @@ def _divide(u: Array, v: Array) -> tuple[Array, Array]:
 
 def polydiv(u: ArrayLike, v: ArrayLike, *, trim_leading_zeros: bool = False) -> tuple[Array, Array]:
     """Quotient and remainder. Unlike in NumPy, the remainder is as long as `u` by default."""
-    u, v = map(atleast_1d, promote_inexact("polydiv", u, v))
+    u, v = (atleast_1d(strong(x)) for x in promote_inexact("polydiv", u, v))
     if u.ndim != 1 or v.ndim != 1 or not v.size:
         raise ValueError(f"polydiv needs two vectors, got shapes {u.shape} and {v.shape}.")
     quotient, remainder = _divide(u, v)

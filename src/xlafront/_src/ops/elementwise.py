@@ -268,20 +268,19 @@ def convert_element_type(operand: ArrayLike, new_dtype: DTypeLike) -> Array:
     """Cast elementwise. Floats saturate when they become integers."""
     dtype = dtypes.requested_dtype(new_dtype, "convert_element_type")
     kind = dtypes.KINDS[dtype]
-    weak_type = new_dtype is int or new_dtype is float or new_dtype is complex
     if kind in _HOLDS.get(type(operand), "") and (type(operand) is not int or kind in "fc"):
-        return literal(operand, dtype, weak_type)
+        return literal(operand, dtype)
     if type(operand) is int and kind in "iu":
-        return from_numpy(np.asarray(operand), dtype, weak_type)  # Wraps, like a cast.
+        return from_numpy(np.asarray(operand), dtype)  # Wraps, like a cast.
     if isinstance(operand, np.ndarray) and operand.dtype.kind in "iu":
-        return from_numpy(operand, dtype, weak_type)  # Skips the 32-bit default on the way.
+        return from_numpy(operand, dtype)  # Skips the 32-bit default on the way.
     x = as_array(operand)
     if x.aval.kind == "c" and kind in "iuf":
         warn(
             "Casting complex values to real discards the imaginary part",
             np.exceptions.ComplexWarning,
         )
-    return convert(x, dtype, weak_type)
+    return convert(x, dtype)
 
 
 stop_gradient_p: Primitive = Primitive(

@@ -45,6 +45,15 @@ def _smooth(name: str, numpy: Any, lower: Any, slope: Any, **rules: Any) -> Prim
     return elementwise(name, INEXACT, numpy, lower, lambda t, y, x: t * slope(x, y), **rules)
 
 
+def _expm1_numpy(x: np.ndarray) -> np.ndarray:
+    if x.dtype.kind != "c":
+        return np.expm1(x)
+    # On the real axis, NumPy multiplies an infinity by zero where XLA does not.
+    result = np.asarray(np.expm1(x))
+    result.imag = np.where(x.imag == 0, x.imag, result.imag)
+    return result
+
+
 def _exp2(x: Array) -> Array:
     # Unlike `exp`, `pow` is exact at the integers.
     return exp(x * math.log(2)) if x.aval.kind == "c" else pow(2, x)
@@ -52,7 +61,7 @@ def _exp2(x: Array) -> Array:
 
 exp_p = _smooth("exp", np.exp, "exponential", lambda x, y: y)
 exp2_p = _smooth("exp2", np.exp2, None, lambda x, y: math.log(2) * y, expand=_exp2)
-expm1_p = _smooth("expm1", np.expm1, "exponential_minus_one", lambda x, y: exp(x))
+expm1_p = _smooth("expm1", _expm1_numpy, "exponential_minus_one", lambda x, y: exp(x))
 log_p = elementwise("log", INEXACT, np.log, "log", lambda t, out, x: t / x)
 log1p_p = elementwise("log1p", INEXACT, np.log1p, "log_plus_one", lambda t, out, x: t / (1 + x))
 logistic_p = _smooth(

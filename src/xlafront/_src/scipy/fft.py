@@ -20,20 +20,18 @@ def _cosine(x: Array, axis: int, third: bool, power: float) -> Array:
     """The transform of type 2 or 3 along an axis, divided by `(2 * size) ** power`."""
     if x.aval.kind == "c":
         return make_complex(*[_cosine(part, axis, third, power) for part in (real(x), imag(x))])
-    size, dtype = x.shape[axis], x.dtype
+    size = x.shape[axis]
     if not size:
         return x
-    x = convert(x, dtypes.to_real(dtypes.to_complex(dtype)))
+    x = convert(x, dtypes.to_real(dtypes.to_complex(x.dtype)))
     k = broadcasted_iota(x.dtype, replaced([1] * x.ndim, axis, size), axis)
     angle = make_complex(0 * k, k * (math.pi / (2 * size)))
     weights = exp(angle if third else -angle) * ((2 * size if third else 2) / (2 * size) ** power)
     if power == 0.5:  # The constant term has another norm than the cosines.
         weights = select(k == 0, weights * 2 ** (0.5 if third else -0.5), weights)
     if third:
-        result = slice_in_dim(irfft(x * weights, 2 * size, axis), 0, size, axis=axis)
-    else:
-        result = real(slice_in_dim(rfft(x, 2 * size, axis), 0, size, axis=axis) * weights)
-    return convert(result, dtype)
+        return slice_in_dim(irfft(x * weights, 2 * size, axis), 0, size, axis=axis)
+    return real(slice_in_dim(rfft(x, 2 * size, axis), 0, size, axis=axis) * weights)
 
 
 def _transform(

@@ -142,7 +142,7 @@ def beta(a: ArrayLike, b: ArrayLike) -> Array:
 @composite()
 def betaln(a: ArrayLike, b: ArrayLike) -> Array:
     """The logarithm of the absolute value of the beta function."""
-    return _beta(*real_operands("betaln", a, b))[1]
+    return strong(_beta(*real_operands("betaln", a, b))[1])
 
 
 @composite("repetition")

@@ -1,0 +1,62 @@
+"""Where the differential tests find that xlafront differs from JAX, and why."""
+
+
+def _without(*names):
+    return [f"no parameter {name}" for name in names]
+
+
+SIGNATURES = {
+    # Options of JAX 0.12 that xlafront lacks. Passing one raises TypeError.
+    "custom_gradient": ["fun has no default", *_without("with_logs", "remat", "with_accums")],
+    "grad": _without("with_logs"),
+    "value_and_grad": _without("with_logs"),
+    "linearize": _without("in_nzs"),
+    "vjp": _without("saveable_args", "in_nzs"),
+    "vmap": _without("sum_match"),
+    "new_ref": _without("memory_space", "kind", "pin"),
+    # The function is passed by position, so that it may have a keyword named `fun` itself.
+    "eval_shape": ["fun is not both a keyword and at position 0"],
+    # The key dtype is accepted by default.
+    "dtypes.canonicalize_dtype": ["allow_extended_dtype defaults to True, not False"],
+}
+
+# From here on, each row of the table maps to the operand types for which it differs.
+VALUES = {
+    # Narrow integers accumulate in the default integer, as the Array API requires.
+    "numpy.cumulative_prod": {"int8", "uint8"},
+    # With an odd integer period, the result is NumPy's.
+    "numpy.unwrap": {"int32"},
+}
+
+WEAK = {"weak int32", "weak float32"}
+COMPLEX = {"complex64"}
+INTEGERS = {"bool", "uint8", "int32", "weak int32"}
+_GROUPS = [
+    # Weak operands give a weak result. In JAX they do so only if they are scalars.
+    (WEAK, ["numpy.angles", "numpy.sinc", "numpy.i0", "numpy.heaviside", "numpy.logaddexp2"]),
+    (WEAK, ["special.i1", "special.rel_entr", "special.kl_div", "norm.logpdf", "norm.pdf"]),
+    ({"weak float32"}, ["numpy.round"]),
+    # Only the weakness of a result differs, and only if all operands are weak or boolean.
+    (WEAK, ["lax.ragged_dot", "lax.dot_general[wide]", "numpy.gradient", "linalg.svd hermitian"]),
+    ({"weak int32"}, ["lax.reduce_and", "lax.reduce_or", "lax.reduce_xor"]),
+    ({"weak float32"}, ["linalg.polar by svd", "linalg.scipy.schur[(3, 3)]"]),
+    ({"weak float32"}, ["linalg.scipy.hessenberg{'calc_q': True}[(4, 4)]"]),
+    ({"bool"}, ["nn.mish", "nn.softplus"]),
+    # Complex operands raise an error where the function needs an order or a real number.
+    (COMPLEX, ["lax.reduce_max", "lax.reduce_min", "lax.cummax", "lax.cummin", "lax.cumlogsumexp"]),
+    (COMPLEX, ["nn.relu", "nn.relu6", "nn.hard_sigmoid", "nn.hard_silu", "norm.logpdf", "norm.pdf"]),
+    (COMPLEX, ["numpy.histogram", "numpy.histogram[counts]", "numpy.histogram_bin_edges"]),
+    (COMPLEX, ["numpy.histogram2d", "numpy.histogramdd", "lax.dot_general[wide]"]),
+    # Counts are too large for float16.
+    ({"float16"}, ["numpy.histogramdd"]),
+    # As in VALUES.
+    ({"uint8"}, ["numpy.cumulative_prod"]),
+    # The norm of integers is a float, as in NumPy.
+    (INTEGERS, [f"linalg.numpy.vector_norm{{'ord': {order}, 'axis': (0, 2)}}[(2, 3, 2)]"
+                for order in ("1", "3", "inf", "-inf")]),
+]  # fmt: skip
+TYPES = {
+    name: set().union(*(types for types, names in _GROUPS if name in names))
+    for _, group in _GROUPS
+    for name in group
+}
