@@ -44,7 +44,8 @@ _GROUPS = [
     ({"bool"}, ["nn.mish", "nn.softplus"]),
     # Complex operands raise an error where the function needs an order or a real number.
     (COMPLEX, ["lax.reduce_max", "lax.reduce_min", "lax.cummax", "lax.cummin", "lax.cumlogsumexp"]),
-    (COMPLEX, ["nn.relu", "nn.relu6", "nn.hard_sigmoid", "nn.hard_silu", "norm.logpdf", "norm.pdf"]),
+    (COMPLEX, ["nn.relu", "nn.relu6", "nn.hard_sigmoid", "nn.hard_silu"]),
+    (COMPLEX, ["norm.logpdf", "norm.pdf"]),
     (COMPLEX, ["numpy.histogram", "numpy.histogram[counts]", "numpy.histogram_bin_edges"]),
     (COMPLEX, ["numpy.histogram2d", "numpy.histogramdd", "lax.dot_general[wide]"]),
     # Counts are too large for float16.
