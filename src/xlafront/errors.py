@@ -1,6 +1,7 @@
 """The exceptions that xlafront raises, under JAX's names."""
 
 from xlafront._src.base.errors import (
+    CheckError,
     ConcretizationTypeError,
     NonConcreteBooleanIndexError,
     TracerArrayConversionError,

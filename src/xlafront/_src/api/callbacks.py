@@ -11,8 +11,9 @@ import numpy as np
 
 from xlafront._src.base import tree
 from xlafront._src.base.config import local, override
-from xlafront._src.base.source import function_name
-from xlafront._src.control.trees import check_callable, flatten_operands
+from xlafront._src.base.errors import CheckError
+from xlafront._src.base.source import describe, function_name, user_source
+from xlafront._src.control.trees import as_operands, check_callable, flatten_operands
 from xlafront._src.core.primitive import Primitive
 from xlafront._src.ops.callbacks import (
     Callback,
@@ -21,7 +22,9 @@ from xlafront._src.ops.callbacks import (
     debug_print_p,
     io_callback_p,
     pure_callback_p,
+    raise_when,
 )
+from xlafront._src.ops.reductions import reduce_or
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array, from_host
 from xlafront._src.values.convert import as_array, from_numpy, is_array_like, typeof
@@ -120,17 +123,24 @@ class _Formatter(string.Formatter):
         return format(value, format_spec)
 
 
-def _check_format(fmt: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
+def _formatted(fmt: str, values: Sequence[Any], named: dict[str, Any]) -> str:
+    try:
+        return fmt.format(*values, **named)
+    except TypeError:
+        return _Formatter().vformat(fmt, values, named)
+
+
+def _is_formatted_late(leaf: Any) -> bool:
+    """Python numbers are printed as written, not as their 32-bit roundings."""
+    return not isinstance(leaf, (int, float, complex)) and _is_numeric(leaf)
+
+
+def _check_format(who: str, fmt: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
+    advice = 'Pass a plain string and then the values, as in ("x = {x}", x=x).'
     if not isinstance(fmt, str):
-        raise TypeError(
-            f"debug.print takes a format string first, got {type(fmt).__name__}. "
-            'Write debug.print("{}", x).'
-        )
-    advice = 'Pass a plain string and the values: debug.print("x = {x}", x=x).'
+        raise TypeError(f"{who} takes a format string, got {type(fmt).__name__}. {advice}")
     if "Traced<" in fmt:
-        raise ValueError(
-            f"debug.print got an f-string, which was formatted while tracing. {advice}"
-        )
+        raise ValueError(f"{who} got an f-string, which was formatted while tracing. {advice}")
     used: set[int | str] = set()
 
     class Probe(string.Formatter):
@@ -145,14 +155,12 @@ def _check_format(fmt: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> None
     Probe().format(fmt)
     given = {*range(len(args)), *kwargs}
     if used - given:
-        raise ValueError(f"debug.print: {fmt!r} refers to {used - given}, which was not passed.")
+        raise ValueError(f"{who}: {fmt!r} refers to {used - given}, which was not passed.")
     if given - used:
-        raise ValueError(
-            f"debug.print: {fmt!r} does not use the arguments {given - used}. {advice}"
-        )
+        raise ValueError(f"{who}: {fmt!r} does not use the arguments {given - used}. {advice}")
 
 
-def _printer(write: Callable[[str], Any], doc: str) -> Callable[..., Any]:
+def _printer(who: str, write: Callable[[str], Any], doc: str) -> Callable[..., Any]:
     def formatted(
         fmt: str | None = None,
         *args: Any,
@@ -165,18 +173,10 @@ def _printer(write: Callable[[str], Any], doc: str) -> Callable[..., Any]:
         if fmt is None:
             return functools.partial(formatted, skip_format_check=skip_format_check)
         if not skip_format_check:
-            _check_format(fmt, args, kwargs)
+            _check_format(who, fmt, args, kwargs)
 
-        def show(*values: Any, **named: Any) -> None:
-            try:
-                text = fmt.format(*values, **named)
-            except TypeError:
-                text = _Formatter().vformat(fmt, values, named)
-            write(text)
-
-        # Python numbers are printed as written, not as their 32-bit roundings.
-        is_operand = lambda leaf: not isinstance(leaf, (int, float, complex)) and _is_numeric(leaf)
-        _bind_debug(debug_print_p, show, repr(fmt), (args, kwargs), is_operand)
+        show = lambda *values, **named: write(_formatted(fmt, values, named))
+        _bind_debug(debug_print_p, show, repr(fmt), (args, kwargs), _is_formatted_late)
         return None
 
     formatted.__doc__ = doc
@@ -184,6 +184,7 @@ def _printer(write: Callable[[str], Any], doc: str) -> Callable[..., Any]:
 
 
 debug_print = _printer(
+    "debug.print",
     lambda text: sys.stdout.write(text + "\n"),
     """Print `fmt.format(*args, **kwargs)` at run time.
 
@@ -191,9 +192,28 @@ debug_print = _printer(
     """,
 )
 debug_log = _printer(
+    "debug.log",
     lambda text: logging.getLogger("xlafront.debug").info("%s", text),
     """Like `debug.print`, to the logger `xlafront.debug` at level INFO.""",
 )
+
+
+def debug_check(pred: Any, fmt: str, /, *args: Any, **kwargs: Any) -> None:
+    """Raise `CheckError(fmt.format(*args, **kwargs))` at run time, unless all of `pred` is true.
+
+    It is an effect, like `debug.print`. On one device, a check that passes never calls the host.
+    """
+    _check_format("debug.check", fmt, args, kwargs)
+    (holds,) = as_operands([pred], lambda _: "The condition of debug.check", refs=False)
+    if holds.aval.kind != "b":
+        raise TypeError(f"The condition of debug.check must be boolean, got {holds.aval}.")
+    source = user_source()
+
+    def error(*values: Any, **named: Any) -> CheckError:
+        return CheckError(f"{_formatted(fmt, values, named)}\n  checked at {describe(source)}")
+
+    make_error, operands = _host_side(error, (args, kwargs), _is_formatted_late)
+    raise_when(reduce_or(~holds, range(holds.ndim)), make_error, *operands)
 
 
 def _checked_results(returned: Any, treedef: Any, avals: Sequence[Any], label: str) -> list[Any]:

@@ -2,12 +2,12 @@
 
 import json
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from xlafront._src.base.config import local
-from xlafront._src.base.source import Source
+from xlafront._src.base.source import LIBRARY, Source, within
 from xlafront._src.core.jaxpr import Jaxpr
 from xlafront._src.core.stage import Closure, stage
 from xlafront._src.core.trace import Tracer, leaked
@@ -86,11 +86,23 @@ def _stage_lowering(
         many = isinstance(result, (list, tuple))
         return result if many else [result]
 
-    closure = stage(flat, avals)
+    outer, local.source = local.source, LIBRARY
+    try:
+        closure = stage(flat, avals)
+    finally:
+        local.source = outer
     for const in closure.consts:
         if isinstance(const, Tracer):
             raise leaked(const)
     return closure, many
+
+
+class EnclosingLoop(NamedTuple):
+    """A loop whose body is being lowered. `iteration` is None if nothing in it needs one."""
+
+    iteration: Any
+    source: Source | None
+    manual_axes: frozenset[Any]
 
 
 class Module:
@@ -103,6 +115,8 @@ class Module:
         self.staged: dict[Any, Any] = {}
         self.callbacks: list[Any] = []
         self.count = 0
+        # After each equation: the number of values so far, its primitive and its location.
+        self.sources: list[tuple[int, Any, Source | None]] = []
         # The mesh in use, if any, and those of its axes that enclosing `shard_map`s have taken.
         self.mesh: Any = None
         self.manual_axes: frozenset[Any] = frozenset()
@@ -124,6 +138,19 @@ class Emitter:
         self.token: Any = None
         self.run_id: Any = None
         self.source: Source | None = None
+        self.loops: list[EnclosingLoop] = []
+
+    def in_iteration(self, iteration: Any, body: Jaxpr, args: Sequence[Value]) -> list[Value]:
+        """Lower a loop's body in place."""
+        self.loops.append(EnclosingLoop(iteration, self.source, self.module.manual_axes))
+        results = self.inline(body, args)
+        self.loops.pop()
+        return results
+
+    def counted_loops(self) -> list[EnclosingLoop]:
+        """The enclosing loops whose iteration is in scope: a `shard_map` hides those around it."""
+        axes = self.module.manual_axes
+        return [loop for loop in self.loops if loop.iteration and loop.manual_axes == axes]
 
     def fresh(self, aval: Any) -> Value:
         module = self.module
@@ -246,11 +273,11 @@ class Emitter:
     def inline(self, jaxpr: Jaxpr, args: Sequence[Value]) -> list[Value]:
         """Lower a jaxpr's equations in place."""
         env: dict[Any, Value] = dict(zip(jaxpr.invars, args, strict=True))
-        read, literal = env.get, self.literal
+        read, literal, outer = env.get, self.literal, self.source
         for eqn in jaxpr.eqns:
             primitive = eqn.primitive
             operands = [read(atom) or literal(atom) for atom in eqn.invars]
-            self.source = eqn.source
+            source = self.source = eqn.source if outer is None else within(outer, eqn.source)
             many = primitive.multiple_results
             if primitive.lower is not None:
                 out = [var.aval for var in eqn.outvars] if many else eqn.outvars[0].aval
@@ -263,6 +290,8 @@ class Emitter:
                 env.update(zip(eqn.outvars, result, strict=True))
             else:
                 env[eqn.outvars[0]] = result
+            self.module.sources.append((self.module.count, primitive, source))
+        self.source = outer
         return [read(atom) or literal(atom) for atom in jaxpr.outvars]
 
     def outline(
@@ -276,6 +305,8 @@ class Emitter:
         if key not in module.symbols:
             symbol = module.symbols[key] = quoted(f"{name}_{len(module.symbols)}")
             callee = Emitter(module)
+            # XLA adds the scope of each call.
+            callee.source = self.source and (*self.source[:2], "", ())
             inputs = [callee.fresh(aval) for aval in jaxpr.in_avals]
             extra = [callee.fresh(x.aval) for x in (*hidden, *chain)]
             callee.run_id = extra[0] if hidden else None

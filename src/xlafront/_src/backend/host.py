@@ -156,6 +156,7 @@ class Run:
         self.error: BaseException | None = None
         self.may_abort = sharding.num_devices == 1
         self.done: Any = None
+        self.resources: dict[int, Any] = {}  # What callbacks have opened. Closed at the end.
         with _lock:
             self.id = next(i for i in range(len(_runs) + 1) if i not in _runs)
             _runs[self.id] = self
@@ -172,6 +173,8 @@ class Run:
                 raise
         finally:
             del _runs[self.id]
+            for resource in self.resources.values():
+                resource.close()
         if self.error is not None:
             try:
                 raise self.error from self.error.__cause__
@@ -182,6 +185,10 @@ class Run:
 
 _runs: dict[int, Run] = {}
 _lock = threading.Lock()
+
+
+def running(run_id: int) -> Run:
+    return _runs[run_id]
 
 
 class _Abort(Exception):

@@ -29,5 +29,9 @@ class TypePromotionError(ValueError):
     """Two dtypes have no common dtype that may be chosen implicitly."""
 
 
+class CheckError(AssertionError):
+    """The condition of a `debug.check` was false."""
+
+
 class JaxprTypeError(TypeError):
     """The IR checker found a malformed jaxpr: a fault in a rule, not in the user's program."""

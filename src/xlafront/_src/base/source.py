@@ -57,9 +57,11 @@ def noted(source: Source, note: Any) -> Source:
 def within(outer: Source | None, source: Source | None) -> Source:
     """The location of an equation that is nested in one at `outer`."""
     code, offset, scope, notes = source or LIBRARY
-    if code is None and outer is not None:
-        return outer[0], outer[1], outer[2], notes
-    return code, offset, scope, notes
+    if outer is None:
+        return code, offset, scope, notes
+    if not scope.startswith(outer[2]):  # A jitted function knows only its own scopes.
+        scope = f"{outer[2]}/{scope}" if scope else outer[2]
+    return (outer[0], outer[1], scope, notes) if code is None else (code, offset, scope, notes)
 
 
 @contextlib.contextmanager

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from xlafront._src.backend.emit import Emitter, Value
 from xlafront._src.backend.lower import Request
 from xlafront._src.base.lists import Mask, cut, drop, keep, merge
 from xlafront._src.control.run import run_compiled
@@ -10,6 +11,7 @@ from xlafront._src.core.check import check_operands
 from xlafront._src.core.jaxpr import Eqn, Jaxpr, inner_effects
 from xlafront._src.core.primitive import Params, Primitive
 from xlafront._src.core.stage import Closure
+from xlafront._src.ops.callbacks import check_p
 from xlafront._src.transforms.batch import Axis, Dims, axis_aware, batch_jaxpr
 from xlafront._src.transforms.dce import dce
 from xlafront._src.transforms.discharge import bind_stateless
@@ -102,10 +104,16 @@ def _split_call(router: Router, args: Sequence[Any], params: Params) -> list[Any
     return merge(halves.late_out, late_outs, early_outs)
 
 
+def _lower_call(ctx: Emitter, outs: Any, *args: Value, jaxpr: Jaxpr, name: str) -> list[Value]:
+    if ctx.loops and check_p in jaxpr.primitives:  # A check reads the iterations of its loops.
+        return ctx.inline(jaxpr, args)
+    return ctx.outline(jaxpr, args, name)
+
+
 jit_p: Primitive = call_primitive(
     "jit",
     impl=lambda *args, jaxpr, name: run_compiled(jaxpr, args, Request(name)),
-    lower=lambda ctx, outs, *args, jaxpr, name: ctx.outline(jaxpr, args, name),
+    lower=_lower_call,
     split=_split_call,
     takes_masks=True,
 )

@@ -32,6 +32,7 @@ def fori_loop(
     unroll: int | bool | None = None,
     max_steps: int | None = None,
     checkpoints: int | None = None,
+    progress: bool | str = False,
 ) -> T:
     """`value = body_fun(i, value)` for `i` in `range(lower, upper)`.
 
@@ -53,7 +54,9 @@ def fori_loop(
         if unroll not in (None, False, 1):
             raise ValueError("fori_loop can unroll only if its bounds are known while tracing.")
         test = lambda state: state.i < stop
-        return while_as("fori_loop", body_fun, test, step, init, max_steps, checkpoints).value
+        return while_as(
+            "fori_loop", body_fun, test, step, init, max_steps, checkpoints, progress
+        ).value
     length = int(last) - int(first)
     if max_steps is not None and length > max_steps:
         raise RuntimeError(
@@ -63,7 +66,9 @@ def fori_loop(
         return tree.tree_map(as_array, init_val)
     body = lambda state, _: (step(state), None)
     unroll = 1 if unroll is None else unroll
-    final, _ = scan_as("fori_loop", body_fun, body, init, None, length, False, unroll, checkpoints)
+    final, _ = scan_as(
+        "fori_loop", body_fun, body, init, None, length, False, unroll, checkpoints, progress
+    )
     return final.value
 
 

@@ -10,6 +10,7 @@ from xlafront._src.base.lists import cut
 from xlafront._src.base.source import function_name
 from xlafront._src.control.carry import Carry
 from xlafront._src.control.loop import CARRY, STACKED, bind_loop
+from xlafront._src.control.progress import label_of, mark_step, python_bar
 from xlafront._src.control.reversal import row
 from xlafront._src.control.scan_primitive import scan_p
 from xlafront._src.control.trees import argument_names, check_callable, flatten_operands
@@ -58,11 +59,14 @@ def _as_pair(f: Callable[..., Any], result: Any) -> Any:
     return result
 
 
-def _python_scan(f: Any, carry: Any, xs: Sequence[Any], xs_tree: Any, order: range) -> Any:
+def _python_scan(
+    f: Any, carry: Any, xs: Sequence[Any], xs_tree: Any, order: range, tick: Callable[[], Any]
+) -> Any:
     ys = [None] * len(order)
     carry = tree.tree_map(as_array, carry)
     for i in order:
         carry, ys[i] = _as_pair(f, f(carry, xs_tree.unflatten([row(x, i) for x in xs])))
+        tick()
     stack = lambda *items: concatenate([expand_dims(item, [0]) for item in items], 0)
     return carry, tree.tree_map(stack, *ys)
 
@@ -77,6 +81,7 @@ def scan(
     _split_transpose: bool = False,
     *,
     checkpoints: int | None = None,
+    progress: bool | str = False,
 ) -> tuple[Any, Any]:
     """Loop `carry, y = f(carry, x)` over the leading axis of `xs`. Returns `(carry, stacked ys)`.
 
@@ -87,9 +92,10 @@ def scan(
         unroll: steps per iteration of the compiled loop; True for all of them.
         checkpoints: in reverse mode, store about this many carries instead of every step's
             residuals, and recompute the rest.
+        progress: show a bar for the forward pass, with this label if it is a string. Needs tqdm.
     """
     check_callable(f, "scan")
-    return scan_as("scan", f, f, init, xs, length, reverse, unroll, checkpoints)
+    return scan_as("scan", f, f, init, xs, length, reverse, unroll, checkpoints, progress)
 
 
 def scan_as(
@@ -102,10 +108,11 @@ def scan_as(
     reverse: bool,
     unroll: int | bool,
     checkpoints: int | None,
+    progress: bool | str = False,
 ) -> tuple[Any, Any]:
     """`scan`, whose errors speak of the loop `name` and of the user's function `shown`."""
     stacks, xs_tree = flatten_operands(xs, f"In {name}, xs")
-    length = scan_length(stacks, xs_tree, length)
+    length, label = scan_length(stacks, xs_tree, length), label_of(progress, name)
     unroll = (
         (length if unroll else 1) if isinstance(unroll, bool) else static_count(unroll, "unroll", 0)
     )
@@ -113,12 +120,14 @@ def scan_as(
         checkpoints = static_count(checkpoints, "checkpoints", 1)
     if local.settings.disable_jit and length:
         order = range(length)[:: -1 if reverse else 1]
-        return _python_scan(f, init, stacks, xs_tree, order)
+        with python_bar(label, length) as tick:
+            return _python_scan(f, init, stacks, xs_tree, order, tick)
     carry = Carry(name, shown, init)
     count, ys_tree = len(carry.avals), tree.LEAF
 
     def step(*leaves: Any) -> list[Any]:
         nonlocal ys_tree
+        mark_step(label)
         result = f(carry.tree.unflatten(leaves[:count]), xs_tree.unflatten(leaves[count:]))
         after, y = _as_pair(f, result)
         ys, ys_tree = flatten_operands(y, f"The y that {function_name(shown)} returns")

@@ -17,10 +17,11 @@ from xlafront._src.control.loop import (
     loop_dce,
     loop_jvp,
 )
+from xlafront._src.control.progress import progress_bar
 from xlafront._src.control.recompute import recompute
 from xlafront._src.control.reversal import transpose_by_replay, transposed_step
 from xlafront._src.control.run import run_equation
-from xlafront._src.control.while_primitive import emit_while, repeat
+from xlafront._src.control.while_primitive import repeat
 from xlafront._src.core.jaxpr import Jaxpr, inner_effects
 from xlafront._src.core.primitive import Params, Primitive
 from xlafront._src.core.stage import Closure, memoized, stage
@@ -72,7 +73,9 @@ def _lower(ctx: Emitter, outs: Sequence[ShapedArray], *args: Value, **params: An
                 if params["reverse"]
                 else i
             )
-            results = ctx.inline(loop.jaxpr, [*consts, *carry, *(read(x, at) for x in xs)])
+            results = ctx.in_iteration(
+                at, loop.jaxpr, [*consts, *carry, *(read(x, at) for x in xs)]
+            )
             carry, ys = cut(results, len(carry))
             stacks = [write(stack, y, at) for stack, y in zip(stacks, ys, strict=True)]
             i = ctx.op("stablehlo.add", [i, number(1)], _INDEX)
@@ -87,10 +90,10 @@ def _lower(ctx: Emitter, outs: Sequence[ShapedArray], *args: Value, **params: An
     rest = length if unroll >= length else length % unroll
     stacks = [ctx.constant(0, aval) for aval in loop.outputs(STACKED, outs)]
     state = [number(0), *loop.inputs(CARRY, args), *stacks]
-    if rest < length:
-        block = lambda *now: steps(unroll, *now)
-        state = emit_while(ctx, state, test, block, bool(loop.jaxpr.effects))
-    return steps(rest, *state)[1:]
+    with progress_bar(ctx, loop.jaxpr, length) as bar:
+        if rest < length:
+            state = bar.loop(state, test, lambda *now: steps(unroll, *now))
+        return steps(rest, *state)[1:]
 
 
 def _batch(axis: Axis, args: Sequence[Any], dims: Dims, **params: Any) -> Any:

@@ -7,6 +7,7 @@ from xlafront._src.base import tree
 from xlafront._src.base.config import local
 from xlafront._src.base.source import describe, function_name, user_source
 from xlafront._src.control.carry import Carry
+from xlafront._src.control.progress import label_of, mark_step, python_bar
 from xlafront._src.control.scan import static_count
 from xlafront._src.control.trees import argument_names, check_callable, stage_tree
 from xlafront._src.control.while_primitive import bind_while
@@ -27,6 +28,7 @@ def while_loop(
     *,
     max_steps: int | None = None,
     checkpoints: int | None = None,
+    progress: bool | str = False,
 ) -> T:
     """Apply `body_fun` for as long as `cond_fun` holds. Reverse mode works, by recomputation.
 
@@ -35,10 +37,13 @@ def while_loop(
             reverse mode store more and replay less, and save what effects return.
         checkpoints: how many carries reverse mode stores. The default is 32, or with `max_steps`
             enough that no step is replayed more than twice.
+        progress: count the forward pass's steps on a bar, as in `scan`.
     """
     check_callable(cond_fun, "while_loop")
     check_callable(body_fun, "while_loop")
-    return while_as("while_loop", body_fun, cond_fun, body_fun, init_val, max_steps, checkpoints)
+    return while_as(
+        "while_loop", body_fun, cond_fun, body_fun, init_val, max_steps, checkpoints, progress
+    )
 
 
 def _too_many_steps(name: str, max_steps: int | None) -> Callable[[], Exception]:
@@ -56,6 +61,7 @@ def while_as(
     value: Any,
     max_steps: int | None,
     checkpoints: int | None,
+    progress: bool | str = False,
 ) -> Any:
     """`while_loop`, whose errors speak of the loop `name` and of the user's function `shown`."""
     if max_steps is not None:
@@ -63,18 +69,25 @@ def while_as(
     if checkpoints is not None:
         checkpoints = static_count(checkpoints, "checkpoints", 1)
     exceeded, go, taken = _too_many_steps(name, max_steps), None, 0
+    label = label_of(progress, name)
     if local.settings.disable_jit:
         value = tree.tree_map(as_array, value)
         # A test that differs between the lanes of a vmap still needs the primitive.
-        while not (isinstance(go := test(value), Tracer) and go._known() is None):
-            if not go:
-                return value
-            if taken == max_steps:
-                raise exceeded()
-            value, taken = step(value), taken + 1
+        with python_bar(label, None) as tick:
+            while not (isinstance(go := test(value), Tracer) and go._known() is None):
+                if not go:
+                    return value
+                if taken == max_steps:
+                    raise exceeded()
+                value, taken = step(value), taken + 1
+                tick()
     carry = Carry(name, shown, value)
     args_tree = tree.tuple_structure([carry.tree])
     origin = Origin(name, function_name(shown), lambda: argument_names(step, args_tree))
+
+    def flat_step(*leaves: Any) -> list[Any]:
+        mark_step(label)
+        return carry.flatten_result(step(carry.tree.unflatten(leaves)))
 
     def trace(avals: Sequence[ShapedArray]) -> tuple[tuple[Closure, Closure], frozenset[Any]]:
         check, result_tree = stage_tree(test, args_tree, avals, name)
@@ -83,7 +96,6 @@ def while_as(
                 f"cond_fun must return a boolean scalar, but {function_name(test)} returned "
                 f"{result_tree.unflatten(check.out_avals)!s:.100}."
             )
-        flat_step = lambda *leaves: carry.flatten_result(step(carry.tree.unflatten(leaves)))
         return (check, stage(flat_step, avals, origin)), check.out_avals[0].vma
 
     check, advance = carry.settle(trace)

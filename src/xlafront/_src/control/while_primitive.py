@@ -9,6 +9,7 @@ from typing import Any
 
 from xlafront._src.backend.emit import Emitter, Value
 from xlafront._src.base.lists import cut, drop, keep, merge, spread
+from xlafront._src.control.emit_loop import emit_while
 from xlafront._src.control.lanes import call_for_lanes, select_lanes
 from xlafront._src.control.loop import (
     CARRY,
@@ -20,6 +21,7 @@ from xlafront._src.control.loop import (
     loop_dce,
     loop_jvp,
 )
+from xlafront._src.control.progress import progress_bar, progress_p
 from xlafront._src.control.recompute import recompute
 from xlafront._src.control.reversal import MOST_STEPS, row, transpose_by_replay, with_row
 from xlafront._src.control.run import run_equation
@@ -27,6 +29,7 @@ from xlafront._src.core.jaxpr import Jaxpr, inner_effects
 from xlafront._src.core.primitive import Params, Primitive
 from xlafront._src.core.stage import Closure, memoized, stage
 from xlafront._src.ops.broadcasting import batch_at, filled
+from xlafront._src.ops.callbacks import check_p
 from xlafront._src.ops.logic import and_p
 from xlafront._src.ops.reductions import reduce_or
 from xlafront._src.transforms.batch import Axis, Dims, axis_aware
@@ -77,34 +80,18 @@ def _infer(*avals: ShapedArray, **params: Any) -> list[ShapedArray]:
     return [aval.update(vma=aval.vma | carry[0].vma) for aval in carry]
 
 
-def emit_while(
-    ctx: Emitter,
-    state: Sequence[Value],
-    test: Callable[..., Value],
-    step: Callable[..., list[Value]],
-    effectful: bool,
-) -> list[Value]:
-    """A `stablehlo.while` that also carries the token, if the body has effects."""
-    chain = [ctx.token] if effectful else []
-    count, avals = len(state), [x.aval for x in (*state, *chain)]
-
-    def body(*values: Value) -> list[Value]:
-        ctx.token = values[-1] if effectful else None
-        return step(*values[:count]) + [ctx.token] * effectful
-
-    regions = [ctx.region(avals, lambda *xs: [test(*xs[:count])]), ctx.region(avals, body)]
-    results = ctx.op("stablehlo.while", [*state, *chain], avals, regions=regions)
-    if effectful:
-        ctx.token = results.pop()
-    return results
-
-
 def _lower(
     ctx: Emitter, outs: Sequence[ShapedArray], *args: Value, jaxpr: Jaxpr, num_consts: int, **_: Any
 ) -> list[Value]:
     consts, carry = cut(args, num_consts)
-    step = lambda *now: ctx.inline(jaxpr, [*consts, *now])
-    return emit_while(ctx, carry, lambda go, *_: go, step, bool(jaxpr.effects))
+    step = lambda i, *now: ctx.in_iteration(i, jaxpr, [*consts, *now])
+    if jaxpr.primitives.isdisjoint([check_p, progress_p]):
+        uncounted = lambda *now: step(None, *now)
+        return emit_while(ctx, carry, lambda go, *_: go, uncounted, bool(jaxpr.effects))
+    counted = lambda i, *now: [ctx.call(lambda n: n + 1, i), *step(i, *now)]
+    state = [ctx.literal(literal(0, dtypes.int32)), *carry]
+    with progress_bar(ctx, jaxpr) as bar:
+        return bar.loop(state, lambda _, go, *rest: go, counted)[1:]
 
 
 def _batch(axis: Axis, args: Sequence[Any], dims: Dims, **params: Any) -> Any:

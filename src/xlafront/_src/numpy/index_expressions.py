@@ -41,6 +41,11 @@ class Index(NamedTuple):
     def is_window(self) -> bool:
         return not any(x.aval.ndim for x in self.arrays)
 
+    def array_entries(self, wrapped: bool = True) -> list[tuple[Array, int, int, int, bool]]:
+        """Its arrays, as `check_indices` takes them."""
+        items = enumerate(item for item in self.items if item is not None and item is not ...)
+        return [(x, d, self.shape[d], 1, wrapped) for d, x in items if isinstance(x, Array)]
+
 
 class Window(NamedTuple):
     """The box around what an index without array axes selects, and the selection's shape."""

@@ -13,6 +13,7 @@ from xlafront._src.ops.broadcasting import broadcast_to, filled
 from xlafront._src.ops.dynamic_slicing import dynamic_slice
 from xlafront._src.ops.elementwise import convert, operands
 from xlafront._src.ops.gather import default_fill, gather
+from xlafront._src.ops.index_checks import check_indices
 from xlafront._src.ops.index_maps import FILL_OR_DROP, ONE_HOT, GatherScatterMode
 from xlafront._src.ops.shapes import reshape, reshape_p, rev
 from xlafront._src.ops.slicing import slice_p
@@ -28,7 +29,10 @@ def getitem(x: Array, index: Any) -> Array:
         basic = _BASIC.issuperset(map(type, index if type(index) is tuple else (index,)))
         if basic and numpy_is_allowed():
             return _read_on_host(x, index)
-    return read(x, parse(index, x.aval.shape))
+    parsed = parse(index, x.aval.shape)
+    if local.settings.debug_indices:
+        check_indices("a read", parsed.array_entries())
+    return read(x, parsed)
 
 
 def _read_on_host(x: ConcreteArray, index: Any) -> Array:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+from xlafront._src.base.config import local
 from xlafront._src.base.source import warn
 from xlafront._src.numpy.applying import scatter_apply
 from xlafront._src.numpy.conversion import asarray
@@ -15,7 +16,14 @@ from xlafront._src.ops.broadcasting import broadcast_to, filled
 from xlafront._src.ops.dynamic_slicing import dynamic_slice, dynamic_update_slice
 from xlafront._src.ops.elementwise import convert, select
 from xlafront._src.ops.gather import scatter_add
-from xlafront._src.ops.index_maps import CLIP, GatherScatterMode, Mode, ScatterDimensionNumbers
+from xlafront._src.ops.index_checks import check_indices
+from xlafront._src.ops.index_maps import (
+    CLIP,
+    EXPECTS_IN_BOUNDS,
+    GatherScatterMode,
+    Mode,
+    ScatterDimensionNumbers,
+)
 from xlafront._src.ops.placement import place
 from xlafront._src.ops.scatter import scatter, scatter_max, scatter_min, scatter_mul, scatter_sub
 from xlafront._src.ops.shapes import reshape, rev
@@ -139,7 +147,7 @@ def _method(name: str, doc: str, how: Scatter, finish: Any = None) -> Callable[.
         x = self.array
         result = update(
             x if finish is None else filled(x.aval, 1),
-            parse(self.index, x.aval.shape, False, wrap_negative_indices),
+            self._parse(f"at[].{name}", mode, False, wrap_negative_indices),
             values,
             how,
             mode,
@@ -168,6 +176,12 @@ class Selection:
     def __repr__(self) -> str:
         return f"{self.array!r}.at[{self.index!r}]"
 
+    def _parse(self, what: str, mode: Mode, strict: bool, wrap: bool) -> Index:
+        index = parse(self.index, self.array.aval.shape, strict, wrap)
+        if local.settings.debug_indices and mode in EXPECTS_IN_BOUNDS:
+            check_indices(what, index.array_entries(wrap))
+        return index
+
     def get(
         self,
         *,
@@ -181,7 +195,7 @@ class Selection:
     ) -> Array:
         """`x[index]`. With a `mode`, an integer out of bounds follows it instead of raising."""
         x = self.array
-        index = parse(self.index, x.aval.shape, mode is None, wrap_negative_indices)
+        index = self._parse("at[].get", mode, mode is None, wrap_negative_indices)
         possible = {"static_slice": not index.arrays, "dynamic_slice": index.is_window}
         if not (strategy in ("auto", "gather") or possible.get(strategy)):
             raise ValueError(f"The strategy {strategy!r} cannot read the index {self.index!r}.")
@@ -201,7 +215,7 @@ class Selection:
     ) -> Array:
         """`func.at(x, index)`, for a function of one scalar."""
         x = self.array
-        index = parse(self.index, x.aval.shape, False, wrap_negative_indices)
+        index = self._parse("at[].apply", mode, False, wrap_negative_indices)
         indices, numbers, _, shape, _ = windows(index)
         if not x.aval.size or not math.prod(shape):
             return x

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from xlafront._src.base.config import local
 from xlafront._src.core.trace import concrete_value
 from xlafront._src.numpy.index_expressions import index_array
 from xlafront._src.numpy.index_reads import read_nothing
@@ -9,8 +10,10 @@ from xlafront._src.numpy.promotion import operand
 from xlafront._src.numpy.reductions import refuse_out
 from xlafront._src.ops.broadcasting import broadcast_shapes
 from xlafront._src.ops.gather import gather, gather_along
+from xlafront._src.ops.index_checks import check_indices
 from xlafront._src.ops.index_maps import (
     CLIP,
+    EXPECTS_IN_BOUNDS,
     GatherDimensionNumbers,
     GatherScatterMode,
     Mode,
@@ -64,6 +67,8 @@ def take(
     refuse_out("take", out)
     x, axis = along("take", a, axis)
     where, how = positions("take", indices, x.shape[axis], mode)
+    if local.settings.debug_indices and mode in EXPECTS_IN_BOUNDS and fill_value is None:
+        check_indices("take", [(where, axis, x.shape[axis], 1, True)])
     shape = (*x.shape[:axis], *where.shape, *x.shape[axis + 1 :])
     if not x.size:
         return place(read_nothing(x, shape, how, fill_value), out_sharding)
@@ -106,6 +111,8 @@ def take_along_axis(
     where, how = operand("take_along_axis", indices), GatherScatterMode.from_any(mode)
     shape = along_axis_shape("take_along_axis", x, where, axis)
     where = as_index(where, index_dtype(x.shape, [where]), x.shape[axis] * wrap_negative_indices)
+    if local.settings.debug_indices and mode in EXPECTS_IN_BOUNDS and fill_value is None:
+        check_indices("take_along_axis", [(where, axis, x.shape[axis], 1, wrap_negative_indices)])
     if not x.size or not where.size:
         return place(read_nothing(x, shape, how, fill_value), out_sharding)
     return gather_along(x, where, axis, mode=how, fill_value=fill_value, out_sharding=out_sharding)

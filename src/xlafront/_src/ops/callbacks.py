@@ -4,14 +4,16 @@ The first operand, `when`, masks the call. Under `vmap` every operand gains a le
 one if it is unbatched, and the host walks the `lanes` itself: one call serves the whole batch.
 """
 
+import contextlib
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from xlafront._src.backend.emit import TOKEN, Emitter, Value
 from xlafront._src.backend.host import HostCall, emit_host_call
+from xlafront._src.base.source import describe
 from xlafront._src.core.effects import HOST, PURE
 from xlafront._src.core.primitive import Params, Primitive, Zero
 from xlafront._src.ops.broadcasting import batch_at, batch_size
@@ -35,12 +37,30 @@ class Callback:
         return self.label
 
 
+class Check(Callback):
+    """A callback that only raises. Its error learns in which lanes and iterations it did."""
+
+
+@contextlib.contextmanager
+def _happening_in(places: Iterable[str]) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        error.args = ("\n  in ".join([str(error), *places]),)
+        raise
+
+
 def _result_types(*avals: ShapedArray, results: Any, lanes: Shape, **_: Any) -> list[ShapedArray]:
     return [aval.update((*lanes, *aval.shape)) for aval in results]
 
 
-def _on_host(function: Callable[..., Any], results: Any, lanes: Shape) -> Callable[..., Any]:
+def _on_host(callback: Callback, results: Any, lanes: Shape) -> Callable[..., Any]:
     """The function of `(when, *operands)` that makes one call per active lane."""
+    function = callback.function
+
+    def check(lane: list[int], *operands: np.ndarray) -> Any:
+        with _happening_in(f"vmap lane {i}" for i in lane):
+            return function(results, *operands)
 
     def run(when: np.ndarray, *operands: np.ndarray) -> Sequence[np.ndarray]:
         if not lanes and when:
@@ -49,7 +69,8 @@ def _on_host(function: Callable[..., Any], results: Any, lanes: Shape) -> Callab
         spread = [np.broadcast_to(x, (*lanes, *x.shape[len(lanes) :])) for x in operands]
         for lane in np.argwhere(np.broadcast_to(when, lanes)).tolist():
             index: Any = (*lane, ...)
-            values = function(results, *[np.array(x[index]) for x in spread])
+            parts = [np.array(x[index]) for x in spread]
+            values = check(lane, *parts) if type(callback) is Check else function(results, *parts)
             for out, value in zip(outs, values, strict=True):
                 out[index] = value
         return outs
@@ -58,10 +79,21 @@ def _on_host(function: Callable[..., Any], results: Any, lanes: Shape) -> Callab
 
 
 def _impl(when: Any, *args: Any, callback: Callback, results: Any, lanes: Shape, **_: Any) -> Any:
-    run = _on_host(callback.function, results, lanes)
+    run = _on_host(callback, results, lanes)
     values = run(when._known(), *[np.array(x._known()) for x in args])
     avals = _result_types(results=results, lanes=lanes)
     return [from_host(np.array(value), aval) for value, aval in zip(values, avals, strict=True)]
+
+
+def _in_loops(function: Callable[..., Any], sources: Sequence[Any]) -> Callable[..., Any]:
+    """`function`, with the iterations of the enclosing loops as further operands."""
+
+    def run(*values: np.ndarray) -> Any:
+        pairs = zip(values[-len(sources) :], sources, strict=True)
+        with _happening_in(f"iteration {i} of the loop at {describe(at)}" for i, at in pairs):
+            return function(*values[: -len(sources)])
+
+    return run
 
 
 def _lower(
@@ -78,7 +110,10 @@ def _lower(
     if when is ctx.reusable.get(always()) and not lanes:
         function = functools.partial(callback.function, results)
         return emit_host_call(ctx, HostCall(function, outs, ordered), args)
-    call = HostCall(_on_host(callback.function, results, lanes), outs, ordered)
+    call = HostCall(_on_host(callback, results, lanes), outs, ordered)
+    if type(callback) is Check and (loops := ctx.counted_loops()):
+        call = call._replace(function=_in_loops(call.function, [loop.source for loop in loops]))
+        args = (*args, *[loop.iteration for loop in loops])
     if outs or not ordered or len(ctx.module.devices) > 1:
         return emit_host_call(ctx, call, [when, *args])
 
@@ -146,6 +181,7 @@ def _callback_primitive(name: str, ordered: bool) -> Primitive:
 
 debug_print_p = _callback_primitive("debug_print", ordered=True)
 debug_callback_p = _callback_primitive("debug_callback", ordered=True)
+check_p = _callback_primitive("check", ordered=True)
 io_callback_p = _callback_primitive("io_callback", ordered=True)
 pure_callback_p = _callback_primitive("pure_callback", ordered=False)
 
@@ -156,4 +192,4 @@ def raise_when(failed: Array, make_error: Callable[..., Exception], *operands: A
     def fail(_: Any, *values: np.ndarray) -> Any:
         raise make_error(*values)
 
-    debug_callback_p.bind(failed, *operands, callback=Callback(fail, "check"), results=(), lanes=())
+    check_p.bind(failed, *operands, callback=Check(fail, "check"), results=(), lanes=())

@@ -10,10 +10,12 @@ from typing import Any
 import numpy as np
 
 from xlafront._src.backend.emit import i64_array
+from xlafront._src.base.config import local
 from xlafront._src.core.primitive import Primitive, is_undefined_primal
 from xlafront._src.ops.broadcasting import batch_all_first, batch_at, batch_size, filled
 from xlafront._src.ops.elementwise import common_dtype, convert, operands
 from xlafront._src.ops.gather import gather
+from xlafront._src.ops.index_checks import check_indices
 from xlafront._src.ops.index_maps import (
     CLIP,
     GatherDimensionNumbers,
@@ -44,6 +46,24 @@ def _starts(shape: Shape, start_indices: Any, allow_negative: bool | Sequence[bo
     return [as_index(i, dtype, n * wrap) for i, n, wrap in zip(starts, shape, wraps, strict=True)]
 
 
+def _check_starts(what: str, x: Array, starts: Sequence[Array], sizes: Shape, wraps: Any) -> None:
+    _check_window(what, x.aval, [i.aval for i in starts], sizes)
+    wraps = [wraps] * x.ndim if isinstance(wraps, bool) else wraps
+    check_indices(what, zip(starts, range(x.ndim), x.shape, sizes, wraps, strict=True))
+
+
+def _read(x: Array, starts: Sequence[Array], sizes: Shape, wraps: Any) -> Array:
+    if local.settings.debug_indices:
+        _check_starts("dynamic_slice", x, starts, sizes, wraps)
+    return dynamic_slice_p.bind(x, *starts, slice_sizes=sizes)
+
+
+def _write(x: Array, update: Array, starts: Sequence[Array], wraps: Any) -> Array:
+    if local.settings.debug_indices:
+        _check_starts("dynamic_update_slice", x, starts, update.shape, wraps)
+    return dynamic_update_slice_p.bind(x, update, *starts)
+
+
 def dynamic_slice(
     operand: ArrayLike,
     start_indices: Any,
@@ -54,7 +74,7 @@ def dynamic_slice(
     """The window of the given sizes that starts at one scalar index per axis."""
     x = as_array(operand)
     starts = _starts(x.aval.shape, start_indices, allow_negative_indices)
-    return dynamic_slice_p.bind(x, *starts, slice_sizes=as_shape(slice_sizes))
+    return _read(x, starts, as_shape(slice_sizes), allow_negative_indices)
 
 
 def dynamic_update_slice(
@@ -67,7 +87,7 @@ def dynamic_update_slice(
     """The operand with `update` written at one scalar index per axis."""
     x, update = operands(as_array(operand), update)
     starts = _starts(x.aval.shape, start_indices, allow_negative_indices)
-    return dynamic_update_slice_p.bind(x, update, *starts)
+    return _write(x, update, starts, allow_negative_indices)
 
 
 def _starts_along(shape: Shape, axis: int, index: ArrayLike, allow_negative: bool) -> Any:
@@ -89,7 +109,7 @@ def dynamic_slice_in_dim(
     shape, axis = x.aval.shape, as_axis(axis, x.aval.ndim)
     starts = _starts_along(shape, axis, start_index, allow_negative_indices)
     sizes = replaced(shape, axis, operator.index(slice_size))
-    return dynamic_slice_p.bind(x, *starts, slice_sizes=sizes)
+    return _read(x, starts, sizes, allow_negative_indices)
 
 
 def _without(x: Array, axis: int) -> Array:
@@ -131,7 +151,7 @@ def dynamic_update_slice_in_dim(
     """`dynamic_update_slice` along one axis."""
     x, update = operands(as_array(operand), update)
     starts = _starts_along(x.shape, as_axis(axis, x.ndim), start_index, allow_negative_indices)
-    return dynamic_update_slice_p.bind(x, update, *starts)
+    return _write(x, update, starts, allow_negative_indices)
 
 
 def dynamic_update_index_in_dim(

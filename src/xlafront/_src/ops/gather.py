@@ -6,11 +6,14 @@ from typing import Any
 import numpy as np
 
 from xlafront._src.backend.emit import Emitter, Value, i64_array, integers
+from xlafront._src.base.config import local
 from xlafront._src.core.primitive import Primitive, is_undefined_primal
 from xlafront._src.ops.broadcasting import batch_at, batch_size, filled
 from xlafront._src.ops.elementwise import add_p, common_dtype, convert, operands, select
+from xlafront._src.ops.index_checks import check_indices
 from xlafront._src.ops.index_maps import (
     CLIP,
+    EXPECTS_IN_BOUNDS,
     FILL_OR_DROP,
     ONE_HOT,
     PROMISE_IN_BOUNDS,
@@ -45,6 +48,14 @@ def _indices_for(x: Array, indices: ArrayLike) -> Array:
     return as_index(indices, index_dtype(x.aval.shape, [indices]))
 
 
+def _check_vectors(what: str, x: Array, indices: Array, numbers: Any, sizes: Shape) -> None:
+    addressed_shape(what, x.aval, indices.aval, numbers, sizes)
+    column = lambda k: reshape(slice_in_dim(indices, k, k + 1, axis=-1), indices.shape[:-1])
+    check_indices(
+        what, ((column(k), d, x.shape[d], sizes[d], False) for k, d in enumerate(numbers[2]))
+    )
+
+
 def default_fill(dtype: Any) -> Any:
     """What an out-of-bounds read gives: NaN, or else the dtype's most conspicuous value."""
     aval = ShapedArray((), dtype)
@@ -71,6 +82,8 @@ def gather(
     x = as_array(operand)
     indices, sizes = _indices_for(x, start_indices), as_shape(slice_sizes)
     numbers = normalized(GatherDimensionNumbers, dimension_numbers)
+    if local.settings.debug_indices and mode in EXPECTS_IN_BOUNDS:
+        _check_vectors("gather", x, indices, numbers, sizes)
     mode = PROMISE_IN_BOUNDS if mode is None else Modes.from_any(mode)
     if mode is ONE_HOT:
         mode, fill_value = FILL_OR_DROP, 0
@@ -362,11 +375,16 @@ def scatter_function(
         out_sharding: Any = None,
     ) -> Array:
         x, updates = operands(as_array(operand), updates)
+        indices = _indices_for(x, scatter_indices)
+        numbers = normalized(ScatterDimensionNumbers, dimension_numbers)
+        if local.settings.debug_indices and mode in EXPECTS_IN_BOUNDS:
+            sizes = scatter_window(numbers, x.shape, updates.shape)
+            _check_vectors(function.__name__, x, indices, numbers, sizes)
         result = primitive.bind(
             x,
-            _indices_for(x, scatter_indices),
+            indices,
             prepare(updates),
-            dimension_numbers=normalized(ScatterDimensionNumbers, dimension_numbers),
+            dimension_numbers=numbers,
             indices_are_sorted=bool(indices_are_sorted),
             unique_indices=bool(unique_indices),
             mode=Modes.from_any(mode),

@@ -68,6 +68,7 @@ class GatherScatterMode(enum.Enum):
 
 CLIP, FILL_OR_DROP, PROMISE_IN_BOUNDS, ONE_HOT = GatherScatterMode
 Mode = str | GatherScatterMode | None
+EXPECTS_IN_BOUNDS = (None, "promise_in_bounds", PROMISE_IN_BOUNDS)  # `debug_indices` checks these.
 _MODES = {
     None: FILL_OR_DROP,
     "clip": CLIP,

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from xlafront._src.base.source import Source, within
 from xlafront._src.core.check import build_jaxpr
 from xlafront._src.core.jaxpr import Atom, Eqn, Jaxpr, Var, jaxprs_in
 from xlafront._src.core.stage import stage
@@ -31,19 +32,23 @@ def defining(eqn: Eqn, names: Mapping[Any, Var]) -> Eqn:
     return Eqn(eqn.primitive, eqn.invars, outvars, eqn.params, eqn.source)
 
 
-def copy_into(eqns: list[Eqn], originals: Iterable[Eqn], names: dict[Any, Any]) -> None:
+def copy_into(
+    eqns: list[Eqn], originals: Iterable[Eqn], names: dict[Any, Any], caller: Source | None = None
+) -> None:
     """Append copies with fresh results, which are added to `names`."""
     for eqn in originals:
         invars = [names.get(atom, atom) for atom in eqn.invars]
         outvars = [Var(var.aval) for var in eqn.outvars]
         names.update(zip(eqn.outvars, outvars, strict=True))
-        eqns.append(Eqn(eqn.primitive, invars, outvars, eqn.params, eqn.source))
+        eqns.append(Eqn(eqn.primitive, invars, outvars, eqn.params, within(caller, eqn.source)))
 
 
-def splice(eqns: list[Eqn], jaxpr: Jaxpr, operands: Sequence[Atom]) -> list[Any]:
+def splice(
+    eqns: list[Eqn], jaxpr: Jaxpr, operands: Sequence[Atom], caller: Source | None = None
+) -> list[Any]:
     """Append the equations of a jaxpr, and return its results."""
     names = dict(zip(jaxpr.invars, operands, strict=True))
-    copy_into(eqns, jaxpr.eqns, names)
+    copy_into(eqns, jaxpr.eqns, names, caller)
     return [names.get(atom, atom) for atom in jaxpr.outvars]
 
 

@@ -42,7 +42,7 @@ def _inline_calls(jaxpr: Jaxpr) -> Jaxpr:
         if name == "custom_call" or (
             name == "jit" and len(eqn.params["jaxpr"].eqns) <= _MAX_INLINED
         ):
-            return splice(eqns, eqn.params["jaxpr"], eqn.invars)
+            return splice(eqns, eqn.params["jaxpr"], eqn.invars, eqn.source)
         return None
 
     return substitute(jaxpr, rule)
