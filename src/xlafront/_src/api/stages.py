@@ -7,7 +7,7 @@ from typing import Any
 
 from xlafront._src.backend.execute import Executable
 from xlafront._src.backend.lower import Program, Request
-from xlafront._src.base import tree
+from xlafront._src.base import tree, xla
 from xlafront._src.base.config import local
 from xlafront._src.control.run import prepare, run_compiled, without_refs
 from xlafront._src.control.trees import flatten_operands
@@ -85,12 +85,16 @@ class Lowered:
         return self._traced.out_info
 
     def compiler_ir(self, dialect: str | None = None) -> Any:
-        """The MLIR module."""
+        """The MLIR module, or with "hlo", XLA's computation."""
+        if dialect == "hlo":
+            return xla.as_computation(self._module)
         if dialect not in (None, "stablehlo"):
-            raise ValueError(f"The only dialect is 'stablehlo', not {dialect!r}.")
+            raise ValueError(f"The dialects are 'stablehlo' and 'hlo', not {dialect!r}.")
         return self._module
 
     def as_text(self, dialect: str | None = None, *, debug_info: bool = False) -> str:
+        if dialect == "hlo":
+            return self.compiler_ir(dialect).as_hlo_text()
         return self.compiler_ir(dialect).operation.get_asm(enable_debug_info=debug_info)
 
     def cost_analysis(self) -> dict[str, float]:

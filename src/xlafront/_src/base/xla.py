@@ -153,6 +153,11 @@ def parse_module(text: str) -> Any:
         return ir.Module.parse(text, context)
 
 
+def as_computation(module: Any) -> Any:
+    """A StableHLO module as unoptimized HLO."""
+    return native.mlir.mlir_module_to_xla_computation(module.operation.get_asm())
+
+
 @functools.cache
 def load_lapack() -> None:
     """Make the LAPACK custom calls available. Running one before this crashes the process."""

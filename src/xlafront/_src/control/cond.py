@@ -76,7 +76,11 @@ def cond(
     """`true_fun(*operands) if pred else false_fun(*operands)`, for a predicate that is traced.
 
     Under `vmap` both branches compute, but effects and gradients are those of the one taken.
+    The older `cond(pred, true_operand, true_fun, false_operand, false_fun)` works too.
     """
+    if len(operands) == 2 and callable(operands[1]) and not callable(true_fun):
+        on_true, on_false = false_fun, operands[1]
+        return cond(pred, lambda x, _: on_true(x), lambda _, x: on_false(x), true_fun, operands[0])
     flag = as_array(pred) if is_array_like(pred) else None
     if flag is None or flag.ndim or flag.aval.kind not in "biuf":
         raise TypeError(

@@ -5,12 +5,14 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from xlafront._src.base import tree
+from xlafront._src.base.config import local
 from xlafront._src.base.source import function_name
+from xlafront._src.core.primitive import Primitive
 from xlafront._src.core.stage import Closure, stage
 from xlafront._src.core.trace import Origin
 from xlafront._src.values.array import Array
-from xlafront._src.values.convert import as_array, as_operand
-from xlafront._src.values.types import ShapedArray
+from xlafront._src.values.convert import as_array, as_operand, typeof
+from xlafront._src.values.types import ShapedArray, ShapeDtypeStruct
 
 
 def positional_names(fun: Any, count: int) -> list[str]:
@@ -36,6 +38,16 @@ def argument_names(fun: Any, args_tree: Any) -> list[str]:
     return leaf_names(positional_names(fun, len(children)), children)
 
 
+def _no_value(*_: Any, aval: ShapedArray) -> Any:
+    raise TypeError(
+        f"A ShapeDtypeStruct ({aval}) has no value to compute with. It can stand for an array "
+        "only where nothing runs, as in eval_shape and make_jaxpr."
+    )
+
+
+_valueless_p = Primitive("valueless", infer=lambda *, aval: aval, impl=_no_value, lower=_no_value)
+
+
 def as_operands(
     leaves: Sequence[Any], describe: Callable[[int], str], advice: str = "", refs: bool = True
 ) -> list[Any]:
@@ -47,6 +59,9 @@ def as_operands(
                 leaf if isinstance(leaf, Array) else (as_operand if refs else as_array)(leaf)
             )
         except TypeError:
+            if isinstance(leaf, ShapeDtypeStruct) and local.trace.parent is not None:
+                arrays.append(_valueless_p.bind(aval=typeof(leaf)))
+                continue
             raise TypeError(
                 f"{describe(len(arrays))} is {leaf!r:.60} of type {type(leaf).__name__}, which "
                 f"is not an array or a scalar.{advice}"
