@@ -1,0 +1,3 @@
+"""Running programs and libraries that import JAX."""
+
+from xlafront.compat._alias import install

@@ -1,0 +1,38 @@
+"""JAX reports a callback's exception as a `JaxRuntimeError`, and libraries catch that."""
+
+import functools
+from typing import Any
+
+from xlafront._src.backend.host import Run
+from xlafront._src.base.xla import XlaRuntimeError
+
+
+@functools.lru_cache(256)
+def _joint_type(kind: type[Exception]) -> type[Exception]:
+    members = {"__init__": Exception.__init__, "__str__": Exception.__str__}
+    return type(XlaRuntimeError.__name__, (kind, XlaRuntimeError), members)
+
+
+def _as_runtime_error(error: Exception) -> Exception | None:
+    """An exception of both types, if the two can be joined."""
+    try:
+        joint = _joint_type(type(error))(f"{type(error).__name__}: {error}")
+    except TypeError:
+        return None
+    vars(joint).update(vars(error))
+    return joint
+
+
+def wrap_callback_errors() -> None:
+    """From now on, such an exception is a `JaxRuntimeError` as well as what it was."""
+    execute = Run.execute
+
+    def wrapping(run: Run, loaded: Any, buffers: list[Any]) -> Any:
+        try:
+            return execute(run, loaded, buffers)
+        except Exception as error:
+            if isinstance(error, XlaRuntimeError) or (joint := _as_runtime_error(error)) is None:
+                raise
+            raise joint from error
+
+    Run.execute = wrapping  # type: ignore[method-assign, assignment]

@@ -1,0 +1,55 @@
+"""JAX's abstract values, as far as libraries look into them."""
+
+from typing import Any
+
+from xlafront._src.values import types
+from xlafront._src.values.mesh import AbstractMesh, BaseMesh, PartitionSpec
+from xlafront._src.values.sharding import NamedSharding
+
+
+class _SameInstances(type):
+    def __instancecheck__(cls, instance: Any) -> bool:
+        return type(instance) is types.ShapedArray
+
+
+class ShapedArray(metaclass=_SameInstances):
+    """Makes and recognises xlafront's array types, with JAX's arguments."""
+
+    def __new__(
+        cls, shape: Any, dtype: Any, weak_type: bool = False, *, sharding: Any = None, **rest: Any
+    ) -> Any:
+        if sharding is not None and any(sharding.spec):
+            raise NotImplementedError(f"Types carry no sharding under xlafront, got {sharding}.")
+        return types.ShapedArray(shape, dtype, weak_type, **rest)
+
+
+def mapped_aval(size: int, axis: int | None, aval: types.ShapedArray) -> types.ShapedArray:
+    return aval if axis is None else types.without_axis(aval, axis)
+
+
+def unmapped_aval(size: int, axis: int | None, aval: types.ShapedArray) -> types.ShapedArray:
+    return aval if axis is None else types.with_axis(aval, axis, size)
+
+
+def _unsharded(aval: types.ShapedArray) -> NamedSharding:
+    """What JAX reports where no mesh axis is explicit, which here is everywhere."""
+    return NamedSharding(AbstractMesh((), ()), PartitionSpec(*[None] * aval.ndim))
+
+
+def add_attributes() -> None:
+    """Give xlafront's classes the attributes that only libraries written for JAX read."""
+    additions: dict[type, dict[str, Any]] = {
+        types.ShapedArray: {
+            "sharding": property(_unsharded),
+            "to_tangent_aval": types.tangent_type,
+            "strip_weak_type": lambda aval: aval.update(weak_type=False),
+        },
+        BaseMesh: {
+            "are_all_axes_explicit": property(
+                lambda mesh: not mesh.empty and mesh.explicit_axes == mesh.axis_names
+            ),
+        },
+    }
+    for cls, attributes in additions.items():
+        for name, value in attributes.items():
+            setattr(cls, name, value)
