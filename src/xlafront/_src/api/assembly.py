@@ -98,7 +98,8 @@ def _from_local_data(sharding: Sharding, data: Any, global_shape: Any) -> Concre
 
     def piece(device: Any) -> np.ndarray:
         starts = [h.index(i) * n for h, i, n in zip(held, blocks[device], sizes, strict=True)]
-        return value[(*[slice(i, i + n) for i, n in zip(starts, sizes, strict=True)], ...)]
+        index: list[Any] = [slice(i, i + n) for i, n in zip(starts, sizes, strict=True)]
+        return value[(*index, ...)]
 
     contents, block = list(map(piece, sharding._local_devices)), x.aval.update(sizes)
     pieces = [ConcreteArray(block, block, None, part) for part in contents]

@@ -164,7 +164,8 @@ class _Pmapped:
             leaves = make_array_from_process_local_data(list(plan.shardings), leaves)
         else:
             leaves = list(map(place, leaves, plan.shardings))
-        return plan, *rebuild(leaves)
+        positional, keywords = rebuild(leaves)
+        return plan, positional, keywords
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         plan, positional, keywords = self._prepare(args, kwargs)

@@ -159,7 +159,9 @@ def regrouped(lanes: Array, order: Sequence[int]) -> Array:
     return concatenate([rows[i] for i in order], 0)
 
 
-def _by_group(rule: Callable[..., Any], lanes: Array, groups: Groups | None) -> tuple[Array, Any]:
+def _by_group(
+    rule: Callable[[Array], tuple[Array, int | None]], lanes: Array, groups: Groups | None
+) -> tuple[Array, int | None]:
     if groups is None:
         return rule(lanes)
     results = [batch_at(*rule(regrouped(lanes, group)), len(group)) for group in groups]

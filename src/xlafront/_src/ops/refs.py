@@ -1,7 +1,7 @@
 """Mutable cells. The primitives read and write whole arrays; indexing is built on top."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
 
 from xlafront._src.core.effects import READ, WRITE
 from xlafront._src.core.primitive import Params, Primitive
@@ -20,6 +20,10 @@ class Ref(metaclass=_RefMeta):
     """A mutable array, made by `new_ref`. Read it with `ref[...]`, write with `ref[...] = x`."""
 
     __slots__ = ("__weakref__", "_contents", "aval")
+
+    if TYPE_CHECKING:
+        __getitem__: Callable[["Ref", Any], Array]
+        __setitem__: Callable[["Ref", Any, Any], None]
 
     def __init__(self, contents: ConcreteArray) -> None:
         self.aval = _ref_type(contents.aval)

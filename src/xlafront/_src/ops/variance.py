@@ -69,7 +69,7 @@ psum_p: Primitive = all_reduction(
     "iufc",
     "add",
     reduce_sum_p,
-    jvp=lambda xs, ts, *, team: (psum_p.bind(*xs, team=team), sum_over(*ts, team)),
+    jvp=lambda xs, ts, *, team: (psum_p.bind(*xs, team=team), sum_over(ts[0], team)),
     transpose=lambda ct, x, *, team: [
         vary(ct, team.names) if team.agrees else psum_p.bind(ct, team=team)
     ],

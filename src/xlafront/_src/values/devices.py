@@ -18,7 +18,7 @@ class Cluster(NamedTuple):
     """This process among several. `host` is the address at which the others reach it."""
 
     peer: Any = None
-    index: int = 0
+    rank: int = 0
     size: int = 1
     host: str | None = None
     gpus: Sequence[int] | None = None
@@ -57,7 +57,7 @@ def _start_cpu(cluster: Cluster) -> Any:
     if cluster.peer is not None:
         joint = {
             "distributed_client": cluster.peer,
-            "node_id": cluster.index,
+            "node_id": cluster.rank,
             "num_nodes": cluster.size,
             "collectives": xla.native.make_gloo_tcp_collectives(cluster.peer, cluster.host),
         }
@@ -69,7 +69,7 @@ def _start_cpu(cluster: Cluster) -> Any:
 
 
 def _start_accelerator(platform: str, cluster: Cluster) -> Any:
-    options: dict[str, Any] = {"node_id": cluster.index, "num_nodes": cluster.size}
+    options: dict[str, Any] = {"node_id": cluster.rank, "num_nodes": cluster.size}
     if cluster.gpus is not None:
         options["visible_devices"] = list(cluster.gpus)
     if cluster.partition is not None:

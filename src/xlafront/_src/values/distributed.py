@@ -125,13 +125,14 @@ def initialize(
     }
     host, port = _split_address(address)
     own, bind = _own_address(host, port), f"[::]:{port}"
+    reachable: str | None = own
     if _is_loopback(host):
         bind = address = f"[{own}]:{port}" if ":" in own else f"{own}:{port}"
         os.environ.setdefault("NCCL_SOCKET_IFNAME", "lo")
         exempt = os.environ.get("no_grpc_proxy") or os.environ.get("no_proxy", "")  # noqa: SIM112
         os.environ["no_grpc_proxy"] = f"{own},{exempt}".rstrip(",")  # noqa: SIM112
     elif _is_loopback(own):  # The machine's own name resolves to loopback, which others lack.
-        own = None
+        reachable = None
     if index == 0:
         _services.append(
             xla.native.get_distributed_runtime_service(
@@ -149,7 +150,7 @@ def initialize(
         )
     gpus = [gpus] if isinstance(gpus, int) else gpus
     partition = slice_index if partition_index is None else partition_index
-    state.cluster = Cluster(peer, index, size, own, gpus, partition)
+    state.cluster = Cluster(peer, index, size, reachable, gpus, partition)
 
 
 def is_initialized() -> bool:
