@@ -8,7 +8,7 @@ from xlafront._src.api.refs import new_ref
 from xlafront._src.core.trace import Tracer
 from xlafront._src.ops.refs import Ref
 from xlafront._src.values import dtypes
-from xlafront._src.values.array import Array
+from xlafront._src.values.array import ConcreteArray
 from xlafront._src.values.convert import from_numpy
 
 Record = dict[str, Any]
@@ -48,7 +48,7 @@ def encode(leaf: Any) -> tuple[Record, np.ndarray | None]:
     if isinstance(leaf, Ref):
         record, tensor = encode(leaf[...])
         return record | {"type": "ref"}, tensor
-    if isinstance(leaf, Array):
+    if isinstance(leaf, ConcreteArray):
         record = {"type": "array", "dtype": _name(leaf.dtype), "weak": leaf.aval.weak_type}
         return record, _as_tensor(leaf._known())
     if isinstance(leaf, (np.ndarray, np.generic)) and not isinstance(leaf, np.ma.MaskedArray):
