@@ -42,6 +42,7 @@ Buffer = Any
 Device: Any = native.Device
 XlaRuntimeError: Any = native.JaxRuntimeError
 pytree = native.pytree
+INCLUDE_DIR = os.path.join(os.path.dirname(native.__file__), "include")
 
 # Older CPU compilers drop an `optimization_barrier` before the passes that it should stop.
 CPU_KEEPS_BARRIERS = VERSION >= (0, 12)

@@ -1,0 +1,218 @@
+"""Calling native kernels through XLA's foreign function interface."""
+
+import ctypes
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from xlafront._src.backend import spmd
+from xlafront._src.backend.emit import TOKEN, Emitter, Value, dense, integers, quoted
+from xlafront._src.base import tree, xla
+from xlafront._src.control.trees import as_operands
+from xlafront._src.core.effects import HOST
+from xlafront._src.core.primitive import Primitive
+from xlafront._src.extend.lanes import each_lane, lanes_first, only_where
+from xlafront._src.ops.broadcasting import batch_all_first, batch_size
+from xlafront._src.transforms.batch import Dims
+from xlafront._src.transforms.jvp import zero_for
+from xlafront._src.values import dtypes
+from xlafront._src.values.convert import typeof
+from xlafront._src.values.devices import local_devices
+from xlafront._src.values.types import Shape, ShapedArray, with_axis
+
+_VMAP_METHODS = ("sequential", "expand_dims", "broadcast_all")
+_new_capsule = ctypes.PYFUNCTYPE(ctypes.py_object, *[ctypes.c_void_p] * 3)(
+    ("PyCapsule_New", ctypes.pythonapi)
+)
+
+
+def ffi_include_dir() -> str:
+    """The folder to give the compiler with -I, for `#include "xla/ffi/api/ffi.h"`."""
+    return xla.INCLUDE_DIR
+
+
+def register_ffi_target(name: str, handler: Any) -> None:
+    """Name a CPU kernel. `handler` is a PyCapsule, or a function of a `ctypes` library."""
+    if isinstance(handler, ctypes._CFuncPtr):  # type: ignore[attr-defined]
+        handler = _new_capsule(ctypes.cast(handler, ctypes.c_void_p), None, None)
+    if type(handler).__name__ != "PyCapsule":
+        raise TypeError(
+            f"The handler of {name} must be a PyCapsule or a function of a ctypes library, got "
+            f"{type(handler).__name__}. To call Python, use pure_callback."
+        )
+    local_devices(backend="cpu")  # Until a client exists, jaxlib puts off the work and its errors.
+    xla.xla_client.register_custom_call_target(name, handler, "cpu", 1)
+
+
+class _Kernel(NamedTuple):
+    """Layouts list the axes from the slowest to the fastest, for the operands and then results."""
+
+    target: str
+    attributes: str
+    results: tuple[ShapedArray, ...]
+    layouts: tuple[Shape, ...]
+    aliases: tuple[tuple[int, int], ...]
+    vmap_method: str
+
+    def __repr__(self) -> str:
+        return f"{self.target}({self.attributes})"
+
+
+def _attribute(name: str, value: Any) -> str:
+    if isinstance(value, str):
+        return quoted(value)
+    if isinstance(value, Mapping):
+        return f"{{{_attributes(value)}}}"
+    array = np.asarray(value if isinstance(value, (int, float, np.generic, np.ndarray)) else None)
+    if array.dtype.kind == "b" and not array.ndim:
+        return str(array).lower()
+    if array.ndim > 1 or not (array.dtype.kind in "iu" or array.dtype in ("float32", "float64")):
+        raise TypeError(
+            f"The attribute {name} of an FFI call must be a string, a boolean, a real number, a "
+            f"NumPy vector or a dict of those, got {value!r:.60}. Pass arrays by position."
+        )
+    if array.ndim:
+        return f"{dense(array)} : {ShapedArray(array.shape, array.dtype).mlir}"
+    bits = hex(array.view(f"u{array.itemsize}").item()) if array.dtype.kind == "f" else array
+    return f"{bits} : {dtypes.MLIR_NAMES[array.dtype]}"
+
+
+def _attributes(values: Mapping[str, Any]) -> str:
+    return ", ".join(f"{quoted(name)} = {_attribute(name, x)}" for name, x in values.items())
+
+
+def _ffi_primitive(name: str, ordered: bool) -> Primitive:
+    def lower(ctx: Emitter, outs: list[Any], *args: Value, kernel: _Kernel) -> list[Value]:
+        def layouts(orders: Sequence[Shape]) -> str:
+            spell = lambda x: f"dense<{integers(x[::-1]) if x else ''}> : tensor<{len(x)}xindex>"
+            return f"[{', '.join(map(spell, [*[()] * ordered, *orders]))}]"
+
+        outs = [*[TOKEN] * ordered, *outs]
+        aliases = ", ".join(
+            "#stablehlo.output_operand_alias<"
+            f"output_tuple_indices = [{result + ordered if outs[1:] else ''}], "
+            f"operand_index = {operand + ordered}, operand_tuple_indices = []>"
+            for operand, result in kernel.aliases
+        )
+        options = (
+            f"operand_layouts = {layouts(kernel.layouts[: len(args)])}, "
+            f"result_layouts = {layouts(kernel.layouts[len(args) :])}, "
+            f"output_operand_aliases = [{aliases}], has_side_effect = {str(ordered).lower()}"
+        )
+        if ordered and len(ctx.module.devices) > 1 and spmd.automatic_axes(ctx.module):
+            # The partitioner can pin only Python callbacks to one device.
+            raise NotImplementedError(
+                f"On several devices, call the ordered kernel {kernel.target} inside a shard_map "
+                "over all axes of the mesh."
+            )
+        operands = [*[ctx.token] * ordered, *args]
+        results = ctx.custom_call(kernel.target, operands, outs, kernel.attributes, options)
+        if ordered:
+            ctx.token = results.pop(0)
+        return results
+
+    def jvp(primals: Sequence[Any], tangents: Sequence[Any], *, kernel: _Kernel) -> Any:
+        if any(aval.kind in "fc" for aval in kernel.results):
+            raise ValueError(
+                f"The kernel {kernel.target} has no derivative. Give it one with extend.Primitive, "
+                "custom_jvp or custom_vjp, or pass its operands through stop_gradient."
+            )
+        results = primitive.bind(*primals, kernel=kernel)
+        return results, list(map(zero_for, results))
+
+    def batch(args: Sequence[Any], dims: Dims, *, kernel: _Kernel) -> Any:
+        if kernel.vmap_method == "sequential":
+            return each_lane(lambda *xs: primitive.bind(*xs, kernel=kernel), args, dims)
+        size, overwritten = batch_size(args, dims), dict(kernel.aliases)
+        whole = batch_all_first(args, dims)
+        if kernel.vmap_method == "expand_dims":
+            thin = lanes_first(args, dims)
+            whole = [(whole if i in overwritten else thin)[i] for i in range(len(args))]
+        kernel = kernel._replace(
+            results=tuple(with_axis(aval, 0, size) for aval in kernel.results),
+            layouts=tuple((0, *(axis + 1 for axis in order)) for order in kernel.layouts),
+        )
+        return primitive.bind(*whole, kernel=kernel), [0] * len(kernel.results)
+
+    def guard(mask: Any, args: Sequence[Any], params: Any) -> list[Any]:
+        return only_where(mask, lambda *xs: primitive.bind(*xs, **params), args)
+
+    primitive = Primitive(
+        name,
+        multiple_results=True,
+        infer=lambda *avals, kernel: list(kernel.results),
+        lower=lower,
+        jvp=jvp,
+        batch=batch,
+        guard=guard if ordered else None,
+        effects=(lambda **_: frozenset([HOST])) if ordered else None,
+        calls_host=ordered,  # So that a call returns only once the effect has happened.
+    )
+    return primitive
+
+
+_PRIMITIVES = _ffi_primitive("ffi_call", False), _ffi_primitive("ordered_ffi_call", True)
+
+
+def _layouts(given: Any, avals: Sequence[ShapedArray], option: str) -> list[Shape]:
+    given = [None] * len(avals) if given is None else given
+    if len(given) != len(avals) or not all(
+        order is None or (np.ndim(order) == 1 and sorted(order) == list(range(aval.ndim)))
+        for order, aval in zip(given, avals, strict=True)
+    ):
+        raise ValueError(
+            f"{option} needs None or a permutation of the axes for each of "
+            f"{list(map(str, avals))}, got {given!r}."
+        )
+    pairs = zip(given, avals, strict=True)
+    return [tuple(range(aval.ndim) if order is None else order) for order, aval in pairs]
+
+
+def ffi_call(
+    target_name: str,
+    result_shape_dtypes: Any,
+    *,
+    vmap_method: str = "sequential",
+    input_layouts: Sequence[Sequence[int] | None] | None = None,
+    output_layouts: Sequence[Sequence[int] | None] | None = None,
+    input_output_aliases: Mapping[int, int] | None = None,
+    ordered: bool = False,
+) -> Callable[..., Any]:
+    """A function `(*arrays, **attributes)` that calls a registered kernel.
+
+    Args:
+        result_shape_dtypes: a pytree that gives the structure and types of the result.
+        vmap_method: "sequential" calls the kernel once per lane. With "expand_dims" and
+            "broadcast_all" it gets the whole batch, and unbatched operands gain a leading axis of
+            size one or of the batch's size.
+        input_layouts, output_layouts: per array, its axes from the slowest to the fastest.
+        input_output_aliases: from an operand's position to that of the result which reuses it.
+        ordered: the call is an effect. The kernel's first argument and first result are tokens.
+    """
+    if vmap_method not in _VMAP_METHODS:
+        raise ValueError(f"vmap_method must be one of {_VMAP_METHODS}, got {vmap_method!r}.")
+    specs, out_tree = tree.flatten(result_shape_dtypes)
+    results = tuple(ShapedArray(aval.shape, aval.dtype) for aval in map(typeof, specs))
+    for spec, aval in zip(specs, results, strict=True):
+        if getattr(spec, "dtype", aval.dtype) != aval.dtype:
+            raise ValueError(f"{target_name} cannot return {spec.dtype}: 64-bit types are off.")
+    aliases = tuple((input_output_aliases or {}).items())
+
+    def call(*args: Any, **attributes: Any) -> Any:
+        operands = as_operands(args, lambda i: f"Operand {i} of {target_name}", refs=False)
+        ins = _layouts(input_layouts, [x.aval for x in operands], "input_layouts")
+        outs = _layouts(output_layouts, results, "output_layouts")
+        for i, j in aliases:
+            exist = i in range(len(ins)) and j in range(len(outs))
+            alone = [result for _, result in aliases].count(j) == 1
+            if not (exist and alone and results[j].matches(operands[i].aval) and ins[i] == outs[j]):
+                raise ValueError(
+                    f"Result {j} of {target_name} cannot reuse operand {i}: each alias pairs one "
+                    "operand with one result of the same shape, dtype and layout."
+                )
+        text = _attributes(attributes)
+        kernel = _Kernel(target_name, text, results, (*ins, *outs), aliases, vmap_method)
+        return out_tree.unflatten(_PRIMITIVES[bool(ordered)].bind(*operands, kernel=kernel))
+
+    return call

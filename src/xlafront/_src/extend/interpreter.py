@@ -1,0 +1,98 @@
+"""`Interpreter`: the base of a library's own transformation."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+from xlafront._src.api.checkpoint import checkpoint
+from xlafront._src.base.lists import cut
+from xlafront._src.base.source import describe, located
+from xlafront._src.control.cond import switch
+from xlafront._src.control.scan import scan
+from xlafront._src.control.while_loop import while_loop
+from xlafront._src.core.jaxpr import Eqn, Jaxpr, Var
+from xlafront._src.core.stage import stage
+from xlafront._src.extend.jaxprs import check_count, eval_eqn, with_constvars
+from xlafront._src.values.convert import is_array_like
+
+
+class Interpreter:
+    """Evaluates jaxprs on values of a subclass's choosing, through calls and control flow.
+
+    A value stands for one array. It is a pytree whose structure and types depend only on that
+    array's type, and whose leaves all gain a leading axis when the array does.
+    """
+
+    def lift(self, array: Any) -> Any:
+        """The value for a constant."""
+        return array
+
+    def unlift(self, value: Any) -> Any:
+        """The array that decides a `cond` or ends a `while_loop`, from its value."""
+        if not is_array_like(value):
+            raise NotImplementedError(
+                f"{type(self).__name__} met a cond or a while_loop that depends on a "
+                f"{type(value).__name__}. Define unlift, or handle the equation in apply."
+            )
+        return value
+
+    def eval(self, jaxpr: Jaxpr, /, *values: Any) -> list[Any]:
+        """The values of a jaxpr's outputs, from those of its inputs."""
+        check_count(jaxpr, values)
+        inputs = [*map(self.lift, jaxpr.consts), *values]
+        env = dict(zip(with_constvars(jaxpr).invars, inputs, strict=True))
+        read = lambda atom: env[atom] if type(atom) is Var else self.lift(atom)
+        for eqn in jaxpr.eqns:
+            with located(eqn.source):
+                results = self.apply(eqn, [read(atom) for atom in eqn.invars])
+            if type(results) is not list or len(results) != len(eqn.outvars):
+                raise TypeError(
+                    f"For {eqn.primitive}, {type(self).__name__}.apply must return a list of "
+                    f"{len(eqn.outvars)} values, not {results!r:.80}."
+                )
+            env.update(zip(eqn.outvars, results, strict=True))
+        return [read(atom) for atom in jaxpr.outvars]
+
+    def apply(self, eqn: Eqn, values: list[Any]) -> list[Any]:
+        """The values of an equation's results. Override it, and pass on what you do not handle.
+
+        This one interprets the bodies of calls and control flow. Another operation is applied as
+        it is if the values are arrays, and is otherwise broken into simpler ones if it can be.
+        """
+        primitive, params = eqn.primitive, eqn.params
+        body = lambda jaxpr: functools.partial(self.eval, jaxpr)
+        match primitive.name:
+            case "jit" | "custom_call":
+                return self.eval(params["jaxpr"], *values)
+            case "checkpoint":
+                options = {name: params[name] for name in ("policy", "prevent_cse")}
+                return checkpoint(lambda: self.eval(params["jaxpr"], *values), **options)()
+            case "cond":
+                branches = list(map(body, params["branches"]))
+                return switch(self.unlift(values[0]), branches, *values[1:])
+            case "scan":
+                return self._scan(values, **params)
+            case "while":
+                consts, carry = cut(values, params["num_consts"])
+                step = lambda now: self.eval(params["jaxpr"], *consts, *now)
+                options = {name: params[name] for name in ("max_steps", "checkpoints")}
+                return while_loop(lambda now: self.unlift(now[0]), step, carry, **options)
+        listed = lambda result: list(result) if primitive.multiple_results else [result]
+        is_operand = lambda x: is_array_like(x) or getattr(x, "aval", None) is not None
+        if not primitive.higher_order and all(map(is_operand, values)):
+            return eval_eqn(eqn, *values)
+        if (expand := primitive.expand) is None:
+            raise NotImplementedError(
+                f"{type(self).__name__} has no rule for {primitive}, from {describe(eqn.source)}."
+            )
+        avals = [atom.aval for atom in eqn.invars]
+        jaxpr, consts = stage(lambda *xs: listed(expand(*xs, **params)), avals)
+        return self.eval(jaxpr, *map(self.lift, consts), *values)
+
+    def _scan(
+        self, values: Sequence[Any], jaxpr: Jaxpr, num_consts: int, num_carry: int, **options: Any
+    ) -> list[Any]:
+        consts, initial, xs = cut(values, num_consts, num_carry)
+        step = lambda carry, x: cut(self.eval(jaxpr, *consts, *carry, *x), num_carry)
+        final, ys = scan(step, initial, xs, **options)  # type: ignore[arg-type]
+        return final + ys
