@@ -128,6 +128,8 @@ def test_what_an_effect_returns_is_not_asked_for_twice():
     assert xf.jit(xf.grad(f))(1.0) == 2
     assert xf.grad(total(xf.vmap(f)))(xnp.ones(2)).tolist() == [3, 5]
     assert next(draws) == 7 and effect in xf.make_jaxpr(xf.vmap(f))(X[0]).effects
+    interpreted = lambda x: extend.Interpreter().eval(xf.make_jaxpr(f)(x), x)
+    assert effect in xf.make_jaxpr(interpreted)(1.0).effects
 
 
 def define(definition=xnp.sin, **rules):

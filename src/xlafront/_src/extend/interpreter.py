@@ -10,7 +10,7 @@ from xlafront._src.base.source import describe, located
 from xlafront._src.control.cond import switch
 from xlafront._src.control.scan import scan
 from xlafront._src.control.while_loop import while_loop
-from xlafront._src.core.jaxpr import Eqn, Jaxpr, Var
+from xlafront._src.core.jaxpr import Eqn, Jaxpr, Var, inner_effects
 from xlafront._src.core.stage import stage
 from xlafront._src.extend.jaxprs import check_count, eval_eqn, with_constvars
 from xlafront._src.values.convert import is_array_like
@@ -79,7 +79,8 @@ class Interpreter:
                 return while_loop(lambda now: self.unlift(now[0]), step, carry, **options)
         listed = lambda result: list(result) if primitive.multiple_results else [result]
         is_operand = lambda x: is_array_like(x) or getattr(x, "aval", None) is not None
-        if not primitive.higher_order and all(map(is_operand, values)):
+        has_own_effect = eqn.effects != inner_effects(**params)
+        if (has_own_effect or not primitive.higher_order) and all(map(is_operand, values)):
             return eval_eqn(eqn, *values)
         if (expand := primitive.expand) is None:
             raise NotImplementedError(
