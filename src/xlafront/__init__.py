@@ -44,6 +44,7 @@ from xlafront._src.base.config import (
 )
 from xlafront._src.base.modules import load_submodule as _load_submodule
 from xlafront._src.base.source import named_call, named_scope
+from xlafront._src.base.tracebacks import tidy_uncaught_errors as _tidy_uncaught_errors
 from xlafront._src.base.version import __version__
 from xlafront._src.base.xla import Device
 from xlafront._src.control.custom_jvp import custom_jvp
@@ -75,6 +76,7 @@ _indexing.install()
 _methods.install()
 _refs.install()
 _nans.install()
+_tidy_uncaught_errors()
 
 
 def __getattr__(name: str) -> _Any:

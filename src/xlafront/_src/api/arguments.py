@@ -10,6 +10,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from xlafront._src.base import tree
+from xlafront._src.base.source import function_name
+from xlafront._src.control.trees import positional_names
+
 F = TypeVar("F")
 
 
@@ -45,13 +49,16 @@ def resolve_arguments(
         for number in numbers:
             if not -len(positional) <= number < len(positional):
                 raise ValueError(
-                    f"{option}_argnums has {number}, but the function takes only "
+                    f"{option}_argnums has {number}, but {function_name(fun)} takes only "
                     f"{len(positional)} positional arguments."
                 )
     if inspect.Parameter.VAR_KEYWORD not in kinds:
         for name in names:
             if all(p.name != name for p in parameters):
-                raise ValueError(f"{option}_argnames has {name!r}, which is not a parameter.")
+                raise ValueError(
+                    f"{option}_argnames has {name!r}, which is not a parameter of "
+                    f"{function_name(fun)}. Choose from: {', '.join(p.name for p in parameters)}."
+                )
     chosen = [
         (i, p.name)
         for i, p in enumerate(positional)
@@ -66,6 +73,28 @@ def resolve_arguments(
 def positions_in(numbers: Sequence[int], count: int) -> list[int]:
     """The numbers, made non-negative, that refer to one of `count` arguments."""
     return [number % count for number in numbers if -count <= number < count]
+
+
+def prefix_per_leaf(fun: Any, prefixes: tuple[Any, ...], args_tree: Any, what: str) -> list[Any]:
+    """From a tree prefix for each positional argument, an entry for each leaf."""
+    subtrees = args_tree.children()
+    if len(prefixes) != len(subtrees):
+        names = positional_names(fun, len(subtrees))
+        lacking = names[len(prefixes) :]
+        raise ValueError(
+            f"{what} has {len(prefixes)} entries, but the call has {len(subtrees)} positional "
+            f"arguments ({', '.join(names):.100}). "
+            + (f"There is none for {', '.join(lacking):.100}. " if lacking else "")
+            + "Give one entry per argument."
+        )
+    entries = []
+    for position, (prefix, subtree) in enumerate(zip(prefixes, subtrees, strict=True)):
+        try:
+            entries += tree.broadcast_prefix(prefix, subtree, "it")
+        except ValueError as error:
+            name = positional_names(fun, len(subtrees))[position]
+            raise ValueError(f"{what} does not fit the argument {name}; {error}") from None
+    return entries
 
 
 def static_key(value: Any) -> tuple[Any, ...]:

@@ -1,5 +1,6 @@
 """Derivatives of functions on pytrees."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -18,7 +19,9 @@ from xlafront._src.control.trees import (
     flatten_operands,
     leaf_names,
     positional_names,
+    summary,
 )
+from xlafront._src.core.boundary import boundary
 from xlafront._src.core.jaxpr import Jaxpr
 from xlafront._src.core.primitive import Zero
 from xlafront._src.core.stage import Closure
@@ -32,6 +35,11 @@ from xlafront._src.transforms.transpose import backward_pass, stage_linear
 from xlafront._src.values import dtypes
 from xlafront._src.values.convert import literal, typeof
 from xlafront._src.values.types import ShapedArray, tangent_type
+
+
+def _names(fun: Any, count: int, positions: Sequence[int], in_tree: Any) -> list[str]:
+    names = positional_names(fun, count)
+    return leaf_names([names[i] for i in positions], in_tree.children())
 
 
 class Differentiated:
@@ -49,16 +57,16 @@ class Differentiated:
         check_callable(fun, transformation)
         self.fun, self.args, self.kwargs = fun, args, kwargs
         self.positions, self.has_aux = positions, has_aux
-        self.origin = Origin(transformation, function_name(fun))
         leaves, self.in_tree = tree.flatten(tuple([args[i] for i in positions]))
-        self.primals = as_operands(leaves, self.describe, refs=False)
+        self._names = names = functools.partial(_names, fun, len(args), positions, self.in_tree)
+        self.origin = Origin(transformation, function_name(fun))
+        self.primals = primals = as_operands(leaves, self.describe, refs=False)
+        self.origin.input_names = lambda: keep(names(), _inexact(_avals(primals)))
         self.flat = FlatFunction(self._call, self.in_tree, self.origin.function)
         self.aux_leaves: list[Any] = []
 
     def describe(self, leaf: int) -> str:
-        names = positional_names(self.fun, len(self.args))
-        paths = leaf_names([names[i] for i in self.positions], self.in_tree.children())
-        return f"In {self.origin}, the argument {paths[leaf]}"
+        return f"In {self.origin}, the argument {self._names()[leaf]}"
 
     def _call(self, *chosen: Any) -> Any:
         args = list(self.args)
@@ -70,7 +78,7 @@ class Differentiated:
         if not isinstance(result, (tuple, list)) or len(result) != 2:
             raise TypeError(
                 f"With has_aux, {self.origin.function} must return a pair (result, aux), "
-                f"but it returned {result!r:.80}."
+                f"but it returned {summary(result)}."
             )
         self.aux_leaves, self.aux_tree = tree.flatten(result[1])
         return result[0]
@@ -99,7 +107,13 @@ def for_user(tangent: Any, aval: ShapedArray) -> Any:
     return convert(tangent, aval.dtype, aval.weak_type)
 
 
-def from_user(values: Any, treedef: Any, avals: Sequence[ShapedArray], what: str) -> list[Any]:
+def from_user(
+    values: Any,
+    treedef: Any,
+    avals: Sequence[ShapedArray],
+    what: str,
+    describe: Callable[[int], str] | None = None,
+) -> list[Any]:
     """Check the tangents or cotangents that a user gives for values of the given types."""
     leaves, found = tree.flatten(values)
     if found != treedef:
@@ -111,9 +125,11 @@ def from_user(values: Any, treedef: Any, avals: Sequence[ShapedArray], what: str
         if x.aval.weak_type and x.aval.kind == expected.kind:
             x = arrays[position] = convert(x, aval.dtype, True)
         if not expected.matches(x.aval):
+            path = tree.leaf_paths(treedef)[position]
+            primal = describe(position) if describe else f"The primal{path}"
             raise (TypeError if x.shape == aval.shape else ValueError)(
-                f"The {what}{tree.leaf_paths(treedef)[position]} is {x.aval}, but its primal is "
-                f"{aval}, so it must have the shape and dtype {expected}."
+                f"{primal} is {aval}, so its {what} must have the shape and dtype {expected}, "
+                f"but it is {x.aval}."
             )
     return [Zero(x.aval) if x.aval.kind == "0" else x for x in arrays]
 
@@ -131,6 +147,7 @@ def _present(mask: Mask, tangents: Sequence[Any], avals: Sequence[ShapedArray]) 
     return [for_user(Zero(aval) if t is None else t, aval) for t, aval in pairs]
 
 
+@boundary
 def jvp(
     fun: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any], has_aux: bool = False
 ) -> tuple[Any, ...]:
@@ -144,7 +161,7 @@ def jvp(
             f"{type(primals).__name__} and {type(tangents).__name__}. Write (x,) for one."
         )
     f = Differentiated("jvp", fun, primals, {}, range(len(primals)), has_aux)
-    flat_tangents = from_user(tuple(tangents), f.in_tree, _avals(f.primals), "tangent")
+    flat_tangents = from_user(tuple(tangents), f.in_tree, _avals(f.primals), "tangent", f.describe)
     outs, out_tangents = jvp_flat(f, f.primals, flat_tangents, f.origin)
     shown = map(for_user, out_tangents, _avals(outs))
     return f.with_aux(f.out_tree.unflatten(outs), f.out_tree.unflatten(shown))
@@ -158,11 +175,13 @@ class Linearization:
         self.in_tree, self.in_avals = f.in_tree, _avals(f.primals)
         self.out_tree, self.out_avals = f.out_tree, _avals(outs)
 
+    @boundary
     def push(self, residuals: Sequence[Any], *tangents: Any) -> Any:
         flat = from_user(tangents, self.in_tree, self.in_avals, "tangent")
         results = Closure(self.jaxpr, residuals)(*keep(flat, _inexact(self.in_avals)))
         return self.out_tree.unflatten(_present(self.nonzero_out, results, self.out_avals))
 
+    @boundary
     def pull(self, residuals: Sequence[Any], *cotangent: Any) -> Any:
         if len(cotangent) != 1:
             raise TypeError(
@@ -185,6 +204,7 @@ def linearized(f: Differentiated, direction: str) -> tuple[Any, Partial]:
     return f.out_tree.unflatten(outs), Partial(getattr(derivative, direction), residuals)
 
 
+@boundary
 def linearize(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
     """`fun(*primals)`, and its derivative there as a linear function of tangents.
 
@@ -199,6 +219,7 @@ def _refuse_reduce_axes(reduce_axes: Sequence[Any]) -> None:
         raise NotImplementedError("reduce_axes is not supported. Apply lax.psum to the gradient.")
 
 
+@boundary
 def vjp(
     fun: Callable[..., Any], *primals: Any, has_aux: bool = False, reduce_axes: Sequence[Any] = ()
 ) -> tuple[Any, ...]:
@@ -211,6 +232,7 @@ def vjp(
     return f.with_aux(*linearized(f, "pull"))
 
 
+@boundary
 def linear_transpose(
     fun: Callable[..., Any], *primals: Any, reduce_axes: Sequence[Any] = ()
 ) -> Callable[..., Any]:
@@ -221,6 +243,7 @@ def linear_transpose(
     flat = FlatFunction(fun, in_tree)
     linear = stage_linear(flat, avals, Origin("linear_transpose", function_name(fun)))
 
+    @boundary
     def transposed(residuals: Sequence[Any], cotangent: Any) -> Any:
         if all(aval.kind in "iu" for aval in avals):  # An integer map transposes over integers.
             cts = flatten_operands(cotangent, "The cotangent")[0]
@@ -290,19 +313,20 @@ def value_and_grad(
     """
     check_callable(fun, "grad")
     _refuse_reduce_axes(reduce_axes)
-    several = isinstance(argnums, Sequence)
+    several, name = isinstance(argnums, Sequence), f"grad of {function_name(fun)}"
 
     @wraps(fun)
+    @boundary
     def value_and_gradient(*args: Any, **kwargs: Any) -> Any:
-        positions = chosen_positions(argnums, args, "grad")
+        positions = chosen_positions(argnums, args, name)
         f = Differentiated("grad", fun, args, kwargs, positions, has_aux)
         check_reverse_inputs(f, holomorphic, allow_int)
         outs, (jaxpr, residuals), nonzero_out = linearize_flat(f, f.primals, f.origin)
         if f.out_tree != tree.LEAF or outs[0].aval.ndim:
-            found = f.out_tree.unflatten([x.aval for x in outs])
+            found = summary(f.out_tree.unflatten(outs))
             raise TypeError(
                 f"Gradient only defined for scalar-output functions, but {f.origin.function} "
-                f"returned {found!s:.120}. Reduce it to a scalar, use has_aux for extra results, "
+                f"returned {found}. Reduce it to a scalar, use has_aux for extra results, "
                 "or use jacrev."
             )
         (value,) = outs
@@ -330,6 +354,7 @@ def grad(
     both = value_and_grad(fun, argnums, has_aux, holomorphic, allow_int, reduce_axes)
 
     @wraps(fun)
+    @boundary
     def gradient(*args: Any, **kwargs: Any) -> Any:
         value, gradients = both(*args, **kwargs)
         return (gradients, value[1]) if has_aux else gradients

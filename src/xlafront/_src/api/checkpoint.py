@@ -19,6 +19,7 @@ from xlafront._src.control.trees import (
     leaf_names,
     positional_names,
 )
+from xlafront._src.core.boundary import boundary
 from xlafront._src.core.primitive import Primitive
 from xlafront._src.core.stage import stage
 from xlafront._src.core.trace import Origin
@@ -89,6 +90,7 @@ def checkpoint(
         options["policy"] = None
 
     @wraps(fun)
+    @boundary
     def checkpointed(*args: Any, **kwargs: Any) -> Any:
         if local.settings.disable_jit:
             return fun(*args, **kwargs)

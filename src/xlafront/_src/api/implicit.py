@@ -12,6 +12,7 @@ from xlafront._src.base.source import function_name
 from xlafront._src.control.custom_call import bind_custom
 from xlafront._src.control.custom_vjp import custom_vjp
 from xlafront._src.control.trees import flatten_operands, stage_tree
+from xlafront._src.core.boundary import boundary
 from xlafront._src.core.check import all_match
 from xlafront._src.core.primitive import UndefinedPrimal, Zero
 from xlafront._src.core.stage import Closure, stage
@@ -109,6 +110,7 @@ def _solve(maps: Sequence[Closure | None], b: Sequence[Any]) -> list[Any]:
     return bind_custom(staged, rule, operands, [], "custom_linear_solve", backward)
 
 
+@boundary
 def custom_linear_solve(
     matvec: Callable[[Any], Any],
     b: Any,
@@ -144,6 +146,7 @@ def custom_linear_solve(
     )
 
 
+@boundary
 def custom_root(
     f: Callable[[Any], Any],
     initial_guess: Any,

@@ -14,6 +14,7 @@ from xlafront._src.api.autodiff import (
 )
 from xlafront._src.base.lists import keep, spread
 from xlafront._src.control.trees import check_callable
+from xlafront._src.core.boundary import boundary
 from xlafront._src.core.primitive import Zero
 from xlafront._src.ops.broadcasting import batch_at
 from xlafront._src.ops.creation import broadcasted_iota
@@ -71,6 +72,7 @@ def jacfwd(
     check_callable(fun, "jacfwd")
 
     @wraps(fun)
+    @boundary
     def jacobian(*args: Any, **kwargs: Any) -> Any:
         positions = chosen_positions(argnums, args, "jacfwd")
         f = Differentiated("jacfwd", fun, args, kwargs, positions, has_aux)
@@ -105,6 +107,7 @@ def jacrev(
     check_callable(fun, "jacrev")
 
     @wraps(fun)
+    @boundary
     def jacobian(*args: Any, **kwargs: Any) -> Any:
         positions = chosen_positions(argnums, args, "jacrev")
         f = Differentiated("jacrev", fun, args, kwargs, positions, has_aux)

@@ -18,6 +18,7 @@ from xlafront._src.base import tree
 from xlafront._src.base.caches import Cache
 from xlafront._src.base.config import local, override
 from xlafront._src.base.source import LIBRARY, Source, function_name, located, user_source
+from xlafront._src.base.tracebacks import tidy
 from xlafront._src.control.call import call
 from xlafront._src.control.run import (
     compile_jaxpr,
@@ -32,7 +33,9 @@ from xlafront._src.control.trees import (
     check_callable,
     leaf_names,
     positional_names,
+    summary,
 )
+from xlafront._src.core.boundary import boundary, check_leaks
 from xlafront._src.core.stage import Closure, eval_jaxpr, stage
 from xlafront._src.core.trace import Origin
 from xlafront._src.ops.placement import place
@@ -103,30 +106,34 @@ class Jitted:
         self._executables: Cache[Any, Any] = Cache(1024)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        if local.trace is not EVAL:
-            return self._call_slowly(self._parse(args, kwargs), args, kwargs)
-        leaves: Any = args
-        in_tree = statics = None
-        if kwargs or self._has_static:
-            leaves, in_tree, _, statics = self._parse(args, kwargs)
-        else:
-            for x in args:
-                if type(x) is not ConcreteArray:  # Plain arrays need no treedef.
-                    leaves, in_tree = _flatten(args)
-                    break
-        try:
-            key = (local.settings, in_tree, statics, *[x._form for x in leaves])
-        except AttributeError:
-            try:
-                leaves = [x if type(x) is ConcreteArray else as_array(x) for x in leaves]
-                key = (local.settings, in_tree, statics, *[x._form for x in leaves])
-            except (AttributeError, TypeError):
+        try:  # As `boundary` does, without the cost of a wrapper.
+            if local.trace is not EVAL:
                 return self._call_slowly(self._parse(args, kwargs), args, kwargs)
-        entry = self._executables.get(key)
-        if entry is None:
-            return self._call_slowly(self._parse(args, kwargs), args, kwargs, key)
-        run, consts, unflatten = entry
-        return unflatten(run([*consts, *leaves] if consts else leaves))
+            leaves: Any = args
+            in_tree = statics = None
+            if kwargs or self._has_static:
+                leaves, in_tree, _, statics = self._parse(args, kwargs)
+            else:
+                for x in args:
+                    if type(x) is not ConcreteArray:  # Plain arrays need no treedef.
+                        leaves, in_tree = _flatten(args)
+                        break
+            try:
+                key = (local.settings, in_tree, statics, *[x._form for x in leaves])
+            except AttributeError:
+                try:
+                    leaves = [x if type(x) is ConcreteArray else as_array(x) for x in leaves]
+                    key = (local.settings, in_tree, statics, *[x._form for x in leaves])
+                except (AttributeError, TypeError):
+                    return self._call_slowly(self._parse(args, kwargs), args, kwargs)
+            entry = self._executables.get(key)
+            if entry is None:
+                return self._call_slowly(self._parse(args, kwargs), args, kwargs, key)
+            run, consts, unflatten = entry
+            return unflatten(run([*consts, *leaves] if consts else leaves))
+        except Exception as error:
+            tidy(error)
+            raise
 
     def _parse(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Call:
         if not self._has_static:
@@ -153,7 +160,7 @@ class Jitted:
                 )
                 return ValueError(
                     f"Non-hashable static arguments are not supported: {name} of {self._name} "
-                    f"is a {type(value).__name__}. Pass a tuple or another immutable value, or "
+                    f"is {summary(value)}. Pass a tuple or another immutable value, or "
                     "do not mark it as static."
                 )
         return ValueError(f"A static argument of {self._name} cannot be hashed.")
@@ -193,6 +200,8 @@ class Jitted:
         origin = Origin("jit", self._name, lambda: self._names(outline))
         with located(self._source, scope=""):  # The trace will serve other callers too.
             found = stage(flat, avals, origin), flat.out_tree
+        if local.unchecked:
+            check_leaks()
         return self._traces.put(key, found) if found[0].is_reusable else found
 
     def _request(self, parsed: Call, closure: Closure, out_tree: Any) -> Request:
@@ -249,6 +258,7 @@ class Jitted:
     def _compile(self, closure: Closure, forms: tuple[Any, ...], request: Request) -> Any:
         return compile_jaxpr(closure.jaxpr, forms, request)
 
+    @boundary
     def trace(self, /, *args: Any, **kwargs: Any) -> Traced:
         """Trace without running. Arguments may be `ShapeDtypeStruct`s."""
         return self._trace(args, kwargs, prune)
@@ -262,12 +272,15 @@ class Jitted:
         closure = simplify(closure)
         forms = list(map(_form, parsed.leaves, avals))
         request = self._request(parsed, closure, out_tree)
-        return Traced(closure, forms, request, parsed.in_tree, out_tree)
+        names = functools.partial(self._names, parsed._replace(leaves=[]))
+        return Traced(closure, forms, request, parsed.in_tree, out_tree, names)
 
+    @boundary
     def lower(self, /, *args: Any, **kwargs: Any) -> Lowered:
         """Trace and lower to StableHLO, without compiling."""
         return self.trace(*args, **kwargs).lower()
 
+    @boundary
     def eval_shape(self, /, *args: Any, **kwargs: Any) -> Any:
         """The shapes and dtypes of the result."""
         return self.trace(*args, **kwargs).out_info
@@ -320,6 +333,7 @@ def _constrained(values: Sequence[Any], shardings: Sequence[Sharding | None]) ->
     return [x if x.aval.kind == "r" else place(x, sharding) for x, sharding in pairs]
 
 
+@boundary
 def jit(
     fun: Callable[..., Any] | None = None,
     /,
@@ -407,6 +421,7 @@ def make_jaxpr(
     check_callable(fun, "make_jaxpr")
 
     @wraps(fun)
+    @boundary
     def traced(*args: Any, **kwargs: Any) -> Any:
         with override(axis_sizes=(*local.settings.axis_sizes, *map(tuple, axis_env or ()))):
             result = _afresh(fun, static_argnums)._trace(args, kwargs, lambda closure: closure)
@@ -415,6 +430,7 @@ def make_jaxpr(
     return traced
 
 
+@boundary
 def eval_shape(fun: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """The shapes and dtypes of `fun(*args, **kwargs)`, without computing anything."""
     return _afresh(fun, ())._trace(args, kwargs, lambda closure: closure).out_info

@@ -25,6 +25,7 @@ from xlafront._src.control.trees import (
     leaf_names,
     positional_names,
 )
+from xlafront._src.core.boundary import boundary
 from xlafront._src.core.trace import Origin
 from xlafront._src.ops.placement import place
 from xlafront._src.ops.shapes import move_axis
@@ -104,7 +105,7 @@ class _Pmapped:
         if sum(map(runtime.is_local, given)) != size or not 0 < size <= available:
             raise ValueError(
                 f"{self._origin} maps an axis of size {size}, which needs as many local devices, "
-                f"but it has {available}."
+                f"but it has {available}. Use vmap, or reshape to (devices, rest, ...)."
             )
         if self._options["axis_size"] not in (None, len(given)):
             raise ValueError(f"{self._origin} maps over {len(given)} devices, not its axis_size.")
@@ -123,7 +124,7 @@ class _Pmapped:
         return _Plan(mesh, tuple(axes), tuple(shardings))
 
     def _run(self, plan: _Plan, args: Sequence[Any], kwargs: Any) -> Any:
-        leaves, _, rebuild = self._dynamic(args, kwargs)
+        leaves, treedef, rebuild = self._dynamic(args, kwargs)
 
         def with_statics(*blocks: Any) -> Any:
             positional, keywords = rebuild(blocks)
@@ -143,7 +144,8 @@ class _Pmapped:
         ins = [_layout(plan.mesh, x.ndim - (axis is not None), axis) for x, axis in pairs]
         operands = [move_axis(x, axis or 0, 0) for x, axis in pairs]
         region = Region(plan.mesh, plan.mesh.axis_names, checked=False)
-        results = map_over_devices(region, flat, operands, ins, out_layouts, self._origin)
+        origin = Origin("pmap", self._origin.function, lambda: self._names(treedef))
+        results = map_over_devices(region, flat, operands, ins, out_layouts, origin)
         pairs = list(zip(results, out_axes, strict=True))
         return flat.out_tree.unflatten(
             [move_axis(x, 0, as_axis(axis, x.ndim)) if axis else x for x, axis in pairs]
@@ -167,11 +169,13 @@ class _Pmapped:
         positional, keywords = rebuild(leaves)
         return plan, positional, keywords
 
+    @boundary
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         plan, positional, keywords = self._prepare(args, kwargs)
         result = self._jitted(plan, *positional, **keywords)
         return tree.tree_map(_local_part, result) if plan.mesh.is_multi_process else result
 
+    @boundary
     def lower(self, /, *args: Any, **kwargs: Any) -> Any:
         """Trace and lower to StableHLO, without compiling."""
         plan, positional, keywords = self._prepare(args, kwargs)

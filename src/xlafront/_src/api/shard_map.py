@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import Any
 
-from xlafront._src.api.arguments import wraps
+from xlafront._src.api.arguments import prefix_per_leaf, wraps
 from xlafront._src.base import tree
 from xlafront._src.base.config import local
 from xlafront._src.base.lists import keep, merge
@@ -13,6 +13,7 @@ from xlafront._src.control.manual import Layout, Region, bind_manual
 from xlafront._src.control.manual_eager import run_eagerly
 from xlafront._src.control.run import evaluates_eagerly
 from xlafront._src.control.trees import FlatFunction, argument_names, as_operands, check_callable
+from xlafront._src.core.boundary import boundary
 from xlafront._src.core.stage import stage
 from xlafront._src.core.trace import Origin
 from xlafront._src.values.array import ConcreteArray
@@ -114,6 +115,7 @@ def _layouts(
     return found
 
 
+@boundary
 def shard_map(
     f: Callable[..., Any] | None = None,
     /,
@@ -147,10 +149,15 @@ def shard_map(
     name = function_name(f)
 
     @wraps(f)
+    @boundary
     def mapped(*args: Any) -> Any:
         region = _region(mesh, axis_names, bool(check_vma))
         leaves, in_tree = tree.flatten(args)
-        specs = tree.broadcast_prefix(in_specs, in_tree, f"in_specs of shard_map of {name}")
+        what = f"in_specs of shard_map of {name}"
+        if type(in_specs) is tuple:
+            specs = prefix_per_leaf(f, in_specs, in_tree, what)
+        else:
+            specs = tree.broadcast_prefix(in_specs, in_tree, what)
         split = [spec is not None for spec in specs]
         others = [leaf for leaf, spec in zip(leaves, specs, strict=True) if spec is None]
         names = lambda: keep(argument_names(f, in_tree), split)

@@ -2,7 +2,7 @@
 
 import dataclasses
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from xlafront._src.backend.execute import Executable
@@ -11,6 +11,7 @@ from xlafront._src.base import tree, xla
 from xlafront._src.base.config import local
 from xlafront._src.control.run import prepare, run_compiled, without_refs
 from xlafront._src.control.trees import flatten_operands
+from xlafront._src.core.boundary import boundary
 from xlafront._src.core.jaxpr import Jaxpr
 from xlafront._src.core.stage import Closure
 from xlafront._src.core.trace import Tracer
@@ -52,6 +53,7 @@ class Traced:
     _request: Request
     in_tree: Any
     out_tree: Any
+    _names: Callable[[], Sequence[str]]
 
     @property
     def jaxpr(self) -> ClosedJaxpr:
@@ -140,6 +142,7 @@ class Compiled:
     def runtime_executable(self) -> Any:
         return self._executable.loaded
 
+    @boundary
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         leaves, in_tree = flatten_operands((args, kwargs), "The argument (args, kwargs)")
         self._check(leaves, in_tree)
@@ -159,7 +162,7 @@ class Compiled:
             if isinstance(x, Tracer):
                 raise TypeError(f"The compiled {name} cannot be transformed. Use the jitted one.")
             if not aval.matches(x.aval):
-                path = tree.leaf_paths(in_tree)[position]
                 raise TypeError(
-                    f"{name} was compiled for {aval} at (args, kwargs){path}, but got {x.aval}."
+                    f"{name} was compiled for {aval} as {self._traced._names()[position]}, but got "
+                    f"{x.aval}. Lower it again for that type, or call the jitted function."
                 )

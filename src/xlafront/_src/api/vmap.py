@@ -5,10 +5,11 @@ import operator
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
-from xlafront._src.api.arguments import wraps
+from xlafront._src.api.arguments import prefix_per_leaf, wraps
 from xlafront._src.base import tree
 from xlafront._src.base.source import function_name
 from xlafront._src.control.trees import as_operands, check_callable, leaf_names, positional_names
+from xlafront._src.core.boundary import boundary
 from xlafront._src.core.trace import Origin
 from xlafront._src.ops.broadcasting import batch_at
 from xlafront._src.transforms.batch import Axis, batch_flat
@@ -39,30 +40,13 @@ def axes_per_leaf(fun: Any, in_axes: Any, args_tree: Any, origin: Origin) -> lis
     """One entry of `in_axes` for each leaf of the positional arguments."""
     if in_axes is None or hasattr(in_axes, "__index__"):
         return [in_axes] * args_tree.num_leaves
-    subtrees = args_tree.children()
     if not isinstance(in_axes, tuple):
         raise TypeError(
             f"in_axes of {origin} must be an integer, None, or a tuple with an entry per "
             f"argument, but is a {type(in_axes).__name__}. For one argument, wrap it in a tuple: "
             f"in_axes=({in_axes!r:.60},)."
         )
-    if len(in_axes) != len(subtrees):
-        names = positional_names(fun, len(subtrees))
-        lacking = f" There is none for {', '.join(names[len(in_axes) :])}."
-        raise ValueError(
-            f"in_axes of {origin} has {len(in_axes)} entries, but the call has {len(subtrees)} "
-            f"positional arguments.{lacking if len(in_axes) < len(names) else ''}"
-        )
-    axes = []
-    for position, (prefix, subtree) in enumerate(zip(in_axes, subtrees, strict=True)):
-        try:
-            axes += tree.broadcast_prefix(prefix, subtree, "it")
-        except ValueError as error:
-            name = positional_names(fun, len(subtrees))[position]
-            raise ValueError(
-                f"in_axes of {origin} does not fit the argument {name}; {error}"
-            ) from None
-    return axes
+    return prefix_per_leaf(fun, in_axes, args_tree, f"in_axes of {origin}")
 
 
 def mapped_size(
@@ -92,7 +76,8 @@ def mapped_size(
             for size, i in list(first_of_size.items())[:3]
         ]
         raise ValueError(
-            f"{origin} got inconsistent sizes for the mapped axes: {', '.join(found)}."
+            f"{origin} got inconsistent sizes for the mapped axes: {', '.join(found)}. "
+            "Make them equal, or give None in in_axes to what all lanes share."
         )
     return next(iter(first_of_size))
 
@@ -105,7 +90,10 @@ def _place_results(
         describe = lambda _=0, i=position: f"The result{tree.leaf_paths(out_tree)[i]} of {origin}"
         if target is None:
             if dim is not None:
-                raise ValueError(f"{describe()} differs between lanes, but its out_axes is None.")
+                raise ValueError(
+                    f"{describe()} differs between lanes, but its out_axes is None. Give it an "
+                    "axis, or reduce it over the lanes with lax.psum."
+                )
             continue
         (x,) = as_operands([results[position]], describe, refs=False)
         ndim = x.ndim + (dim is None)
@@ -115,6 +103,7 @@ def _place_results(
     return results
 
 
+@boundary
 def vmap(
     fun: Callable[..., Any],
     in_axes: Any = 0,
@@ -139,6 +128,7 @@ def vmap(
     _check_axes(out_axes, "out_axes")
 
     @wraps(fun)
+    @boundary
     def mapped(*args: Any, **kwargs: Any) -> Any:
         args, kwargs = _covered_by_name(fun, in_axes, args, kwargs)
         leaves, in_tree = tree.flatten((args, kwargs))
@@ -148,12 +138,8 @@ def vmap(
             labels = positional_names(fun, len(args_tree.children())) + kwargs_tree.node_data()[1]
             return leaf_names(labels, args_tree.children() + kwargs_tree.children())
 
-        axes: list[Any] = []
-        mapped_names = lambda: [
-            n for n, axis in zip(names(), axes, strict=True) if axis is not None
-        ]
-        origin = Origin("vmap", function_name(fun), mapped_names)
-        axes += axes_per_leaf(fun, in_axes, args_tree, origin) + [0] * kwargs_tree.num_leaves
+        origin = Origin("vmap", function_name(fun), names)
+        axes = axes_per_leaf(fun, in_axes, args_tree, origin) + [0] * kwargs_tree.num_leaves
         for i, axis in enumerate(axes):
             if axis is not None:
                 describe = lambda _, i=i: f"In {origin}, the mapped argument {names()[i]}"

@@ -11,7 +11,7 @@ from xlafront._src.backend.execute import Executable
 from xlafront._src.backend.lower import Request, lower_program
 from xlafront._src.base.caches import Cache
 from xlafront._src.base.config import ThreadState, local
-from xlafront._src.base.source import hide_frames
+from xlafront._src.base.tracebacks import tidy
 from xlafront._src.core.primitive import Params, Primitive
 from xlafront._src.core.stage import stage
 from xlafront._src.core.trace import Origin, Trace, Tracer, leaked, under
@@ -118,7 +118,7 @@ class EvalTrace(Trace):
                 with under(self):
                     plan = _plan(primitive, args, params)
             except Exception as error:
-                hide_frames(error)
+                tidy(error)
                 raise
             if local.settings.watches_values:
                 plan = watch.operation(primitive, plan)

@@ -27,9 +27,6 @@ class Settings:
     debug_nans: bool = False
     debug_infs: bool = False
     debug_indices: bool = False
-    log_compiles: bool = False
-    explain_cache_misses: bool = False
-    traceback_filtering: str = "auto"
     numpy_dtype_promotion: str = "standard"
     numpy_rank_promotion: str = "allow"
     threefry_partitionable: bool = True
@@ -52,7 +49,14 @@ class Settings:
 
 
 _FIELDS = tuple(field.name for field in dataclasses.fields(Settings))
-_OPTIONS = _FIELDS[: _FIELDS.index("axis_sizes")]
+# These change only what is reported. They stay out of cache keys, so that watching for
+# compilations causes none.
+_reporting: dict[str, Any] = {
+    "log_compiles": False,
+    "explain_cache_misses": False,
+    "traceback_filtering": "auto",
+}
+_OPTIONS = (*_FIELDS[: _FIELDS.index("axis_sizes")], *_reporting)
 _DEFAULTS = Settings()
 _ALIASES = {"platform_name": "platforms"}
 _CHOICES: dict[str, tuple[Any, ...]] = {
@@ -85,7 +89,7 @@ def _option_name(name: str) -> str:
 
 
 def _validated(name: str, value: Any) -> Any:
-    default = getattr(_DEFAULTS, name)
+    default = _reporting[name] if name in _reporting else getattr(_DEFAULTS, name)
     if isinstance(default, bool):
         truth = _TRUTH.get(value.lower()) if isinstance(value, str) else value
         if truth not in (True, False):
@@ -103,6 +107,7 @@ def _from_environment() -> Settings:
         for name in _OPTIONS
         if (variable := prefix + name.upper()) in os.environ
     }
+    _reporting.update({name: found[name] for name in _reporting.keys() & found})
     return _changed(_DEFAULTS, found)
 
 
@@ -114,9 +119,15 @@ class ThreadState(threading.local):
     trace: Any = None  # The current trace. The backend installs the eval trace as the default.
     source: Any = None  # When set, new equations take this location instead of the caller's.
     scope: str = ""  # The enclosing `named_scope`s, joined by slashes.
+    unchecked: tuple[Any, ...] = ()  # Finished traces, for `check_tracer_leaks`.
 
 
 local = ThreadState()
+
+
+def reporting(name: str) -> Any:
+    """The value, in this thread, of an option that is not among the `Settings`."""
+    return local.overrides.get(name, _reporting[name])
 
 
 def _apply(overrides: dict[str, Any]) -> None:
@@ -151,12 +162,16 @@ class Config:
     def update(self, name: str, val: Any) -> None:
         """Set an option for all threads."""
         name = _option_name(name)
-        ThreadState.settings = _changed(ThreadState.settings, {name: _validated(name, val)})
+        change = {name: _validated(name, val)}
+        if name in _reporting:
+            _reporting.update(change)
+        ThreadState.settings = _changed(ThreadState.settings, change)
         _apply(local.overrides)
 
     def read(self, name: str) -> Any:
         """The value of an option in this thread."""
-        return getattr(local.settings, _option_name(name))
+        name = _option_name(name)
+        return reporting(name) if name in _reporting else getattr(local.settings, name)
 
     @property
     def values(self) -> dict[str, Any]:

@@ -29,6 +29,10 @@ class TypePromotionError(ValueError):
     """Two dtypes have no common dtype that may be chosen implicitly."""
 
 
+class BroadcastError(TypeError, ValueError):
+    """Two shapes do not broadcast. JAX raises one base or the other, depending on their ranks."""
+
+
 class CheckError(AssertionError):
     """The condition of a `debug.check` was false."""
 

@@ -7,11 +7,10 @@ import os
 import sys
 import warnings
 from collections.abc import Callable, Hashable, Iterator
-from types import CodeType, TracebackType
+from types import CodeType
 from typing import Any, NamedTuple
 
 from xlafront._src.base.config import local
-from xlafront._src.base.errors import JaxprTypeError
 
 # The code object, the instruction's offset in it, the name scope, and what transformations have
 # noted. One is recorded per equation, so the line number is worked out only when somebody asks.
@@ -93,32 +92,6 @@ def describe(source: Source | None) -> str:
 def text_of(source: Source) -> str:
     """The line itself, if its file can be read."""
     return linecache.getline(source[0].co_filename, line_of(source)).strip() if source[0] else ""
-
-
-def hide_frames(error: Exception) -> None:
-    """Drop the library's frames from a traceback, unless the fault is the library's own."""
-    mode = local.settings.traceback_filtering
-    if mode == "off" or isinstance(error, JaxprTypeError):
-        return
-    entries, entry = [], error.__traceback__
-    while entry is not None:
-        if not entry.tb_frame.f_code.co_filename.startswith(PACKAGE_ROOT):
-            entries.append(entry)
-        entry = entry.tb_next
-    kept = None
-    for entry in reversed(entries):
-        kept = TracebackType(kept, entry.tb_frame, entry.tb_lasti, entry.tb_lineno)
-    BaseException.with_traceback(error, kept)
-    if mode in ("auto", "remove_frames") and _HIDDEN not in getattr(error, "__notes__", ()):
-        add_note(error, _HIDDEN)
-
-
-_HIDDEN = "(xlafront's frames are hidden; XLAFRONT_TRACEBACK_FILTERING=off shows them.)"
-
-
-def add_note(error: Exception, note: str) -> None:
-    with contextlib.suppress(AttributeError, TypeError):  # A user's exception may be frozen.
-        error.add_note(note)
 
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:

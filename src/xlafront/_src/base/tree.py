@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from xlafront._src.base import xla
+from xlafront._src.base.tracebacks import with_line
 
 PyTreeDef: Any = xla.pytree.PyTreeDef
 SequenceKey: Any = xla.pytree.SequenceKey
@@ -76,8 +77,10 @@ def tree_map(
     except ValueError:
         for position, other in enumerate(rest, 2):
             if problem := mismatch(tree, other, prefix=True, is_leaf=is_leaf):
-                raise ValueError(
-                    f"tree.map: tree 1 and tree {position} differ in structure: {problem}."
+                raise with_line(
+                    ValueError(
+                        f"tree.map: tree 1 and tree {position} differ in structure: {problem}."
+                    )
                 ) from None
         raise
     return treedef.unflatten([f(*group) for group in zip(first, *others, strict=True)])

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from xlafront._src.base import tree
 from xlafront._src.base.source import function_name
-from xlafront._src.control.trees import flatten_operands, positional_names
+from xlafront._src.control.trees import argument_names, flatten_operands
 from xlafront._src.ops.elementwise import convert
 from xlafront._src.values import dtypes
 from xlafront._src.values.types import ShapedArray
@@ -32,6 +32,12 @@ class Carry:
         if any(aval.kind == "r" for aval in self.avals):
             raise TypeError(f"A Ref cannot be carried by {loop}. Let the body close over it.")
 
+    def names(self, *others: Any) -> list[str]:
+        """What the body calls the leaves of the carry, and of further arguments' treedefs."""
+        own = self.tree.children() if self.loop == "fori_loop" else [self.tree]  # (i, value)
+        arguments = others if self.loop == "map" else [*own, *others]
+        return argument_names(self.body, tree.tuple_structure(arguments))
+
     def flatten_result(self, carry: Any) -> list[Any]:
         """The leaves of the carry that the body returned. Weak scalars take the carry's dtype."""
         name = function_name(self.body)
@@ -39,7 +45,8 @@ class Carry:
         if treedef != self.tree:
             raise TypeError(
                 f"The carry input and carry output of {name}, the body of {self.loop}, must have "
-                f"the same pytree structure: {tree.structure_mismatch(self.tree, treedef)}."
+                f"the same pytree structure: {tree.structure_mismatch(self.tree, treedef)}. "
+                "Return every part of the carry, changed or not."
             )
         for i, (x, aval) in enumerate(zip(leaves, self.avals, strict=True)):
             if x.dtype != aval.dtype and promoted(x.aval, aval).dtype == aval.dtype:
@@ -69,11 +76,9 @@ class Carry:
         return result
 
     def _mismatch(self, wrong: Sequence[int]) -> TypeError:
-        counted = self.loop == "fori_loop"  # Its carry is (i, value), and so are its parameters.
-        name = positional_names(self.body, 1 + counted)[-1]
-        paths = [path.removeprefix(".value" * counted) for path in tree.leaf_paths(self.tree)]
+        names = self.names()
         found = [
-            f"{name}{paths[i]} comes in as {self.avals[i]} and goes out as {self.returned[i]}"
+            f"{names[i]} comes in as {self.avals[i]} and goes out as {self.returned[i]}"
             for i in wrong[:3]
         ]
         more = f"; and {len(wrong) - 3} more" if len(wrong) > 3 else ""

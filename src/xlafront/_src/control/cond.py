@@ -9,6 +9,7 @@ from xlafront._src.base.source import function_name
 from xlafront._src.control.carry import promoted
 from xlafront._src.control.cond_primitive import bind_cond
 from xlafront._src.control.trees import check_callable, flatten_operands, stage_tree
+from xlafront._src.core.boundary import boundary
 from xlafront._src.core.stage import Closure, stage
 from xlafront._src.ops import arithmetic
 from xlafront._src.ops.elementwise import convert
@@ -43,7 +44,8 @@ def _choose(
         if treedef != out_tree:
             raise TypeError(
                 f"The branches of {name} must return the same pytree structure, but {label(0)} "
-                f"and {label(i)} differ: {tree.structure_mismatch(out_tree, treedef)}."
+                f"and {label(i)} differ: {tree.structure_mismatch(out_tree, treedef)}. Let each "
+                "return a placeholder, such as zeros, for what it lacks."
             )
         avals = list(map(promoted, avals, branch.out_avals))
     for i, (branch, _) in enumerate(staged):
@@ -66,6 +68,7 @@ def _operands(operands: tuple[Any, ...], operand: Any) -> tuple[Any, ...]:
     return (operand,)
 
 
+@boundary
 def cond(
     pred: Any,
     true_fun: Callable[..., Any],
@@ -86,13 +89,14 @@ def cond(
         raise TypeError(
             f"The predicate of cond must be a boolean or numeric scalar, got "
             f"{type(pred).__name__ if flag is None else flag.aval}. To choose element by "
-            "element, use numpy.where."
+            "element, use xlafront.numpy.where."
         )
     index = convert(convert(flag, dtypes.bool_), dtypes.int32)
     functions, labels = [false_fun, true_fun], ["false_fun", "true_fun"]
     return _choose("cond", index, functions, labels, _operands(operands, operand))
 
 
+@boundary
 def switch(
     index: Any, branches: Sequence[Callable[..., Any]], *operands: Any, operand: Any = _NO_OPERAND
 ) -> Any:

@@ -19,6 +19,7 @@ from xlafront._src.control.trees import (
     argument_names,
     check_callable,
     flatten_operands,
+    summary,
 )
 from xlafront._src.core.primitive import Zero
 from xlafront._src.core.trace import Origin
@@ -87,7 +88,9 @@ class Invocation:
         """The leaves of the primal result in the pair that a rule returned, and the other half."""
         who = lambda: f"{function_name(rule)}, the rule of {self.name},"
         if not isinstance(result, (tuple, list)) or len(result) != 2:
-            raise TypeError(f"{who()} must return a pair (result, {second}), got {result!r:.80}.")
+            raise TypeError(
+                f"{who()} must return a pair (result, {second}), got {summary(result)}."
+            )
         outs, treedef = flatten_operands(result[0], "The primal result of a custom rule")
         if self.out_avals is None:
             self.out_tree = treedef

@@ -15,7 +15,7 @@ from xlafront._src.control.custom_function import (
     shown_to_rule,
     taken_from_rule,
 )
-from xlafront._src.control.trees import leaf_names, positional_names
+from xlafront._src.control.trees import leaf_names, positional_names, summary
 from xlafront._src.core.primitive import Zero
 from xlafront._src.transforms.jvp import fill_zeros, nonzero
 from xlafront._src.values.types import ShapedArray, tangent_type
@@ -139,7 +139,7 @@ class _Backward:
         if not isinstance(result, (tuple, list)) or len(result) != len(subtrees):
             raise TypeError(
                 f"{who} must return a tuple with one cotangent for each of its {len(subtrees)} "
-                f"differentiable arguments, got {result!r:.80}. For one, write (cotangent,)."
+                f"differentiable arguments, got {summary(result)}. For one, write (cotangent,)."
             )
         entries, outline = tree.flatten(tuple(result), lambda x: x is None)
         try:

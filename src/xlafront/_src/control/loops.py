@@ -10,6 +10,7 @@ from xlafront._src.base.source import function_name
 from xlafront._src.control.scan import scan_as, scan_length, static_count
 from xlafront._src.control.trees import FlatFunction, check_callable, flatten_operands
 from xlafront._src.control.while_loop import while_as
+from xlafront._src.core.boundary import boundary
 from xlafront._src.core.trace import Origin
 from xlafront._src.ops.elementwise import convert
 from xlafront._src.ops.shapes import expand_dims, reshape, rev
@@ -23,6 +24,7 @@ T = TypeVar("T")
 Counted = collections.namedtuple("Counted", ["i", "value"])
 
 
+@boundary
 def fori_loop(
     lower: Any,
     upper: Any,
@@ -72,6 +74,7 @@ def fori_loop(
     return final.value
 
 
+@boundary
 def map(f: Callable[[Any], Any], xs: Any, *, batch_size: int | None = None) -> Any:
     """Apply `f` to each slice along the leading axis, in a loop, and stack the results.
 
@@ -115,6 +118,7 @@ def _interleave(even: Any, odd: Any, axis: int) -> Any:
     return concatenate([woven, slice_in_dim(even, count, None, 1, axis)], axis)
 
 
+@boundary
 def associative_scan(
     fn: Callable[[Any, Any], Any], elems: Any, reverse: bool = False, axis: int = 0
 ) -> Any:

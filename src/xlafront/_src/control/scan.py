@@ -13,7 +13,8 @@ from xlafront._src.control.loop import CARRY, STACKED, bind_loop
 from xlafront._src.control.progress import label_of, mark_step, python_bar
 from xlafront._src.control.reversal import row
 from xlafront._src.control.scan_primitive import scan_p
-from xlafront._src.control.trees import argument_names, check_callable, flatten_operands
+from xlafront._src.control.trees import check_callable, flatten_operands, summary
+from xlafront._src.core.boundary import boundary
 from xlafront._src.core.stage import Closure, stage
 from xlafront._src.core.trace import Origin, concrete_value
 from xlafront._src.ops.broadcasting import filled
@@ -54,7 +55,7 @@ def _as_pair(f: Callable[..., Any], result: Any) -> Any:
     if not isinstance(result, (tuple, list)) or len(result) != 2:
         raise TypeError(
             f"{function_name(f)}, the body of scan, must return a pair (carry, y), but returned "
-            f"{result!r:.80}. With nothing to stack, return (carry, None)."
+            f"{summary(result)}. With nothing to stack, return (carry, None)."
         )
     return result
 
@@ -71,6 +72,7 @@ def _python_scan(
     return carry, tree.tree_map(stack, *ys)
 
 
+@boundary
 def scan(
     f: Callable[[Any, Any], tuple[Any, Any]],
     init: Any,
@@ -133,8 +135,7 @@ def scan_as(
         ys, ys_tree = flatten_operands(y, f"The y that {function_name(shown)} returns")
         return carry.flatten_result(after) + ys
 
-    names = lambda: argument_names(f, tree.tuple_structure([carry.tree, xs_tree]))
-    origin = Origin(name, function_name(shown), names)
+    origin = Origin(name, function_name(shown), lambda: carry.names(xs_tree))
 
     def trace(avals: Sequence[ShapedArray]) -> tuple[Closure, frozenset[Any]]:
         return stage(step, [*avals, *(without_axis(x.aval, 0) for x in stacks)], origin), INVARIANT

@@ -38,6 +38,15 @@ def argument_names(fun: Any, args_tree: Any) -> list[str]:
     return leaf_names(positional_names(fun, len(children)), children)
 
 
+def summary(value: Any) -> str:
+    """A few words on a value, however large a pytree it is."""
+    if isinstance(value, Array):
+        return f"an array, {value.aval}"
+    if isinstance(value, (tuple, list, dict)):
+        return f"a {type(value).__name__} of {len(value)}"
+    return f"{value!r:.60}" if tree.structure(value).num_nodes == 1 else f"a {type(value).__name__}"
+
+
 def _no_value(*_: Any, aval: ShapedArray) -> Any:
     raise TypeError(
         f"A ShapeDtypeStruct ({aval}) has no value to compute with. It can stand for an array "
@@ -116,5 +125,6 @@ def stage_tree(
 def check_callable(fun: Any, transformation: str) -> None:
     if not callable(fun):
         raise TypeError(
-            f"{transformation} expects a function, got {type(fun).__name__}: {fun!r:.60}"
+            f"{transformation} expects a function, got {summary(fun)}. Pass the function itself, "
+            "without calling it, or write `lambda: ...`."
         )

@@ -9,8 +9,9 @@ from xlafront._src.base.source import describe, function_name, user_source
 from xlafront._src.control.carry import Carry
 from xlafront._src.control.progress import label_of, mark_step, python_bar
 from xlafront._src.control.scan import static_count
-from xlafront._src.control.trees import argument_names, check_callable, stage_tree
+from xlafront._src.control.trees import check_callable, stage_tree
 from xlafront._src.control.while_primitive import bind_while
+from xlafront._src.core.boundary import boundary
 from xlafront._src.core.stage import Closure, stage
 from xlafront._src.core.trace import Origin, Tracer
 from xlafront._src.ops.callbacks import raise_when
@@ -21,6 +22,7 @@ from xlafront._src.values.types import ShapedArray
 T = TypeVar("T")
 
 
+@boundary
 def while_loop(
     cond_fun: Callable[[T], Any],
     body_fun: Callable[[T], T],
@@ -83,7 +85,7 @@ def while_as(
                 tick()
     carry = Carry(name, shown, value)
     args_tree = tree.tuple_structure([carry.tree])
-    origin = Origin(name, function_name(shown), lambda: argument_names(step, args_tree))
+    origin = Origin(name, function_name(shown), carry.names)
 
     def flat_step(*leaves: Any) -> list[Any]:
         mark_step(label)
@@ -94,7 +96,7 @@ def while_as(
         if result_tree != tree.LEAF or not check.out_avals[0].matches(_FLAG):
             raise TypeError(
                 f"cond_fun must return a boolean scalar, but {function_name(test)} returned "
-                f"{result_tree.unflatten(check.out_avals)!s:.100}."
+                f"{result_tree.unflatten(check.out_avals)!s:.100}. Reduce it with any() or all()."
             )
         return (check, stage(flat_step, avals, origin)), check.out_avals[0].vma
 

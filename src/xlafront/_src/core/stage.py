@@ -6,6 +6,7 @@ from typing import Any, TypeVar, cast
 
 from xlafront._src.base.config import local
 from xlafront._src.base.source import Source, describe, user_source
+from xlafront._src.base.tracebacks import with_line
 from xlafront._src.core.check import build_jaxpr
 from xlafront._src.core.jaxpr import Atom, Eqn, Jaxpr, Var
 from xlafront._src.core.primitive import Params, Primitive, known_type
@@ -53,18 +54,16 @@ class StagedTracer(Tracer):
         self._var = var
 
     def _history(self) -> str:
+        made = next((eqn for eqn in self._trace.eqns if self._var in eqn.outvars), None)
+        text = f" It was made by {made.primitive} at {describe(made.source)}." if made else ""
+        return text + self._dependence()
+
+    def _dependence(self) -> str:
         trace, needed = self._trace, {self._var}
-        made = next((eqn for eqn in trace.eqns if self._var in eqn.outvars), None)
         for eqn in reversed(trace.eqns):
             if not needed.isdisjoint(eqn.outvars):
                 needed.update(eqn.invars)
-        text = f" It was made by {made.primitive} at {describe(made.source)}." if made else ""
-        if trace.origin.input_names is not None:
-            pairs = zip(trace.origin.input_names(), trace.invars, strict=False)
-            if names := [name for name, var in pairs if var in needed]:
-                more = f" and {len(names) - 3} more" if len(names) > 3 else ""
-                text += f" It depends on the argument {', '.join(names[:3])}{more}."
-        return text
+        return trace.origin.dependence({i for i, var in enumerate(trace.invars) if var in needed})
 
 
 class StagingTrace(Trace):
@@ -160,6 +159,9 @@ def eval_jaxpr(
                 env.update(zip(eqn.outvars, result, strict=True))
             else:
                 env[eqn.outvars[0]] = result
+    except Exception as error:
+        with_line(error, local.source)
+        raise
     finally:
         local.source = outer_source
     return [read(atom, atom) for atom in jaxpr.outvars]

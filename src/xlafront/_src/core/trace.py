@@ -6,14 +6,14 @@ treats the tracers of its ancestors as constants.
 
 import functools
 import weakref
-from collections.abc import Callable, MutableMapping, Sequence
+from collections.abc import Callable, Container, MutableMapping, Sequence
 from typing import Any, NoReturn, Self
 
 import numpy as np
 
 from xlafront._src.base import errors
 from xlafront._src.base.config import local
-from xlafront._src.base.source import describe, user_source
+from xlafront._src.base.source import LIBRARY, describe, user_source
 from xlafront._src.core.primitive import Params, Primitive
 from xlafront._src.values.array import Array
 
@@ -31,6 +31,14 @@ class Origin:
     ) -> None:
         self.transformation, self.function = transformation, function
         self.input_names = input_names
+
+    def dependence(self, positions: Container[int]) -> str:
+        """A sentence that names those inputs, if their names are known."""
+        known = self.input_names() if self.input_names else ()
+        names = [name for i, name in enumerate(known) if i in positions]
+        more = f" and {len(names) - 3} more" if len(names) > 3 else ""
+        noun = "argument" if len(names) == 1 else "arguments"
+        return f" It depends on the {noun} {', '.join(names[:3])}{more}." if names else ""
 
     def __str__(self) -> str:
         return f"{self.transformation} of {self.function}"
@@ -76,6 +84,9 @@ class Trace:
     def __exit__(self, *exception: object) -> None:
         local.trace = self.parent
         self.finished = True
+        watched = local.settings.check_tracer_leaks and self.origin is not INTERNAL
+        if watched and exception[0] is None and local.source is not LIBRARY:
+            local.unchecked += (self,)
 
 
 class under:
@@ -107,9 +118,12 @@ class Tracer(Array):
     def _refuse(self, error: type[Exception], use: str, remedy: str) -> NoReturn:
         if self._trace.finished:
             raise leaked(self)
-        raise error(
-            f"{use} at {describe(user_source())}, but this {self.aval} is traced by "
-            f"{self._trace.origin}, and has no single value yet.{self._history()}\n{remedy}"
+        raise error(f"{use} at {describe(user_source())}, but {self._status()}\n{remedy}")
+
+    def _status(self) -> str:
+        return (
+            f"this {self.aval} is traced by {self._trace.origin}, and has no single value yet."
+            + self._history()
         )
 
     def _value_for(self, error: type[Exception], use: str, remedy: str) -> np.ndarray:
@@ -123,7 +137,8 @@ class Tracer(Array):
             self._value_for(
                 errors.TracerBoolConversionError,
                 "Python needs a truth value (for if, while, and, or, not)",
-                "Use lax.cond, lax.while_loop or numpy.where, or make the argument static.",
+                "Use lax.cond, lax.while_loop or xlafront.numpy.where, or make the argument static "
+                "(static_argnums of jit, None in the in_axes of vmap).",
             )
         )
 
@@ -154,6 +169,14 @@ class Tracer(Array):
             "convert it with xlafront.numpy.asarray first.",
         )
 
+    def __format__(self, spec: str) -> str:
+        if not spec:
+            return str(self)
+        remedy = 'To see it at run time, write debug.print("{:' + spec + '}", x), with no f-string.'
+        use = f"The format {spec!r} needs a value"
+        value = self._value_for(errors.ConcretizationTypeError, use, remedy)
+        return format(value if value.ndim else value.item(), spec)
+
     def block_until_ready(self) -> Self:
         return self
 
@@ -171,6 +194,10 @@ class Tracer(Array):
 
 
 _STATIC = "Make the argument static (static_argnums), or compute the value from shapes or NumPy."
+LEAK_ADVICE = (
+    "It leaked through a global, a closure or a mutated object. Pass it as an argument and return "
+    "it as a result, or keep it in a Ref."
+)
 _ASTYPE = "To change the dtype, use x.astype(...). To see the value, use debug.print."
 
 
@@ -188,7 +215,5 @@ def leaked(tracer: Tracer) -> errors.UnexpectedTracerError:
     else:
         problem = f"of {trace.origin} reached code that runs outside that transformation"
     return errors.UnexpectedTracerError(
-        f"A traced {tracer.aval} {problem}.{tracer._history()}\nIt leaked through a global, a "
-        "closure or a mutated object. Pass it as an argument and return it as a result, or keep "
-        "it in a Ref."
+        f"A traced {tracer.aval} {problem}.{tracer._history()}\n{LEAK_ADVICE}"
     )

@@ -1,11 +1,13 @@
 """From what stands between square brackets to a window or to the operands of a gather."""
 
 import operator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from xlafront._src.base.errors import NonConcreteBooleanIndexError
+from xlafront._src.base.source import describe, user_source
+from xlafront._src.base.tracebacks import with_line
 from xlafront._src.core.trace import Tracer
 from xlafront._src.numpy.conversion import asarray
 from xlafront._src.ops.broadcasting import broadcast_in_dim, broadcast_shapes, filled
@@ -98,12 +100,17 @@ def _classify(item: Any) -> Any:
     if x.aval.kind in "iu":
         return x
     if x.aval.kind != "b":
-        raise TypeError(f"An indexer must have integer or boolean type, got {x.aval}.")
+        raise with_line(
+            TypeError(
+                f"An indexer must have integer or boolean type, got {x.aval}. Use astype(int)."
+            )
+        )
     mask = x._known()
     if mask is None:
         raise NonConcreteBooleanIndexError(
-            f"Array boolean indices must be concrete, got a traced {x.aval}: the result's shape "
-            "would depend on its values. Use numpy.where(mask, x, y), or nonzero with size=."
+            f"Array boolean indices must be concrete, since they decide the result's shape. At "
+            f"{describe(user_source())}, {cast(Tracer, x)._status()}\n"
+            "Use xlafront.numpy.where(mask, x, y), or nonzero with size=."
         )
     return mask
 
@@ -111,12 +118,14 @@ def _classify(item: Any) -> Any:
 def _span(item: slice, size: int) -> range:
     try:
         return range(*item.indices(size))
-    except TypeError as error:
-        if any(isinstance(part, Tracer) for part in (item.start, item.stop, item.step)):
-            raise IndexError(
-                f"Array slice indices must have static start/stop/step, got {item}. For a window "
-                "of fixed size at a traced position, use lax.dynamic_slice or dynamic_update_slice."
-            ) from error
+    except TypeError:
+        for part in (item.start, item.stop, item.step):
+            if isinstance(part, Tracer):
+                raise IndexError(
+                    "Array slice indices must have static start/stop/step. At "
+                    f"{describe(user_source())}, {part._status()}\nFor a window of fixed size at "
+                    "a traced position, use lax.dynamic_slice or dynamic_update_slice."
+                ) from None
         raise
 
 

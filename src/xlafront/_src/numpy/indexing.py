@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, NoReturn
 
+from xlafront._src.base.tracebacks import with_line
 from xlafront._src.core.trace import Tracer
 from xlafront._src.numpy.index_reads import getitem
 from xlafront._src.numpy.index_updates import At
@@ -14,9 +15,11 @@ from xlafront._src.values.convert import is_array_like
 
 
 def _refuse_assignment(x: Array, index: Any, value: Any) -> NoReturn:
-    raise TypeError(
-        "Arrays are immutable and do not support in-place item assignment. Instead of "
-        "`x[index] = y`, write `x = x.at[index].set(y)`, or keep the array in a Ref."
+    raise with_line(
+        TypeError(
+            "Arrays are immutable and do not support in-place item assignment. Instead of "
+            "`x[index] = y`, write `x = x.at[index].set(y)`, or keep the array in a Ref."
+        )
     )
 
 

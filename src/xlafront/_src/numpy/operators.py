@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from xlafront._src.base.tracebacks import tidy
 from xlafront._src.numpy import arithmetic, comparisons, floats, products
 from xlafront._src.ops.elementwise import convert
 from xlafront._src.values import dtypes
@@ -14,14 +15,22 @@ _COMMON = (Array, float, int)
 
 def _operator(function: Callable[..., Array], reflected: bool = False) -> Callable[..., Any]:
     def forward(self: Array, other: Any) -> Any:
-        if isinstance(other, _COMMON) or is_array_like(other):
-            return function(self, other)
-        return _defer(self, other)
+        try:
+            if isinstance(other, _COMMON) or is_array_like(other):
+                return function(self, other)
+            return _defer(self, other)
+        except Exception as error:
+            tidy(error)
+            raise
 
     def backward(self: Array, other: Any) -> Any:
-        if isinstance(other, _COMMON) or is_array_like(other):
-            return function(other, self)
-        return _defer(self, other)
+        try:
+            if isinstance(other, _COMMON) or is_array_like(other):
+                return function(other, self)
+            return _defer(self, other)
+        except Exception as error:
+            tidy(error)
+            raise
 
     return backward if reflected else forward
 
@@ -31,7 +40,7 @@ def _defer(self: Array, other: Any) -> Any:
     if type(other) in (list, tuple, set, dict):
         raise TypeError(
             f"unsupported operand types: Array and {type(other).__name__}. "
-            "Convert it with numpy.array(...)."
+            "Convert it with xlafront.numpy.array(...)."
         )
     return NotImplemented
 

@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 from xlafront._src.base.config import local
 from xlafront._src.base.source import warn
+from xlafront._src.base.tracebacks import with_line
 from xlafront._src.core.primitive import Primitive
 from xlafront._src.ops.elementwise import convert
 from xlafront._src.values import dtypes
@@ -25,7 +26,9 @@ def operand(name: str, x: Any) -> Array:
         try:
             as_array(x)
         except TypeError as error:
-            raise TypeError(f"{name} requires ndarray or scalar arguments. {error}") from None
+            raise with_line(
+                TypeError(f"{name} requires ndarray or scalar arguments. {error}")
+            ) from None
     return as_array(x)
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from xlafront._src.backend.emit import Emitter, Value
+from xlafront._src.base.errors import BroadcastError
 from xlafront._src.base.source import warn
 from xlafront._src.core.primitive import LINEAR, Primitive, Zero, is_undefined_primal
 from xlafront._src.ops.broadcasting import broadcast_shapes
@@ -30,7 +31,10 @@ def common_shape(name: str, avals: Sequence[ShapedArray]) -> Shape:
         return broadcast_shapes(*[aval.shape for aval in avals])
     except ValueError:
         shapes = ", ".join(str(aval.shape) for aval in avals)
-        raise TypeError(f"{name} got incompatible shapes for broadcasting: {shapes}.") from None
+        raise BroadcastError(
+            f"{name} got incompatible shapes for broadcasting: {shapes}. Counted from the last "
+            "axis, sizes must be equal or 1; x[:, None] adds an axis."
+        ) from None
 
 
 def common_dtype(name: str, avals: Sequence[ShapedArray], kinds: str | None = None) -> DType:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from xlafront._src.base.config import local
+from xlafront._src.base.tracebacks import with_line
 from xlafront._src.numpy.promotion import operand
 from xlafront._src.ops.bits import shift_left, shift_right_logical
 from xlafront._src.ops.creation import broadcasted_iota, iota_p
@@ -75,9 +76,11 @@ def single_key(name: str, key: Any) -> Array:
     """The key argument of the function `name`, as a typed scalar."""
     key = _typed(name, key)
     if key.aval.ndim:
-        raise ValueError(
-            f"{name} accepts a single key, but was given a key array of shape {key.shape}. "
-            "Use vmap for several."
+        raise with_line(
+            ValueError(
+                f"{name} accepts a single key, but was given a key array of shape {key.shape}. "
+                "Use vmap for several."
+            )
         )
     return key
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 from xlafront._src.base.config import local, override
-from xlafront._src.base.source import Lanes, located, noted, user_source
+from xlafront._src.base.source import Lanes, Source, describe, located, noted, user_source
 from xlafront._src.core.jaxpr import Jaxpr, jaxprs_in
 from xlafront._src.core.primitive import Params, Primitive, Rule
 from xlafront._src.core.stage import Closure, StagingTrace, memoized, stage
@@ -27,19 +27,20 @@ class Axis(NamedTuple):
 class BatchTracer(Tracer):
     """One lane of `value`, along `dim`. Unbatched values are never wrapped, except for new refs."""
 
-    __slots__ = ("dim", "value")
+    __slots__ = ("_provenance", "dim", "value")
 
     def __init__(self, trace: "BatchTrace", value: Any, dim: int | None) -> None:
         self.aval = value.aval if dim is None else without_axis(value.aval, dim)
         self._trace = trace
         self.value = value
         self.dim = dim
+        self._provenance = trace.provenance
 
     def _history(self) -> str:
-        names = self._trace.origin.input_names
-        if names is None:
-            return ""
-        return f" It differs from lane to lane; the mapped arguments are {', '.join(names()[:4])}."
+        source, inputs = self._provenance
+        text = f" It was made at {describe(source)}." if source else ""
+        positions = {i for i, bit in enumerate(reversed(f"{inputs:b}")) if bit == "1"}
+        return f" It differs from lane to lane.{text}{self._trace.origin.dependence(positions)}"
 
     def __repr__(self) -> str:
         return f"Traced<{self.aval}> along axis {self.dim} of {self.value!r}"
@@ -49,6 +50,12 @@ class BatchTrace(Trace):
     def __init__(self, axis: Axis, origin: Origin = INTERNAL) -> None:
         super().__init__(origin)
         self.axis = axis
+        # For new tracers: the line being run, and a bit for each input that its operands rest on.
+        self.provenance: tuple[Source | None, int] = None, 0
+
+    def new_input(self, position: int, value: Any, dim: int | None) -> Any:
+        self.provenance = None, 1 << position
+        return self.join(value, dim)
 
     def join(self, value: Any, dim: int | None) -> Any:
         return value if dim is None else BatchTracer(self, value, dim)
@@ -66,18 +73,29 @@ class BatchTrace(Trace):
         return values, tuple(dims)
 
     def process(self, primitive: Primitive, args: Sequence[Any], params: Params) -> Any:
+        values, dims, inputs = list(args), [None] * len(args), 0
+        for i, x in enumerate(args):
+            if type(x) is BatchTracer and x._trace is self:
+                values[i], dims[i] = x.value, x.dim  # type: ignore[call-overload]
+                inputs |= x._provenance[1]
+        if primitive.on_batch is None and dims.count(None) == len(dims):
+            return self.parent.process(primitive, values, params)
+        state = local
+        outer, outer_source = state.trace, state.source
+        source = outer_source or user_source()
+        self.provenance = source, inputs
         if primitive.on_batch is not None:
             return primitive.on_batch(self, args, params)
-        values, dims = self.separate(args)
-        if dims.count(None) == len(dims):
-            return self.parent.process(primitive, values, params)
         # A mistake in the operands is reported in terms of one lane's shapes.
         primitive.result_type([x.aval for x in args], params)
-        with under(self.parent):
+        state.trace, state.source = self.parent, source
+        try:
             if primitive.batch is not None:
-                return self.join_results(primitive, *primitive.batch(values, dims, **params))
+                return self.join_results(primitive, *primitive.batch(values, tuple(dims), **params))
             if primitive.elementwise:
                 return self.join_results(primitive, *_elementwise(primitive, values, dims, params))
+        finally:
+            state.trace, state.source = outer, outer_source
         if primitive.expand is None:
             raise primitive.missing("batching")
         with under(self):
@@ -110,7 +128,7 @@ class _NotingBatchTrace(BatchTrace):
 
 
 def _elementwise(
-    primitive: Primitive, values: Sequence[Any], dims: Dims, params: Params
+    primitive: Primitive, values: Sequence[Any], dims: Sequence[int | None], params: Params
 ) -> tuple[Any, Any]:
     pairs = list(zip(values, dims, strict=True))
     rank = max(x.aval.ndim - (dim is not None) for x, dim in pairs)
@@ -168,7 +186,9 @@ def batch_flat(
         scope = override(axis_sizes=(*local.settings.axis_sizes, tuple(axis)))
     kind = _NotingBatchTrace if local.settings.watches_values else BatchTrace
     with scope, kind(axis, origin) as trace:
-        results = fun(*[trace.join(x, dim) for x, dim in zip(args, dims, strict=True)])
+        results = fun(
+            *[trace.new_input(i, *pair) for i, pair in enumerate(zip(args, dims, strict=True))]
+        )
     return trace.separate(results)
 
 

@@ -5,10 +5,10 @@ from typing import Any
 
 from xlafront._src.base.config import local
 from xlafront._src.base.lists import Mask, keep, spread
-from xlafront._src.base.source import Derivative, noted, user_source
+from xlafront._src.base.source import Derivative, Source, describe, noted, user_source
 from xlafront._src.core.jaxpr import Jaxpr
 from xlafront._src.core.primitive import LINEAR, Params, Primitive, Zero
-from xlafront._src.core.stage import Closure, memoized, stage
+from xlafront._src.core.stage import Closure, StagedTracer, memoized, stage
 from xlafront._src.core.trace import INTERNAL, Origin, Trace, Tracer, under
 from xlafront._src.ops.broadcasting import broadcast_to, instantiate
 from xlafront._src.ops.elementwise import add_p
@@ -19,19 +19,23 @@ from xlafront._src.values.types import tangent_type
 class JVPTracer(Tracer):
     """A value with a nonzero tangent. Constants are never wrapped."""
 
-    __slots__ = ("primal", "tangent")
+    __slots__ = ("_source", "primal", "tangent")
 
-    def __init__(self, trace: "JVPTrace", primal: Any, tangent: Any) -> None:
+    def __init__(self, trace: "JVPTrace", primal: Any, tangent: Any, source: Source | None) -> None:
         self.aval = primal.aval
         self._trace = trace
         self.primal = primal
         self.tangent = tangent
+        self._source = source
 
     def _known(self) -> Any:
         return self.primal._known()
 
     def _history(self) -> str:
-        return self.primal._history() if isinstance(self.primal, Tracer) else ""
+        if isinstance(self.primal, Tracer):
+            return self.primal._history()
+        text = f" It was made at {describe(self._source)}." if self._source else ""
+        return text + (self.tangent._dependence() if type(self.tangent) is StagedTracer else "")
 
     def __repr__(self) -> str:
         return f"Traced<{self.aval}> with primal {self.primal!r}"
@@ -65,7 +69,7 @@ class JVPTrace(Trace):
     def join(self, primal: Any, tangent: Any) -> Any:
         if type(tangent) is Zero or primal.aval.kind not in "fc":
             return primal
-        return JVPTracer(self, primal, tangent)
+        return JVPTracer(self, primal, tangent, local.source)
 
     def separate(self, values: Sequence[Any]) -> tuple[list[Any], list[Any]]:
         owned = [type(x) is JVPTracer and x._trace is self for x in values]
@@ -116,7 +120,7 @@ class JVPTrace(Trace):
                 return out
             if total.aval.shape != out.aval.shape:
                 total = broadcast_to(total, out.aval.shape)
-            return JVPTracer(self, out, total)
+            return JVPTracer(self, out, total, state.source)
         finally:
             state.trace, state.source = outer, outer_source
 

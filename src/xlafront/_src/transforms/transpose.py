@@ -5,7 +5,8 @@ from typing import Any
 
 from xlafront._src.base.config import local
 from xlafront._src.base.lists import Mask, cut, drop, keep, merge, spread
-from xlafront._src.base.source import BACKWARD, LIBRARY, add_note, describe, text_of
+from xlafront._src.base.source import BACKWARD, LIBRARY
+from xlafront._src.base.tracebacks import blame_forward_line
 from xlafront._src.core.jaxpr import Eqn, Jaxpr, Var
 from xlafront._src.core.primitive import UndefinedPrimal, Zero
 from xlafront._src.core.stage import Closure, memoized, stage
@@ -57,13 +58,6 @@ def _transpose_single(eqn: Eqn, ct: Any, operands: list[Any]) -> Sequence[Any]:
         return primitive.transpose(ct.apply(), *operands, **eqn.params)
     values = primitive.transpose(ct.value, *operands, **eqn.params)
     return [None if x is None or type(x) is Zero else ct.with_value(x) for x in values]
-
-
-def _blame_forward_line(error: Exception) -> None:
-    lead = "This happened in the backward pass of "
-    said = isinstance(error, FloatingPointError) or lead in str(getattr(error, "__notes__", ""))
-    if local.source and local.source[0] and not said:
-        add_note(error, f"{lead}{describe(local.source)}: {text_of(local.source)}")
 
 
 def backward_pass(linear: Closure, cts: Sequence[Any], keep_masks: bool = False) -> list[Any]:
@@ -119,7 +113,7 @@ def backward_pass(linear: Closure, cts: Sequence[Any], keep_masks: bool = False)
                 if type(operand) is UndefinedPrimal and ct is not None and type(ct) is not Zero:
                     accumulate(atom, ct)
     except Exception as error:
-        _blame_forward_line(error)
+        blame_forward_line(error, local.source)
         raise
     finally:
         local.source = outer_source

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from xlafront._src.base import xla
+from xlafront._src.base.tracebacks import with_line
 from xlafront._src.values import dtypes
 from xlafront._src.values.sharding import (
     Form,
@@ -155,9 +156,11 @@ class ConcreteArray(Array):
 
     def _check_alive(self) -> None:
         if self._host is None and self._buffer is None:
-            raise RuntimeError(
-                f"Array has been deleted: this {self.aval} was donated to a jitted function, or "
-                "its delete() was called. Use the function's result, or donate a copy."
+            raise with_line(
+                RuntimeError(
+                    f"Array has been deleted: this {self.aval} was donated to a jitted function, "
+                    "or its delete() was called. Use the function's result, or donate a copy."
+                )
             )
 
     def _known(self) -> np.ndarray:
@@ -292,9 +295,11 @@ class ConcreteArray(Array):
 
     def __bool__(self) -> bool:
         if self.aval.size != 1:
-            raise ValueError(
-                f"The truth value of an array with {self.aval.size} elements is ambiguous. "
-                "Use a.any() or a.all()."
+            raise with_line(
+                ValueError(
+                    f"The truth value of an array with {self.aval.size} elements is ambiguous. "
+                    "Use a.any() or a.all()."
+                )
             )
         return bool(self._numbers())
 

@@ -123,7 +123,7 @@ def as_array(x: Any) -> Array:
 def not_an_array(x: Any) -> TypeError:
     if isinstance(getattr(x, "aval", None), ShapedArray):
         return TypeError("Expected an array, got a Ref. Read it first: ref[...].")
-    hint = " Convert it with numpy.array(...)." if isinstance(x, (list, tuple)) else ""
+    hint = " Convert it with xlafront.numpy.array(...)." if isinstance(x, (list, tuple)) else ""
     return TypeError(f"Expected an array or a scalar, got {type(x).__name__}: {x!r:.60}.{hint}")
 
 

@@ -8,6 +8,7 @@ from collections.abc import Hashable
 from typing import Any
 
 from xlafront._src.base.caches import Cache
+from xlafront._src.base.tracebacks import with_line
 from xlafront._src.values import dtypes
 from xlafront._src.values.dtypes import DType, DTypeLike
 
@@ -173,7 +174,9 @@ def as_axis(axis: Any, ndim: int) -> int:
     """A non-negative axis from one that may count from the end."""
     axis = operator.index(axis)
     if not -ndim <= axis < ndim:
-        raise ValueError(f"axis {axis} is out of bounds for an array of dimension {ndim}.")
+        raise with_line(
+            ValueError(f"axis {axis} is out of bounds for an array of dimension {ndim}.")
+        )
     return axis % ndim
 
 
