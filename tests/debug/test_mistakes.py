@@ -13,6 +13,7 @@ import pytest
 import xlafront as xf
 import xlafront.numpy as xnp
 from xlafront import P, errors, lax
+from xlafront._src.base.config import override
 
 MISTAKES = []
 x3, x4, m34 = xnp.ones(3), xnp.ones(4), xnp.ones((3, 4))
@@ -599,7 +600,7 @@ def tree_map_over_different_trees():
 
 @pytest.mark.parametrize("make, error, phrases", MISTAKES)
 def test_mistake(make, error, phrases):
-    with pytest.raises(error) as caught:
+    with override(traceback_filtering="auto"), pytest.raises(error) as caught:
         make()
     message = str(caught.value)
     assert [phrase for phrase in phrases if phrase not in message] == [], message

@@ -91,6 +91,9 @@ def tidy(error: BaseException) -> None:
         return
     if error.__cause__ is not None:
         _drop_frames(error.__cause__)
+    handled = _entries(error.__context__) if error.__context__ else []
+    if handled and all(map(_is_ours, handled)):  # The library raised that one for itself.
+        BaseException.__setattr__(error, "__suppress_context__", True)
     announce = mode in ("auto", "remove_frames") and _HIDDEN not in getattr(error, "__notes__", ())
     if _drop_frames(error) and announce:
         _add_note(error, _HIDDEN)
