@@ -2,7 +2,9 @@
 
 import contextlib
 import hashlib
+import math
 import os
+import re
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +22,8 @@ from xlafront._src.values.sharding import is_open
 Overrides = tuple[tuple[str, Any], ...]
 
 _loaded: Cache[Any, Any] = Cache(1024)
+_MAX_CPU_ELEMENTS = 1 << 35
+_SIZES = re.compile(r"tensor<([\dx]{10,})x")  # Fewer digits cannot reach the limit.
 
 
 def compile_options(program: Program, overrides: Overrides) -> Any:
@@ -43,6 +47,7 @@ def compile_options(program: Program, overrides: Overrides) -> Any:
 
 def load(program: Program) -> Any:
     """Compile a program, unless one with the same text has been compiled."""
+    xla.refuse_fork()
     digest = hashlib.blake2b(program.text.encode(), digest_size=20).digest()
     overrides = tuple((tuned_options(program) | dict(program.request.options)).items())
     key = (digest, program.devices, overrides)
@@ -58,7 +63,21 @@ def _cache_folder(program: Program, overrides: Overrides) -> Path | None:
     return disk_cache.folder()
 
 
+def _refuse_absurd_sizes(program: Program) -> None:
+    """XLA's CPU compiler ends the process on these, where it ought to report a lack of memory."""
+    limit = _MAX_CPU_ELEMENTS * len(program.devices)
+    for sizes in set(_SIZES.findall(program.text)):
+        shape = tuple(map(int, sizes.split("x")))
+        if math.prod(shape) >= limit:
+            raise xla.XlaRuntimeError(
+                f"RESOURCE_EXHAUSTED: {program.request.name} has a value of shape {shape}, which "
+                f"is too large for a CPU. The limit is {_MAX_CPU_ELEMENTS:,} elements per device."
+            )
+
+
 def _load(program: Program, digest: bytes, overrides: Overrides) -> Any:
+    if program.devices[0].platform == "cpu":
+        _refuse_absurd_sizes(program)
     if "lapack_" in program.text:
         xla.load_lapack()
     client, devices = program.devices[0].client, xla.xla_client.DeviceList(program.devices)

@@ -1,5 +1,6 @@
 """Running a compiled program on arrays."""
 
+import os
 import weakref
 from collections.abc import Sequence
 from itertools import repeat
@@ -27,6 +28,7 @@ from xlafront._src.values.types import ShapedArray
 
 _NONES = repeat(None)
 _reshards: Cache[Any, "Executable"] = Cache(256)
+_runnable: "weakref.WeakSet[Executable]" = weakref.WeakSet()
 
 
 def buffer_on(x: ConcreteArray, sharding: Sharding) -> xla.Buffer:
@@ -106,6 +108,7 @@ class Executable:
         self.is_direct, self.runs = False, not is_absent(program.devices[0])
         if not self.runs:
             return
+        _runnable.add(self)
         outputs = list(zip(self.out_avals, self.out_shardings, strict=True))
         self.out_forms = [form_of(aval, sharding, program.committed) for aval, sharding in outputs]
         self.handlers = [
@@ -158,6 +161,7 @@ class Executable:
         return xla.native.hlo_module_cost_analysis(client("cpu"), self.loaded.hlo_modules()[0])
 
     def _cannot_run(self) -> RuntimeError:
+        xla.refuse_fork()
         return RuntimeError(
             f"This program was compiled for a {self.replicated._devices[0].device_kind} that is "
             "not here. Its analyses can be read, but it cannot run."
@@ -189,3 +193,12 @@ class Executable:
             for i in donated:
                 buffers[i] = args[i]._surrender()
         return buffers
+
+
+def _stop_after_fork() -> None:
+    for executable in _runnable:
+        executable.is_direct = executable.runs = False
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_stop_after_fork)

@@ -230,7 +230,7 @@ def effects_barrier() -> None:
     A call that has effects returns only once they have happened, so this has work to do only
     when other threads are in such calls.
     """
-    for run in list(_runs.values()):
+    for run in () if xla.is_forked() else list(_runs.values()):
         if run.done is not None:
             try:
                 run.done.block_until_ready()

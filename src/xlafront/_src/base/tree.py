@@ -1,7 +1,9 @@
 """Pytrees, on a private instance of jaxlib's C++ registry."""
 
 import collections
-from collections.abc import Callable, Iterable, Sequence
+import functools
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from xlafront._src.base import xla
@@ -17,9 +19,53 @@ registry = xla.pytree.PyTreeRegistry()
 # Pickle finds a treedef's registry by these names.
 registry.__module__, registry.__name__ = __name__, "registry"
 
-flatten: Callable[..., tuple[list[Any], Any]] = registry.flatten
-LEAF = flatten(0)[1]
+LEAF = registry.flatten(0)[1]
 node_types: set[type] = {tuple, list, dict, type(None)}
+
+_NEXT_NODES = (False,) * 100
+_NESTED, _NESTED_TWIN = (functools.reduce(lambda x, _: [x], range(140), []) for _ in "ab")
+
+
+def _depth_alarms() -> Iterator[Iterable[bool]]:
+    """A verdict for each node that is visited: False until the stack is nearly full, then True.
+
+    At the recursion limit, jaxlib's walk hangs or leaves the interpreter unable to make calls, so
+    it must be stopped earlier. Comparing two nested lists shows that there is room for more.
+    """
+    yield _NEXT_NODES
+    try:
+        while _NESTED == _NESTED_TWIN:
+            yield _NEXT_NODES
+    except RecursionError:
+        yield itertools.repeat(True)
+
+
+def _too_deep() -> RecursionError:
+    return RecursionError(
+        "This pytree contains itself, or nests about as deep as Python's recursion limit. Look "
+        "for a container that refers back to its parent."
+    )
+
+
+def flatten(tree: Any, is_leaf: Callable[[Any], bool] | None = None) -> tuple[list[Any], Any]:
+    alarms = itertools.chain.from_iterable(_depth_alarms())
+    if is_leaf is None:  # `next(alarms, node)` runs no Python code.
+        result = registry.flatten(tree, functools.partial(next, alarms))
+    else:
+        result = registry.flatten(tree, lambda node: next(alarms) or is_leaf(node))
+    if next(alarms):
+        raise _too_deep()
+    return result
+
+
+def flatten_with_path(
+    tree: Any, is_leaf: Callable[[Any, Any], bool] = lambda path, node: False
+) -> tuple[list[Any], Any]:
+    alarms = itertools.chain.from_iterable(_depth_alarms())
+    result = registry.flatten_with_path(tree, lambda *args: next(alarms) or is_leaf(*args))
+    if next(alarms):
+        raise _too_deep()
+    return result
 
 
 def register_node(

@@ -30,9 +30,11 @@ def flatten_with_path(
     tree: Any, is_leaf: IsLeaf = None, is_leaf_takes_path: bool = False
 ) -> tuple[list[tuple[Any, Any]], Any]:
     """`flatten`, with each leaf as a pair (path, leaf)."""
-    if is_leaf is None or is_leaf_takes_path:
-        return registry.flatten_with_path(tree, is_leaf)
-    return registry.flatten_with_path(tree, lambda _, node: is_leaf(node))
+    if is_leaf is None:
+        return trees.flatten_with_path(tree)
+    return trees.flatten_with_path(
+        tree, is_leaf if is_leaf_takes_path else lambda _, node: is_leaf(node)
+    )
 
 
 def leaves_with_path(

@@ -48,8 +48,21 @@ INCLUDE_DIR = os.path.join(os.path.dirname(native.__file__), "include")
 CPU_KEEPS_BARRIERS = VERSION >= (0, 12)
 _SKIP_CHECKS = (True,) if VERSION < (0, 11) else ()
 ASSEMBLES_SHARDS = VERSION >= (0, 11)  # Whether `fetch` takes a buffer on several devices.
-FUSION_RESPECTS_BARRIERS = VERSION >= (0, 12)  # Older CPU pipelines drop them before they fuse.
 _parser_lock = threading.Lock()
+home_process: int | None = None  # The id of the process in which the runtime's threads started.
+
+
+def is_forked() -> bool:
+    return home_process is not None and home_process != os.getpid()
+
+
+def refuse_fork() -> None:
+    """A forked child has none of the runtime's threads, and would wait for them for ever."""
+    if is_forked():
+        raise RuntimeError(
+            "XLA cannot run in a process that was forked after its runtime started. Use "
+            'multiprocessing.get_context("spawn"), or fork before the first computation.'
+        )
 
 
 class BufferType:
@@ -93,6 +106,7 @@ def pieces_of(buffer: Buffer) -> list[Buffer]:
 def put(
     kind: BufferType, sharding: Any, pieces: list[Any], devices: list[Any], copy: bool
 ) -> Buffer:
+    refuse_fork()
     # `enable_x64` only means "do not narrow": dtypes are already canonical.
     return native.batched_device_put(
         kind, sharding, pieces, devices, force_copy=copy, enable_x64=True
@@ -101,6 +115,8 @@ def put(
 
 def fetch(buffer: Buffer) -> np.ndarray:
     """The contents of a buffer on one device, without a copy on CPU."""
+    if is_forked() and not buffer.is_ready():
+        refuse_fork()
     if VERSION >= (0, 11):
         return buffer._to_np_array_did_copy()[0]
     try:
@@ -111,6 +127,7 @@ def fetch(buffer: Buffer) -> np.ndarray:
 
 
 def copy_to(buffer: Buffer, devices: Sequence[Any], sharding: Any) -> Buffer:
+    refuse_fork()
     semantics = xla_client.ArrayCopySemantics.ALWAYS_COPY
     return native.batched_copy_array_to_devices_with_sharding(
         [buffer], [xla_client.DeviceList(tuple(devices))], [sharding], [semantics]

@@ -171,7 +171,7 @@ def _summed_products(scan: Scan) -> dict[Var, list[list[Eqn]]]:
     Each term is a product, followed by the equations that rearrange its result.
     """
     made_by = producers(scan.eqns)
-    uses = collections.Counter([x for e in scan.eqns for x in e.invars if type(x) is Var])
+    uses = collections.Counter[Any](x for e in scan.eqns for x in e.invars if type(x) is Var)
     uses.update(x for x in (*scan.final.values(), *scan.ys) if type(x) is Var)
     totals = {}
     for carry, result in scan.final.items():
@@ -263,7 +263,7 @@ def _recompute_residuals(jaxpr: Jaxpr) -> Jaxpr:
             if stack in written:
                 writer, _, value = written[stack]
                 by_writer[writer][value] = row
-        remade = []
+        remade: list[Any] = []
         for rows in by_writer.values():
             made_by = written[scan.xs[next(iter(rows.values()))]][1]
             order = {var: i for i, var in enumerate(made_by)}

@@ -86,7 +86,9 @@ class _Writer:
         made = {var for column in outputs for var in column}
         feeds = {tuple(map(id, column[:-1])): i for i, column in enumerate(outputs)}
         columns = list(zip(*[step.operands for step in steps], strict=True))
-        carried, fixed, scanned = {}, [], []
+        carried = {}
+        fixed: list[Any] = []
+        scanned: list[Any] = []
         for i, column in enumerate(columns):
             if (source := feeds.get(tuple(map(id, column[1:])))) is not None:
                 carried[i] = source

@@ -121,7 +121,7 @@ def _materialize(ctx: Emitter, x: Value) -> Value:
     A chain of keys that is fused into its uses takes exponential time to compile, and rounds that
     are fused into a reduction are not vectorized.
     """
-    if ctx.platform != "cpu" or xla.FUSION_RESPECTS_BARRIERS:
+    if ctx.platform != "cpu" or xla.CPU_KEEPS_BARRIERS:
         return ctx.op("stablehlo.optimization_barrier", [x], x.aval)
     opaque = 'mhlo.frontend_attributes = {inlineable = "false"}'
     return ctx.outline(stage(lambda x: [x], [x.aval]).jaxpr, [x], "materialize", opaque)[0]

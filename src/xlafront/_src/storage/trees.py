@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from xlafront._src.api.refs import new_ref
-from xlafront._src.base.tree import registry
+from xlafront._src.base.tree import flatten_with_path
 from xlafront._src.ops.placement import place
 from xlafront._src.ops.refs import Ref
 from xlafront._src.storage import files
@@ -26,7 +26,7 @@ _NUMPY = (np.ndarray, np.generic)
 
 
 def _named_leaves(tree: Any) -> tuple[dict[str, Any], Any]:
-    keyed, treedef = registry.flatten_with_path(tree)
+    keyed, treedef = flatten_with_path(tree)
     names = leaf_names([path for path, _ in keyed])
     return {name: leaf for name, (_, leaf) in zip(names, keyed, strict=True)}, treedef
 

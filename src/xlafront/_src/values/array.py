@@ -259,8 +259,10 @@ class ConcreteArray(Array):
         return list(self._local_pieces().values())[index]
 
     def block_until_ready(self) -> "ConcreteArray":
+        if not self.is_ready():
+            xla.refuse_fork()
         if self._host is None:
-            self._on_device().block_until_ready()
+            self._buffer.block_until_ready()
         return self
 
     def is_ready(self) -> bool:

@@ -88,6 +88,7 @@ def client(platform: str | None = None) -> Any:
     platform = platform_named(platform) if platform else default_backend()
     with state.lock:
         if platform not in state.clients:
+            xla.home_process = xla.home_process or os.getpid()
             state.clients[platform] = (
                 _start_cpu(state.cluster)
                 if platform == "cpu"

@@ -2,6 +2,7 @@
 
 import math
 import operator
+import os
 import threading
 import weakref
 from collections.abc import Hashable
@@ -18,7 +19,13 @@ INVARIANT: frozenset[Hashable] = frozenset()
 _MAX_BYTES = 2**62  # XLA aborts the process when a buffer's size overflows an int64.
 _alive: "weakref.WeakValueDictionary[Any, ShapedArray]" = weakref.WeakValueDictionary()
 _recent: "Cache[Any, ShapedArray]" = Cache(8192)
+_MAX_AXES = 64  # NumPy's limit.
 _interning = threading.RLock()
+if hasattr(os, "register_at_fork"):  # A child must not inherit the lock from another thread.
+    _release = _interning.release
+    os.register_at_fork(
+        before=_interning.acquire, after_in_parent=_release, after_in_child=_release
+    )
 
 
 class ShapedArray:
@@ -62,6 +69,8 @@ class ShapedArray:
         weak_type = bool(weak_type) and kind in "iufc"
         if any(size < 0 for size in shape):
             raise TypeError(f"The sizes in a shape cannot be negative, got {shape}.")
+        if len(shape) > _MAX_AXES:
+            raise ValueError(f"An array can have {_MAX_AXES} axes at most, got {len(shape)}.")
         if math.prod(size or 1 for size in shape) * max(dtype.itemsize, 1) > _MAX_BYTES:
             raise ValueError(f"An array of shape {shape} is too large to address.")
         with _interning:

@@ -1,0 +1,28 @@
+"""Work is counted in function calls, which a busy machine does not change."""
+
+import cProfile
+import pstats
+
+import pytest
+from stress.growth import PROGRAMS, STAGES
+
+from xlafront._src.base.config import override
+
+
+def calls(program, stage, size):
+    with override(enable_checks=False), cProfile.Profile() as profile:
+        STAGES[stage](*PROGRAMS[program][0](size))
+    return pstats.Stats(profile).total_calls
+
+
+@pytest.mark.parametrize("stage", STAGES)
+@pytest.mark.parametrize("program, size", [("equations", 500), ("leaves", 50)])
+def test_work_is_linear_in_the_size_of_a_program(program, size, stage):
+    calls(program, stage, 8)  # Imports what is loaded lazily.
+    assert calls(program, stage, 4 * size) < 4.5 * calls(program, stage, size)
+
+
+@pytest.mark.parametrize("program", [name for name in PROGRAMS if "levels" in name])
+def test_nesting_is_not_exponential(program):
+    calls(program, "grad, lowered", 2)
+    assert calls(program, "grad, lowered", 12) < 5 * calls(program, "grad, lowered", 6)
