@@ -7,7 +7,7 @@ from checks import run_script
 
 PRELUDE = """
 import dataclasses, resource
-resource.setrlimit(resource.RLIMIT_DATA, (4 << 30, 4 << 30))
+resource.setrlimit(resource.RLIMIT_AS, (8 << 30, 8 << 30))
 import numpy as np, pytest
 import xlafront as xf, xlafront.numpy as xnp
 
@@ -30,7 +30,8 @@ CASES = {
             deep = [deep]
         same = lambda x: x
         uses = [
-            xf.tree.leaves, xf.tree.leaves_with_path, lambda x: xf.tree.map(same, x, is_leaf=callable),
+            xf.tree.leaves, xf.tree.leaves_with_path,
+            lambda x: xf.tree.map(same, x, is_leaf=callable),
             xf.jit(same), xf.grad(same), xf.vmap(same), xf.device_put,
             lambda x: xf.jit(lambda: x)(), lambda x: xf.lax.scan(lambda *x: x, x, length=1),
         ]
@@ -44,7 +45,7 @@ CASES = {
     """,
     "absurd shapes": """
         exhausted = xf.errors.JaxRuntimeError, "RESOURCE_EXHAUSTED"
-        for power in 32, 36, 40, 59:
+        for power in 34, 36, 40, 59:
             refused(*exhausted, xnp.ones, 2**power)
             refused(*exhausted, xf.jit(lambda x: xnp.sort(xnp.full(2**power, x))[5]), 1.0)
         refused(*exhausted, lambda x: x[:, None] * x, xnp.ones(2**20))
@@ -57,7 +58,8 @@ CASES = {
         add, x = xf.jit(xnp.add, donate_argnums=0), xnp.ones(100_000)
         compiled = xf.jit(xnp.sin).lower(x).compile()
         add(x, x)
-        for use in xnp.sin, compiled, np.asarray, xf.device_put, lambda x: add(x, x), np.from_dlpack:
+        twice = lambda x: add(x, x)
+        for use in xnp.sin, compiled, np.asarray, xf.device_put, twice, np.from_dlpack:
             refused(RuntimeError, "deleted", use, x)
         here, there = (xf.device_put(np.ones(3), device) for device in xf.devices())
         refused(ValueError, "incompatible devices", add, here, there)

@@ -44,7 +44,8 @@ def step(i):
 CLOSURES = """
 def step(i):
     table = xnp.full(50_000, float(i))
-    assert xf.jit(lambda x: xf.lax.scan(lambda c, _: (c + table[0], None), x, length=2)[0])(0.0) == 2 * i
+    body = lambda c, _: (c + table[0], None)
+    assert xf.jit(lambda x: xf.lax.scan(body, x, length=2)[0])(0.0) == 2 * i
 """
 
 
