@@ -47,7 +47,8 @@ CASES = {
         exhausted = xf.errors.JaxRuntimeError, "RESOURCE_EXHAUSTED"
         for power in 34, 36, 40, 59:
             refused(*exhausted, xnp.ones, 2**power)
-            refused(*exhausted, xf.jit(lambda x: xnp.sort(xnp.full(2**power, x))[5]), 1.0)
+            rolled = lambda x: xf.lax.fori_loop(0, x, lambda i, y: y[::-1] + i, xnp.ones(2**power))
+            refused(*exhausted, xf.jit(lambda x: rolled(x)[5]), 3)
         refused(*exhausted, lambda x: x[:, None] * x, xnp.ones(2**20))
         refused(ValueError, "too large", xnp.zeros, (2**40, 2**40))
         refused(ValueError, "64 axes", xnp.zeros, (1,) * 65)

@@ -148,6 +148,6 @@ def test_a_forked_child_gets_an_error_and_keeps_what_needs_no_runtime():
             print(x.tolist()[0][0], xnp.arange(4).sum(), flush=True)
 
         in_child(work)
-        print(square(x)[0, 0])
+        print(int(square(x)[0, 0]))
     """
-    assert run_script(script, timeout=60) == "300.0\n300.0 6\n27000000.0\n"
+    assert run_script(script, timeout=60) == "300.0\n300.0 6\n27000000\n"

@@ -16,7 +16,7 @@ def calls(program, stage, size):
 
 
 @pytest.mark.parametrize("stage", STAGES)
-@pytest.mark.parametrize("program, size", [("equations", 500), ("leaves", 50)])
+@pytest.mark.parametrize("program, size", [("equations", 500), ("leaves", 300)])
 def test_work_is_linear_in_the_size_of_a_program(program, size, stage):
     calls(program, stage, 8)  # Imports what is loaded lazily.
     assert calls(program, stage, 4 * size) < 4.5 * calls(program, stage, size)

@@ -168,9 +168,12 @@ class Run:
             results = loaded.execute_sharded([*buffers, self.id_buffer], with_tokens=True)
             self.done = results.consume_token()
             self.done.block_until_ready()
-        except xla.XlaRuntimeError:
+        except xla.XlaRuntimeError as failure:
             if self.error is None:
-                raise
+                # Python may take Ctrl-C on entering a callback, before any `try` of ours.
+                if "\nKeyboardInterrupt:" not in str(failure):
+                    raise
+                self.error = KeyboardInterrupt()
         finally:
             del _runs[self.id]
             for resource in self.resources.values():
