@@ -5,7 +5,7 @@ BIN = $(VENV)/bin
 # JAX's newest release needs Python 3.12 or later.
 NEWEST_PYTHON ?= $(shell $(PYTHON) tools/newest_python.py)
 
-.PHONY: demo test lint format fuzz bench differential install-check clean
+.PHONY: demo test lint format api fuzz stress extended bench differential install-check clean
 
 demo: $(VENV)/.runtime
 	$(BIN)/python examples/char_transformer.py $(if $(TEXT),"$(TEXT)") $(ARGS)
@@ -22,9 +22,21 @@ format: $(VENV)/.dev
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
 
+api: $(VENV)/.dev
+	$(BIN)/python tools/api_reference.py > docs/api.md
+
 PROGRAMS ?= 20000
 fuzz: $(VENV)/.dev
 	PYTHONPATH=tests $(BIN)/python -m random_programs --count $(PROGRAMS) $(ARGS)
+
+MINUTES ?= 60
+stress: $(VENV)/.dev
+	STRESS_SCALE=100 $(BIN)/python -m pytest -q -s tests/stress
+	PYTHONPATH=tests $(BIN)/python -m stress.growth
+	PYTHONPATH=tests $(BIN)/python -m stress.miscompiles --minutes $(MINUTES)
+
+extended: .venv-torch/.ready
+	.venv-torch/bin/python -m pytest -q tests/extended $(ARGS)
 
 bench: .venv-newest/.dev .venv-jax/.ready
 	.venv-newest/bin/python benchmarks/run.py --jax .venv-jax/bin/python \
@@ -48,14 +60,18 @@ clean:
 	$*/bin/python -m pip install -q -e '.[dev]'
 	touch $@
 
-.PRECIOUS: %/.runtime
+.PRECIOUS: %/.runtime %/.dev
 
 # The peer lives apart, on the same jaxlib.
 .venv-jax/.ready: .venv-newest/.dev
 	$(NEWEST_PYTHON) -m venv .venv-jax
 	version=$$(.venv-newest/bin/python -c 'import jaxlib.version as v; print(v.__version__)'); \
 	.venv-jax/bin/python -m pip install -q jax==$$version jaxlib==$$version \
-		autograd equinox pytest pytest-xdist
+		autograd equinox huggingface_hub safetensors pytest pytest-xdist
+	touch $@
+
+.venv-torch/.ready: .venv-torch/.dev
+	.venv-torch/bin/python -m pip install -q torch==2.13.0 transformers
 	touch $@
 
 -include *.mk
