@@ -21,7 +21,7 @@ from optable import all_ops  # noqa: E402
 
 import xlafront as xf  # noqa: E402
 import xlafront.numpy as xnp  # noqa: E402
-from xlafront import P, lax  # noqa: E402
+from xlafront import P, lax, random  # noqa: E402
 from xlafront.experimental import io_callback, topologies  # noqa: E402
 
 TOGETHER = 32  # Cases per compilation. A group that fails is halved until the culprit is alone.
@@ -54,11 +54,57 @@ def table_cases(device: Any) -> Iterator[Case]:
             yield Case(f"{op.name}, backward", backward, operands("float32"))
 
 
+def with_state(x: Any) -> Any:
+    total = xf.new_ref(x)
+    total[0] += lax.optimization_barrier(x[1])
+    xf.debug.check(x.sum() > 0, "a sum of {}", x.sum())
+    return xf.freeze(total)
+
+
+def pooled(x: Any) -> Any:
+    return lax.reduce_window(x, -np.inf, lax.max, (1, 3, 3, 1), (1, 2, 2, 1), "SAME")
+
+
+def other_cases(device: Any) -> Iterator[Case]:
+    """What the table leaves out: loops, state, samplers, and a few operations and options."""
+    x, images = on(device, [np.zeros(shape, np.float32) for shape in [(8, 8), (8, 32, 32, 16)]])
+    doubled = lambda x: lax.while_loop(lambda x: x.sum() < 9, lambda x: x + xnp.sin(x), x)
+    step = xf.checkpoint(lambda carry, row: (xnp.tanh(carry * row), carry))
+    backward = {
+        "while_loop": doubled,
+        "scan": lambda x: lax.scan(step, x[0], x),
+        "cond": xf.vmap(lambda row: lax.cond(row[0] > 0, xnp.sin, doubled, row)),
+        "state": with_state,
+        "random.gamma": lambda x: random.gamma(random.key(0), x),
+    }
+    for name, fun in backward.items():
+        yield Case(f"{name}, backward", functools.partial(pullback, fun), [x])
+    yield Case("pooling, backward", functools.partial(pullback, pooled), [images])
+    yield Case("pooling, forward mode", lambda x: xf.jvp(pooled, [x], [x]), [images])
+    yield Case("gcd", lambda x: xnp.gcd(x.astype(int), 12), [x])
+    yield Case("ormqr", lambda x: lax.linalg.ormqr(x, x[0], x), [x])
+    yield Case("tridiagonal", lax.linalg.tridiagonal, [x])
+    samplers = {
+        "uniform": lambda key, x: random.uniform(key, x.shape, xnp.bfloat16),
+        "normal": lambda key, x: random.normal(random.fold_in(key, 1), x.shape),
+        "randint": lambda key, x: random.randint(key, x.shape, 0, 10),
+        "binomial": lambda key, x: random.binomial(key, 20, x),
+        "orthogonal": lambda key, x: random.orthogonal(key, 8),
+    } | {name: getattr(random, name) for name in ("permutation", "categorical", "poisson", "t")}
+    for name, sampler in samplers.items():
+        draw = lambda x, sampler=sampler: sampler(random.key(x[0, 0].astype(int)), x)
+        yield Case(f"random.{name}", draw, [x])
+    for name in ("BF16_BF16_F32", "BF16_BF16_F32_X6"):
+        product = functools.partial(xnp.dot, precision=name)
+        yield Case(f"dot by {name}, backward", functools.partial(pullback, product), [x, x])
+
+
 def with_effects(x: Any) -> Any:
     def step(x: Any, _: None) -> tuple[Any, None]:
         xf.debug.print("{}", x.sum())
         return io_callback(np.sin, x, x, ordered=True) + xf.pure_callback(np.cos, x, x), None
 
+    x = lax.while_loop(lambda x: x.sum() < 9, lambda x: step(x, None)[0], x)
     return lax.scan(step, x, None, length=3)[0]
 
 
@@ -71,7 +117,7 @@ def with_collectives(x: Any) -> Any:
 
 
 def program_cases(devices: Sequence[Any]) -> Iterator[Case]:
-    key, mesh = xf.random.key(0), xf.make_mesh((2, 2), ("data", "model"), devices=devices)
+    key, mesh = random.key(0), xf.make_mesh((2, 2), ("data", "model"), devices=devices)
     state, tokens = xf.eval_shape(lambda: demo.initial_state(key, 64)), np.zeros(1000, np.int32)
     train = functools.partial(demo.train, steps=10)
     yield Case("demo training", train, on(devices[0], (state, tokens, key)))
@@ -119,7 +165,7 @@ def main() -> int:
     xf.config.update("jax_platforms", "cpu")
     devices = topologies.get_topology_desc(options.topology).devices
     wanted = lambda case: not options.words or any(word in case.name for word in options.words)
-    table = list(filter(wanted, table_cases(devices[0])))
+    table = list(filter(wanted, [*other_cases(devices[0]), *table_cases(devices[0])]))
     groups = [[case] for case in filter(wanted, program_cases(devices))]
     groups += [table[start : start + TOGETHER] for start in range(0, len(table), TOGETHER)]
     counts = {"refused": 0, "FAILED": 0}

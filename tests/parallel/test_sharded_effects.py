@@ -86,6 +86,25 @@ def test_a_callback_that_raises_does_not_hang_the_others(inside):
     assert f(xnp.ones(4, int)).tolist() == [4]
 
 
+@pytest.mark.parametrize("where", ["automatic", "manual", "partly manual"])
+@pytest.mark.parametrize("callback", [io_callback, xf.pure_callback])
+def test_a_callback_that_raises_ends_the_loop_that_waits_for_it(where, callback):
+    def is_done(x):
+        if x.min() < 0:
+            raise KeyError("negative")
+        return x.min() >= 5
+
+    mesh, flag = mesh_of(i=2, j=2), xf.ShapeDtypeStruct((), bool)
+    f = lambda x: lax.while_loop(lambda x: ~callback(is_done, flag, x), lambda x: 2 * x, x)
+    if where != "automatic":
+        axes = {"i", "j"} if where == "manual" else {"i"}
+        f = xf.shard_map(f, mesh=mesh, in_specs=P("i"), out_specs=P("i"), axis_names=axes)
+    f, on_mesh = xf.jit(f), lambda x: sharded(np.float32(x), mesh, "i")
+    assert f(on_mesh([2, 2])).tolist() == [8, 8]
+    with pytest.raises(KeyError, match="negative"):
+        f(on_mesh([2, -2]))
+
+
 def test_inspecting_and_drawing_shardings(capsys):
     mesh, seen = mesh_of(a=2, b=2), []
     x = sharded(np.zeros((4, 4)), mesh, "a", "b")

@@ -81,6 +81,7 @@ from xlafront._src.ops.dot import (
     dot,
     dot_general,
 )
+from xlafront._src.ops.dot_algorithms import DotAlgorithm, DotAlgorithmPreset
 from xlafront._src.ops.dynamic_slicing import (
     dynamic_index_in_dim,
     dynamic_slice,

@@ -144,6 +144,11 @@ def emit_barrier(ctx: Emitter, axes: tuple[Hashable, ...]) -> None:
     spmd.fully_manual(ctx, [], [], body, ordered=True)
 
 
+def no_callback_has_failed(ctx: Emitter, go: Value, ordered: bool) -> Value:
+    """The flag `go`, until a callback has raised. From then on every call returns zeros."""
+    return emit_host_call(ctx, HostCall(lambda go: [go], [go.aval], ordered), [go])[0]
+
+
 def _zeros(avals: Sequence[ShapedArray]) -> list[np.ndarray]:
     return [np.zeros(aval.shape, aval.storage) for aval in avals]
 

@@ -67,6 +67,9 @@ _CHOICES: dict[str, tuple[Any, ...]] = {
     "default_matmul_precision": (
         *(None, "default", "high", "highest"),
         *("bfloat16", "bfloat16_3x", "tensorfloat32", "float32"),
+        *("F16_F16_F16", "F16_F16_F32", "BF16_BF16_BF16", "BF16_BF16_F32"),
+        *("BF16_BF16_F32_X3", "BF16_BF16_F32_X6", "BF16_BF16_F32_X9"),
+        *("TF32_TF32_F32", "TF32_TF32_F32_X3", "F32_F32_F32", "F64_F64_F64"),
     ),
 }
 _TRUTH = dict.fromkeys(("1", "true", "yes", "on"), True) | dict.fromkeys(

@@ -7,7 +7,8 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from xlafront._src.backend.emit import Emitter, Value
+from xlafront._src.backend.emit import Emitter, Value, needs_host
+from xlafront._src.backend.host import no_callback_has_failed
 from xlafront._src.base.lists import cut, drop, keep, merge, spread
 from xlafront._src.control.emit_loop import emit_while
 from xlafront._src.control.lanes import call_for_lanes, select_lanes
@@ -25,7 +26,7 @@ from xlafront._src.control.progress import progress_bar, progress_p
 from xlafront._src.control.recompute import recompute
 from xlafront._src.control.reversal import MOST_STEPS, row, transpose_by_replay, with_row
 from xlafront._src.control.run import run_equation
-from xlafront._src.core.jaxpr import Jaxpr, inner_effects
+from xlafront._src.core.jaxpr import Jaxpr, inner_effects, jaxprs_in
 from xlafront._src.core.primitive import Params, Primitive
 from xlafront._src.core.stage import Closure, memoized, stage
 from xlafront._src.ops.broadcasting import batch_at, filled
@@ -80,11 +81,34 @@ def _infer(*avals: ShapedArray, **params: Any) -> list[ShapedArray]:
     return [aval.update(vma=aval.vma | carry[0].vma) for aval in carry]
 
 
+def _outlives_failures(ctx: Emitter, body: Jaxpr) -> bool:
+    """Whether the loop has to ask if a callback has raised, which stops only a lone device.
+
+    Under `shard_map` the devices would learn it in different iterations, which is safe only if
+    they do not communicate.
+    """
+    if len(ctx.module.devices) == 1 or not needs_host(body):
+        return False
+    return not ctx.module.manual_axes or not _communicates(body)
+
+
+def _communicates(jaxpr: Jaxpr) -> bool:
+    return any(
+        ("team" in eqn.params and eqn.invars) or any(map(_communicates, jaxprs_in(eqn.params)))
+        for eqn in jaxpr.eqns
+    )
+
+
 def _lower(
     ctx: Emitter, outs: Sequence[ShapedArray], *args: Value, jaxpr: Jaxpr, num_consts: int, **_: Any
 ) -> list[Value]:
     consts, carry = cut(args, num_consts)
-    step = lambda i, *now: ctx.in_iteration(i, jaxpr, [*consts, *now])
+    watched = _outlives_failures(ctx, jaxpr)
+
+    def step(i: Any, *now: Value) -> list[Value]:
+        go, *after = ctx.in_iteration(i, jaxpr, [*consts, *now])
+        return [no_callback_has_failed(ctx, go, bool(jaxpr.effects)) if watched else go, *after]
+
     if jaxpr.primitives.isdisjoint([check_p, progress_p]):
         uncounted = lambda *now: step(None, *now)
         return emit_while(ctx, carry, lambda go, *_: go, uncounted, bool(jaxpr.effects))

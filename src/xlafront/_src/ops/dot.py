@@ -13,6 +13,15 @@ from xlafront._src.base.config import local
 from xlafront._src.base.lists import inverse_permutation
 from xlafront._src.core.primitive import LINEAR, Primitive, is_undefined_primal
 from xlafront._src.ops.cpu_reductions import may_rewrite, suits_unrolled_dot, unrolled_dot
+from xlafront._src.ops.dot_algorithms import (
+    DotAlgorithm,
+    DotAlgorithmPreset,
+    algorithm_text,
+    as_algorithm,
+    mirrored,
+    spelled_out,
+    stored_as,
+)
 from xlafront._src.ops.elementwise import BOOL, NUMBER, common_dtype, convert
 from xlafront._src.ops.placement import place
 from xlafront._src.ops.shapes import Batched, past, transpose_p
@@ -53,15 +62,23 @@ _PRECISIONS: dict[Any, Precision] = {
     **dict.fromkeys(["highest", "float32"], Precision.HIGHEST),
     **{precision: precision for precision in Precision},
 }
-PrecisionLike = str | Precision | tuple[str, str] | tuple[Precision, Precision] | None
-Precisions = tuple[Precision, Precision] | None
+PrecisionLike = (
+    str
+    | Precision
+    | tuple[str, str]
+    | tuple[Precision, Precision]
+    | DotAlgorithm
+    | DotAlgorithmPreset
+    | None
+)
+Precisions = tuple[Precision, Precision] | DotAlgorithm | None
 
 
 def canonicalize_precision(precision: PrecisionLike) -> Precisions:
     """One precision per operand. None follows the `default_matmul_precision` option."""
     if precision is None:
         precision = local.settings.default_matmul_precision
-        if precision is None:
+        if precision is None or as_algorithm(precision):  # Algorithms are for matrix products.
             return None
     pair = precision if isinstance(precision, (tuple, list)) else (precision, precision)
     if len(pair) != 2 or not all(
@@ -69,9 +86,20 @@ def canonicalize_precision(precision: PrecisionLike) -> Precisions:
     ):
         raise ValueError(
             "precision must be None, a Precision, one of 'default', 'high' and 'highest', or a "
-            f"pair of those; got {precision!r}."
+            f"pair of those, or for matrix products a DotAlgorithm or preset; got {precision!r}."
         )
     return _PRECISIONS[pair[0]], _PRECISIONS[pair[1]]
+
+
+def _product_precision(precision: Any, x: Array, y: Array, result: DTypeLike) -> Precisions:
+    chosen = local.settings.default_matmul_precision if precision is None else precision
+    if chosen is None:
+        return None
+    algorithm = as_algorithm(chosen)
+    if algorithm is None or (precision is None and x.aval.kind != "f"):
+        return canonicalize_precision(precision)
+    result = x.dtype if result is None else dtypes.as_dtype(result)
+    return spelled_out(algorithm, x.dtype, y.dtype, result)
 
 
 def refuse_reduction_order(reduction_order: Any) -> None:
@@ -83,7 +111,7 @@ def contract(
     x: Array, y: Array, dimensions: Dimensions, precision: Any = None, result: DTypeLike = None
 ) -> Array:
     """`dot_general` for arrays of one dtype and dimension numbers that are already tuples."""
-    accumulator = None
+    accumulator, precision = None, _product_precision(precision, x, y, result)
     if result is not None:
         result = dtypes.requested_dtype(result, "dot_general")
         have, want = x.aval.kind, dtypes.KINDS[result]
@@ -97,7 +125,7 @@ def contract(
         x,
         y,
         dimension_numbers=dimensions,
-        precision=canonicalize_precision(precision),
+        precision=precision,
         preferred_element_type=accumulator,
     )
     return product if result is None else convert(product, result)
@@ -120,6 +148,8 @@ def dot_general(
     refuse_reduction_order(reduction_order)
     x, y = as_array(lhs), as_array(rhs)
     if x.aval.dtype != y.aval.dtype:
+        if as_algorithm(precision):  # It may depend on the dtypes that are about to be lost.
+            precision = _product_precision(precision, x, y, preferred_element_type)
         common = _common_dtype(x.aval, y.aval)
         x, y = convert(x, common), convert(y, common)
     (x_sum, y_sum), (x_batch, y_batch) = dimension_numbers
@@ -237,6 +267,15 @@ def _dot_numpy(
     preferred_element_type: DType,
 ) -> np.ndarray:
     wide = x.dtype if preferred_element_type is None else preferred_element_type
+    if type(precision) is DotAlgorithm:
+        x_type, y_type, total = stored_as(precision)
+        x, y = x.astype(x_type), y.astype(y_type)
+        wide = total if total.itemsize > 2 else dtypes.float32
+        plain = {"precision": None, "preferred_element_type": None}
+        product = _dot_numpy(
+            x.astype(wide), y.astype(wide), dimension_numbers=dimension_numbers, **plain
+        )
+        return product.astype(total)
     if wide.itemsize == 2 and wide.kind not in "iu":
         wide = dtypes.float32
     if wide != x.dtype:
@@ -251,6 +290,8 @@ def _attributes(dimensions: Dimensions, precision: Precisions) -> str:
     summed, batch = (" x ".join(map(integers, pair)) for pair in dimensions)
     text = f"batching_dims = {batch}, " if dimensions[1][0] else ""
     text += f"contracting_dims = {summed}"
+    if type(precision) is DotAlgorithm:
+        return f"{text}, precision = [DEFAULT, DEFAULT], {algorithm_text(precision)}"
     return text + (f", precision = [{precision[0]}, {precision[1]}]" if precision else "")
 
 
@@ -264,10 +305,30 @@ def _lower_dot(
     precision: Precisions,
     preferred_element_type: DType,
 ) -> Value:
+    if type(precision) is DotAlgorithm:
+        return _lower_algorithm(ctx, out, x, y, dimension_numbers, precision)
     if suits_unrolled_dot(x.aval, y.aval, out, dimension_numbers) and may_rewrite(ctx):
         return unrolled_dot(ctx, out, x, y, dimension_numbers)
+    return _emit_dot(ctx, out, x, y, _attributes(dimension_numbers, precision))
+
+
+def _lower_algorithm(
+    ctx: Emitter, out: ShapedArray, x: Value, y: Value, axes: Dimensions, algorithm: DotAlgorithm
+) -> Value:
+    cast = lambda x, dtype: ctx.op("stablehlo.convert", [x], x.aval.update(dtype=dtype))
+    x_type, y_type, total = stored_as(algorithm)
+    x, y = cast(x, x_type), cast(y, y_type)
+    if ctx.platform == "cpu":  # It knows few algorithms, and needs none to be this exact.
+        wide = total if total.itemsize > 2 else dtypes.float32
+        x, y, text = cast(x, wide), cast(y, wide), _attributes(axes, None)
+    else:
+        wide, text = total, _attributes(axes, algorithm)
+    return cast(cast(_emit_dot(ctx, out.update(dtype=wide), x, y, text), total), out.dtype)
+
+
+def _emit_dot(ctx: Emitter, out: ShapedArray, x: Value, y: Value, attributes: str) -> Value:
     return ctx.emit(
-        f"stablehlo.dot_general {x.name}, {y.name}, {_attributes(dimension_numbers, precision)} : "
+        f"stablehlo.dot_general {x.name}, {y.name}, {attributes} : "
         f"({x.aval.mlir}, {y.aval.mlir}) -> {out.mlir}",
         out,
     )
@@ -314,7 +375,8 @@ def _transpose_dot(
     if preferred_element_type is not None:
         other = convert(other, preferred_element_type)
     if precision and ct_first == bool(side):
-        precision = precision[1], precision[0]
+        is_algorithm = isinstance(precision, DotAlgorithm)
+        precision = mirrored(precision) if is_algorithm else (precision[1], precision[0])
     result = dot_general_p.bind(
         *((ct, other) if ct_first else (other, ct)),
         dimension_numbers=dimensions,

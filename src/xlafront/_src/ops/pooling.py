@@ -141,6 +141,12 @@ def _lower_scatter(
     # XLA's operation has no dilation.
     if pooling_cpu.unrolls(ctx, x.aval, window) or window.spans != window.sizes:
         return ctx.call(pooling_cpu.scatter_to_winners, source, x, window=window, largest=largest)
+    # A TPU needs two axes along which the window does not extend, to keep them innermost.
+    idle = sum(pair == (1, 1) for pair in zip(window.sizes, window.strides, strict=True))
+    if ctx.platform == "tpu" and idle < 2:
+        params = {"window": window.with_axis(0), "largest": largest}
+        widened = lambda *xs: select_and_scatter_add_p.bind(*[x[None] for x in xs], **params)[0]
+        return ctx.call(widened, source, x)
     pair = [out.update(())] * 2
     regions = [
         ctx.traced_region(pair, lambda held, new: pooling_cpu.holds(held, new, largest)),
