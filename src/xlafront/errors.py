@@ -4,6 +4,7 @@ from xlafront._src.base.errors import (
     CheckError,
     ConcretizationTypeError,
     NonConcreteBooleanIndexError,
+    RecompilationWarning,
     TracerArrayConversionError,
     TracerBoolConversionError,
     TracerIntegerConversionError,

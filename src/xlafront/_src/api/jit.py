@@ -5,19 +5,22 @@ import functools
 import itertools
 import operator
 import sys
+import time
 import types
 import weakref
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from xlafront._src.api.arguments import positions_in, resolve_arguments, static_key, wraps
+from xlafront._src.api.recompiles import History, Signature
 from xlafront._src.api.stages import Lowered, Traced
 from xlafront._src.backend.eager import EVAL
 from xlafront._src.backend.lower import Request
 from xlafront._src.base import tree
 from xlafront._src.base.caches import Cache
-from xlafront._src.base.config import local, override
+from xlafront._src.base.config import local, override, reporting
 from xlafront._src.base.source import LIBRARY, Source, function_name, located, user_source
+from xlafront._src.base.stats import Stats, record
 from xlafront._src.base.tracebacks import tidy
 from xlafront._src.control.call import call
 from xlafront._src.control.run import (
@@ -54,14 +57,14 @@ _SPLICE_LIMIT = 24  # A composite with more equations stays a call, and shares i
 _flatten, _only = tree.flatten, operator.itemgetter(0)
 
 # `jit(f)(x)` in a loop traces once: traces belong to the function, not to its wrapper.
-_traces: "weakref.WeakKeyDictionary[Any, Cache[Any, Any]]" = weakref.WeakKeyDictionary()
+_histories: "weakref.WeakKeyDictionary[Any, History]" = weakref.WeakKeyDictionary()
 
 
-def _trace_cache(fun: Any) -> Cache[Any, Any]:
+def _history_of(fun: Any) -> History:
     try:
-        return _traces.setdefault(fun, Cache(1024))
+        return _histories.get(fun) or _histories.setdefault(fun, History(function_name(fun)))
     except TypeError:  # It is unhashable, or has no weak references.
-        return Cache(1024)
+        return History(function_name(fun))
 
 
 class Call(NamedTuple):
@@ -77,6 +80,7 @@ class Jitted:
     """A function that is traced and compiled once per signature."""
 
     _source: Source | None = None  # Of its equations; None gives each its own.
+    _reports = True  # Whether its traces and cache misses are the user's business.
 
     def __init__(
         self,
@@ -93,7 +97,8 @@ class Jitted:
     ) -> None:
         check_callable(fun, "jit")
         wraps(fun)(self)
-        self._fun, self._name, self._inline = fun, function_name(fun), inline
+        self._fun, self._history, self._inline = fun, _history_of(fun), inline
+        self._name, self._traces = self._history.name, self._history.traces
         self._static = resolve_arguments(fun, static_argnums, static_argnames, "static")
         self._donate = resolve_arguments(fun, donate_argnums, donate_argnames, "donate")
         for static, donated in zip(self._static, self._donate, strict=True):
@@ -102,7 +107,6 @@ class Jitted:
         self._has_static = any(self._static)
         self._in_shardings, self._out_shardings = in_shardings, out_shardings
         self._options = tuple((compiler_options or {}).items())
-        self._traces = _trace_cache(fun)
         self._executables: Cache[Any, Any] = Cache(1024)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -182,12 +186,23 @@ class Jitted:
         describe = lambda i: f"The argument {self._names(parsed)[i]} of {self._name}"
         return as_operands(leaves, describe, _STATIC_ADVICE)
 
-    def _stage(self, parsed: Call, avals: Sequence[ShapedArray]) -> tuple[Closure, Any]:
+    def _note(self, parsed: Call, operands: Sequence[Any], runs: bool) -> None:
+        forms = [getattr(x, "_form", None) or getattr(x, "aval", x) for x in operands]
+        key = (local.settings, parsed.in_tree, parsed.static_key, *forms)
+        if self._history.signatures.get(key) is None:
+            signature = Signature(local.settings, parsed.statics, dict(self._slots(parsed)), forms)
+            self._history.add(self._fun, key, signature, runs)
+
+    def _stage(
+        self, parsed: Call, avals: Sequence[ShapedArray], operands: Sequence[Any] = ()
+    ) -> tuple[Closure, Any]:
         key = (local.settings, parsed.in_tree, parsed.static_key, *avals)
         found = self._traces.get(key)
         if found is not None:
             return found
-        statics, outline = parsed.statics, parsed._replace(leaves=[])
+        if self._reports:
+            self._note(parsed, operands or avals, runs=False)
+        start, statics, outline = time.perf_counter(), parsed.statics, parsed._replace(leaves=[])
 
         def with_statics(args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
             args = list(args)
@@ -202,7 +217,13 @@ class Jitted:
             found = stage(flat, avals, origin), flat.out_tree
         if local.unchecked:
             check_leaks()
-        return self._traces.put(key, found) if found[0].is_reusable else found
+        if self._reports:
+            record("trace", self._name, start, avals)
+        if found[0].is_reusable:
+            self._traces.put(key, found)
+        elif self._reports and reporting("explain_cache_misses"):
+            self._history.explain("it closes over a traced value, so no trace of it is kept.")
+        return found
 
     def _request(self, parsed: Call, closure: Closure, out_tree: Any) -> Request:
         request = Request(self._name, options=self._options)
@@ -232,7 +253,9 @@ class Jitted:
         if local.settings.disable_jit:
             return self._fun(*args, **kwargs)
         operands = self._operands(parsed, parsed.leaves)
-        closure, out_tree = self._stage(parsed, [x.aval for x in operands])
+        if self._reports and evaluates_eagerly():
+            self._note(parsed, operands, runs=True)
+        closure, out_tree = self._stage(parsed, [x.aval for x in operands], operands)
         if local.trace is not EVAL:
             if self._in_shardings is None and self._out_shardings is None:
                 return out_tree.unflatten(self._bind(closure, operands))
@@ -285,7 +308,12 @@ class Jitted:
         """The shapes and dtypes of the result."""
         return self.trace(*args, **kwargs).out_info
 
+    def compile_stats(self) -> Stats:
+        """The function's traces and compilations so far, and their times."""
+        return dataclasses.replace(self._name.stats)
+
     def clear_cache(self) -> None:
+        self._history.signatures.clear()
         self._traces.clear()
         self._executables.clear()
 
@@ -381,7 +409,7 @@ def jit(
 
 
 class _Composite(Jitted):
-    _source = LIBRARY
+    _source, _reports = LIBRARY, False
 
     def _bind(self, closure: Closure, operands: Sequence[Any]) -> list[Any]:
         jaxpr, consts = closure
@@ -439,5 +467,5 @@ def eval_shape(fun: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
 def _afresh(fun: Callable[..., Any], static_argnums: Any) -> Jitted:
     """A wrapper that sees the function's current closure, and leaves no trace in its cache."""
     jitted = Jitted(fun, static_argnums=static_argnums)
-    jitted._traces = Cache(1)
+    jitted._traces, jitted._reports = Cache(1), False
     return jitted

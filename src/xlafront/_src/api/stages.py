@@ -7,6 +7,7 @@ from typing import Any
 
 from xlafront._src.backend.execute import Executable
 from xlafront._src.backend.lower import Program, Request
+from xlafront._src.backend.metadata import located_module
 from xlafront._src.base import tree, xla
 from xlafront._src.base.config import local
 from xlafront._src.control.run import prepare, run_compiled, without_refs
@@ -88,6 +89,7 @@ class Lowered:
 
     def compiler_ir(self, dialect: str | None = None) -> Any:
         """The MLIR module, or with "hlo", XLA's computation."""
+        located_module(self._program)
         if dialect == "hlo":
             return xla.as_computation(self._module)
         if dialect not in (None, "stablehlo"):
@@ -95,9 +97,11 @@ class Lowered:
         return self._module
 
     def as_text(self, dialect: str | None = None, *, debug_info: bool = False) -> str:
+        """With `debug_info`, it shows each operation's scope and source line."""
+        code = self.compiler_ir(dialect)
         if dialect == "hlo":
-            return self.compiler_ir(dialect).as_hlo_text()
-        return self.compiler_ir(dialect).operation.get_asm(enable_debug_info=debug_info)
+            return code.as_hlo_module().to_string() if debug_info else code.as_hlo_text()
+        return code.operation.get_asm(enable_debug_info=debug_info)
 
     def cost_analysis(self) -> dict[str, float]:
         return self.compile().cost_analysis()

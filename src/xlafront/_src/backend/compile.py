@@ -5,17 +5,19 @@ import hashlib
 import math
 import os
 import re
+import time
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from xlafront._src.backend import disk_cache
+from xlafront._src.backend import disk_cache, metadata
 from xlafront._src.backend.host import runtime_callbacks
 from xlafront._src.backend.lower import Program
 from xlafront._src.backend.tuning import tuned_options
 from xlafront._src.base import xla, xla_plugins
 from xlafront._src.base.caches import Cache
+from xlafront._src.base.stats import record
 from xlafront._src.values.devices import is_absent, platform_named
 from xlafront._src.values.sharding import is_open
 
@@ -48,7 +50,8 @@ def compile_options(program: Program, overrides: Overrides) -> Any:
 def load(program: Program) -> Any:
     """Compile a program, unless one with the same text has been compiled."""
     xla.refuse_fork()
-    digest = hashlib.blake2b(program.text.encode(), digest_size=20).digest()
+    contents = program.text.encode() + metadata.cache_key(program)
+    digest = hashlib.blake2b(contents, digest_size=20).digest()
     overrides = tuple((tuned_options(program) | dict(program.request.options)).items())
     key = (digest, program.devices, overrides)
     return _loaded.get(key) or _loaded.put(key, _load(program, digest, overrides))
@@ -82,18 +85,28 @@ def _load(program: Program, digest: bytes, overrides: Overrides) -> Any:
         xla.load_lapack()
     client, devices = program.devices[0].client, xla.xla_client.DeviceList(program.devices)
     options = compile_options(program, overrides)
+    start = time.perf_counter()
+
+    def run(step: str, method: Any, code: Any, *rest: Any) -> Any:
+        executable = method(code, devices, options, *rest)
+        record(step, program.request.name, start, program.jaxpr.in_avals)
+        return executable
+
     if is_absent(program.devices[0]):
-        return client.compile(program.module, devices, options)
+        return run("compile", client.compile, metadata.located_module(program))
     callbacks = runtime_callbacks(program.callbacks or (), client)
     folder = _cache_folder(program, overrides)
+    build = lambda: run(
+        "compile", client.compile_and_load, metadata.located_module(program), callbacks
+    )
     if folder is None:
-        return client.compile_and_load(program.module, devices, options, callbacks)
+        return build()
     left_open = [is_open(sharding) for sharding in program.in_shardings + program.out_shardings]
     key = disk_cache.key_for(digest, program.devices, (overrides, left_open))
     if (payload := disk_cache.read(folder, key)) is not None:
         with contextlib.suppress(xla.XlaRuntimeError):
-            return client.deserialize_executable(payload, devices, options, callbacks)
-    executable = client.compile_and_load(program.module, devices, options, callbacks)
+            return run("load", client.deserialize_executable, payload, callbacks)
+    executable = build()
     with contextlib.suppress(xla.XlaRuntimeError):  # Not every back end can serialize.
         disk_cache.write(folder, key, client.serialize_executable(executable))
     return executable

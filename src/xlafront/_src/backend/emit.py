@@ -116,6 +116,7 @@ class Module:
         self.callbacks: list[Any] = []
         self.count = 0
         # After each equation: the number of values so far, its primitive and its location.
+        # An entry without a primitive covers what an equation emitted before its inner program.
         self.sources: list[tuple[int, Any, Source | None]] = []
         # The mesh in use, if any, and those of its axes that enclosing `shard_map`s have taken.
         self.mesh: Any = None
@@ -261,7 +262,10 @@ class Emitter:
             staged = self.module.staged[key] = _stage_lowering(fun, avals, params)
         (jaxpr, consts), many = staged
         embedded = [self.constant(const._known(), const.aval) for const in consts]
+        recorded = len(self.module.sources)
         results = self.inline(jaxpr, [*embedded, *args])
+        if not any(eqn.primitive.higher_order for eqn in jaxpr.eqns):
+            del self.module.sources[recorded:]  # They are parts of the caller's operation.
         return results if many else results[0]
 
     def literal(self, atom: Literal) -> Value:
@@ -274,6 +278,7 @@ class Emitter:
         """Lower a jaxpr's equations in place."""
         env: dict[Any, Value] = dict(zip(jaxpr.invars, args, strict=True))
         read, literal, outer = env.get, self.literal, self.source
+        self.module.sources.append((self.module.count, None, outer))
         for eqn in jaxpr.eqns:
             primitive = eqn.primitive
             operands = [read(atom) or literal(atom) for atom in eqn.invars]

@@ -14,6 +14,7 @@ from xlafront._src.backend.emit import RUN_ID, TOKEN, Emitter, Module, needs_hos
 from xlafront._src.backend.host import HostCall
 from xlafront._src.base import xla
 from xlafront._src.base.config import local
+from xlafront._src.base.source import Source
 from xlafront._src.core.jaxpr import Jaxpr, jaxprs_in
 from xlafront._src.core.primitive import Params, Primitive
 from xlafront._src.values.devices import current_device, platform_named
@@ -54,6 +55,7 @@ class Program:
     Attributes:
         meshes: those that it mentions, with its own devices.
         in_shardings, out_shardings: None wherever the compiler chooses.
+        sources: as `Module` records them.
     """
 
     jaxpr: Jaxpr
@@ -67,6 +69,7 @@ class Program:
     in_shardings: list[Sharding | None]
     out_shardings: list[Sharding | None]
     donated: list[int]
+    sources: list[tuple[int, Primitive | None, Source | None]]
 
     @functools.cached_property
     def module(self) -> Any:
@@ -207,6 +210,7 @@ def lower_program(
         in_shardings=ins,
         out_shardings=outs,
         donated=list(aliases),
+        sources=module.sources,
     )
 
 

@@ -34,6 +34,10 @@ class Cache(Generic[K, V]):
         entries[key] = value
         return value
 
+    def values(self) -> list[V]:
+        """Oldest first."""
+        return list(self._entries.values())
+
     def clear(self) -> None:
         self._entries.clear()
 

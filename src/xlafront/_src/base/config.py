@@ -4,13 +4,12 @@ import contextlib
 import dataclasses
 import os
 import threading
+import weakref
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
-from xlafront._src.base.caches import Cache
 
-
-@dataclasses.dataclass(frozen=True, eq=False, slots=True)
+@dataclasses.dataclass(frozen=True, eq=False, slots=True, weakref_slot=True)
 class Settings:
     """Everything besides its arguments that a trace or an executable may depend on.
 
@@ -38,6 +37,7 @@ class Settings:
     cpu_enable_async_dispatch: bool = True
     enable_compilation_cache: bool = True
     compilation_cache_dir: str | None = None
+    compilation_cache_include_metadata_in_key: bool = False
     # The rest is context that transformations set; `config.update` does not reach it.
     axis_sizes: tuple[tuple[Hashable, int], ...] = ()
     mesh: Any = None
@@ -75,12 +75,13 @@ _CHOICES: dict[str, tuple[Any, ...]] = {
 _TRUTH = dict.fromkeys(("1", "true", "yes", "on"), True) | dict.fromkeys(
     ("0", "false", "no", "off", ""), False
 )
-_interned: Cache[tuple[Any, ...], Settings] = Cache(1024)
+# Weak, so that one lasts exactly as long as a thread or a cache key uses it.
+_interned: "weakref.WeakValueDictionary[tuple[Any, ...], Settings]" = weakref.WeakValueDictionary()
 
 
 def _changed(settings: Settings, changes: dict[str, Any]) -> Settings:
     values = tuple(changes.get(name, getattr(settings, name)) for name in _FIELDS)
-    return _interned.get(values) or _interned.put(values, Settings(*values))
+    return _interned.get(values) or _interned.setdefault(values, Settings(*values))
 
 
 def _option_name(name: str) -> str:

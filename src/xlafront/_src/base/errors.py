@@ -37,5 +37,9 @@ class CheckError(AssertionError):
     """The condition of a `debug.check` was false."""
 
 
+class RecompilationWarning(UserWarning):
+    """A jitted function keeps meeting new signatures, and compiles for each."""
+
+
 class JaxprTypeError(TypeError):
     """The IR checker found a malformed jaxpr: a fault in a rule, not in the user's program."""

@@ -39,6 +39,7 @@ from jaxlib import (  # noqa: E402
 )
 
 Buffer = Any
+Place = tuple[str, str, str, int]  # An operation's name, function, file and line.
 Device: Any = native.Device
 XlaRuntimeError: Any = native.JaxRuntimeError
 pytree = native.pytree
@@ -171,9 +172,38 @@ def parse_module(text: str) -> Any:
         return ir.Module.parse(text, context)
 
 
+def set_locations(module: Any, place: Callable[[int], Place | None]) -> None:
+    """Give each operation the `place` of its line in the module's text, unless that is done."""
+    ir = _dialects()[0]
+    printable = lambda text: text.encode(errors="backslashreplace").decode()
+
+    @functools.cache
+    def location(name: str = "", function: str = "", file: str = "", line: int = 0) -> Any:
+        if not file:
+            return ir.Location.name(printable(name)) if name else ir.Location.unknown()
+        frame = ir.Location.name(printable(function), ir.Location.file(printable(file), line, 0))
+        return ir.Location.name(printable(name), frame)
+
+    def visit(op: Any) -> Any:
+        op.location = location(*place(op.location.start_line) or ())
+        return ir.WalkResult.ADVANCE
+
+    with _parser_lock, module.context:
+        if module.operation.location != location():
+            module.operation.walk(visit)
+
+
 def as_computation(module: Any) -> Any:
     """A StableHLO module as unoptimized HLO."""
-    return native.mlir.mlir_module_to_xla_computation(module.operation.get_asm())
+    return native.mlir.mlir_module_to_xla_computation(
+        module.operation.get_asm(enable_debug_info=True)
+    )
+
+
+def profiler() -> Any:
+    from jaxlib import _profiler
+
+    return _profiler
 
 
 @functools.cache

@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from xlafront._src.base.xla import native, xla_client
+from xlafront._src.base.xla import native, profiler, xla_client
 
 # JAX loads the same file as "cuda", and a name can be loaded only once per process.
 _CUDA_NAME = "xlafront_cuda"
@@ -118,6 +118,12 @@ def start_client(platform: str, options: dict[str, Any], peer: Any) -> Any:
         raise RuntimeError("This machine has no TPU.")
     _load_tpu()
     return xla_client.make_c_api_client("tpu", {}, peer)
+
+
+@functools.cache
+def register_profiler(platform: str) -> None:
+    """Let profiles see the work on an accelerator that is in use."""
+    profiler().register_plugin_profiler(_load_cuda() if platform == "gpu" else _load_tpu())
 
 
 def absent_devices(platform: str, topology: str, options: dict[str, Any]) -> list[Any]:

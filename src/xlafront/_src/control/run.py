@@ -1,5 +1,6 @@
 """Compiling and running whole jaxprs."""
 
+import time
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,6 +9,7 @@ from xlafront._src.backend.eager import numpy_is_allowed, refuse_tracers, suits_
 from xlafront._src.backend.execute import Executable
 from xlafront._src.backend.lower import Program, Request, lower_program
 from xlafront._src.base.config import local
+from xlafront._src.base.stats import record
 from xlafront._src.core.jaxpr import Jaxpr, jaxprs_in
 from xlafront._src.core.primitive import Params, Primitive
 from xlafront._src.core.stage import Closure, StagingTrace, memoized, stage
@@ -20,8 +22,11 @@ from xlafront._src.values.sharding import Form
 
 def prepare(jaxpr: Jaxpr, forms: Sequence[Form], request: Request) -> Program:
     """Simplify and lower a jaxpr that touches no refs."""
+    start = time.perf_counter()
     jaxpr, _ = dce(jaxpr, None, (True,) * len(jaxpr.invars))
-    return lower_program(jaxpr, forms, request, optimize if local.settings.rewrites else None)
+    program = lower_program(jaxpr, forms, request, optimize if local.settings.rewrites else None)
+    record("lower", request.name, start, jaxpr.in_avals)
+    return program
 
 
 @memoized

@@ -1,0 +1,47 @@
+"""Scopes and source lines, as the locations that XLA turns into the metadata of its HLO.
+
+They are not in a program's text. So lowering does not pay for them, and moving code to other lines
+does not empty the compilation caches.
+"""
+
+import bisect
+import functools
+import re
+from typing import Any
+
+from xlafront._src.backend.lower import Program
+from xlafront._src.base import xla
+from xlafront._src.base.config import local
+from xlafront._src.base.source import BACKWARD, LIBRARY, describe, line_of
+
+_OPERATION = re.compile(r'%v(\d+)[^=]*= "?\w+\.(\w+)')
+
+
+def cache_key(program: Program) -> bytes:
+    """What of its metadata an executable must share with a program, to stand for it."""
+    if local.settings.compilation_cache_include_metadata_in_key:
+        marks = [(n, describe(source), source and source[2]) for n, _, source in program.sources]
+    else:
+        marks = [(n, None, source[2]) for n, _, source in program.sources if source and source[2]]
+    return repr(marks).encode(errors="backslashreplace") if marks else b""
+
+
+def located_module(program: Program) -> Any:
+    """The program's module, with a location on each operation."""
+    counts = [count for count, _, _ in program.sources]
+    lines, line_at = program.text.split("\n"), functools.cache(line_of)
+
+    def place(line: int) -> xla.Place | None:
+        result = _OPERATION.match(lines[line - 1])
+        if not result or (position := bisect.bisect_left(counts, int(result[1]))) == len(counts):
+            return None
+        _, primitive, source = program.sources[position]
+        code, offset, scope, notes = source or LIBRARY
+        parts = scope, BACKWARD * (BACKWARD in notes), primitive.name if primitive else result[2]
+        name = "/".join(filter(None, parts))
+        if code is None:
+            return name, "", "", 0
+        return name, code.co_name, code.co_filename, line_at((code, offset, "", ()))
+
+    xla.set_locations(program.module, place)
+    return program.module
