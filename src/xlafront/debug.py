@@ -6,6 +6,7 @@ from xlafront._src.api.callbacks import (
     debug_log as log,
     debug_print as print,
 )
+from xlafront._src.core.picture import jaxpr_html
 from xlafront._src.debug.breakpoint import breakpoint
 from xlafront._src.debug.shardings import (
     inspect_array_sharding,

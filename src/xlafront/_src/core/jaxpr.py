@@ -103,6 +103,11 @@ class Jaxpr:
     def __repr__(self) -> str:
         return format_jaxpr(self)
 
+    def _repr_html_(self) -> str:
+        from xlafront._src.core.picture import fragment  # Only notebooks pay for importing it.
+
+        return fragment(self)
+
 
 def jaxprs_in(params: Params) -> Iterator[Jaxpr]:
     for value in params.values():

@@ -18,7 +18,7 @@ def _letters(number: int) -> str:
     return (_letters(quotient) if quotient else "") + string.ascii_lowercase[digit]
 
 
-class _Printer:
+class Printer:
     def __init__(self) -> None:
         self.names: dict[Any, str] = {}
         self.count = 0
@@ -69,4 +69,4 @@ class _Printer:
 
 
 def format_jaxpr(jaxpr: Any) -> str:
-    return _Printer().jaxpr(jaxpr, "")
+    return Printer().jaxpr(jaxpr, "")
