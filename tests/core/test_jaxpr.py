@@ -79,3 +79,13 @@ def test_every_primitive_has_its_rules():
         assert p.batch or p.on_batch or p.elementwise or p.expand or p.name in NEVER_BATCHED, p
         if p.linear or LINEAR in (p.partials or ()):
             assert p.transpose or p.name == "select_n", p
+
+
+def test_scalar_arrays_of_an_enclosing_trace_are_constants():
+    def outer(x):
+        for scale in [xnp.array(2.0), xnp.zeros(()), x[0]]:
+            inner = lambda y: xnp.asarray(scale) * y * x * xnp.array(3.0) + 1
+            assert [c.shape for c in xf.make_jaxpr(inner)(x).consts] == [(), (2,)]
+        return x
+
+    xf.eval_shape(outer, xnp.ones(2))

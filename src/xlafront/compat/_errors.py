@@ -8,7 +8,7 @@ from xlafront._src.base.xla import XlaRuntimeError
 
 
 @functools.lru_cache(256)
-def _joint_type(kind: type[Exception]) -> type[Exception]:
+def _joint_type(kind: Any) -> type[Exception]:
     members = {"__init__": Exception.__init__, "__str__": Exception.__str__}
     return type(XlaRuntimeError.__name__, (kind, XlaRuntimeError), members)
 

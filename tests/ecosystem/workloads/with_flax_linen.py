@@ -28,7 +28,7 @@ class Net(nn.Module):
 def train_save_and_load():
     model, tokens, y = Net(), data(8, 6, 10).argmax(-1), data(8, 1)
     variables = jax.jit(model.init)(jax.random.key(0), tokens)
-    state = TrainState.create(apply_fn=model.apply, params=variables["params"], tx=optax.sgd(0.1))
+    state = TrainState.create(apply_fn=model.apply, params=variables["params"], tx=optax.sgd(0.01))
 
     @jax.jit
     def step(state, stats, key):

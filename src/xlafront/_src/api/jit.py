@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from xlafront._src.api.arguments import positions_in, resolve_arguments, static_key, wraps
 from xlafront._src.api.recompiles import History, Signature
-from xlafront._src.api.stages import Lowered, Traced
+from xlafront._src.api.stages import Lowered, Traced, capture_scalars
 from xlafront._src.backend.eager import EVAL
 from xlafront._src.backend.lower import Request
 from xlafront._src.base import tree
@@ -452,7 +452,7 @@ def make_jaxpr(
     @boundary
     def traced(*args: Any, **kwargs: Any) -> Any:
         with override(axis_sizes=(*local.settings.axis_sizes, *map(tuple, axis_env or ()))):
-            result = _afresh(fun, static_argnums)._trace(args, kwargs, lambda closure: closure)
+            result = _afresh(fun, static_argnums)._trace(args, kwargs, capture_scalars)
         return (result.jaxpr, result.out_info) if return_shape else result.jaxpr
 
     return traced

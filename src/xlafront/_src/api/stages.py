@@ -14,9 +14,10 @@ from xlafront._src.control.run import prepare, run_compiled, without_refs
 from xlafront._src.control.trees import flatten_operands
 from xlafront._src.core.boundary import boundary
 from xlafront._src.core.jaxpr import Jaxpr
-from xlafront._src.core.stage import Closure
+from xlafront._src.core.stage import Closure, eval_jaxpr, rebind, stage
 from xlafront._src.core.trace import Tracer
 from xlafront._src.transforms.discharge import bind_stateless, discharge, has_state, ref_use
+from xlafront._src.values.array import from_host
 from xlafront._src.values.sharding import Form
 from xlafront._src.values.types import ShapeDtypeStruct
 
@@ -31,6 +32,27 @@ class ClosedJaxpr(Jaxpr):
         count = len(self.consts)
         super().__init__(jaxpr.invars[count:], jaxpr.outvars, jaxpr.eqns)
         self.constvars = jaxpr.invars[:count]
+
+
+def capture_scalars(closure: Closure) -> Closure:
+    """Turn the scalar arrays that a function took from an enclosing trace into constants.
+
+    They are literals, which a jaxpr holds inline. But closure conversion needs the same constants
+    whether such an array was written out or computed.
+    """
+
+    def is_captured(atom: Any) -> bool:
+        trace = atom.made_under() if hasattr(atom, "made_under") else None
+        return trace is not None and not trace.finished
+
+    atoms = itertools.chain(closure.jaxpr.outvars, *(eqn.invars for eqn in closure.jaxpr.eqns))
+    arrays = {id(x): from_host(x._host, x.aval) for x in atoms if is_captured(x)}
+    if not arrays:
+        return closure
+    swap = lambda values: [arrays.get(id(x), x) for x in values]
+    apply = lambda eqn, operands: rebind(eqn, swap(operands))
+    again = lambda *args: swap(eval_jaxpr(closure.jaxpr, [*closure.consts, *args], apply))
+    return stage(again, closure.in_avals)
 
 
 def shape_structs(treedef: Any, avals: Sequence[Any], shardings: Sequence[Any] = ()) -> Any:

@@ -1,5 +1,6 @@
 """Arrays made from nothing but a shape."""
 
+import weakref
 from typing import Any
 
 import numpy as np
@@ -59,6 +60,9 @@ def iota(dtype: DTypeLike, size: int) -> Array:
 def unshared(x: Array) -> Array:
     """A new array for a user to keep: outside a trace, on the default device and no `Literal`."""
     if local.trace is not EVAL:
+        if type(x) is Literal and not hasattr(x, "made_under"):
+            x = Literal(x.aval, x.aval, None, x._host)
+            x.made_under = weakref.ref(local.trace)
         return x
     x = from_host(x._host, x.aval) if type(x) is Literal else x
     return x if local.settings.default_device is None else device_put(x)

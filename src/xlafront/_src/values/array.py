@@ -359,10 +359,11 @@ class ConcreteArray(Array):
 class Literal(ConcreteArray):
     """A scalar that was written in the program. A jaxpr holds it inline.
 
-    Literals are shared, so they cannot be donated or deleted.
+    Literals are shared, so they cannot be donated or deleted. One that stands for a user's array
+    has `made_under`, a weak reference to the trace of that time.
     """
 
-    __slots__ = ()
+    __slots__ = ("made_under",)
     __hash__ = object.__hash__  # Passes look operands up in dicts of variables.
 
     @property
