@@ -78,7 +78,7 @@ def if_under_jit_of_grad():
     xf.jit(xf.grad(loss))(1.0, True)
 
 
-@mistake(errors.TracerBoolConversionError, "scan of step", "the argument x.")
+@mistake(errors.TracerBoolConversionError, "scan of step", "the argument x.", "let step close")
 def if_in_a_scan_body():
     def step(state, x):
         return (state if x > 0 else -state), None  # <-
@@ -102,7 +102,7 @@ def if_on_a_constant_made_under_jit():
     xf.jit(f)(x3)
 
 
-@mistake(errors.TracerBoolConversionError, "pmap of clip", "the argument batch.")
+@mistake(errors.TracerBoolConversionError, "pmap of clip", "argument batch.", "static_broadcasted")
 def if_under_pmap():
     def clip(batch):
         return batch if batch > 0 else 0  # <-
@@ -158,7 +158,7 @@ def numpy_function_on_a_tracer():
     xf.jit(wave)(x3)
 
 
-@mistake(errors.TracerArrayConversionError, "grad of wave", "the argument angle.")
+@mistake(errors.TracerArrayConversionError, "grad of wave", "argument angle.", "its derivative")
 def numpy_function_under_grad():
     def wave(angle):
         return np.sin(angle)  # <-
@@ -242,7 +242,7 @@ def misspelt_static_name():
     xf.jit(affine, static_argnames="bais")  # <-
 
 
-@mistake(TypeError, "result['model'] of build")
+@mistake(TypeError, "result['model'] of build", "register")
 def returning_an_object():
     def build(x):
         return {"model": object()}
@@ -500,7 +500,7 @@ def backward_rule_without_a_tuple():
     xf.grad(loss)(x3)
 
 
-@mistake((TypeError, ValueError), "cotangent of batch", "float32[2]", "backward pass")
+@mistake(ValueError, "cotangent of batch", "float32[2]", "backward pass")
 def backward_rule_with_a_wrong_shape():
     def backward(_, g):
         return (g[:2],)
@@ -548,7 +548,7 @@ def shapes_that_do_not_broadcast():
     m34 + x3  # <-
 
 
-@mistake(TypeError, "(4,) and (3,)", "(3, 4) and (3, 4)")
+@mistake(TypeError, "(4,) and (3,)", "(3, 4) and (3, 4)", ".T")
 def matmul_of_mismatched_shapes():
     m34 @ m34  # <-
 
@@ -563,7 +563,7 @@ def concatenating_mismatched_shapes():
     xf.jit(lambda x: xnp.concatenate([x, x.T]))(m34)  # <-
 
 
-@mistake(ValueError, "axis 2", "dimension 2")
+@mistake(ValueError, "axis 2", "dimension 2", "-2 to 1")
 def axis_out_of_range():
     m34.sum(axis=2)  # <-
 
@@ -593,7 +593,7 @@ def several_keys_for_one_draw():
     xf.random.normal(xf.random.split(xf.random.key(0), 3))  # <-
 
 
-@mistake(ValueError, "['head']")
+@mistake(ValueError, "only the second dict has ['head']")
 def tree_map_over_different_trees():
     xf.tree.map(xnp.add, huge(), huge([x3]) | {"head": x3})  # <-
 

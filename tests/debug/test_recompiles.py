@@ -65,6 +65,12 @@ def test_the_history_does_not_keep_a_function_alive():
     assert alive() is None
 
 
+def test_the_history_does_not_keep_a_traced_value():
+    apply = xf.jit(lambda f: f(), static_argnums=0)
+    with xf.check_tracer_leaks():
+        assert xf.grad(lambda y: apply(lambda: y * 2))(1.0) == 2
+
+
 def test_log_compiles(caplog):
     @xf.jit
     def step(x):
@@ -125,7 +131,7 @@ class Sizes:
         ((x3, Options()), (x3, Options()), "another Options object, and those compare by identity"),
         ((x3,), (x3.astype("int32"),), "params changed type from float32[3] to int32[3]"),
         ((1.0,), (np.float32(1),), "params was weakly typed, like a Python scalar, and is now str"),
-        (({"a": x3},), ({"a": x3, "b": x3},), "params changed structure: at the top, only one"),
+        (({"a": x3},), ({"a": x3, "b": x3},), "params changed structure: at the top, only the"),
         ((x3,), (x3, 0), "called with (params), now with (params, mode)"),
         (([x3] * 2000,), ([x3[:2]] * 2000,), "params[2] changed shape from float32[3] to float32"),
     ],
@@ -157,9 +163,8 @@ def test_misses_that_are_not_about_types(caplog):
         "its first call",
         "x was uncommitted on the default device, and is now committed to",
         "the setting numpy_rank_promotion changed from 'allow' to 'warn'",
-        "its cache was cleared",
+        "no earlier trace is left",
         "a new function object",
-        "its first call",
         "closes over a traced value",
     ]
     for reason, message in zip(reasons, caplog.messages, strict=True):

@@ -82,8 +82,8 @@ def prefix_per_leaf(fun: Any, prefixes: tuple[Any, ...], args_tree: Any, what: s
         names = positional_names(fun, len(subtrees))
         lacking = names[len(prefixes) :]
         raise ValueError(
-            f"{what} has {len(prefixes)} entries, but the call has {len(subtrees)} positional "
-            f"arguments ({', '.join(names):.100}). "
+            f"{what} has {len(prefixes)} entries, but the call passes {len(subtrees)} by "
+            f"position ({', '.join(names):.100}). "
             + (f"There is none for {', '.join(lacking):.100}. " if lacking else "")
             + "Give one entry per argument."
         )

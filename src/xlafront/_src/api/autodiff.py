@@ -78,7 +78,7 @@ class Differentiated:
         if not isinstance(result, (tuple, list)) or len(result) != 2:
             raise TypeError(
                 f"With has_aux, {self.origin.function} must return a pair (result, aux), "
-                f"but it returned {summary(result)}."
+                f"but it returned {summary(result)}. Return both, or drop has_aux."
             )
         self.aux_leaves, self.aux_tree = tree.flatten(result[1])
         return result[0]

@@ -52,7 +52,7 @@ from xlafront._src.values.types import ShapedArray, ShapeDtypeStruct
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_STATIC_ADVICE = " Mark it as static, with static_argnums or static_argnames."
+_STATIC_ADVICE = " Pass it as a static argument of its own (static_argnums or static_argnames)."
 _SPLICE_LIMIT = 24  # A composite with more equations stays a call, and shares its derivatives.
 _flatten, _only = tree.flatten, operator.itemgetter(0)
 
@@ -186,22 +186,23 @@ class Jitted:
         describe = lambda i: f"The argument {self._names(parsed)[i]} of {self._name}"
         return as_operands(leaves, describe, _STATIC_ADVICE)
 
-    def _note(self, parsed: Call, operands: Sequence[Any], runs: bool) -> None:
+    def _note(self, parsed: Call, operands: Sequence[Any], is_call: bool) -> None:
+        if not self._reports:
+            return
         forms = [getattr(x, "_form", None) or getattr(x, "aval", x) for x in operands]
         key = (local.settings, parsed.in_tree, parsed.static_key, *forms)
         if self._history.signatures.get(key) is None:
             signature = Signature(local.settings, parsed.statics, dict(self._slots(parsed)), forms)
-            self._history.add(self._fun, key, signature, runs)
+            self._history.add(self._fun, key, signature, is_call and evaluates_eagerly())
 
     def _stage(
-        self, parsed: Call, avals: Sequence[ShapedArray], operands: Sequence[Any] = ()
+        self, parsed: Call, avals: Sequence[ShapedArray], operands: Sequence[Any] | None = None
     ) -> tuple[Closure, Any]:
+        """`operands` are given if this is a call, and not only a trace."""
         key = (local.settings, parsed.in_tree, parsed.static_key, *avals)
         found = self._traces.get(key)
         if found is not None:
             return found
-        if self._reports:
-            self._note(parsed, operands or avals, runs=False)
         start, statics, outline = time.perf_counter(), parsed.statics, parsed._replace(leaves=[])
 
         def with_statics(args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
@@ -221,6 +222,7 @@ class Jitted:
             record("trace", self._name, start, avals)
         if found[0].is_reusable:
             self._traces.put(key, found)
+            self._note(parsed, operands or avals, operands is not None)
         elif self._reports and reporting("explain_cache_misses"):
             self._history.explain("it closes over a traced value, so no trace of it is kept.")
         return found
@@ -253,8 +255,6 @@ class Jitted:
         if local.settings.disable_jit:
             return self._fun(*args, **kwargs)
         operands = self._operands(parsed, parsed.leaves)
-        if self._reports and evaluates_eagerly():
-            self._note(parsed, operands, runs=True)
         closure, out_tree = self._stage(parsed, [x.aval for x in operands], operands)
         if local.trace is not EVAL:
             if self._in_shardings is None and self._out_shardings is None:
@@ -263,6 +263,7 @@ class Jitted:
             operands = _constrained(operands, request.in_shardings[len(closure.consts) :])
             results = self._bind(closure, operands)
             return out_tree.unflatten(_constrained(results, request.out_shardings))
+        self._note(parsed, operands, True)  # A known trace may meet a new placement.
         closure = prune(closure)
         operands = [*closure.consts, *operands]
         request = self._request(parsed, closure, out_tree)

@@ -115,20 +115,25 @@ class History:
         self.signatures: Cache[Any, Signature] = Cache(1024)
         self.name = CountedName(name)
         self.name.stats = Stats()
+        self.warned = False
         self.runs = 0  # The new signatures that ran, and were not just part of another's trace.
 
     def add(self, fun: Any, key: Any, new: Signature, runs: bool) -> None:
         """Note a signature that is not among `signatures`."""
         self.runs += runs
-        explains, warns = reporting("explain_cache_misses"), runs and self.runs == WARN_AT
+        explains, warns = (
+            reporting("explain_cache_misses"),
+            runs and self.runs >= WARN_AT and not self.warned,
+        )
         earlier = self.signatures.values()[: -_COMPARED - 1 : -1] if explains or warns else []
         self.signatures.put(key, new)
         changes = min((list(_changes(fun, old, new)) for old in earlier), key=len, default=[])
         if explains:
             self.explain(_wording(changes) if changes else self._why_first(fun))
         if warns and changes:
+            self.warned = True
             warn(
-                f"{self.name} keeps recompiling: this is its {WARN_AT}th signature, because "
+                f"{self.name} keeps recompiling: it has met {self.runs} signatures. This time, "
                 f"{_wording(changes)} explain_cache_misses() gives the reason each time.",
                 RecompilationWarning,
             )
@@ -137,8 +142,8 @@ class History:
         logger.warning("Cache miss for %s at %s: %s", self.name, describe(user_source()), reason)
 
     def _why_first(self, fun: Any) -> str:
-        if self.name.stats.traces:
-            return "its cache was cleared."
+        if self.name.stats.traces > 1:
+            return "no earlier trace is left in its cache."
         while isinstance(fun, functools.partial):
             fun = fun.func
         code = getattr(inspect.unwrap(fun), "__code__", None)

@@ -19,6 +19,7 @@ _OPERATION = re.compile(r'%v(\d+)[^=]*= "?\w+\.(\w+)')
 
 def cache_key(program: Program) -> bytes:
     """What of its metadata an executable must share with a program, to stand for it."""
+    marks: list[Any]
     if local.settings.compilation_cache_include_metadata_in_key:
         marks = [(n, describe(source), source and source[2]) for n, _, source in program.sources]
     else:

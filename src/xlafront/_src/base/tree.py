@@ -176,7 +176,9 @@ def mismatch(
             return f"{where}, {_summary(a, items_a)} against {_summary(b, items_b)}"
         keys_a, keys_b = ({str(key) for key, _ in items} for items in (items_a, items_b))
         if isinstance(a, dict) and keys_a != keys_b:
-            return f"{where}, only one of the dicts has {_brief(keys_a ^ keys_b)}"
+            extras = ("first", keys_a - keys_b), ("second", keys_b - keys_a)
+            said = [f"only the {side} dict has {_brief(keys)}" for side, keys in extras if keys]
+            return f"{where}, {' and '.join(said)}"
         if len(items_a) != len(items_b):
             return f"{where}, {_summary(a, items_a)} against {_summary(b, items_b)}"
         if level_a[1] != level_b[1]:

@@ -10,6 +10,7 @@ import numpy as np
 
 from xlafront._src.base import tree
 from xlafront._src.base.config import local
+from xlafront._src.base.errors import RuleTypeError
 from xlafront._src.base.lists import drop, keep, merge
 from xlafront._src.base.source import function_name
 from xlafront._src.control.captured import captured_by
@@ -49,7 +50,7 @@ def taken_from_rule(value: Any, primal: ShapedArray, describe: Callable[[], str]
     if x.aval.kind == "0":
         return Zero(primal)
     if x.shape != primal.shape or x.aval.kind not in primal.kind + "fiu" * x.weak_type:
-        raise TypeError(
+        raise RuleTypeError(
             f"{describe()} has type {x.aval}, but must match the shape and dtype of its primal, "
             f"{primal}."
         )

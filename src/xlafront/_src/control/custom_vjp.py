@@ -138,8 +138,8 @@ class _Backward:
         who = f"{function_name(self.bwd)}, the backward rule of {call.name},"
         if not isinstance(result, (tuple, list)) or len(result) != len(subtrees):
             raise TypeError(
-                f"{who} must return a tuple with one cotangent for each of its {len(subtrees)} "
-                f"differentiable arguments, got {summary(result)}. For one, write (cotangent,)."
+                f"{who} must return a tuple with one cotangent per differentiable argument "
+                f"({len(subtrees)} in all), got {summary(result)}. For one, write (cotangent,)."
             )
         entries, outline = tree.flatten(tuple(result), lambda x: x is None)
         try:

@@ -47,7 +47,10 @@ def scan_length(xs: Sequence[Any], xs_tree: Any, length: Any) -> int:
     if len(sizes) > 1:
         paths = [f"xs{path}" for path in tree.leaf_paths(xs_tree)] + ["length"]
         found = ", ".join(f"{size} for {paths[i]}" for size, i in list(sizes.items())[:3])
-        raise ValueError(f"scan got different leading axis sizes: {found}.")
+        raise ValueError(
+            f"scan got different leading axis sizes: {found}. Make them equal, or let the body "
+            "close over what it needs whole."
+        )
     return next(iter(sizes))
 
 

@@ -14,6 +14,8 @@ from xlafront._src.values.array import Array
 from xlafront._src.values.convert import as_array, as_operand, typeof
 from xlafront._src.values.types import ShapedArray, ShapeDtypeStruct
 
+_PYTREE_ADVICE = " Return arrays, or register the class with tree_util."
+
 
 def positional_names(fun: Any, count: int) -> list[str]:
     """What `fun` calls its first `count` positional arguments."""
@@ -99,7 +101,7 @@ class FlatFunction:
 
     def __call__(self, *leaves: Any) -> list[Any]:
         results, self.out_tree = tree.flatten(self.fun(*self.args_tree.unflatten(leaves)))
-        arrays = as_operands(results, self._describe)
+        arrays = as_operands(results, self._describe, _PYTREE_ADVICE)
         for position, x in enumerate(arrays):
             if x.aval.kind == "r":
                 raise TypeError(

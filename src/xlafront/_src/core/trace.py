@@ -17,6 +17,15 @@ from xlafront._src.base.source import LIBRARY, describe, user_source
 from xlafront._src.core.primitive import Params, Primitive
 from xlafront._src.values.array import Array
 
+_UNTRACED = {
+    "jit": "static_argnums or static_argnames",
+    "checkpoint": "static_argnums",
+    "pmap": "static_broadcasted_argnums",
+    "vmap": "None in in_axes",
+    "custom_jvp": "nondiff_argnums",
+    "custom_vjp": "nondiff_argnums",
+}
+
 
 class Origin:
     """Which transformation is tracing which function, for error messages."""
@@ -39,6 +48,13 @@ class Origin:
         more = f" and {len(names) - 3} more" if len(names) > 3 else ""
         noun = "argument" if len(names) == 1 else "arguments"
         return f" It depends on the {noun} {', '.join(names[:3])}{more}." if names else ""
+
+    def way_out(self) -> str:
+        """How to keep a value from being traced by this transformation."""
+        option = _UNTRACED.get(self.transformation)
+        if option is None:
+            return f"let {self.function} close over a plain Python value"
+        return f"make the argument static ({option})"
 
     def __str__(self) -> str:
         return f"{self.transformation} of {self.function}"
@@ -118,13 +134,12 @@ class Tracer(Array):
     def _refuse(self, error: type[Exception], use: str, remedy: str) -> NoReturn:
         if self._trace.finished:
             raise leaked(self)
+        remedy = remedy.replace("<way out>", self._trace.origin.way_out())
         raise error(f"{use} at {describe(user_source())}, but {self._status()}\n{remedy}")
 
     def _status(self) -> str:
-        return (
-            f"this {self.aval} is traced by {self._trace.origin}, and has no single value yet."
-            + self._history()
-        )
+        why = "has no single value yet" if self._known() is None else "would lose its derivative"
+        return f"this {self.aval} is traced by {self._trace.origin}, and {why}.{self._history()}"
 
     def _value_for(self, error: type[Exception], use: str, remedy: str) -> np.ndarray:
         value = None if self._trace.finished else self._known()
@@ -137,8 +152,7 @@ class Tracer(Array):
             self._value_for(
                 errors.TracerBoolConversionError,
                 "Python needs a truth value (for if, while, and, or, not)",
-                "Use lax.cond, lax.while_loop or xlafront.numpy.where, or make the argument static "
-                "(static_argnums of jit, None in the in_axes of vmap).",
+                "Use lax.cond, lax.while_loop or xlafront.numpy.where, or <way out>.",
             )
         )
 
@@ -193,7 +207,7 @@ class Tracer(Array):
         return f"Traced<{self.aval}>"
 
 
-_STATIC = "Make the argument static (static_argnums), or compute the value from shapes or NumPy."
+_STATIC = "Compute the value from shapes or with NumPy, or <way out>."
 LEAK_ADVICE = (
     "It leaked through a global, a closure or a mutated object. Pass it as an argument and return "
     "it as a result, or keep it in a Ref."

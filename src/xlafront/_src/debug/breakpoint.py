@@ -80,7 +80,7 @@ class Prompt(cmd.Cmd):
         variables = self.frames[self.depth].variables
         self.show(expression, pprint.pformat) if expression else self.say(pprint.pformat(variables))
 
-    def do_list(self, _: str) -> None:
+    def do_list(self, argument: str) -> None:
         """l(ist): the source around the current line."""
         file, line, _, _, names = self.frames[self.depth]
         lines = linecache.getlines(file, names)

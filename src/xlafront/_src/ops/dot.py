@@ -223,6 +223,8 @@ def _dot_type(
             raise TypeError(
                 f"dot_general requires {role} dimensions to have the same shape, got "
                 f"{sizes(x, x_axes)} and {sizes(y, y_axes)}, from shapes {x.shape} and {y.shape}."
+                + " In a @ b, a's last axis meets b's rows; is a .T missing?"
+                * (role != "batch")
             )
     shape = sizes(x, x_batch + free_axes(x.ndim, x_sum, x_batch))
     shape += sizes(y, free_axes(y.ndim, y_sum, y_batch))

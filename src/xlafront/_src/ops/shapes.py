@@ -78,7 +78,7 @@ def _reshape_type(x: ShapedArray, *, new_sizes: Shape) -> ShapedArray:
     if math.prod(new_sizes) != x.size:
         raise TypeError(
             f"cannot reshape array of shape {x.shape} (size {x.size}) into shape {new_sizes} "
-            f"(size {math.prod(new_sizes)})."
+            f"(size {math.prod(new_sizes)}). Reshaping keeps every element."
         )
     return x.update(new_sizes)
 

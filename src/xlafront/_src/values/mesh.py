@@ -318,6 +318,9 @@ def check_spec(spec: Any, mesh: BaseMesh) -> None:
 def axes_per_dimension(spec: PartitionSpec, ndim: int) -> tuple[AxisNames, ...]:
     """The mesh axes that split each of an array's `ndim` axes."""
     if any(entry is not None for entry in spec[ndim:]):
-        raise ValueError(f"{spec} has {len(spec)} entries, but the array has only {ndim} axes.")
+        raise ValueError(
+            f"{spec} has {len(spec)} entries, but the array has rank {ndim}. Give at most one "
+            "entry per axis."
+        )
     groups = [() if entry is UNCONSTRAINED else as_axis_names(entry) for entry in spec[:ndim]]
     return (*groups, *[()] * (ndim - len(groups)))

@@ -199,7 +199,8 @@ class NamedSharding(Sharding):
             if size % count:
                 raise ValueError(
                     f"{self.spec} splits axis {axis} of an array of shape {shape} over {count} "
-                    f"devices, but {size} is not divisible by {count}."
+                    f"devices, but {size} is not divisible by {count}. Pad that axis, or leave it "
+                    "whole with None."
                 )
         return tuple(size // count for size, count in zip(shape, counts, strict=True))
 

@@ -183,8 +183,9 @@ def as_axis(axis: Any, ndim: int) -> int:
     """A non-negative axis from one that may count from the end."""
     axis = operator.index(axis)
     if not -ndim <= axis < ndim:
+        valid = f"Its axes are {-ndim} to {ndim - 1}." if ndim else "A scalar has no axes."
         raise with_line(
-            ValueError(f"axis {axis} is out of bounds for an array of dimension {ndim}.")
+            ValueError(f"axis {axis} is out of bounds for an array of dimension {ndim}. {valid}")
         )
     return axis % ndim
 
