@@ -153,11 +153,14 @@ def channel_callback(
 @functools.cache
 def _dialects() -> tuple[Any, Any, tuple[Any, ...]]:
     from jaxlib.mlir import ir
-    from jaxlib.mlir._mlir_libs import _chlo, _jax_mlir_ext, _sdy, _stablehlo
+    from jaxlib.mlir._mlir_libs import _chlo, _jax_mlir_ext, _stablehlo
+
+    # Not `_sdy`: as it loads, it imports this module, which would stay half filled and break JAX.
+    from jaxlib.mlir.dialects import sdy
 
     registry = ir.DialectRegistry()
     _jax_mlir_ext.register_dialects(registry)
-    return ir, registry, (_stablehlo, _chlo, _sdy)
+    return ir, registry, (_stablehlo, _chlo, sdy)
 
 
 def parse_module(text: str) -> Any:

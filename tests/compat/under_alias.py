@@ -1,0 +1,61 @@
+"""Tests that `test_alias.py` runs in a process where `jax` is the alias."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax.example_libraries import optimizers
+from jax.extend.core import Primitive
+from jax.interpreters import ad, batching, mlir
+
+from xlafront.compat._names import PLACEHOLDERS
+
+
+def test_a_primitive_with_rules_in_tables():
+    scale_p = Primitive("scale")
+    scale_p.def_impl(lambda x, *, by: np.asarray(x) * by[0])
+    scale_p.def_abstract_eval(lambda x, *, by: jax.core.ShapedArray(x.shape, x.dtype))
+    mlir.register_lowering(scale_p, mlir.lower_fun(lambda x, *, by: x * by[0], False))
+    ad.primitive_jvps[scale_p] = lambda xs, ts, **p: (
+        scale_p.bind(*xs, **p),
+        scale_p.bind(*ts, **p),
+    )
+    ad.primitive_transposes[scale_p] = lambda ct, x, **p: [scale_p.bind(ct, **p)]
+    batching.primitive_batchers[scale_p] = lambda xs, axes, **p: (scale_p.bind(*xs, **p), axes[0])
+    slopes = jax.vmap(jax.grad(lambda x: scale_p.bind(x, by=[3]) ** 2))
+    for run in (slopes, jax.jit(slopes)):
+        np.testing.assert_array_equal(run(jnp.arange(3.0)), [0, 18, 36])
+
+
+def test_a_lowering_that_builds_mlir_is_refused():
+    raw_p = Primitive("raw")
+    raw_p.def_abstract_eval(lambda x: x)
+    mlir.register_lowering(raw_p, lambda ctx, x: [x])
+    with pytest.raises(NotImplementedError, match="lower_fun"):
+        jax.jit(raw_p.bind)(1.0)
+
+
+def test_a_jaxpr_runs_with_other_constants():
+    weights = jnp.ones(2)
+    closed = jax.make_jaxpr(lambda x: x @ weights)(weights)
+    assert jax.core.eval_jaxpr(closed.jaxpr, [2 * weights], np.arange(2.0)) == [2]
+
+
+def test_an_error_in_a_callback_has_its_own_type_and_that_of_jax():
+    with pytest.raises(jax.errors.JaxRuntimeError, match="missing") as caught:
+        jax.jit(lambda x: jax.pure_callback(lambda x: {}["missing"], x, x))(jnp.ones(2))
+    assert isinstance(caught.value, KeyError)
+
+
+def test_the_first_step_of_adam_has_the_size_of_the_rate():
+    init, update, read = optimizers.adam(0.5)
+    state = update(0, {"x": jnp.array([3.0, -0.1])}, init({"x": jnp.ones(2)}))
+    np.testing.assert_allclose(read(state)["x"], [0.5, 1.5], rtol=1e-4)
+
+
+@pytest.mark.parametrize("module", PLACEHOLDERS)
+def test_placeholders_raise_and_hide_nothing_real(module):
+    for name, placeholder in PLACEHOLDERS[module].items():
+        assert getattr(__import__(module, fromlist=[name]), name) is placeholder
+        with pytest.raises(NotImplementedError, match=name):
+            placeholder()
