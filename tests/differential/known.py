@@ -16,6 +16,8 @@ SIGNATURES = {
     "new_ref": _without("memory_space", "kind", "pin"),
     # The function is passed by position, so that it may have a keyword named `fun` itself.
     "eval_shape": ["fun is not both a keyword and at position 0"],
+    # A profile always goes to a folder.
+    "profiler.trace": ["log_dir has no default"],
     # The key dtype is accepted by default.
     "dtypes.canonicalize_dtype": ["allow_extended_dtype defaults to True, not False"],
 }

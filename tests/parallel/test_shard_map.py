@@ -198,11 +198,11 @@ def test_random_keys_can_be_split_over_devices():
     ("f", "error", "message"),
     [
         (lambda: over_i(lambda x: {"y": x}, out_specs=P()), ValueError, r"\['y'\].*replicated"),
-        (lambda: over_i(lambda x: x.sum()), ValueError, "only 0 axes"),
+        (lambda: over_i(lambda x: x.sum()), ValueError, "has rank 0"),
         (lambda: over_i(lambda x: x, P(None, "i")), ValueError, "argument x.*not divisible"),
         (lambda: over_i(lambda x: x, P("j")), ValueError, "not in Mesh"),
         (lambda: over_i(lambda x: x, "i"), TypeError, "PartitionSpec"),
-        (lambda: over_i(lambda x: x, (P(), P())), ValueError, "2 entries.*1 positional"),
+        (lambda: over_i(lambda x: x, (P(), P())), ValueError, "2 entries.*passes 1 by position"),
         (lambda: over_i(lambda x: x, axis_names={"j"}), ValueError, "asked to map"),
         (lambda: over_i(over_i(lambda x: x)), ValueError, "asked to map"),
         (lambda: over_i(lambda x: xf.reshard(x, P("i"))), ValueError, "inside a shard_map"),

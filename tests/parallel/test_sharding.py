@@ -157,7 +157,7 @@ def test_arrays_from_pieces():
         (lambda: NamedSharding(mesh_of(i=2), P("i", "i")), ValueError, "more than once"),
         (lambda: NamedSharding(mesh_of(i=2), ("i",)), TypeError, "PartitionSpec"),
         (lambda: sharded(np.zeros(3), mesh_of(i=2), "i"), ValueError, "not divisible"),
-        (lambda: sharded(1.0, mesh_of(i=2), "i"), ValueError, "only 0 axes"),
+        (lambda: sharded(1.0, mesh_of(i=2), "i"), ValueError, "has rank 0"),
         (lambda: xf.device_put(1.0, P()), ValueError, "needs a mesh"),
         (lambda: xf.device_put(1.0, "cpu"), TypeError, "Expected a Sharding"),
         (lambda: SingleDeviceSharding(0), TypeError, "expects a Device"),
