@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import xlafront as xf
+from xlafront._src.backend import lower
 from xlafront._src.base import xla_plugins
 from xlafront._src.base.config import override
 from xlafront._src.values import devices
@@ -72,6 +73,28 @@ def test_unknown_names():
     for name, platform in [("", None), ("a100", "gpu"), ("h100", "tpu")]:
         with pytest.raises(ValueError, match="Unknown topology"):
             topologies.get_topology_desc(name, platform)
+
+
+def lowered_as_for(platform, monkeypatch, f, *args):
+    """The result on the CPU of another platform's lowering, and its text."""
+    monkeypatch.setattr(lower, "platform_named", lambda name: platform)
+    lowered = xf.jit(f).lower(*args)
+    return lowered.compile()(*args), lowered.as_text()
+
+
+def test_integer_convolutions_for_a_gpu_need_no_cudnn(monkeypatch):
+    x, kernel = np.arange(2 * 8 * 36).reshape(2, 8, 6, 6) % 7, np.arange(216).reshape(6, 4, 3, 3)
+    geometry = (2, 1), [(1, 2), (0, 1)], (1, 2), (2, 1)
+    f = lambda *xs: xf.lax.conv_general_dilated(*xs, *geometry, feature_group_count=2)
+    expected = f(x, kernel)
+    got, text = lowered_as_for("gpu", monkeypatch, f, x, kernel)
+    assert got.tolist() == expected.tolist() and "stablehlo.convolution" not in text
+
+
+def test_pooling_gradients_for_a_tpu_get_two_idle_axes(monkeypatch):
+    f = xf.grad(lambda x: xf.lax.reduce_window(x, -np.inf, xf.lax.max, [2], [1], "VALID").sum())
+    got, text = lowered_as_for("tpu", monkeypatch, f, np.float32([1, 3, 2, 0]))
+    assert got.tolist() == [0, 2, 1, 0] and "window_dimensions = array<i64: 1, 1, 2>" in text
 
 
 def test_the_default_device_runs_callbacks_donates_and_talks_to_the_cpu():

@@ -162,7 +162,8 @@ def _lower(ctx: Emitter, out: ShapedArray, x: Value, kernel: Value, **params: An
         return ctx.constant(0, out)
     if out.kind == "c":  # Only the CPU has complex convolutions, and there they are scalar loops.
         return _lower_complex(ctx, out, x, kernel, params)
-    if ctx.platform != "cpu" or not local.settings.rewrites:
+    lacks_kernel = ctx.platform == "gpu" and out.kind in "iu"  # cuDNN has hardly any for integers.
+    if not lacks_kernel and (ctx.platform != "cpu" or not local.settings.rewrites):
         return _lower_native(ctx, out, x, kernel, **params)
 
     def rewritten(x: Array, kernel: Array) -> Array:
@@ -173,7 +174,7 @@ def _lower(ctx: Emitter, out: ShapedArray, x: Value, kernel: Value, **params: An
             _window(kernel.shape, params),
             params["dimension_numbers"],
             (params["feature_group_count"], params["batch_group_count"]),
-            _dense,
+            convolution_cpu.by_products if lacks_kernel else _dense,
         )
         return convert(result, out.dtype)
 

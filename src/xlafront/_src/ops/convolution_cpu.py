@@ -108,6 +108,16 @@ def _ungrouped(x: Array, kernel: Array, window: Window, dense: Dense) -> Array:
     return reshape(product, (x.shape[0], *positions, kernel.shape[-1]))
 
 
+def by_products(x: Array, kernel: Array, window: Window, _: ConvDimensionNumbers) -> Array:
+    """A `Dense` that needs no convolution from XLA: one matrix product for each tap."""
+    rank = len(window.sizes)
+    matrices = reshape(kernel, (window.tap_count, *kernel.shape[-2:]))
+    return sum_from_zero(
+        contract(tap, _pick(matrices, i, 0), (((rank + 1,), (0,)), ((), ())))
+        for i, tap in enumerate(window.with_axis(rank).with_axis(0).taps(x))
+    )
+
+
 def _pick(x: Array, index: Any, axis: int) -> Array:
     if isinstance(index, int):
         return squeeze(slicing.slice_in_dim(x, index, index + 1, axis=axis), [axis])

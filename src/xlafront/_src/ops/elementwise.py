@@ -111,18 +111,20 @@ def operands(*args: Any) -> list[Array]:
     ]
 
 
-def unary(primitive: Primitive, doc: str) -> Callable[[ArrayLike], Array]:
+def unary(primitive: Primitive, doc: str, name: str = "") -> Callable[[ArrayLike], Array]:
     """The `lax` function of a primitive with one operand."""
 
     def function(x: ArrayLike) -> Array:
         return primitive.bind(as_array(x))
 
-    function.__name__ = function.__qualname__ = primitive.name
+    function.__name__ = function.__qualname__ = name or primitive.name
     function.__doc__, function.__module__ = doc, "xlafront.lax"  # Where pickle looks.
     return function
 
 
-def binary(primitive: Primitive, doc: str) -> Callable[[ArrayLike, ArrayLike], Array]:
+def binary(
+    primitive: Primitive, doc: str, name: str = ""
+) -> Callable[[ArrayLike, ArrayLike], Array]:
     """The `lax` function of a primitive with two operands."""
 
     def function(x: ArrayLike, y: ArrayLike) -> Array:
@@ -130,7 +132,7 @@ def binary(primitive: Primitive, doc: str) -> Callable[[ArrayLike, ArrayLike], A
             return primitive.bind(x, y)
         return primitive.bind(*operands(x, y))
 
-    function.__name__ = function.__qualname__ = primitive.name
+    function.__name__ = function.__qualname__ = name or primitive.name
     function.__doc__, function.__module__ = doc, "xlafront.lax"  # Where pickle looks.
     return function
 

@@ -392,7 +392,7 @@ def scatter_function(
         return place(result, out_sharding)
 
     function.__name__ = function.__qualname__ = name or primitive.name.replace("-", "_")
-    function.__doc__ = doc
+    function.__doc__, function.__module__ = doc, "xlafront.lax"  # Where pickle looks.
     return function
 
 

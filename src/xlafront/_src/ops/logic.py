@@ -52,10 +52,10 @@ lt = binary(lt_p, "Elementwise `x < y`.")
 le = binary(le_p, "Elementwise `x <= y`.")
 gt = binary(gt_p, "Elementwise `x > y`.")
 ge = binary(ge_p, "Elementwise `x >= y`.")
-bitwise_and = binary(and_p, "Elementwise `x & y`.")
-bitwise_or = binary(or_p, "Elementwise `x | y`.")
-bitwise_xor = binary(xor_p, "Elementwise `x ^ y`.")
-bitwise_not = unary(not_p, "Elementwise `~x`.")
+bitwise_and = binary(and_p, "Elementwise `x & y`.", "bitwise_and")
+bitwise_or = binary(or_p, "Elementwise `x | y`.", "bitwise_or")
+bitwise_xor = binary(xor_p, "Elementwise `x ^ y`.", "bitwise_xor")
+bitwise_not = unary(not_p, "Elementwise `~x`.", "bitwise_not")
 
 
 def select_n(which: ArrayLike, *cases: ArrayLike) -> Array:

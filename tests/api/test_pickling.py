@@ -1,0 +1,20 @@
+"""Public functions and enums can be sent to other processes, as in a model's configuration."""
+
+import enum
+import inspect
+import pickle
+
+import pytest
+
+import xlafront as xf
+import xlafront.numpy as xnp
+
+MODULES = [xf, xf.lax, xf.lax.linalg, xnp, xnp.linalg, xf.nn, xf.nn.initializers, xf.random]
+
+
+@pytest.mark.parametrize("module", MODULES, ids=lambda module: module.__name__)
+def test_functions_classes_and_enums_come_back_as_themselves(module):
+    public = [value for name, value in vars(module).items() if not name.startswith("_")]
+    members = [member for x in public if isinstance(x, enum.EnumMeta) for member in x]
+    values = [x for x in public if inspect.isfunction(x) or inspect.isclass(x)] + members
+    assert values and [x for x in values if pickle.loads(pickle.dumps(x)) is not x] == []
