@@ -18,7 +18,9 @@ import xlafront as xf
 import xlafront.numpy as xnp
 from xlafront._src.base.config import override
 
-OPS = [op for op in all_ops() if op.vmap and op.shapes[0]]
+# XLA skips roundings between operations on narrow floats, as it does for JAX.
+wide = lambda op: [dtype for dtype in op.dtypes if "float16" not in dtype]
+OPS = [op for op in all_ops() if op.vmap and op.shapes[0] and wide(op)]
 DISTINCT_LANES = 4
 TOLERANCE = 2e-4
 
@@ -55,9 +57,7 @@ class Chain:
         allowed = [op for op in OPS if op.order or not self.differentiates]
         self.steps = []
         for op in rng.choice(allowed, rng.integers(1, 6)):
-            # XLA skips roundings between operations on narrow floats, as it does for JAX.
-            dtypes = [dtype for dtype in op.dtypes if "16" not in dtype] or ["float32"]
-            dtype = dtypes[0] if rng.random() < 0.6 else rng.choice(dtypes)
+            dtype = wide(op)[0] if rng.random() < 0.6 else rng.choice(wide(op))
             self.steps.append((op, op.shapes[rng.integers(len(op.shapes))], dtype))
         self.form, count = FORMS[rng.integers(len(FORMS))]
         self.lanes = rng.integers(DISTINCT_LANES, size=count)

@@ -19,7 +19,7 @@ MIN_KERNEL_BLOCK = 100  # The same where all would fuse, so that each cut costs 
 MIN_STEPS = 32  # For a loop.
 MAX_STEP_BYTES = 1 << 14  # What one step of a loop may read from stacks and write to them.
 MAX_CHAIN = 200  # Equations in a row that XLA may fuse, before its passes become quadratic.
-CHAIN_BLOCK = 40
+CHAIN_BLOCK, SHORT_CHAIN_BLOCK = 40, 2
 
 
 @dataclasses.dataclass(eq=False)
@@ -95,19 +95,27 @@ def _cuts_of_run(eqns: Sequence[Eqn], weights: Sequence[int], run: Run) -> range
 
 
 def _cuts_of_chains(eqns: Sequence[Eqn], start: int, stop: int) -> Iterator[range]:
-    """Cut up each stretch in which elementwise operations depend on one another too deeply."""
+    """Cut up each stretch in which elementwise operations depend on one another too deeply.
+
+    Short blocks come in few kinds, so there is little to compile, but each is a pass over memory.
+    That is free if the arrays are small, or if many are kept for later, as residuals are.
+    """
     for movable, group in itertools.groupby(range(start, stop), lambda i: is_movable(eqns[i])):
         depths: dict[Any, int] = {}
-        deep = []
+        made_at: dict[Any, int] = {}
+        deep, kept, largest = [], 0, 0
         for position in group if movable else ():
             eqn = eqns[position]
             if eqn.primitive.elementwise:
                 depth = 1 + max([depths.get(atom, 0) for atom in eqn.invars], default=0)
-                depths[eqn.outvars[0]] = depth
+                depths[eqn.outvars[0]], made_at[eqn.outvars[0]] = depth, position
+                kept += any(position - made_at.get(x, position) > CHAIN_BLOCK for x in eqn.invars)
+                largest = max(largest, eqn.outvars[0].aval.nbytes)
                 if depth > CHAIN_BLOCK:
                     deep.append(position)
         if max(depths.values(), default=0) > MAX_CHAIN:
-            yield range(deep[0], deep[-1] + 2, CHAIN_BLOCK)
+            is_free = largest <= MAX_STEP_BYTES or kept * CHAIN_BLOCK > 2 * len(depths)
+            yield range(deep[0], deep[-1] + 2, SHORT_CHAIN_BLOCK if is_free else CHAIN_BLOCK)
 
 
 def _cut(jaxpr: Jaxpr, signatures: Sequence[int]) -> tuple[list[Block], set[int]]:
