@@ -33,5 +33,7 @@ def test_code_blocks(page, capsys, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda p: p.name)
 def test_links_lead_to_files(page):
-    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", re.sub(r"(?s)```.*?```", "", read(page)))
+    targets = re.findall(
+        r"\]\((?!https?:|#)([^)#]+)", re.sub(r"(?s)```.*?```|`.*?`", "", read(page))
+    )
     assert [target for target in targets if not (page.parent / target).exists()] == []

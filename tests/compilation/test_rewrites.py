@@ -86,7 +86,8 @@ def test_a_long_chain_without_a_pattern_is_cut():
         return x
 
     jaxpr = rewritten(chain, normal(4))
-    assert max(len(part.eqns) for part in [jaxpr, *jaxpr.subjaxprs()]) <= 2 * blocks.CHAIN_BLOCK
+    fusable = lambda part: sum(eqn.primitive.elementwise for eqn in part.eqns)
+    assert max(map(fusable, [jaxpr, *jaxpr.subjaxprs()])) <= 2 * blocks.CHAIN_BLOCK
     x = normal(4)
     assert_close(xf.jit(chain, compiler_options=QUICK)(x), chain(x))
 

@@ -63,6 +63,7 @@ def test_nan_wins_in_long_extrema(size):
         ((9, 17, 32), 1, True, True),
         ((16, 256), 1, False, True),
         ((256, 16), 1, True, False),
+        ((4100, 2), 0, True, True),
     ],
 )
 def test_running_folds(shape, axis, reverse, rewritten):

@@ -23,7 +23,10 @@ LEAF = registry.flatten(0)[1]
 node_types: set[type] = {tuple, list, dict, type(None)}
 
 _NEXT_NODES = (False,) * 100
-_NESTED, _NESTED_TWIN = (functools.reduce(lambda x, _: [x], range(140), []) for _ in "ab")
+_NESTED: list[Any] = []
+_NESTED_TWIN: list[Any] = []
+for _ in range(140):
+    _NESTED, _NESTED_TWIN = [_NESTED], [_NESTED_TWIN]
 
 
 def _depth_alarms() -> Iterator[Iterable[bool]]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from xlafront._src.backend.emit import Emitter, Value, i64_array
 from xlafront._src.ops.slicing import replaced
@@ -14,17 +15,19 @@ _INDEX = ShapedArray((), dtypes.int32)
 FEWEST_ELEMENTS = 4096
 FEWEST_STEPS = 16
 # Rounding errors grow with the number of steps, and in the tree only with its logarithm.
+# So a longer loop keeps its running value in double precision.
 MOST_ROUNDED_STEPS = 4096
+_DOUBLE = {dtypes.float32: dtypes.float64, dtypes.complex64: dtypes.complex128}
 # A step that picks short runs out of many rows misses the cache on each of them.
 SHORTEST_RUN = 16
 MOST_SCATTERED_ROWS = 16
 
 
-def suits_loop(x: ShapedArray, axis: int, rounds: bool) -> bool:
+def suits_loop(x: ShapedArray, axis: int) -> bool:
     rows, steps, run = math.prod(x.shape[:axis]), x.shape[axis], math.prod(x.shape[axis + 1 :])
     return (
         x.size >= FEWEST_ELEMENTS
-        and FEWEST_STEPS <= steps <= (MOST_ROUNDED_STEPS if rounds else 2**31 - 1)
+        and FEWEST_STEPS <= steps < 2**31
         and (run >= SHORTEST_RUN or rows <= MOST_SCATTERED_ROWS)
     )
 
@@ -35,6 +38,11 @@ def as_loop(
     """`y[i] = step(y[i - 1], *[x[i] for x in xs])`, where `y` starts as the last of `xs` does."""
     out = xs[-1].aval
     size, row = out.shape[axis], out.update(replaced(out.shape, axis, 1))
+    running = _DOUBLE.get(out.dtype, out.dtype) if size > MOST_ROUNDED_STEPS else out.dtype
+
+    def convert(x: Value, dtype: Any) -> Value:
+        same = x.aval.dtype == dtype
+        return x if same else ctx.op("stablehlo.convert", [x], x.aval.update(dtype=dtype))
 
     def corner(count: Value) -> Sequence[Value]:
         index = ctx.call(lambda i: size - 1 - i, count) if reverse else count
@@ -42,17 +50,22 @@ def as_loop(
 
     def read(x: Value, at: Sequence[Value]) -> Value:
         sizes = f"slice_sizes = {i64_array(row.shape)}"
-        return ctx.op("stablehlo.dynamic_slice", [x, *at], row, sizes)
+        return convert(ctx.op("stablehlo.dynamic_slice", [x, *at], row, sizes), running)
 
     # The latest row is carried apart from `y`, so that XLA can update `y` in place.
     def body(count: Value, latest: Value, y: Value, *inputs: Value) -> list[Value]:
         at = corner(count)
         latest = ctx.call(step, latest, *[read(x, at) for x in inputs])
-        y = ctx.op("stablehlo.dynamic_update_slice", [y, latest, *at], out)
+        y = ctx.op("stablehlo.dynamic_update_slice", [y, convert(latest, out.dtype), *at], out)
         return [ctx.call(lambda i: i + 1, count), latest, y, *inputs]
 
     first = read(xs[-1], corner(ctx.constant(0, _INDEX)))
-    state = [ctx.constant(1, _INDEX), first, ctx.broadcast(first, out.shape), *xs]
+    state = [
+        ctx.constant(1, _INDEX),
+        first,
+        ctx.broadcast(convert(first, out.dtype), out.shape),
+        *xs,
+    ]
     avals = [x.aval for x in state]
     goes_on = lambda count, *_: [ctx.call(lambda i: i < size, count)]
     regions = [ctx.region(avals, goes_on), ctx.region(avals, body)]

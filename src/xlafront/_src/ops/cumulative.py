@@ -62,7 +62,7 @@ def _transpose_recurrence(ct: Array, decay: Any, x: Any, *, axis: int, reverse: 
 def _lower_recurrence(
     ctx: Emitter, out: ShapedArray, decay: Value, x: Value, *, axis: int, reverse: bool
 ) -> Value:
-    if may_rewrite(ctx) and suits_loop(out, axis, True) and not _is_narrow_float(out.dtype):
+    if may_rewrite(ctx) and suits_loop(out, axis) and not _is_narrow_float(out.dtype):
         return as_loop(ctx, lambda y, decay, x: decay * y + x, [decay, x], axis, reverse)
     return ctx.call(_solve_recurrence, decay, x, axis=axis, reverse=reverse)
 
@@ -114,8 +114,7 @@ def _cumulative(
         if _is_narrow_float(out.dtype):
             along = lambda v: primitive.bind(convert(v, dtypes.float32), axis=axis, reverse=reverse)
             return ctx.call(lambda v: convert(along(v), out.dtype), x)
-        rounds = out.kind in "fc" and ufunc not in (np.maximum, np.minimum)
-        if may_rewrite(ctx) and suits_loop(out, axis, rounds):
+        if may_rewrite(ctx) and suits_loop(out, axis):
             return as_loop(ctx, combine, [x], axis, reverse)
         return _lower_as_window(ctx, x, combine, identity(out), axis, reverse)
 

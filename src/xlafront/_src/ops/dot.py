@@ -377,8 +377,7 @@ def _transpose_dot(
     if preferred_element_type is not None:
         other = convert(other, preferred_element_type)
     if precision and ct_first == bool(side):
-        is_algorithm = isinstance(precision, DotAlgorithm)
-        precision = mirrored(precision) if is_algorithm else (precision[1], precision[0])
+        precision = mirrored(precision) if isinstance(precision, DotAlgorithm) else precision[::-1]
     result = dot_general_p.bind(
         *((ct, other) if ct_first else (other, ct)),
         dimension_numbers=dimensions,

@@ -73,10 +73,11 @@ class BatchTrace(Trace):
         return values, tuple(dims)
 
     def process(self, primitive: Primitive, args: Sequence[Any], params: Params) -> Any:
-        values, dims, inputs = list(args), [None] * len(args), 0
+        dims: list[Any] = [None] * len(args)
+        values, inputs = list(args), 0
         for i, x in enumerate(args):
             if type(x) is BatchTracer and x._trace is self:
-                values[i], dims[i] = x.value, x.dim  # type: ignore[call-overload]
+                values[i], dims[i] = x.value, x.dim
                 inputs |= x._provenance[1]
         if primitive.on_batch is None and dims.count(None) == len(dims):
             return self.parent.process(primitive, values, params)

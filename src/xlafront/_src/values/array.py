@@ -364,6 +364,7 @@ class Literal(ConcreteArray):
     """
 
     __slots__ = ("made_under",)
+    made_under: Any
     __hash__ = object.__hash__  # Passes look operands up in dicts of variables.
 
     @property
