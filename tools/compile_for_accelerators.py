@@ -131,6 +131,9 @@ def program_cases(devices: Sequence[Any]) -> Iterator[Case]:
     x, by_hand = np.zeros((16, 128), np.float32), functools.partial(xf.shard_map, mesh=mesh)
     collectives = by_hand(with_collectives, in_specs=P("data", "model"), out_specs=P())
     yield Case("collectives", xf.value_and_grad(collectives), [on(over("data"), x)])
+    matrices = on(over("data"), np.zeros((4, 8, 8), np.float32))
+    factorize = lambda x: (xnp.linalg.qr(x), xnp.linalg.inv(x), xnp.linalg.eigh(x))
+    yield Case("sharded factorizations", factorize, [matrices])
     yield Case("effects", with_effects, [on(devices[0], x)])
     yield Case("effects, sharded", with_effects, [on(over("data"), x)])
     for name, axes in [("manual", ()), ("partly manual", ("data",))]:

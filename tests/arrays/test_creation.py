@@ -48,6 +48,8 @@ def test_dtypes_and_weakness():
 def test_complex_expm1_on_the_real_axis():
     z = jnp.array([complex(np.inf, 0), 0])
     assert jnp.expm1(z).tolist() == xf.jit(jnp.expm1)(z).tolist() == z.tolist()
+    for expm1 in (jnp.expm1, xf.jit(jnp.expm1)):
+        assert not jnp.signbit(expm1(complex(-0.0, 0)).real)
 
 
 def test_traced_offsets_and_counts():

@@ -63,6 +63,13 @@ except RuntimeError as error:
 assert xf.device_put(x, xf.NamedSharding(mesh, xf.P())).tolist() == [0, 1, 2, 3]
 total = xf.pmap(lambda x: x + xf.lax.psum(x, "i"), "i")(mine)
 assert total.tolist() == [6 + 2 * rank, 7 + 2 * rank]
+from xlafront.experimental import multihost_utils as hosts
+assert hosts.process_allgather({"a": mine})["a"].tolist() == [[0, 1], [2, 3]]
+assert [y.tolist() for y in hosts.process_allgather([mine, x], tiled=True)] == [[0, 1, 2, 3]] * 2
+assert hosts.broadcast_one_to_all(rank) == 0 and hosts.broadcast_one_to_all(rank, rank == 1) == 1
+hosts.sync_global_devices("same")
+with np.testing.assert_raises(AssertionError):
+    hosts.sync_global_devices(str(rank))
 seen = []
 def report(x):
     xf.debug.callback(lambda x: seen.append(x.tolist()), x, ordered=True)

@@ -6,12 +6,13 @@ import pickle
 import ml_dtypes
 import numpy as np
 import pytest
-from meshes import mesh_of, sample, sharded
+from meshes import collectives_in, mesh_of, sample, sharded
 
 import xlafront as xf
 import xlafront.numpy as xnp
 from xlafront import NamedSharding, P, lax
 from xlafront._src.values.sharding import sharding_with
+from xlafront.experimental import mesh_utils
 from xlafront.sharding import Mesh, SingleDeviceSharding
 
 GRID = np.arange(32, dtype=np.float32).reshape(4, 8)
@@ -101,6 +102,33 @@ def test_constraints_hold_under_grad_and_vmap():
     for f in (xf.vmap(split), xf.jit(xf.vmap(split))):
         assert f(sharded(GRID, mesh, "a")).sharding.spec == P("a", "b")
     assert xf.jit(lambda x: split(x).sum())(xnp.ones(3)) == 3  # Uneven, but only inside.
+
+
+def test_spmd_axis_name_splits_the_mapped_axis():
+    mesh = mesh_of(a=2, b=2)
+    constrain = lambda x: xf.lax.with_sharding_constraint(x, xf.NamedSharding(mesh, P("b")))
+    for lane in (constrain, xf.jit(constrain)):
+        y = xf.jit(xf.vmap(lane, spmd_axis_name="a"))(np.eye(4))
+        assert y.sharding.spec == P("a", "b") and y.tolist() == np.eye(4).tolist()
+
+
+@pytest.mark.parametrize("name", ["cholesky", "inv", "qr", "eigh", "svd", "eigvals"])
+def test_a_batch_of_matrices_is_factorized_where_it_is(name):
+    x = sample(4, 2, 3, 3)
+    x, f = x @ x.mT + np.eye(3), xf.jit(getattr(xnp.linalg, name))
+    split = sharded(x, mesh_of(a=2, b=2), "a", "b")
+    assert not collectives_in(f.lower(split).compile().as_text())
+    for got, want in zip(*map(xf.tree.leaves, (f(split), f(x)))):
+        np.testing.assert_allclose(got, want, rtol=1e-5, atol=1e-6)
+    rows = sharded(x[:2, 0, :2, :2], mesh_of(a=2, b=2), "a", "b")
+    for got, want in zip(*map(xf.tree.leaves, (f(rows), f(x[:2, 0, :2, :2])))):
+        np.testing.assert_allclose(got, want, rtol=1e-5, atol=1e-6)
+
+
+def test_a_grid_takes_all_the_devices():
+    assert mesh_utils.create_device_mesh((4, 2))[1].tolist() == xf.devices()[2:4]
+    with pytest.raises(ValueError, match="8 devices do not"):
+        mesh_utils.create_device_mesh((2, 2))
 
 
 def test_specs_refer_to_the_current_mesh():

@@ -13,6 +13,7 @@ from xlafront._src.core.boundary import boundary
 from xlafront._src.core.trace import Origin
 from xlafront._src.ops.broadcasting import batch_at
 from xlafront._src.transforms.batch import Axis, batch_flat
+from xlafront._src.values.mesh import as_axis_names
 
 
 def _check_axes(axes: Any, option: str) -> None:
@@ -120,7 +121,7 @@ def vmap(
         out_axes: a tree prefix of the result that says where the mapped axis goes.
         axis_name: lets collectives such as `lax.psum` refer to the mapped axis.
         axis_size: the number of lanes, if no argument is mapped.
-        spmd_axis_name: a hint on sharding, which the partitioner infers here.
+        spmd_axis_name: the mesh axes over which sharding constraints split the mapped axis.
     """
     check_callable(fun, "vmap")
     in_axes = tuple(in_axes) if isinstance(in_axes, list) else in_axes
@@ -154,7 +155,8 @@ def vmap(
             results, out_tree = tree.flatten(fun(*lane_args, **lane_kwargs))
             return results
 
-        results, out_dims = batch_flat(flat, Axis(axis_name, size), leaves, dims, origin)
+        mapped_axis = Axis(axis_name, size, as_axis_names(spmd_axis_name))
+        results, out_dims = batch_flat(flat, mapped_axis, leaves, dims, origin)
         placed = _place_results(results, out_dims, out_tree, out_axes, size, origin)
         return out_tree.unflatten(placed)
 

@@ -138,6 +138,26 @@ def fully_manual(
     return manual_region(ctx, ctx.module.mesh, rest, inputs, outputs, body, ordered)
 
 
+def split_by_batch(ctx: Emitter, operands: Sequence[Any], results: Sequence[Any], rank: int) -> str:
+    """The attributes that let a custom call be partitioned along its first `rank` axes."""
+    if len(ctx.module.devices) == 1 or not rank:
+        return ""
+    sizes = list(operands[0].shape[:rank])
+    factor = lambda n: "ijklmnopqrstuvwxyz"[n] if n < 18 else f"z_{n - 17}"
+
+    def factors(aval: ShapedArray) -> str:
+        own = range(len(sizes), len(sizes) + aval.ndim - rank)
+        sizes.extend(aval.shape[rank:])
+        return f"[{', '.join(map(factor, [*range(rank), *own]))}]"
+
+    rule = "->".join([f"({', '.join(map(factors, avals))})" for avals in (operands, results)])
+    table = ", ".join([f"{factor(n)}={size}" for n, size in enumerate(sizes)])
+    return (
+        f', mhlo.frontend_attributes = {{num_batch_dims = "{rank}"}}, '
+        f"sdy.sharding_rule = #sdy.op_sharding_rule<{rule} {{{table}}}, custom>"
+    )
+
+
 def table_attribute(name: str, table: np.ndarray) -> str:
     rows, columns = table.shape
     contents = json.dumps(table.tolist()) if table.size else ""

@@ -217,4 +217,6 @@ def load_lapack() -> None:
 
     for name, handler, api_version in lapack.registrations()["cpu"]:
         xla_client.register_custom_call_target(name, handler, "cpu", api_version)
+    for name in lapack.batch_partitionable_targets():
+        xla_client.register_custom_call_as_batch_partitionable(name)
     _lapack.initialize()

@@ -88,6 +88,8 @@ def _load_cuda() -> Any:
         targets += kernels.registrations()["CUDA"]
     for name, handler, api_version in targets:
         extension.register_custom_call_target(api, name, handler, "CUDA", api_version, 0)
+    for name in gpu_solver.batch_partitionable_targets():
+        xla_client.register_custom_call_as_batch_partitionable(name, api)
     xla_client.initialize_pjrt_plugin(_CUDA_NAME)
     return api
 

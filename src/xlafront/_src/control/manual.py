@@ -222,7 +222,7 @@ def _batch(axis: Axis, args: Sequence[Any], dims: Dims, **params: Any) -> Any:
         if dim is not None and layout.stacked:  # The stacking axis stays in front.
             args[i], block_dims[i] = move_axis(args[i], dim, dim or 1), max(dim - 1, 0)
     if axis.name in region.axes:  # Inside, the name means the mesh axis.
-        axis = Axis(None, axis.size)
+        axis = axis._replace(name=None)
     with region.scope():
         body, out_dims = batch_jaxpr(jaxpr, axis, tuple(block_dims), None)
     ins, outs = list(map(widened, ins, block_dims)), list(map(widened, outs, out_dims))

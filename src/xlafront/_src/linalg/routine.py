@@ -8,6 +8,7 @@ import numpy as np
 
 from xlafront._src.backend.eager import EVAL
 from xlafront._src.backend.emit import Emitter, Value, integers, quoted
+from xlafront._src.backend.spmd import split_by_batch
 from xlafront._src.base.config import override
 from xlafront._src.core.primitive import Params, Primitive, Rule
 from xlafront._src.core.trace import under
@@ -208,7 +209,8 @@ def kernel(
         results,
         ", ".join(f"{key} = {_flag(value)}" for key, value in flags.items()),
         f"operand_layouts = {_layouts([x.aval for x in operands], rank)}, "
-        f"result_layouts = {_layouts(results, rank)}, output_operand_aliases = [{aliases}]",
+        f"result_layouts = {_layouts(results, rank)}, output_operand_aliases = [{aliases}]"
+        + split_by_batch(ctx, [x.aval for x in operands], results, rank),
     )
     if not status:
         return found

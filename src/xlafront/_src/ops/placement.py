@@ -10,7 +10,8 @@ from xlafront._src.backend.execute import placed
 from xlafront._src.backend.lower import PLACING
 from xlafront._src.base import tree
 from xlafront._src.base.config import local
-from xlafront._src.core.primitive import Primitive
+from xlafront._src.core.primitive import Params, Primitive
+from xlafront._src.core.trace import under
 from xlafront._src.values.array import SMALL, Array, ConcreteArray
 from xlafront._src.values.convert import as_array
 from xlafront._src.values.devices import current_device
@@ -72,16 +73,20 @@ def _transpose(ct: Array, x: Any, *, sharding: Sharding, source: Sharding | None
     return [ct]
 
 
-def _batch(args: Sequence[Array], dims: Sequence[int], **params: Any) -> tuple[Array, int]:
-    (x,), (dim,) = args, dims
+def _batch(trace: Any, args: Sequence[Array], params: Params) -> Array:
+    ((x,), (dim,)), mesh_axes = trace.separate(args), trace.axis.mesh_axes
 
     def widened(sharding: Sharding | None) -> Sharding | None:
-        if not isinstance(sharding, NamedSharding):
+        if dim is None or not isinstance(sharding, NamedSharding):
             return sharding
+        sharding._axes(x.ndim - 1)
         entries = [*sharding.spec, *[None] * x.ndim][: x.ndim - 1]
-        return sharding.update(spec=PartitionSpec(*entries[:dim], UNCONSTRAINED, *entries[dim:]))
+        entries.insert(dim, mesh_axes or UNCONSTRAINED)
+        return sharding.update(spec=PartitionSpec(*entries))
 
-    return device_put_p.bind(x, **{name: widened(value) for name, value in params.items()}), dim
+    with under(trace.parent):
+        result = device_put_p.bind(x, **{name: widened(value) for name, value in params.items()})
+    return trace.join(result, dim)
 
 
 device_put_p: Primitive = Primitive(
@@ -91,7 +96,7 @@ device_put_p: Primitive = Primitive(
     lower=_lower,
     jvp=_jvp,
     transpose=_transpose,
-    batch=_batch,
+    on_batch=_batch,
 )
 PLACING[device_put_p] = lambda params: params["sharding"]
 

@@ -51,6 +51,7 @@ def _expm1_numpy(x: np.ndarray) -> np.ndarray:
     # On the real axis, NumPy multiplies an infinity by zero where XLA does not.
     result = np.asarray(np.expm1(x))
     result.imag = np.where(x.imag == 0, x.imag, result.imag)
+    result.real += 0  # XLA's is never a negative zero.
     return result
 
 

@@ -18,10 +18,14 @@ Dims = tuple[int | None, ...]
 
 
 class Axis(NamedTuple):
-    """A mapped axis. `name` is None unless collectives may refer to it."""
+    """A mapped axis. `name` is None unless collectives may refer to it.
+
+    Sharding constraints split it over `mesh_axes`, if there are any.
+    """
 
     name: Hashable
     size: int
+    mesh_axes: tuple[Hashable, ...] = ()
 
 
 class BatchTracer(Tracer):

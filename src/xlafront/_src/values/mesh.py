@@ -213,6 +213,16 @@ def make_mesh(
     return Mesh(np.array(devices[:size], object).reshape(axis_sizes), axis_names, axis_types)
 
 
+def create_device_mesh(
+    mesh_shape: Sequence[int], devices: Sequence[Any] | None = None
+) -> np.ndarray:
+    """All the devices, in their order, as a grid for a `Mesh`."""
+    devices = runtime.devices() if devices is None else list(devices)
+    if math.prod(mesh_shape) != len(devices):
+        raise ValueError(f"{len(devices)} devices do not make a grid of shape {tuple(mesh_shape)}.")
+    return np.array(devices, object).reshape(mesh_shape)
+
+
 class set_mesh:
     """Choose the mesh that bare `PartitionSpec`s refer to, in this thread.
 
