@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from xlafront._src.backend.emit import Emitter, Value
+from xlafront._src.backend.emit import NEVER_INLINE, Emitter, Value
 from xlafront._src.base import xla
 from xlafront._src.core.primitive import Primitive
 from xlafront._src.core.stage import stage
@@ -123,8 +123,7 @@ def _materialize(ctx: Emitter, x: Value) -> Value:
     """
     if ctx.platform != "cpu" or xla.CPU_KEEPS_BARRIERS:
         return ctx.op("stablehlo.optimization_barrier", [x], x.aval)
-    opaque = 'mhlo.frontend_attributes = {inlineable = "false"}'
-    return ctx.outline(stage(lambda x: [x], [x.aval]).jaxpr, [x], "materialize", opaque)[0]
+    return ctx.outline(stage(lambda x: [x], [x.aval]).jaxpr, [x], "materialize", NEVER_INLINE)[0]
 
 
 def _lower_threefry(
