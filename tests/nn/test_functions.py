@@ -58,3 +58,9 @@ def test_bad_arguments():
         nn.standardize(np.ones(3), algorithm="exact")
     with pytest.raises(TypeError, match="relu requires"):
         nn.relu([1.0])
+
+
+@pytest.mark.parametrize("normalize", [nn.softmax, nn.log_softmax, nn.standardize])
+def test_a_normalization_keeps_one_large_residual(normalize):
+    x = np.arange(12, dtype=np.float32).reshape(3, 4)
+    assert [r.shape for r in xf.tree.leaves(xf.vjp(normalize, x)[1])].count(x.shape) == 1

@@ -65,11 +65,6 @@ def main_diagonal(x: Array) -> Array:
     return diagonal(x, 0, -2, -1)
 
 
-def diagonal_matrix(x: Array) -> Array:
-    square = broadcast_to(as_row(x), (*x.shape, x.shape[-1]))
-    return select(offsets(square) == 0, square, 0)
-
-
 def from_triangle(x: Array, lower: bool) -> Array:
     """The Hermitian matrix that LAPACK sees when it reads one triangle."""
     offset = offsets(x)

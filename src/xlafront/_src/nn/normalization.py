@@ -1,11 +1,13 @@
 """Functions that normalise along axes, and one-hot encoding."""
 
+import functools
 import math
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from xlafront._src.api.jit import composite
+from xlafront._src.control.custom_jvp import custom_jvp
 from xlafront._src.core.primitive import Primitive
 from xlafront._src.numpy import softmax as formulas
 from xlafront._src.numpy.arithmetic import maximum
@@ -101,6 +103,21 @@ def standardize(
     if algorithm not in ("fast", "stable"):
         raise ValueError(f"algorithm must be 'fast' or 'stable', got {algorithm!r}.")
     (x,) = promote_inexact("standardize", x)
+    if mean is None and variance is None and where is None and isinstance(epsilon, float):
+        return _standardized(as_axes(axis, x.ndim), epsilon, algorithm, x)
+    centred, scale = _centred_and_scale(x, axis, epsilon, algorithm, mean, variance, where)
+    return centred * scale
+
+
+def _centred_and_scale(
+    x: Array,
+    axis: Any,
+    epsilon: Any,
+    algorithm: str,
+    mean: Any = None,
+    variance: Any = None,
+    where: Any = None,
+) -> tuple[Array, Array]:
     average = lambda values: values.mean(axis, keepdims=True, where=where)
     mean = average(x) if mean is None else operand("standardize", mean)
     centred = x - mean
@@ -110,7 +127,21 @@ def standardize(
         variance = average(centred * centred)
     else:
         variance = maximum(average(x * x) - mean * mean, 0)
-    return centred * rsqrt(*promote_inexact("standardize", variance + epsilon))
+    return centred, rsqrt(*promote_inexact("standardize", variance + epsilon))
+
+
+@functools.partial(custom_jvp, nondiff_argnums=(0, 1, 2))
+def _standardized(axes: Shape, epsilon: float, algorithm: str, x: Array) -> Array:
+    centred, scale = _centred_and_scale(x, axes, epsilon, algorithm)
+    return centred * scale
+
+
+@_standardized.defjvp
+def _standardized_jvp(axes: Shape, epsilon: float, algorithm: str, xs: Any, ts: Any) -> Any:
+    """In closed form, so that reverse mode keeps only the result and the scale."""
+    (centred, scale), (t,) = _centred_and_scale(xs[0], axes, epsilon, algorithm), ts
+    out, average = centred * scale, lambda values: values.mean(axes, keepdims=True)
+    return out, (t - average(t) - out * average(t * out)) * scale
 
 
 @composite("num_classes", "dtype", "axis")
