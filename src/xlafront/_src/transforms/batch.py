@@ -188,7 +188,7 @@ def batch_flat(
     """Apply `fun` to all lanes at once. Returns its results and their batch axes."""
     scope: Any = contextlib.nullcontext()
     if axis.name is not None:
-        scope = override(axis_sizes=(*local.settings.axis_sizes, tuple(axis)))
+        scope = override(axis_sizes=(*local.settings.axis_sizes, (axis.name, axis.size)))
     kind = _NotingBatchTrace if local.settings.watches_values else BatchTrace
     with scope, kind(axis, origin) as trace:
         results = fun(
