@@ -29,3 +29,37 @@ def test_a_sharding_over_no_devices_places_nothing():
 def test_lowering_to_hlo():
     text = xf.jit(xnp.sin).lower(1.0).as_text("hlo")
     assert "ENTRY" in text and "sine(" in text
+
+
+def test_transformations_keep_the_public_attributes_of_a_callable_object():
+    class Layer:
+        def __init__(self):
+            self.width, self.lower = 3, 0.5
+
+        def __call__(self, x):
+            return x * self.width
+
+    jitted = xf.jit(xf.vmap(Layer()))
+    assert jitted.width == 3 and xf.vmap(Layer()).lower == 0.5
+    assert jitted.lower(xnp.ones(2)).compile()(xnp.ones(2)).tolist() == [3, 3]
+
+
+@pytest.mark.parametrize("dtype", ["int32", "uint8", "bfloat16"])
+def test_pooling_starts_from_an_identity_of_any_dtype(dtype):
+    x = xnp.array([3, 1, 4, 5], dtype)
+    pool = lambda start, combine: xf.lax.reduce_window(x, start, combine, (2,), (2,))
+    assert pool(-np.inf, xf.lax.max).tolist() == [3, 5]
+    assert pool(np.float32(np.inf), xf.lax.min).tolist() == [1, 4]
+    assert pool(0.0, xf.lax.add).tolist() == [4, 9] and pool(0.0, xf.lax.add).dtype == dtype
+    with pytest.raises(TypeError, match="initial value"):
+        pool(np.float32(0.5), xf.lax.add)
+
+
+def test_constant_gradients_are_arrays_of_their_own():
+    slopes = xf.grad(lambda x, y: x, (0, 1))(1.0, 2.0)
+    assert slopes == (1, 0) and {type(x) for x in slopes} == {type(xnp.ones(2))}
+
+
+def test_float0_gradients_can_be_compared():
+    zeros = xf.jit(xf.grad(lambda n: 1.0 * n.sum(), allow_int=True))(xnp.arange(2))
+    assert (zeros == zeros).tolist() == [True, True] and not xf.jit(xnp.not_equal)(zeros, zeros)[0]

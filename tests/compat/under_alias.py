@@ -41,9 +41,10 @@ def test_a_jaxpr_runs_with_other_constants():
     assert jax.core.eval_jaxpr(closed.jaxpr, [2 * weights], np.arange(2.0)) == [2]
 
 
-def test_an_error_in_a_callback_has_its_own_type_and_that_of_jax():
+@pytest.mark.parametrize("transform", [jax.jit, lambda f: f])
+def test_an_error_in_a_callback_has_its_own_type_and_that_of_jax(transform):
     with pytest.raises(jax.errors.JaxRuntimeError, match="missing") as caught:
-        jax.jit(lambda x: jax.pure_callback(lambda x: {}["missing"], x, x))(jnp.ones(2))
+        transform(lambda x: jax.pure_callback(lambda x: {}["missing"], x, x))(jnp.ones(2))
     assert isinstance(caught.value, KeyError)
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from xlafront._src.backend.host import Run
 from xlafront._src.base.xla import XlaRuntimeError
+from xlafront._src.ops.callbacks import io_callback_p, pure_callback_p
 
 
 @functools.lru_cache(256)
@@ -23,16 +24,20 @@ def _as_runtime_error(error: Exception) -> Exception | None:
     return joint
 
 
-def wrap_callback_errors() -> None:
-    """From now on, such an exception is a `JaxRuntimeError` as well as what it was."""
-    execute = Run.execute
-
-    def wrapping(run: Run, loaded: Any, buffers: list[Any]) -> Any:
+def _wrapping(fun: Any) -> Any:
+    def wrapped(*args: Any, **kwargs: Any) -> Any:
         try:
-            return execute(run, loaded, buffers)
+            return fun(*args, **kwargs)
         except Exception as error:
             if isinstance(error, XlaRuntimeError) or (joint := _as_runtime_error(error)) is None:
                 raise
             raise joint from error
 
-    Run.execute = wrapping  # type: ignore[method-assign, assignment]
+    return wrapped
+
+
+def wrap_callback_errors() -> None:
+    """From now on, such an exception is a `JaxRuntimeError` as well as what it was."""
+    Run.execute = _wrapping(Run.execute)  # type: ignore[method-assign]
+    for primitive in (pure_callback_p, io_callback_p):  # JAX compiles these even outside jit.
+        primitive.impl = _wrapping(primitive.impl)

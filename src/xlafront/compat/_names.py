@@ -46,11 +46,13 @@ _CORE = {
     "jaxprs_in_params": jaxprs_in,
     "subjaxprs": Jaxpr.subjaxprs,
     **_from(_types, "ShapedArray mapped_aval unmapped_aval"),
-    **_from(_tracing, "eval_jaxpr get_opaque_trace_state jaxpr_as_fun trace_state_clean"),
+    **_from(_tracing, "eval_jaxpr jaxpr_as_fun"),
+    **_from(_tracing, "find_top_trace get_opaque_trace_state trace_state_clean"),
 }
 
 NAMES: dict[str, dict[str, Any]] = {
     "jax": _VERSION,
+    "jax.lib": _VERSION,
     "jax.version": _VERSION,
     "jax.api_util": _from(_tracing, "debug_info flatten_fun flatten_fun_nokwargs"),
     "jax.core": _CORE,

@@ -12,7 +12,7 @@ from xlafront._src.base.config import local
 from xlafront._src.base.source import PACKAGE_ROOT, function_name
 from xlafront._src.core.jaxpr import Jaxpr
 from xlafront._src.core.stage import Closure, stage
-from xlafront._src.core.trace import Origin
+from xlafront._src.core.trace import Origin, Trace
 from xlafront._src.transforms.dce import dce
 from xlafront._src.values.convert import as_operand
 
@@ -20,6 +20,10 @@ from xlafront._src.values.convert import as_operand
 def get_opaque_trace_state(convention: str | None = None) -> Any:
     """A token that equals another only if both were taken under the same trace."""
     return weakref.ref(local.trace)
+
+
+def find_top_trace(values: Sequence[Any]) -> Trace:
+    return local.trace
 
 
 def trace_state_clean() -> bool:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from xlafront._src.core.trace import Trace
 from xlafront._src.values import types
 from xlafront._src.values.mesh import AbstractMesh, BaseMesh, PartitionSpec
 from xlafront._src.values.sharding import NamedSharding
@@ -44,6 +45,7 @@ def add_attributes() -> None:
             "to_tangent_aval": types.tangent_type,
             "strip_weak_type": lambda aval: aval.update(weak_type=False),
         },
+        Trace: {"main": property(lambda trace: trace)},
         BaseMesh: {
             "are_all_axes_explicit": property(
                 lambda mesh: not mesh.empty and mesh.explicit_axes == mesh.axis_names

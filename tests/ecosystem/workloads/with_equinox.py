@@ -69,3 +69,10 @@ def checkpointed_while_loop():
 
     derivative = jax.jit(jax.vmap(jax.value_and_grad(grow), (0, None)), static_argnums=1)
     return [derivative(jnp.array([0.5, 3.0]), kind) for kind in ("checkpointed", "bounded")]
+
+
+def forward_mode():
+    mlp, x = eqx.nn.MLP(2, 2, 4, 1, jnp.tanh, key=jax.random.key(0)), jnp.asarray(data(2))
+    direction = eqx.filter(mlp, eqx.is_array)
+    out, (slope, none) = eqx.filter_jvp(lambda mlp: (mlp(x), x), [mlp], [direction])
+    return out, slope, none is None

@@ -120,13 +120,15 @@ def _type_key(value: Any) -> Any:
 
 
 def wraps(fun: Any) -> Callable[[F], F]:
-    """`functools.wraps`, without copying the attributes of a callable object."""
+    """`functools.wraps`, but of a callable object's attributes only the public ones."""
 
     def decorate(wrapper: Any) -> Any:
         with contextlib.suppress(AttributeError, TypeError):
             functools.update_wrapper(wrapper, fun, updated=())
-        if inspect.isfunction(fun):
-            vars(wrapper).update({**vars(fun), **vars(wrapper)})
+        attributes = {} if inspect.isclass(fun) else getattr(fun, "__dict__", {})
+        for name, value in attributes.items():
+            if (inspect.isfunction(fun) or name[:1] != "_") and not hasattr(wrapper, name):
+                vars(wrapper)[name] = value
         return wrapper
 
     return decorate

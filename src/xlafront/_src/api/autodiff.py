@@ -27,12 +27,14 @@ from xlafront._src.core.primitive import Zero
 from xlafront._src.core.stage import Closure
 from xlafront._src.core.trace import Origin
 from xlafront._src.ops.broadcasting import filled
+from xlafront._src.ops.creation import unshared
 from xlafront._src.ops.elementwise import convert
 from xlafront._src.transforms.dce import prune
 from xlafront._src.transforms.jvp import jvp_flat
 from xlafront._src.transforms.split import linearize_flat
 from xlafront._src.transforms.transpose import backward_pass, stage_linear
 from xlafront._src.values import dtypes
+from xlafront._src.values.array import Literal
 from xlafront._src.values.convert import literal, typeof
 from xlafront._src.values.types import ShapedArray, tangent_type
 
@@ -102,9 +104,8 @@ def for_user(tangent: Any, aval: ShapedArray) -> Any:
     """A tangent or cotangent as users see it: an array like `aval`, or float0 for integers."""
     if aval.kind not in "fc" and type(tangent) is Zero:
         return np.zeros(aval.shape, dtypes.float0)
-    if type(tangent) is Zero:
-        return filled(aval, 0)
-    return convert(tangent, aval.dtype, aval.weak_type)
+    x = filled(aval, 0) if type(tangent) is Zero else convert(tangent, aval.dtype, aval.weak_type)
+    return unshared(x) if type(x) is Literal else x
 
 
 def from_user(

@@ -1,5 +1,6 @@
 """`reduce_window` with any computation."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -22,7 +23,7 @@ from xlafront._src.ops.window import Window
 from xlafront._src.transforms.batch import Axis, batch_flat, move_batch_axes
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array
-from xlafront._src.values.convert import as_array
+from xlafront._src.values.convert import as_array, scalar_like
 from xlafront._src.values.types import ShapedArray
 
 # By the combining primitive: the dtype kinds, the dedicated primitive and its identity.
@@ -57,8 +58,8 @@ def reduce_window(
             f"got {structure} and {init_structure}."
         )
     pairs = [operands(as_array(x), init) for x, init in zip(leaves, inits, strict=True)]
-    arrays, units = [x for x, _ in pairs], [unit for _, unit in pairs]
-    for x, unit in pairs:
+    arrays, units = [x for x, _ in pairs], [_identity_as(unit, x.aval) for x, unit in pairs]
+    for x, unit in zip(arrays, units, strict=True):
         if x.shape != arrays[0].shape or unit.ndim or unit.dtype != x.dtype:
             raise TypeError(
                 "reduce_window needs operands of one shape, each with a scalar initial value of "
@@ -77,6 +78,14 @@ def reduce_window(
         return structure.unflatten(_unrolled(reducer, window, arrays, units))
     results = reduce_window_p.bind(*arrays, *units, jaxpr=reducer.jaxpr, window=window)
     return structure.unflatten(results)
+
+
+def _identity_as(unit: Array, aval: ShapedArray) -> Array:
+    """Pooling layers start from zero or an infinity, whatever the dtype of their input."""
+    if unit.dtype == aval.dtype or unit.ndim or isinstance(unit, Tracer) or aval.kind not in "iuf":
+        return unit
+    value = {0: 0, -math.inf: lowest(aval), math.inf: highest(aval)}.get(unit.item())
+    return unit if value is None else scalar_like(aval, value)
 
 
 def _stage_reducer(computation: Any, structure: Any, scalars: list[ShapedArray]) -> Closure:

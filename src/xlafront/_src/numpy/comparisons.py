@@ -37,7 +37,7 @@ def _by_sign(x: Any, y: Any) -> tuple[Any, Any]:
 def _comparison(
     name: str, symbol: str, primitive: Primitive, on_complex: Any = None
 ) -> Callable[[Any, Any], Array]:
-    kinds = "biufck" if on_complex is None else "biufk"
+    kinds = "biufck0" if on_complex is None else "biufk"
     doc = f"Elementwise `x {symbol} y`."
     return binary_function(name, doc, primitive, kinds, on_complex, on_overflow=_by_sign)
 

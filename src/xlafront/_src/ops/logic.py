@@ -35,8 +35,8 @@ def _comparison(name: str, kinds: str, ufunc: Any) -> Primitive:
 
 
 _ORDERED = BOOL + INTEGER + FLOAT
-eq_p = _comparison("eq", BOOL + NUMBER + "k", np.equal)
-ne_p = _comparison("ne", BOOL + NUMBER + "k", np.not_equal)
+eq_p = _comparison("eq", BOOL + NUMBER + "k0", np.equal)
+ne_p = _comparison("ne", BOOL + NUMBER + "k0", np.not_equal)
 lt_p = _comparison("lt", _ORDERED, np.less)
 le_p = _comparison("le", _ORDERED, np.less_equal)
 gt_p = _comparison("gt", _ORDERED, np.greater)
