@@ -63,3 +63,12 @@ def test_constant_gradients_are_arrays_of_their_own():
 def test_float0_gradients_can_be_compared():
     zeros = xf.jit(xf.grad(lambda n: 1.0 * n.sum(), allow_int=True))(xnp.arange(2))
     assert (zeros == zeros).tolist() == [True, True] and not xf.jit(xnp.not_equal)(zeros, zeros)[0]
+
+
+def test_rank_promotion_is_refused_to_the_user_and_not_to_rules():
+    x, y = xnp.ones((2, 3)), xnp.full(3, 2.0)
+    total = lambda y: xf.vmap(lambda row: row / y)(x).sum()
+    with xf.numpy_rank_promotion("raise"):
+        np.testing.assert_allclose(xf.grad(total)(y), [-0.5] * 3)
+        with pytest.raises(ValueError, match="different rank"):
+            xf.grad(lambda y: (x / y).sum())(y)

@@ -1,10 +1,12 @@
 """NumPy-style functions promote their operands here; primitives demand equal dtypes."""
 
+import os
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from xlafront._src.base.config import local
-from xlafront._src.base.source import warn
+from xlafront._src.base.source import PACKAGE_ROOT, warn
 from xlafront._src.base.tracebacks import with_line
 from xlafront._src.core.primitive import Primitive
 from xlafront._src.ops.elementwise import convert
@@ -58,10 +60,20 @@ def promote_inexact(name: str, *args: Any) -> list[Array]:
     return promote(name, *args, to=dtypes.to_inexact)
 
 
+def _in_a_rule() -> bool:
+    """Whether a transformation's rule made this call, with no code of the user's in between."""
+    frame: Any = sys._getframe()
+    while frame is not None and (path := frame.f_code.co_filename).startswith(PACKAGE_ROOT):
+        if os.path.basename(os.path.dirname(path)) == "transforms":
+            return True
+        frame = frame.f_back
+    return False
+
+
 def check_rank_promotion(name: str, arrays: Sequence[Array]) -> None:
     """Honour the `numpy_rank_promotion` option."""
     mode = local.settings.numpy_rank_promotion
-    if mode != "allow" and len({x.ndim for x in arrays} - {0}) > 1:
+    if mode != "allow" and len({x.ndim for x in arrays} - {0}) > 1 and not _in_a_rule():
         shapes = " ".join(str(x.shape) for x in arrays)
         message = f"{name} broadcasts shapes of different rank, {shapes}, and numpy_rank_promotion"
         if mode == "raise":
