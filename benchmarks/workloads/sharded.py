@@ -15,7 +15,8 @@ FOUR_DEVICES = {"JAX_NUM_CPU_DEVICES": "4", "JAX_PLATFORMS": "cpu"}
 
 def training(xf: Any, by_hand: bool) -> tuple[Callable[..., Any], tuple[Any, ...]]:
     """A residual MLP whose batch and hidden units are each split in two."""
-    xnp, nn = (importlib.import_module(f"{xf.__name__}.{name}") for name in ("numpy", "nn"))
+    modules = ("numpy", "nn", "lax")
+    xnp, nn, lax = (importlib.import_module(f"{xf.__name__}.{name}") for name in modules)
     mesh, P = xf.sharding.Mesh(np.reshape(xf.devices(), (2, 2)), ("data", "model")), xf.P
     specs = [(P(None, "model"), P("model", None))] * LAYERS, P("data")
 
@@ -23,8 +24,8 @@ def training(xf: Any, by_hand: bool) -> tuple[Callable[..., Any], tuple[Any, ...
         for up, down in params:
             normal = x / xnp.sqrt(xnp.mean(x * x, -1, keepdims=True) + 1e-6)
             update = nn.gelu(normal @ up) @ down
-            x = x + (xf.lax.psum(update, "model") if by_hand else update)
-        return xf.lax.pmean(xnp.mean(x * x), "data") if by_hand else xnp.mean(x * x)
+            x = x + (lax.psum(update, "model") if by_hand else update)
+        return lax.pmean(xnp.mean(x * x), "data") if by_hand else xnp.mean(x * x)
 
     manual = xf.shard_map(local_loss, mesh=mesh, in_specs=specs, out_specs=P())
 

@@ -25,7 +25,7 @@ SIGNATURES = {
 # From here on, each row of the table maps to the operand types for which it differs.
 VALUES = {
     # Narrow integers accumulate in the default integer, as the Array API requires.
-    "numpy.cumulative_prod": {"int8", "uint8"},
+    "numpy.cumulative_prod": {"int8"},
     # With an odd integer period, the result is NumPy's.
     "numpy.unwrap": {"int32"},
 }
@@ -40,6 +40,7 @@ _GROUPS = [
     ({"weak float32"}, ["numpy.round"]),
     # Only the weakness of a result differs, and only if all operands are weak or boolean.
     (WEAK, ["lax.ragged_dot", "lax.dot_general[wide]", "numpy.gradient", "linalg.svd hermitian"]),
+    (WEAK, ["numpy.polydiv"]),
     ({"weak int32"}, ["lax.reduce_and", "lax.reduce_or", "lax.reduce_xor"]),
     ({"weak float32"}, ["linalg.polar by svd", "linalg.scipy.schur[(3, 3)]"]),
     ({"weak float32"}, ["linalg.scipy.hessenberg{'calc_q': True}[(4, 4)]"]),

@@ -1,5 +1,6 @@
 """Writing StableHLO as text."""
 
+import functools
 import json
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
@@ -56,6 +57,7 @@ def i64_array(values: Iterable[int]) -> str:
     return f"array<i64: {text}>" if text else "array<i64>"
 
 
+@functools.lru_cache(1024)
 def quoted(text: str) -> str:
     """An MLIR string, whose escapes are bytes in hexadecimal."""
     plain = lambda byte: 32 <= byte < 127 and byte not in b'"\\'
