@@ -72,3 +72,11 @@ def test_rank_promotion_is_refused_to_the_user_and_not_to_rules():
         np.testing.assert_allclose(xf.grad(total)(y), [-0.5] * 3)
         with pytest.raises(ValueError, match="different rank"):
             xf.grad(lambda y: (x / y).sum())(y)
+
+
+def test_a_bare_cotangent_stands_for_a_wrapper_of_one_array():
+    f = xf.custom_vjp(lambda box: box["x"])
+    f.defvjp(lambda box: (box["x"], None), lambda _, ct: (3 * ct,))
+    assert xf.grad(f)({"x": 1.0}) == {"x": 3}
+    with pytest.raises(TypeError, match="pytree structure"):
+        xf.grad(f)({"x": 1.0, "y": 2.0})

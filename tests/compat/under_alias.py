@@ -60,3 +60,11 @@ def test_placeholders_raise_and_hide_nothing_real(module):
         assert getattr(__import__(module, fromlist=[name]), name) is placeholder
         with pytest.raises(NotImplementedError, match=name):
             placeholder()
+
+
+def test_flags_for_jax_are_refused_and_others_left_alone(monkeypatch):
+    monkeypatch.setattr("sys.argv", argv := ["train.py", "--steps=3"])
+    jax.config.parse_flags_with_absl()
+    argv.append("--jax_enable_x64")
+    with pytest.raises(NotImplementedError, match="JAX_ENABLE_X64"):
+        jax.config.parse_flags_with_absl()

@@ -111,7 +111,7 @@ _PLACEHOLDERS = {
     "jax.example_libraries.stax": "Elu FanInSum FanOut Identity Relu parallel serial",
     "jax.experimental.checkify": _CHECKIFY,
     "jax.experimental.hijax": "AbstractValue HiPrim HiType VJPHiPrimitive instantiate_zeros",
-    "jax.experimental.layout": "Format",
+    "jax.experimental.layout": "Format Layout",
     "jax.experimental.sparse": "BCOO",
     "jax.extend.core.primitives": "call_p closed_call_p",
     "jax.scipy.optimize": "minimize",

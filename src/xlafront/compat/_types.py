@@ -1,10 +1,12 @@
-"""JAX's abstract values, as far as libraries look into them."""
+"""JAX's abstract values and other classes, as far as libraries look into them."""
 
+import sys
 from typing import Any
 
+from xlafront._src.base.config import Config
 from xlafront._src.core.trace import Trace
 from xlafront._src.values import types
-from xlafront._src.values.mesh import AbstractMesh, BaseMesh, PartitionSpec
+from xlafront._src.values.mesh import AbstractMesh, AxisType, BaseMesh, PartitionSpec
 from xlafront._src.values.sharding import NamedSharding
 
 
@@ -37,6 +39,20 @@ def _unsharded(aval: types.ShapedArray) -> NamedSharding:
     return NamedSharding(AbstractMesh((), ()), PartitionSpec(*[None] * aval.ndim))
 
 
+def _all_axes_are(kind: AxisType) -> property:
+    return property(lambda mesh: set(mesh.axis_types) == {kind})
+
+
+def _refuse_flags(config: Config) -> None:
+    """Programs call this whether or not they are given a flag, and usually they are not."""
+    for argument in sys.argv[1:]:
+        if argument.startswith(("--jax_", "--nojax_")):
+            raise NotImplementedError(
+                f"xlafront takes no options from the command line, but got {argument}. Set the "
+                "environment variable instead, as in JAX_ENABLE_X64=1."
+            )
+
+
 def add_attributes() -> None:
     """Give xlafront's classes the attributes that only libraries written for JAX read."""
     additions: dict[type, dict[str, Any]] = {
@@ -46,11 +62,8 @@ def add_attributes() -> None:
             "strip_weak_type": lambda aval: aval.update(weak_type=False),
         },
         Trace: {"main": property(lambda trace: trace)},
-        BaseMesh: {
-            "are_all_axes_explicit": property(
-                lambda mesh: not mesh.empty and mesh.explicit_axes == mesh.axis_names
-            ),
-        },
+        BaseMesh: {f"are_all_axes_{kind.name.lower()}": _all_axes_are(kind) for kind in AxisType},
+        Config: {"parse_flags_with_absl": _refuse_flags, "config_with_absl": _refuse_flags},
     }
     for cls, attributes in additions.items():
         for name, value in attributes.items():

@@ -5,6 +5,8 @@ from flax import errors, nnx
 
 from workloads import data, raises
 
+jax.config.update("jax_num_cpu_devices", 2)
+
 
 class Net(nnx.Module):
     def __init__(self, rngs):
@@ -52,3 +54,12 @@ def stacked_layers():
 def mutation_from_another_trace():
     count = nnx.Variable(jnp.zeros(()))
     return raises(errors.TraceContextError, jax.jit(lambda x: count.set_value(x)), 1.0)
+
+
+def sharded_parameters():
+    mesh = jax.make_mesh((2,), ("model",), (jax.sharding.AxisType.Auto,))
+    init = nnx.with_partitioning(nnx.initializers.normal(), (None, "model"))
+    with jax.set_mesh(mesh):
+        layer = nnx.Linear(4, 6, kernel_init=init, rngs=nnx.Rngs(0))
+        out = nnx.jit(lambda layer, x: layer(x))(layer, data(2, 4))
+    return out, layer.kernel[...].addressable_shards[0].data.shape

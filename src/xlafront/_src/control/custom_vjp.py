@@ -146,8 +146,9 @@ class _Backward:
             groups = outline.flatten_up_to(call.in_tree.unflatten(self.in_avals))
         except ValueError:
             groups = None
+        # A bare cotangent may stand for an argument that is one array in a wrapper.
         if groups is None or any(
-            x is not None and not isinstance(group, ShapedArray)
+            x is not None and len(tree.leaves(group)) != 1
             for x, group in zip(entries, groups, strict=True)
         ):
             problem = tree.structure_mismatch(call.in_tree, tree.structure(tuple(result)))
