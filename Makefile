@@ -4,6 +4,8 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 # JAX's newest release needs Python 3.12 or later.
 NEWEST_PYTHON ?= $(shell $(PYTHON) tools/newest_python.py)
+# Tests start many processes, and each would compile every module again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint format api fuzz stress extended bench differential install-check clean
 

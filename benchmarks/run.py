@@ -1,6 +1,7 @@
 """Run each workload on xlafront and on JAX, in alternating processes, and print the ratios."""
 
 import argparse
+import compileall
 import contextlib
 import importlib
 import json
@@ -115,6 +116,8 @@ def main() -> int:
         return 0
     if not options.jax:
         parser.error("--jax is required; `make bench` sets it up")
+    # An installed package has its bytecode, so a checkout gets its own before anything is timed.
+    compileall.compile_dir(ROOT / "src", quiet=1)
     print("| Workload | xlafront | JAX | Faster by | Target | Peak MB, ours / JAX | Others |")
     print("|---|---|---|---|---|---|---|")
     failures = 0
