@@ -123,6 +123,7 @@ class Module:
         # The mesh in use, if any, and those of its axes that enclosing `shard_map`s have taken.
         self.mesh: Any = None
         self.manual_axes: frozenset[Any] = frozenset()
+        self.partitions_the_rest = True  # If not, values are whole along the other axes.
 
 
 class Emitter:
@@ -308,7 +309,7 @@ class Emitter:
         module = self.module
         hidden = [self.run_id] if self.run_id is not None and needs_host(jaxpr) else []
         chain = [self.token] if jaxpr.effects else []
-        key = (jaxpr, module.mesh, module.manual_axes)
+        key = (jaxpr, module.mesh, module.manual_axes, module.partitions_the_rest)
         if key not in module.symbols:
             symbol = module.symbols[key] = quoted(f"{name}_{len(module.symbols)}")
             callee = Emitter(module)

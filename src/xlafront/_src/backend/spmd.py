@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from xlafront._src.backend.emit import TOKEN, Emitter, Module, Value, names, quoted, types
+from xlafront._src.base import xla
 from xlafront._src.values import dtypes
 from xlafront._src.values.mesh import UNCONSTRAINED, AxisNames, BaseMesh
 from xlafront._src.values.sharding import NamedSharding
@@ -56,9 +57,13 @@ def automatic_axes(module: Module) -> AxisNames:
     return tuple(name for name in module.mesh.axis_names if name not in module.manual_axes)
 
 
+def _is_partitioned(module: Module) -> bool:
+    return module.partitions_the_rest and bool(automatic_axes(module))
+
+
 def constrain(ctx: Emitter, x: Value, sharding: NamedSharding) -> Value:
     module = ctx.module
-    if len(module.devices) == 1 or (module.manual_axes and not automatic_axes(module)):
+    if len(module.devices) == 1 or (module.manual_axes and not _is_partitioned(module)):
         return x
     layout = layout_text(module, sharding, x.aval.ndim)
     return ctx.emit(f"sdy.sharding_constraint {x.name} {layout} : {x.aval.mlir}", x.aval)
@@ -81,6 +86,8 @@ def manual_region(
         ordered: the body has effects, so the token passes through it.
     """
     module, run_id = ctx.module, ctx.run_id
+    if not module.partitions_the_rest:
+        raise NotImplementedError("Nested shard_maps with effects need jaxlib 0.11 or later.")
     hidden = [run_id] * (run_id is not None) + [ctx.token] * ordered
     operands = [*operands, *[(x, (), x.aval) for x in hidden]]
     results = [*results, *[(TOKEN, ())] * ordered]
@@ -95,7 +102,10 @@ def manual_region(
 
     outer = module.mesh, module.manual_axes
     module.mesh, module.manual_axes = mesh, module.manual_axes.union(axes)
-    is_open = bool(automatic_axes(module))
+    # jaxlib 0.10 ends the process if a token passes through a region that is only partly manual.
+    if ordered and xla.VERSION < (0, 11) and len(module.devices) > 1 and automatic_axes(module):
+        axes, module.partitions_the_rest = (*axes, *automatic_axes(module)), False
+    is_open = _is_partitioned(module)
     if len(module.devices) == 1:
         values = per_device(*[x for x, _, _ in operands])
     else:
@@ -116,6 +126,7 @@ def manual_region(
             outputs,
         )
     (module.mesh, module.manual_axes), ctx.run_id = outer, run_id
+    module.partitions_the_rest = True
     if ordered:
         ctx.token = values.pop()
     return values
@@ -129,9 +140,9 @@ def fully_manual(
     ordered: bool = False,
 ) -> list[Value]:
     """Inside a manual region, emit `body` out of the partitioner's reach, on whole blocks."""
-    rest = automatic_axes(ctx.module)
-    if not rest:
+    if not _is_partitioned(ctx.module):
         return list(body(*operands))
+    rest = automatic_axes(ctx.module)
     whole = lambda aval: [()] * rank(aval)
     inputs = [(x, whole(x.aval), x.aval) for x in operands]
     outputs = [(aval, whole(aval)) for aval in results]
