@@ -1,5 +1,7 @@
 """Corners of JAX's API on which its libraries rely."""
 
+import functools
+
 import numpy as np
 import pytest
 
@@ -80,3 +82,35 @@ def test_a_bare_cotangent_stands_for_a_wrapper_of_one_array():
     assert xf.grad(f)({"x": 1.0}) == {"x": 3}
     with pytest.raises(TypeError, match="pytree structure"):
         xf.grad(f)({"x": 1.0, "y": 2.0})
+
+
+@pytest.mark.parametrize("transform", [xf.jit, lambda f: f])
+def test_a_backward_rule_runs_when_the_next_one_returns_none(transform):
+    observe = xf.custom_vjp(lambda x, peak: x)
+    observe.defvjp(lambda x, peak: (x, x.max()), lambda peak, _: (None, peak))
+    block = xf.custom_vjp(lambda x: x)
+    block.defvjp(lambda x: (x, None), lambda _, ct: (None,))
+    loss = lambda peak: block(2 * observe(xnp.arange(4.0), peak)).sum()
+    assert transform(xf.grad(loss))(0.0) == 3
+
+
+def test_static_numbers_and_names_together_are_taken_as_they_are():
+    @functools.wraps(lambda first, mode: None)
+    def wrapper(tag, state, first, mode):
+        return state[0] + first + len(tag + mode)
+
+    jitted = xf.jit(wrapper, static_argnums=0, static_argnames="mode")
+    assert jitted("a", [xnp.ones(())], 2, mode="bc") == 6
+
+
+def test_the_cotangent_of_an_integer_may_have_any_dtype():
+    out, pull = xf.vjp(lambda x: (3 * x, xnp.arange(2)), 2.0)
+    assert pull(out) == (18,)
+
+
+def test_einsum_tells_a_custom_product_its_dtype():
+    def product(x, y, dimensions, precision, preferred_element_type):
+        assert preferred_element_type == xnp.float16
+        return xf.lax.dot_general(x, y, dimensions)
+
+    assert xnp.einsum("i,i", xnp.ones(2, "f2"), xnp.arange(2), _dot_general=product) == 1

@@ -35,7 +35,7 @@ def as_names(argnames: Any) -> tuple[str, ...]:
 def resolve_arguments(
     fun: Any, argnums: Any, argnames: Any, option: str
 ) -> tuple[tuple[int, ...], tuple[str, ...]]:
-    """Both the numbers and the names of the chosen parameters, from either."""
+    """Both the numbers and the names of the chosen parameters, if only one is given."""
     numbers, names = as_numbers(argnums), as_names(argnames)
     if not numbers and not names:
         return (), ()
@@ -59,6 +59,8 @@ def resolve_arguments(
                     f"{option}_argnames has {name!r}, which is not a parameter of "
                     f"{function_name(fun)}. Choose from: {', '.join(p.name for p in parameters)}."
                 )
+    if numbers and names:  # Then the signature may be that of a function that `fun` wraps.
+        return numbers, names
     chosen = [
         (i, p.name)
         for i, p in enumerate(positional)

@@ -125,7 +125,9 @@ def from_user(
         expected = tangent_type(aval)
         if x.aval.weak_type and x.aval.kind == expected.kind:
             x = arrays[position] = convert(x, aval.dtype, True)
-        if not expected.matches(x.aval):
+        if what == "cotangent" and expected.kind == "0" and x.shape == aval.shape:
+            arrays[position] = Zero(expected)  # Nothing reads it, so its dtype does not matter.
+        elif not expected.matches(x.aval):
             path = tree.leaf_paths(treedef)[position]
             primal = describe(position) if describe else f"The primal{path}"
             raise (TypeError if x.shape == aval.shape else ValueError)(

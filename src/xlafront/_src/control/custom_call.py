@@ -169,6 +169,7 @@ custom_lin_p: Primitive = Primitive(
     infer=lambda *avals, results, **_: list(results),
     impl=_apply_linear,
     expand=_apply_linear,
+    transposes_zeros=True,
     transpose=_transpose,
     on_batch=axis_aware(lambda: custom_lin_p, _batch_linear),
     guard=lambda mask, args, params: custom_lin_p.bind(

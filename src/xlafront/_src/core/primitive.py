@@ -82,6 +82,7 @@ class Primitive:
         split, dce, replay: the rules of higher-order primitives; see the pass of the same name.
         higher_order: the parameters hold jaxprs.
         takes_masks: `transpose` accepts cotangents whose `select` is still pending.
+        transposes_zeros: `transpose` is a user's, and may make something of zero cotangents.
         calls_host: the lowering calls back into Python.
     """
 
@@ -115,6 +116,7 @@ class Primitive:
         higher_order: bool = False,
         calls_host: bool = False,
         takes_masks: bool = False,
+        transposes_zeros: bool = False,
     ) -> None:
         self.name, self.infer, self.multiple_results = name, infer, multiple_results
         self.numpy, self.reads_little, self.impl = numpy, reads_little, impl
@@ -126,7 +128,7 @@ class Primitive:
         self.split, self.dce, self.replay = split, dce, replay
         self.higher_order, self.calls_host = higher_order, calls_host
         self.sets_variance = sets_variance or higher_order
-        self.takes_masks = takes_masks
+        self.takes_masks, self.transposes_zeros = takes_masks, transposes_zeros
         self.takes_refs = takes_refs or higher_order
 
     def bind(self, *args: Any, **params: Any) -> Any:

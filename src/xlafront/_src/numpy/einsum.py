@@ -210,7 +210,8 @@ def einsum(
         if _dot_general is dot_general and dtype is None:
             values.append(contract(x, y, dimensions, precision))
         else:
-            values.append(_dot_general(x, y, dimensions, precision, preferred_element_type=dtype))
+            wanted = dtype or values[0].aval.dtype
+            values.append(_dot_general(x, y, dimensions, precision, preferred_element_type=wanted))
     result = values[-1] if plan.permutation is None else transpose(values[-1], plan.permutation)
     return place(convert(result, dtype or result.aval.dtype, weak), out_sharding)
 

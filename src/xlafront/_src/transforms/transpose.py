@@ -67,6 +67,9 @@ def backward_pass(linear: Closure, cts: Sequence[Any], keep_masks: bool = False)
     jaxpr, consts = linear
     known: dict[Any, Any] = dict(zip(jaxpr.invars, consts, strict=False))
     pending: dict[Var, Any] = {}
+    # Where a user's rule gave no cotangent. Such rules further back still run, since some pass
+    # state out as a gradient.
+    declined: set[Any] = set()
 
     def accumulate(var: Var, ct: Any) -> None:
         if type(ct) is Masked or ct.aval is not var.aval:
@@ -90,7 +93,11 @@ def backward_pass(linear: Closure, cts: Sequence[Any], keep_masks: bool = False)
     try:
         for eqn in reversed(jaxpr.eqns):
             if pending.keys().isdisjoint(eqn.outvars):
-                continue
+                if not declined or declined.isdisjoint(eqn.outvars):
+                    continue
+                if not eqn.primitive.transposes_zeros:
+                    declined.update(eqn.invars)
+                    continue
             code, offset, scope, notes = eqn.source or LIBRARY
             local.source = code, offset, scope, (*notes, BACKWARD)
             operands = [
@@ -109,6 +116,8 @@ def backward_pass(linear: Closure, cts: Sequence[Any], keep_masks: bool = False)
             else:
                 out_cts = [take(var, primitive.takes_masks) for var in eqn.outvars]
                 results = primitive.transpose(out_cts, *operands, **eqn.params)
+                if primitive.transposes_zeros:
+                    declined.update(eqn.invars)
             for atom, operand, ct in zip(eqn.invars, operands, results, strict=True):
                 if type(operand) is UndefinedPrimal and ct is not None and type(ct) is not Zero:
                     accumulate(atom, ct)
