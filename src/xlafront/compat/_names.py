@@ -18,7 +18,7 @@ from xlafront._src.transforms.jvp import JVPTracer
 from xlafront._src.values import devices, dtypes, types
 from xlafront._src.values.array import Literal
 from xlafront._src.values.convert import typeof
-from xlafront.compat import _optimizers, _primitives, _tracing, _types
+from xlafront.compat import _optimizers, _primitives, _stax, _tracing, _types
 from xlafront.compat._placeholders import Declaration, placeholder
 
 
@@ -60,6 +60,9 @@ NAMES: dict[str, dict[str, Any]] = {
     "jax.example_libraries.optimizers": _from(
         _optimizers,
         "Optimizer OptimizerState adagrad adam momentum optimizer rmsprop rmsprop_momentum sgd",
+    ),
+    "jax.example_libraries.stax": _from(
+        _stax, "Elu FanInSum FanOut Identity Relu elementwise parallel serial"
     ),
     "jax.experimental.hijax": dict.fromkeys(
         ["aval_method", "aval_property", "register_hitype"], Declaration
@@ -108,7 +111,6 @@ _CHECKIFY = (
 )
 _PLACEHOLDERS = {
     "jax.example_libraries.optimizers": "sm3",
-    "jax.example_libraries.stax": "Elu FanInSum FanOut Identity Relu parallel serial",
     "jax.experimental.checkify": _CHECKIFY,
     "jax.experimental.hijax": "AbstractValue HiPrim HiType VJPHiPrimitive instantiate_zeros",
     "jax.experimental.layout": "Format Layout",

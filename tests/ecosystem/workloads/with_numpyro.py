@@ -7,6 +7,7 @@ import numpyro.distributions as dist
 from numpyro import infer, optim
 from numpyro.infer.autoguide import AutoMultivariateNormal, AutoNormal
 from numpyro.infer.inspect import get_dependencies
+from numpyro.nn import AutoregressiveNN
 
 from workloads import data
 
@@ -36,6 +37,12 @@ def variational_inference():
     ]
     results = [svi.run(jax.random.key(0), 30, Y, progress_bar=False) for svi in runs]
     return [(result.params, result.losses) for result in results]
+
+
+def flow_network():
+    init, apply = AutoregressiveNN(3, [6, 6], skip_connections=True)
+    _, params = init(jax.random.key(0), (3,))
+    return apply(params, data(2, 3, dtype=float))
 
 
 def optimizers():
