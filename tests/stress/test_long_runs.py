@@ -9,6 +9,8 @@ from checks import run_script
 
 import xlafront as xf
 import xlafront.numpy as xnp
+from xlafront._src.backend import compile
+from xlafront._src.base.caches import SizedCache
 
 MEASURE = """
 import gc, resource
@@ -56,6 +58,19 @@ def test_memory_is_flat(body, count, scale):
     objects, kibibytes = map(int, printed.split())
     print(f"{count * scale:,} rounds: {objects:,} objects and {kibibytes:,} KiB more")
     assert objects < 1000 and kibibytes < 8192
+
+
+def test_executables_of_dead_functions_are_bounded_by_their_size(monkeypatch):
+    monkeypatch.setattr(compile, "_loaded", SizedCache(200))
+
+    def live():
+        gc.collect()
+        return len(xf.devices()[0].client.live_executables())
+
+    before = live()
+    for i in range(6):
+        assert xf.jit(lambda x: sum(x * (i + k) for k in range(20)))(1) == 20 * i + 190
+    assert 1 <= len(compile._loaded) <= 2 and live() - before <= 2
 
 
 USES = {

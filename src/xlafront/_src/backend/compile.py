@@ -16,14 +16,15 @@ from xlafront._src.backend.host import runtime_callbacks
 from xlafront._src.backend.lower import Program
 from xlafront._src.backend.tuning import tuned_options
 from xlafront._src.base import xla, xla_plugins
-from xlafront._src.base.caches import Cache
+from xlafront._src.base.caches import SizedCache
 from xlafront._src.base.stats import record
 from xlafront._src.values.devices import is_absent, platform_named
 from xlafront._src.values.sharding import is_open
 
 Overrides = tuple[tuple[str, Any], ...]
 
-_loaded: Cache[Any, Any] = Cache(1024)
+# In lines of StableHLO. Each kernel takes memory mappings, of which Linux allows a process 65,530.
+_loaded: SizedCache[Any, Any] = SizedCache(20_000)
 _MAX_CPU_ELEMENTS = 1 << 35
 _SIZES = re.compile(r"tensor<([\dx]{10,})x")  # Fewer digits cannot reach the limit.
 
@@ -54,7 +55,10 @@ def load(program: Program) -> Any:
     digest = hashlib.blake2b(contents, digest_size=20).digest()
     overrides = tuple((tuned_options(program) | dict(program.request.options)).items())
     key = (digest, program.devices, overrides)
-    return _loaded.get(key) or _loaded.put(key, _load(program, digest, overrides))
+    if (found := _loaded.get(key)) is None:
+        size = 16 + program.text.count("\n")
+        found = _loaded.put(key, (_load(program, digest, overrides), size))
+    return found[0]
 
 
 def _cache_folder(program: Program, overrides: Overrides) -> Path | None:

@@ -45,6 +45,18 @@ class Cache(Generic[K, V]):
         return len(self._entries)
 
 
+class SizedCache(Cache[K, tuple[V, int]]):
+    """Holds pairs of a value and its size. The limit is on their total, but the newest stays."""
+
+    def put(self, key: K, value: tuple[V, int]) -> tuple[V, int]:
+        room = self._limit - value[1]
+        for old, (_, size) in reversed(list(self._entries.items())):
+            if (room := room - size) < 0:
+                self._entries.pop(old, None)
+        self._entries[key] = value
+        return value
+
+
 def clear_caches() -> None:
     """Forget every trace and executable held in memory."""
     for reference in _caches.valuerefs():
