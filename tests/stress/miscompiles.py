@@ -99,7 +99,8 @@ def is_inexact(x):
 def as_operand(signal, like):
     signal = xnp.resize(xnp.real(signal).astype("float32"), like.shape)
     bounded = xnp.where(xnp.isfinite(signal), 2 + xnp.tanh(signal), 0)
-    return bounded.astype(like.dtype)
+    # Truncation would jump exactly where tanh saturates.
+    return (bounded if is_inexact(like) else xnp.rint(bounded)).astype(like.dtype)
 
 
 def is_ill_conditioned(chain, operands, want):
