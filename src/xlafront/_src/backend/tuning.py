@@ -6,11 +6,18 @@ from typing import Any
 from xlafront._src.backend.lower import Program
 from xlafront._src.base.config import local
 
+_LONG_PROGRAM = 1000  # Lines of StableHLO.
+_LIBRARY_WITHOUT_CONVOLUTION = "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT,LIBRARY_FUSION_TYPE_REDUCE"
+
 
 def tuned_options(program: Program) -> dict[str, Any]:
     """Those that the user has set in `XLA_FLAGS` are left alone."""
     if program.devices[0].platform != "cpu" or not local.settings.rewrites:
         return {}
-    options: dict[str, Any] = {}
+    text, options = program.text, dict[str, Any]()
+    if "compilation_unit" in text or text.count("\n") >= _LONG_PROGRAM:
+        options["xla_backend_optimization_level"] = 1
+    if "stablehlo.convolution" in text:
+        options["xla_cpu_experimental_ynn_fusion_type"] = _LIBRARY_WITHOUT_CONVOLUTION
     flags = os.environ.get("XLA_FLAGS", "")
     return {name: value for name, value in options.items() if name not in flags}
