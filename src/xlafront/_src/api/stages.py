@@ -144,6 +144,8 @@ class Compiled:
         self._traced, self._program = traced, program
         self._executable = Executable(program)
         self.in_tree, self.out_tree = traced.in_tree, traced.out_tree
+        # Operands of exactly these forms need no check and no move.
+        self._forms = None if has_state(traced._closure.jaxpr) else list(program.in_forms)
 
     def as_text(self) -> str:
         """The optimized HLO."""
@@ -170,9 +172,14 @@ class Compiled:
 
     @boundary
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        jaxpr, consts = self._traced._closure
+        leaves, in_tree = tree.flatten((args, kwargs))
+        operands = [*consts, *leaves]
+        forms = [getattr(x, "_form", None) for x in operands]
+        if forms == self._forms and in_tree == self.in_tree and not local.settings.watches_values:
+            return self.out_tree.unflatten(self._executable(operands))
         leaves, in_tree = flatten_operands((args, kwargs), "The argument (args, kwargs)")
         self._check(leaves, in_tree)
-        jaxpr, consts = self._traced._closure
         run = lambda _, operands: self._executable.run_anywhere(without_refs(operands))
         if local.settings.watches_values:
             run = lambda _, xs: run_compiled(self._program.jaxpr, xs, self._program.request)

@@ -6,7 +6,7 @@ from typing import Any
 from xlafront._src.backend.lower import Program
 from xlafront._src.base.config import local
 
-_LONG_PROGRAM = 1000  # Lines of StableHLO.
+_MANY_LINES, _MANY_LOOPS = 1000, 4
 _LIBRARY_WITHOUT_CONVOLUTION = "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT,LIBRARY_FUSION_TYPE_REDUCE"
 
 
@@ -15,7 +15,8 @@ def tuned_options(program: Program) -> dict[str, Any]:
     if program.devices[0].platform != "cpu" or not local.settings.rewrites:
         return {}
     text, options = program.text, dict[str, Any]()
-    if "compilation_unit" in text or text.count("\n") >= _LONG_PROGRAM:
+    is_large = text.count("\n") >= _MANY_LINES or text.count("stablehlo.while") >= _MANY_LOOPS
+    if is_large or "compilation_unit" in text:
         options["xla_backend_optimization_level"] = 1
     if "stablehlo.convolution" in text:
         options["xla_cpu_experimental_ynn_fusion_type"] = _LIBRARY_WITHOUT_CONVOLUTION

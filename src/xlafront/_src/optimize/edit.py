@@ -115,19 +115,18 @@ def recipe(var: Var, made_by: Mapping[Any, Eqn], given: Container[Var] = ()) -> 
     eqns: list[Eqn] = []
     roots: list[Var] = []
     seen: set[Var] = set()
-
-    def visit(atom: Any) -> None:
-        if type(atom) is not Var or atom in seen or len(seen) > 2 * _MAX_RECIPE:
-            return
-        seen.add(atom)
-        eqn = made_by.get(atom)
-        if eqn is None or eqn.primitive.name not in CHEAP or (atom in given and atom is not var):
-            roots.append(atom)
-        else:
-            for operand in eqn.invars:
-                visit(operand)
-            eqns.append(eqn)
-
-    visit(var)
+    todo: list[Any] = [var]
+    while todo and len(seen) <= 2 * _MAX_RECIPE:
+        item = todo.pop()
+        if type(item) is Eqn:  # Its operands are done.
+            eqns.append(item)
+        elif type(item) is Var and item not in seen:
+            seen.add(item)
+            eqn = made_by.get(item)
+            is_given = item in given and item is not var
+            if eqn is None or eqn.primitive.name not in CHEAP or is_given:
+                roots.append(item)
+            else:
+                todo += [eqn, *reversed(eqn.invars)]
     complete = len(seen) <= 2 * _MAX_RECIPE
     return Recipe(eqns, roots) if complete and 0 < len(eqns) <= _MAX_RECIPE else None

@@ -10,15 +10,15 @@ from xlafront._src.optimize.recurrences import streamline_scans
 from xlafront._src.optimize.repeats import share_repeats
 
 _MAX_INLINED = 256
-_WITH_BODIES = frozenset(["jit", "scan", "while", "cond", "checkpoint", "custom_call"])
+_WITH_BODIES = frozenset(["jit", "scan", "while", "cond", "checkpoint", "custom_call", "block"])
 _MIN_EQUATIONS = 32
 
 
 def optimize(jaxpr: Jaxpr) -> Jaxpr:
     """An equivalent program that XLA's CPU compiler handles better. It can only be lowered."""
-    return _in_bodies(
-        _in_bodies(_in_bodies(_flattened(jaxpr), _scans), as_matrix_products), _repeats
-    )
+    for rewrite in _inline_calls, _scans, _repeats, as_matrix_products:
+        jaxpr = _in_bodies(jaxpr, rewrite)
+    return jaxpr
 
 
 def _scans(jaxpr: Jaxpr) -> Jaxpr:
@@ -28,10 +28,6 @@ def _scans(jaxpr: Jaxpr) -> Jaxpr:
 def _repeats(jaxpr: Jaxpr) -> Jaxpr:
     worthwhile = len(jaxpr.eqns) >= _MIN_EQUATIONS or any(jaxpr.subjaxprs())
     return share_repeats(jaxpr) if worthwhile else jaxpr
-
-
-def _flattened(jaxpr: Jaxpr) -> Jaxpr:
-    return _in_bodies(jaxpr, _inline_calls)
 
 
 def _inline_calls(jaxpr: Jaxpr) -> Jaxpr:
