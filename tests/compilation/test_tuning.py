@@ -18,7 +18,7 @@ def layers(x):
 
 def replayed(x):
     step = lambda x, _: (xnp.sin(x), None)
-    return xf.grad(lambda x: xf.lax.scan(step, x, length=20, checkpoints=3)[0].sum())(x)
+    return xf.grad(lambda x: xf.lax.scan(step, x, length=20, checkpoints=3)[0].var())(x)
 
 
 def convolved(x):
