@@ -24,10 +24,10 @@ from xlafront._src.base.stats import Stats, record
 from xlafront._src.base.tracebacks import tidy
 from xlafront._src.control.call import call
 from xlafront._src.control.run import (
+    cheap_runner,
     compile_jaxpr,
     evaluates_eagerly,
     fits_numpy,
-    run_cheaply,
     run_compiled,
 )
 from xlafront._src.control.trees import (
@@ -423,7 +423,7 @@ class _Composite(Jitted):
         return call(closure, operands, self._name)
 
     def _compile(self, closure: Closure, forms: tuple[Any, ...], request: Request) -> Any:
-        return lambda operands: run_cheaply(closure.jaxpr, operands, self._name)
+        return cheap_runner(closure.jaxpr, forms, self._name)
 
 
 def composite(*static_argnames: str) -> Callable[[F], F]:

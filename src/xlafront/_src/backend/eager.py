@@ -24,8 +24,8 @@ Plan = Callable[[Sequence[Any], Params], Any]
 
 # NumPy keeps its error state in a context variable. Entering a copy of this context silences
 # its warnings for a tenth of the cost of `np.errstate`.
-_QUIET = contextvars.Context()
-_QUIET.run(np.seterr, all="ignore")
+QUIET = contextvars.Context()
+QUIET.run(np.seterr, all="ignore")
 
 _NARROW = frozenset([*dtypes.NARROW_INTS, *dtypes.NARROW_FLOATS])
 _plans: Cache[Any, Plan] = Cache(8192)
@@ -57,7 +57,7 @@ def _numpy_plan(primitive: Primitive, result: Any, detach: bool) -> Plan:
         ]
 
     run = many if primitive.multiple_results else one
-    return lambda args, params: _QUIET.copy().run(run, args, params)
+    return lambda args, params: QUIET.copy().run(run, args, params)
 
 
 def _expansion_plan(expand: Callable[..., Any]) -> Plan:

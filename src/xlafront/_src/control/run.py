@@ -8,6 +8,7 @@ from xlafront._src.backend import watch
 from xlafront._src.backend.eager import numpy_is_allowed, refuse_tracers, suits_numpy
 from xlafront._src.backend.execute import Executable
 from xlafront._src.backend.lower import Program, Request, lower_program
+from xlafront._src.backend.numpy_program import numpy_program
 from xlafront._src.base.config import local
 from xlafront._src.base.stats import record
 from xlafront._src.core.jaxpr import Jaxpr, jaxprs_in
@@ -18,6 +19,7 @@ from xlafront._src.transforms.dce import dce
 from xlafront._src.values import dtypes
 from xlafront._src.values.convert import literal
 from xlafront._src.values.sharding import Form
+from xlafront._src.values.types import ShapedArray
 
 
 def prepare(jaxpr: Jaxpr, forms: Sequence[Form], request: Request) -> Program:
@@ -72,6 +74,13 @@ def evaluates_eagerly() -> bool:
     while trace is not None and type(trace) is not StagingTrace:
         trace = trace.parent
     return trace is None
+
+
+def cheap_runner(jaxpr: Jaxpr, forms: tuple[Form, ...], name: str) -> Any:
+    """`run_cheaply` for a jaxpr that will be run often, on operands of these forms."""
+    if fits_numpy(jaxpr) and not jaxpr.effects and all(type(x) is ShapedArray for x in forms):
+        return numpy_program(jaxpr)
+    return lambda args: run_cheaply(jaxpr, args, name)
 
 
 def run_cheaply(jaxpr: Jaxpr, args: Sequence[Any], name: str) -> list[Any]:
