@@ -116,6 +116,13 @@ def test_donation(size):
             use(first["a"])
 
 
+def test_a_donation_that_no_result_can_use_warns_and_keeps_the_array():
+    x = xnp.ones(3)
+    with pytest.warns(UserWarning, match=r"not usable: float32\[3\]\. sum has no result") as said:
+        assert xf.jit(xnp.sum, donate_argnums=0)(x) == 3
+    assert said[0].filename == __file__ and not x.is_deleted()
+
+
 def test_donation_loses_nothing():
     f = xf.jit(lambda a, b: (a + 1, b + 2), donate_argnums=(0, 1))
     same, source, kept = double(xnp.ones(3)), np.ones(3, np.float32), double(xnp.ones(3))

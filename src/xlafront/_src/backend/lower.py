@@ -14,7 +14,7 @@ from xlafront._src.backend.emit import RUN_ID, TOKEN, Emitter, Module, needs_hos
 from xlafront._src.backend.host import HostCall
 from xlafront._src.base import xla
 from xlafront._src.base.config import local
-from xlafront._src.base.source import Source
+from xlafront._src.base.source import Source, warn
 from xlafront._src.core.jaxpr import Jaxpr, jaxprs_in
 from xlafront._src.core.primitive import Params, Primitive
 from xlafront._src.values.devices import current_device, platform_named
@@ -148,13 +148,21 @@ def _annotations(module: Module, shardings: Sequence[Any], avals: Sequence[Any])
     ]
 
 
-def _aliases(jaxpr: Jaxpr, donated: Sequence[int]) -> dict[int, int]:
+def _aliases(jaxpr: Jaxpr, request: Request) -> dict[int, int]:
     """Pair donated inputs, in order, with outputs of the same shape and dtype."""
     outputs = collections.defaultdict(collections.deque)  # type: ignore[var-annotated]
     for position, aval in enumerate(jaxpr.out_avals):
         outputs[aval.mlir].append(position)
-    candidates = ((i, outputs[jaxpr.invars[i].aval.mlir]) for i in donated)
-    return {i: free.popleft() for i, free in candidates if free}
+    candidates = ((i, outputs[jaxpr.invars[i].aval.mlir]) for i in request.donated)
+    aliases = {i: free.popleft() for i, free in candidates if free}
+    left = [jaxpr.invars[i].aval for i in request.donated if i not in aliases]
+    if unused := [str(aval) for aval in left if aval.kind != "r"]:
+        warn(  # Libraries filter this warning by its first six words.
+            f"Some donated buffers were not usable: {', '.join(unused[:5])}"
+            f"{', ...' * (len(unused) > 5)}. {request.name} has no result of that shape and dtype "
+            "left to take their memory, so they stay alive."
+        )
+    return aliases
 
 
 def lower_program(
@@ -178,7 +186,7 @@ def lower_program(
     ctx = Emitter(module)
     inputs = [ctx.fresh(aval) for aval in in_avals]
     attributes = _annotations(module, ins, in_avals)
-    aliases = _aliases(jaxpr, request.donated)
+    aliases = _aliases(jaxpr, request)
     for i, output in aliases.items():
         if len(devices) == 1:
             attributes[i] = f"tf.aliasing_output = {output} : i32"
