@@ -64,3 +64,17 @@ def test_a_relu_layer_needs_one_select_in_the_backward_pass():
         xf.jit(xf.grad(loss, (0, 1))).lower(np.ones((3, 3)), np.ones(3), np.ones((2, 3))).as_text()
     )
     assert (text.count("stablehlo.select"), text.count("stablehlo.or")) == (1, 0)
+
+
+@pytest.mark.parametrize("scale", [lambda y: y / 8, lambda y: 0.125 * y, lambda y: y * 0.5 / 4])
+def test_a_constant_factor_keeps_the_mask(scale):
+    f = lambda x: xnp.where(x > 0, scale(xnp.sqrt(x)), x).sum()
+    for gradient in xf.grad(f), xf.jit(xf.grad(f)):
+        assert_close(gradient(X), f32([1 / 32, 1, 1]))
+
+
+def test_scaled_attention_scores_are_masked_before_they_are_scaled():
+    loss = lambda q, ct: (xnp.where(xnp.tri(3, dtype=bool), q @ q / 8, -1e9) * ct).sum()
+    eqns = xf.jit(xf.grad(loss)).trace(np.ones((3, 3)), np.ones((3, 3))).jaxpr.eqns
+    names = [eqn.primitive.name for eqn in eqns]
+    assert [name for name in names if name in ("select_n", "div")] == ["select_n", "div"]

@@ -125,3 +125,32 @@ def test_misuse():
     assert isinstance(ref, xf.Ref) and xf.freeze(ref).tolist() == [0, 0]
     with pytest.raises(ValueError, match="frozen"):
         ref[...]
+
+
+@pytest.mark.parametrize("outer", [xf.jit, lambda f: lambda x: lax.map(f, xnp.stack([x]))[0]])
+def test_a_recomputed_custom_function_may_use_a_local_ref(outer):
+    def f(x):
+        calls = xf.new_ref(2.0)
+
+        @xf.custom_jvp
+        def counted(y):
+            calls[...] += 1
+            return y * calls[...]
+
+        counted.defjvp(lambda ys, ts: (counted(*ys), ts[0]))
+        return xf.checkpoint(lambda x: x * x * counted(xnp.array(5.0)))(x) + calls[...]
+
+    assert xf.value_and_grad(outer(f))(2.0) == (63, 60)
+    assert xf.grad(xf.grad(outer(f)))(2.0) == xf.hessian(outer(f))(2.0) == 30
+
+
+def test_a_backward_rule_cannot_use_a_ref_that_is_gone():
+    @xf.jit
+    def f(x):
+        scale = xf.new_ref(3.0)
+        same = xf.custom_vjp(lambda x: x)
+        same.defvjp(lambda x: (x, None), lambda _, ct: (ct * scale[...],))
+        return same(x)
+
+    with pytest.raises(TypeError, match="Create the Ref outside"):
+        xf.grad(f)(1.0)

@@ -5,15 +5,16 @@ passes their contents through the body, and writes the results back; so no other
 about state. The refs themselves stay among the operands, for custom backward rules.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from typing import Any, NamedTuple
 
-from xlafront._src.base.lists import Mask, cut, keep
+from xlafront._src.base.lists import Mask, cut, drop, keep, merge
 from xlafront._src.core.effects import STATE
 from xlafront._src.core.jaxpr import Jaxpr
 from xlafront._src.core.primitive import Params, Primitive
 from xlafront._src.core.stage import Closure, memoized, stage
 from xlafront._src.core.trace import Trace
+from xlafront._src.ops.broadcasting import filled
 from xlafront._src.ops.refs import freeze_p, frozen_error, get_p, new_ref_p, set_p
 
 
@@ -85,6 +86,37 @@ def discharge(jaxpr: Jaxpr, use: RefUse) -> Jaxpr:
 
     refs: list[Any] = keep(jaxpr.in_avals, use.touched)
     return stage(pure, jaxpr.in_avals + [ref.contents for ref in refs]).jaxpr
+
+
+def _reaches_a_backward_rule(jaxpr: Jaxpr, ref_types: Container[Any]) -> bool:
+    return any(
+        eqn.params.get("backward") and any(x.aval in ref_types for x in eqn.invars)
+        for eqn in jaxpr.eqns
+    ) or any(_reaches_a_backward_rule(inner, ref_types) for inner in jaxpr.subjaxprs())
+
+
+def without_gone_refs(late: Closure, alive: Container[int]) -> Closure:
+    """The late half of a body, less the refs that it captured whose ids are not in `alive`.
+
+    A function that is recomputed gets their contents as values, so any ref can stand in for them.
+    """
+    gone = tuple([x.aval.kind == "r" and id(x) not in alive for x in late.consts])
+    types = [ref.aval for ref in keep(late.consts, gone)]
+    if not types:
+        return late
+    if _reaches_a_backward_rule(late.jaxpr, types):
+        raise TypeError(
+            "A custom_vjp backward rule uses a Ref that was created inside jit or control "
+            "flow, and is gone by the backward pass. Create the Ref outside."
+        )
+    kept = drop(late.consts, gone)
+
+    def with_stand_ins(*values: Any) -> list[Any]:
+        consts, args = cut(values, len(kept))
+        stand_ins = [new_ref_p.bind(filled(aval.contents, 0)) for aval in types]
+        return Closure(late.jaxpr, merge(gone, stand_ins, consts))(*args)
+
+    return Closure(stage(with_stand_ins, [x.aval for x in kept] + late.in_avals).jaxpr, kept)
 
 
 def has_state(*jaxprs: Jaxpr) -> bool:

@@ -5,6 +5,7 @@ with an infinite or NaN derivative would undo that. So the zeroing waits: the ma
 through elementwise equations, and is applied at the first one that mixes elements.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 from xlafront._src.ops.broadcasting import unbroadcast
@@ -26,7 +27,7 @@ class Masked:
 
     def __init__(self, pred: Any, sense: bool, value: Array, applied: bool = False) -> None:
         self._pred, self.sense, self.value = pred, sense, value
-        self._applied = value if applied else None
+        self._applied: Any = value if applied else None
 
     @property
     def pred(self) -> Array:
@@ -45,10 +46,21 @@ class Masked:
     def with_value(self, value: Array) -> "Masked":
         return self if value is self.value else Masked(self._pred, self.sense, value)
 
+    def scaled(self, scale: Callable[[Array], Array]) -> "Masked":
+        """For a `scale` that keeps zeros. If the mask is applied next, it goes first, as without
+        masks: XLA would give a reduction's kernel the factor as a whole array.
+        """
+        result = self.with_value(scale(self.value))
+        if not callable(self._applied):
+            result._applied = lambda: scale(self.apply())
+        return result
+
     def apply(self) -> Array:
         if self._applied is None:
             sides: Any = (self.value, 0) if self.sense else (0, self.value)
             self._applied = select(self.pred, *sides)
+        elif callable(self._applied):
+            self._applied = self._applied()
         return self._applied
 
 

@@ -16,6 +16,7 @@ from xlafront._src.core.primitive import Params, Primitive, Zero
 from xlafront._src.core.stage import Closure, StagedTracer, StagingTrace, memoized, stage
 from xlafront._src.core.trace import INTERNAL, Origin, Trace, under
 from xlafront._src.transforms.dce import prune
+from xlafront._src.transforms.discharge import without_gone_refs
 from xlafront._src.transforms.jvp import jvp_flat, nonzero, zero_for
 
 
@@ -79,15 +80,11 @@ def split_jaxpr(jaxpr: Jaxpr, late_in: Mask, force_late: Mask | None, hoisting: 
             late_args = map(router.new_input, keep(jaxpr.in_avals, late_in))
             outs = Closure(jaxpr)(*merge(late_in, late_args, early_args))
             late_out = either(router.late(outs), force_late or router.late(outs))
-            late, residuals = prune(router.close(keep(outs, late_out)))
+            closure = prune(router.close(keep(outs, late_out)))
         positions = {id(x): position for position, x in enumerate(early_args)}
+        late, residuals = without_gone_refs(closure, positions)
         sources = tuple([positions.get(id(x)) for x in residuals])
         new = [x for x in residuals if id(x) not in positions]
-        if any(x.aval.kind == "r" for x in new):
-            raise TypeError(
-                "A custom_vjp backward rule uses a Ref that was created inside jit or control "
-                "flow, and is gone by the backward pass. Create the Ref outside."
-            )
         found.extend([late, late_out, sources])
         return drop(outs, late_out) + new
 

@@ -1,5 +1,6 @@
 """Transposition of linear programs: the backward pass."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -11,8 +12,9 @@ from xlafront._src.core.jaxpr import Eqn, Jaxpr, Var
 from xlafront._src.core.primitive import UndefinedPrimal, Zero
 from xlafront._src.core.stage import Closure, memoized, stage
 from xlafront._src.core.trace import INTERNAL, Origin
+from xlafront._src.ops.arithmetic import div_p
 from xlafront._src.ops.broadcasting import instantiate, unbroadcast
-from xlafront._src.ops.elementwise import add_p, select_n_p
+from xlafront._src.ops.elementwise import add_p, mul_p, select_n_p
 from xlafront._src.ops.variance import match_variance
 from xlafront._src.transforms.dce import prune
 from xlafront._src.transforms.jvp import nonzero
@@ -25,6 +27,7 @@ from xlafront._src.transforms.masked import (
     unmasked,
 )
 from xlafront._src.transforms.split import Router
+from xlafront._src.values.array import Literal
 from xlafront._src.values.types import ShapedArray, tangent_type
 
 _NOT_LINEAR = (
@@ -43,6 +46,10 @@ def _conform(ct: Any, aval: ShapedArray) -> Any:
     return ct
 
 
+def _is_plain_factor(x: Any) -> bool:
+    return type(x) is Literal and 0 < abs(x.val) < math.inf
+
+
 def _transpose_single(eqn: Eqn, ct: Any, operands: list[Any]) -> Sequence[Any]:
     primitive = eqn.primitive
     if primitive is select_n_p and type(operands[0]) is not UndefinedPrimal:
@@ -56,6 +63,10 @@ def _transpose_single(eqn: Eqn, ct: Any, operands: list[Any]) -> Sequence[Any]:
         return primitive.transpose(ct, *operands, **eqn.params)
     if not primitive.elementwise:
         return primitive.transpose(ct.apply(), *operands, **eqn.params)
+    if primitive is div_p and _is_plain_factor(operands[1]):
+        return [ct.scaled(lambda x: div_p.bind(x, operands[1])), None]
+    if primitive is mul_p and (factors := list(filter(_is_plain_factor, operands))):
+        return [ct.scaled(lambda x: mul_p.bind(x, factors[0]))] * 2
     values = primitive.transpose(ct.value, *operands, **eqn.params)
     return [None if x is None or type(x) is Zero else ct.with_value(x) for x in values]
 
