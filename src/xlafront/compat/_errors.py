@@ -14,7 +14,7 @@ def _joint_type(kind: Any) -> type[Exception]:
     return type(XlaRuntimeError.__name__, (kind, XlaRuntimeError), members)
 
 
-def _as_runtime_error(error: Exception) -> Exception | None:
+def _as_runtime_error(error: Any) -> Exception | None:
     """An exception of both types, if the two can be joined."""
     try:
         joint = _joint_type(type(error))(f"{type(error).__name__}: {error}")
