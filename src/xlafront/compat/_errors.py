@@ -14,10 +14,11 @@ def _joint_type(kind: Any) -> type[Exception]:
     return type(XlaRuntimeError.__name__, (kind, XlaRuntimeError), members)
 
 
-def _as_runtime_error(error: Any) -> Exception | None:
+def _as_runtime_error(error: Exception) -> Exception | None:
     """An exception of both types, if the two can be joined."""
+    kind: Any = type(error)
     try:
-        joint = _joint_type(type(error))(f"{type(error).__name__}: {error}")
+        joint = _joint_type(kind)(f"{kind.__name__}: {error}")
     except TypeError:
         return None
     vars(joint).update(vars(error))

@@ -1,3 +1,18 @@
 """Probability distributions."""
 
-from xlafront.scipy.stats import multivariate_normal, norm
+from xlafront.scipy.stats import (
+    bernoulli,
+    beta,
+    binom,
+    cauchy,
+    chi2,
+    expon,
+    gamma,
+    laplace,
+    logistic,
+    multivariate_normal,
+    norm,
+    poisson,
+    t,
+    uniform,
+)

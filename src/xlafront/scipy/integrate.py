@@ -1,0 +1,3 @@
+"""Integration of samples."""
+
+from xlafront._src.numpy.calculus import trapezoid

@@ -1,0 +1,7 @@
+"""The Bernoulli distribution."""
+
+from xlafront._src.scipy.distributions import BERNOULLI as _FUNCTIONS
+
+cdf = _FUNCTIONS["cdf"]
+logpmf = _FUNCTIONS["logpmf"]
+pmf = _FUNCTIONS["pmf"]

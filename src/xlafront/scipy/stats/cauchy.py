@@ -1,0 +1,12 @@
+"""The Cauchy distribution."""
+
+from xlafront._src.scipy.distributions import CAUCHY as _FUNCTIONS
+
+cdf = _FUNCTIONS["cdf"]
+isf = _FUNCTIONS["isf"]
+logcdf = _FUNCTIONS["logcdf"]
+logpdf = _FUNCTIONS["logpdf"]
+logsf = _FUNCTIONS["logsf"]
+pdf = _FUNCTIONS["pdf"]
+ppf = _FUNCTIONS["ppf"]
+sf = _FUNCTIONS["sf"]

@@ -1,0 +1,11 @@
+"""The exponential distribution."""
+
+from xlafront._src.scipy.distributions import EXPON as _FUNCTIONS
+
+cdf = _FUNCTIONS["cdf"]
+logcdf = _FUNCTIONS["logcdf"]
+logpdf = _FUNCTIONS["logpdf"]
+logsf = _FUNCTIONS["logsf"]
+pdf = _FUNCTIONS["pdf"]
+ppf = _FUNCTIONS["ppf"]
+sf = _FUNCTIONS["sf"]

@@ -1,0 +1,10 @@
+"""The gamma distribution."""
+
+from xlafront._src.scipy.distributions import GAMMA as _FUNCTIONS
+
+cdf = _FUNCTIONS["cdf"]
+logcdf = _FUNCTIONS["logcdf"]
+logpdf = _FUNCTIONS["logpdf"]
+logsf = _FUNCTIONS["logsf"]
+pdf = _FUNCTIONS["pdf"]
+sf = _FUNCTIONS["sf"]

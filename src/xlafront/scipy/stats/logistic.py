@@ -1,0 +1,10 @@
+"""The logistic distribution."""
+
+from xlafront._src.scipy.distributions import LOGISTIC as _FUNCTIONS
+
+cdf = _FUNCTIONS["cdf"]
+isf = _FUNCTIONS["isf"]
+logpdf = _FUNCTIONS["logpdf"]
+pdf = _FUNCTIONS["pdf"]
+ppf = _FUNCTIONS["ppf"]
+sf = _FUNCTIONS["sf"]

@@ -1,0 +1,9 @@
+"""The uniform distribution."""
+
+from xlafront._src.scipy.distributions import UNIFORM as _FUNCTIONS
+
+cdf = _FUNCTIONS["cdf"]
+logpdf = _FUNCTIONS["logpdf"]
+pdf = _FUNCTIONS["pdf"]
+ppf = _FUNCTIONS["ppf"]
+sf = _FUNCTIONS["sf"]
