@@ -8,7 +8,7 @@ import xlafront as xf
 import xlafront.numpy as xnp
 from xlafront import lax
 from xlafront._src.base.config import override
-from xlafront._src.optimize import blocks, repeats
+from xlafront._src.optimize import blocks, nesting, repeats
 from xlafront._src.optimize.edit import assemble
 from xlafront._src.optimize.periods import Run, find_runs
 from xlafront._src.optimize.pipeline import optimize
@@ -40,6 +40,8 @@ def eager_to_share(monkeypatch):
     monkeypatch.setattr(blocks, "MIN_BLOCK", 2)
     monkeypatch.setattr(blocks, "MAX_CHAIN", 8)
     monkeypatch.setattr(blocks, "CHAIN_BLOCK", 4)
+    monkeypatch.setattr(nesting, "MIN_CALLS", 4)
+    monkeypatch.setattr(nesting, "CALLS_PER_GROUP", 3)
     for module in blocks, repeats:
         monkeypatch.setattr(module, "MIN_STEPS", 5)
 
@@ -90,6 +92,25 @@ def test_a_long_chain_without_a_pattern_is_cut():
     assert max(map(fusable, [jaxpr, *jaxpr.subjaxprs()])) <= 2 * blocks.CHAIN_BLOCK
     x = normal(4)
     assert_close(xf.jit(chain, compiler_options=QUICK)(x), chain(x))
+
+
+@pytest.mark.parametrize("x", [normal(4), np.float32(SPECIAL), normal(0)])
+def test_a_long_row_of_calls_is_nested(x, eager_to_share):
+    steps = np.random.default_rng(0).choice([xnp.add, xnp.maximum, xnp.subtract, xnp.minimum], 60)
+
+    def chain(x):
+        values = [x, -x]
+        for step in steps:
+            values.append(step(values[-1] * 0.5, values[-2]))
+        return values[::7]
+
+    def with_gradient(x):
+        out, pull = xf.vjp(chain, x)
+        return out, pull(out)
+
+    groups = [call.params["jaxpr"] for call in named(rewritten(with_gradient, x), "block")]
+    assert max(len(named(group, "block")) for group in groups) == nesting.CALLS_PER_GROUP
+    check_unchanged(with_gradient, x)
 
 
 STEPS = [

@@ -5,6 +5,7 @@ from typing import Any
 from xlafront._src.core.jaxpr import Atom, Eqn, Jaxpr
 from xlafront._src.core.stage import memoized
 from xlafront._src.optimize.edit import splice, substitute
+from xlafront._src.optimize.nesting import nest_calls
 from xlafront._src.optimize.products import as_matrix_products
 from xlafront._src.optimize.recurrences import streamline_scans
 from xlafront._src.optimize.repeats import share_repeats
@@ -27,7 +28,7 @@ def _scans(jaxpr: Jaxpr) -> Jaxpr:
 
 def _repeats(jaxpr: Jaxpr) -> Jaxpr:
     worthwhile = len(jaxpr.eqns) >= _MIN_EQUATIONS or any(jaxpr.subjaxprs())
-    return share_repeats(jaxpr) if worthwhile else jaxpr
+    return nest_calls(share_repeats(jaxpr)) if worthwhile else jaxpr
 
 
 def _inline_calls(jaxpr: Jaxpr) -> Jaxpr:
