@@ -10,8 +10,8 @@ from xlafront._src.base.source import describe
 from xlafront._src.control.budget import Cut, Keep, Plan, Replayed, is_loop, plan_for
 from xlafront._src.control.call import bind_call, jit_p
 from xlafront._src.control.checkpoint import checkpoint_p
-from xlafront._src.control.footprint import last_uses, trips
-from xlafront._src.core.jaxpr import Eqn, Jaxpr
+from xlafront._src.control.footprint import trips
+from xlafront._src.core.jaxpr import Eqn, Jaxpr, last_uses
 from xlafront._src.core.stage import Closure, eval_jaxpr, memoized, rebind, stage
 from xlafront._src.transforms.discharge import bind_stateless
 

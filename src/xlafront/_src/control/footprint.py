@@ -60,12 +60,6 @@ def residuals_by_equation(jaxpr: Jaxpr) -> list[set[Var]]:
     return found
 
 
-def last_uses(jaxpr: Jaxpr) -> dict[Any, int]:
-    """For each atom, the position of the last equation that reads it; outputs come after all."""
-    uses = {atom: position for position, eqn in enumerate(jaxpr.eqns) for atom in eqn.invars}
-    return uses | dict.fromkeys(jaxpr.outvars, len(jaxpr.eqns))
-
-
 def live_bytes(jaxpr: Jaxpr) -> Sequence[int]:
     """Before each equation, the size of the intermediates that it or a later equation reads."""
     changes = [0] * (len(jaxpr.eqns) + 2)

@@ -116,6 +116,12 @@ def jaxprs_in(params: Params) -> Iterator[Jaxpr]:
                 yield item
 
 
+def last_uses(jaxpr: Jaxpr) -> dict[Any, int]:
+    """For each atom, the position of the last equation that reads it; outputs come after all."""
+    uses = {atom: position for position, eqn in enumerate(jaxpr.eqns) for atom in eqn.invars}
+    return uses | dict.fromkeys(jaxpr.outvars, len(jaxpr.eqns))
+
+
 def inner_effects(**params: Any) -> Effects:
     """The `effects` rule of every higher-order primitive."""
     return PURE.union(*(jaxpr.effects for jaxpr in jaxprs_in(params)))

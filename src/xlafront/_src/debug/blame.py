@@ -15,7 +15,7 @@ from xlafront._src.base.lists import cut
 from xlafront._src.base.source import BACKWARD, Source, describe, within
 from xlafront._src.control.manual import Layout, bind_manual
 from xlafront._src.control.run import run_compiled
-from xlafront._src.core.jaxpr import Eqn, Jaxpr
+from xlafront._src.core.jaxpr import Eqn, Jaxpr, last_uses
 from xlafront._src.core.stage import Closure, rebind, stage
 from xlafront._src.transforms.batch import Axis, batch_jaxpr
 from xlafront._src.values.array import from_host
@@ -108,13 +108,12 @@ class Investigation:
     ) -> list[Shadowed]:
         env = dict(zip(jaxpr.invars, args, strict=True))
         read = lambda atoms: [env.get(atom) or Shadowed(atom) for atom in atoms]
-        last_use = {atom: eqn for eqn in jaxpr.eqns for atom in eqn.invars}
-        last_use |= dict.fromkeys(jaxpr.outvars)
-        for eqn in jaxpr.eqns:
+        last_use = last_uses(jaxpr)
+        for position, eqn in enumerate(jaxpr.eqns):
             results = self._apply(eqn, read(eqn.invars), within(outer, eqn.source), loops)
             env.update(zip(eqn.outvars, results, strict=True))
             for atom in eqn.invars:
-                if last_use[atom] is eqn:
+                if last_use[atom] == position:
                     env.pop(atom, None)
         return read(jaxpr.outvars)
 

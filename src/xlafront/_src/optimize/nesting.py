@@ -6,10 +6,9 @@ quadratic in a function's length.
 
 import itertools
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from xlafront._src.core.check import build_jaxpr
-from xlafront._src.core.jaxpr import Eqn, Jaxpr, Var
+from xlafront._src.core.jaxpr import Eqn, Jaxpr, Var, last_uses
 from xlafront._src.optimize.repeats import block_p
 
 MIN_CALLS = 1000  # In a row.
@@ -28,18 +27,16 @@ def nest_calls(jaxpr: Jaxpr) -> Jaxpr:
     groups = list(_groups(jaxpr.eqns))
     if len(groups) == len(jaxpr.eqns):
         return jaxpr
-    last_read: dict[Any, int] = {
-        atom: index for index, group in enumerate(groups) for eqn in group for atom in eqn.invars
-    }
-    last_read.update(dict.fromkeys(jaxpr.outvars, len(groups)))
+    last_use = last_uses(jaxpr)
 
-    def call(index: int, group: Sequence[Eqn]) -> Eqn:
+    def call(group: Sequence[Eqn], stop: int) -> Eqn:
         made = dict.fromkeys(var for eqn in group for var in eqn.outvars)
         read = dict.fromkeys(atom for eqn in group for atom in eqn.invars)
         operands = [atom for atom in read if type(atom) is Var and atom not in made]
-        results = [var for var in made if last_read.get(var, index) > index]
+        results = [var for var in made if last_use.get(var, -1) >= stop]
         body = build_jaxpr(operands, results, group)
         return Eqn(block_p, operands, results, {"jaxpr": body}, group[0].source)
 
-    eqns = [call(i, group) if len(group) > 1 else group[0] for i, group in enumerate(groups)]
+    spans = zip(groups, itertools.accumulate(map(len, groups)), strict=True)
+    eqns = [call(group, stop) if len(group) > 1 else group[0] for group, stop in spans]
     return build_jaxpr(jaxpr.invars, jaxpr.outvars, eqns)
