@@ -90,6 +90,6 @@ def test_accelerator_modules_are_valid_or_refused(monkeypatch, platform):
     monkeypatch.setattr(lower, "platform_named", lambda name: platform)
     text = xf.jit(lambda x, c: [portable(x, c), lax.lu(c), lax.svd(c)]).lower(x, c).as_text()
     assert "lapack_" not in text and xla.parse_module(text).operation.verify()
-    for name in ("eig", "schur", "hessenberg"):
+    for name in ["schur", "hessenberg"] + ["eig"] * (platform == "tpu"):
         with pytest.raises(NotImplementedError, match=f"{name} is not implemented on {platform}"):
             xf.jit(lambda x: getattr(lax, name)(x)).lower(x).as_text()

@@ -46,7 +46,7 @@ from xlafront._src.transforms.dce import prune
 from xlafront._src.transforms.discharge import bind_stateless, has_state
 from xlafront._src.values.array import ConcreteArray
 from xlafront._src.values.convert import as_array, is_array_like, typeof
-from xlafront._src.values.devices import local_devices
+from xlafront._src.values.devices import default_backend, local_devices
 from xlafront._src.values.sharding import Placed, Sharding, SingleDeviceSharding, as_sharding
 from xlafront._src.values.types import ShapedArray, ShapeDtypeStruct
 
@@ -415,7 +415,8 @@ class _Composite(Jitted):
     def _bind(self, closure: Closure, operands: Sequence[Any]) -> list[Any]:
         jaxpr, consts = closure
         if len(jaxpr.eqns) > _SPLICE_LIMIT:
-            splices = evaluates_eagerly() and fits_numpy(jaxpr)
+            # An accelerator would compile each equation, if the operands turned out to be there.
+            splices = evaluates_eagerly() and fits_numpy(jaxpr) and default_backend() == "cpu"
         else:  # Checked one operation at a time, it would raise for NaNs that it discards.
             splices = not (local.settings.watches_values and evaluates_eagerly())
         if splices:

@@ -176,7 +176,8 @@ class Compiled:
         leaves, in_tree = tree.flatten((args, kwargs))
         operands = [*consts, *leaves]
         forms = [getattr(x, "_form", None) for x in operands]
-        if forms == self._forms and in_tree == self.in_tree and not local.settings.watches_values:
+        is_plain = not (local.settings.watches_values or local.settings.accelerator_waits)
+        if is_plain and forms == self._forms and in_tree == self.in_tree:
             return self.out_tree.unflatten(self._executable(operands))
         leaves, in_tree = flatten_operands((args, kwargs), "The argument (args, kwargs)")
         self._check(leaves, in_tree)

@@ -87,6 +87,8 @@ def _load(program: Program, digest: bytes, overrides: Overrides) -> Any:
         _refuse_absurd_sizes(program)
     if "lapack_" in program.text:
         xla.load_lapack()
+    if "cuhybrid_" in program.text:
+        xla_plugins.load_hybrid_kernels()
     client, devices = program.devices[0].client, xla.xla_client.DeviceList(program.devices)
     options = compile_options(program, overrides)
     start = time.perf_counter()

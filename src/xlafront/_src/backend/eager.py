@@ -33,7 +33,14 @@ _plans: Cache[Any, Plan] = Cache(8192)
 
 def numpy_is_allowed() -> bool:
     settings = local.settings
-    return settings.eager_numpy and settings.default_device is None and default_backend() == "cpu"
+    return settings.eager_numpy and settings.default_device is None
+
+
+def is_at_hand(x: Any) -> bool:
+    """Whether NumPy may work on an array: it is not placed anywhere, and needs no transfer."""
+    return getattr(x, "_form", x.aval) is x.aval and not (
+        type(x) is ConcreteArray and x._is_remote()
+    )
 
 
 def suits_numpy(aval: ShapedArray) -> bool:
@@ -80,6 +87,24 @@ def _compiled_plan(primitive: Primitive, args: Sequence[Any], params: Params) ->
     return lambda args, params: run(args)[0]
 
 
+def _unless_remote(primitive: Primitive, on_host: Plan) -> Plan:
+    """Operands that an accelerator has computed stay there, and are not waited for."""
+    if default_backend() == "cpu":
+        return on_host
+    compiled: Plan | None = None
+
+    def run(args: Sequence[Any], params: Params) -> Any:
+        nonlocal compiled
+        if all(map(is_at_hand, args)):
+            return on_host(args, params)
+        if compiled is None:
+            with under(EVAL):
+                compiled = _compiled_plan(primitive, args, params)
+        return compiled(args, params)
+
+    return run
+
+
 def _plan(primitive: Primitive, args: Sequence[Any], params: Params) -> Plan:
     avals = [x.aval for x in args]
     result = primitive.result_type(avals, params)
@@ -88,9 +113,9 @@ def _plan(primitive: Primitive, args: Sequence[Any], params: Params) -> Plan:
     if at_home and numpy_is_allowed() and all(map(suits_numpy, results)):
         small = all(map(suits_numpy, avals))
         if primitive.numpy is not None and (small or primitive.reads_little):
-            return _numpy_plan(primitive, result, detach=not small)
+            return _unless_remote(primitive, _numpy_plan(primitive, result, detach=not small))
         if primitive.expand is not None and small:
-            return _expansion_plan(primitive.expand)
+            return _unless_remote(primitive, _expansion_plan(primitive.expand))
     return _compiled_plan(primitive, args, params)
 
 

@@ -31,7 +31,7 @@ class Value:
 
 
 class _TokenType:
-    mlir = "!stablehlo.token"
+    mlir, ndim = "!stablehlo.token", 0
 
 
 TOKEN: Any = _TokenType()
@@ -247,10 +247,35 @@ class Emitter:
         results: Sequence[Any],
         config: str = "",
         attributes: str = "",
+        layouts: Sequence[Sequence[int]] | None = None,
+        aliases: Iterable[tuple[int, int]] = (),
     ) -> list[Value]:
-        """Call a kernel registered with XLA's FFI. `config` holds the kernel's own attributes."""
-        text = f"call_target_name = {quoted(target)}, api_version = 4 : i32"
-        text += f", backend_config = {{{config}}}" + (f", {attributes}" if attributes else "")
+        """Call a kernel registered with XLA's FFI.
+
+        Args:
+            config: the kernel's own attributes.
+            layouts: per operand and then per result, its axes from the slowest to the fastest.
+                The default is row-major: left to choose, a GPU passes transposed buffers.
+            aliases: pairs of an operand's position and that of the result which reuses it.
+        """
+        if layouts is None:
+            layouts = [range(aval.ndim) for aval in (*[x.aval for x in operands], *results)]
+        spelled = [
+            f"dense<{integers(axes[::-1]) if axes else ''}> : tensor<{len(axes)}xindex>"
+            for axes in layouts
+        ]
+        pairs = ", ".join(
+            f"#stablehlo.output_operand_alias<output_tuple_indices = [{j if results[1:] else ''}], "
+            f"operand_index = {i}, operand_tuple_indices = []>"
+            for i, j in aliases
+        )
+        text = (
+            f"call_target_name = {quoted(target)}, api_version = 4 : i32, "
+            f"backend_config = {{{config}}}, output_operand_aliases = [{pairs}], "
+            f"operand_layouts = [{', '.join(spelled[: len(operands)])}], "
+            f"result_layouts = [{', '.join(spelled[len(operands) :])}]"
+        )
+        text += f", {attributes}" if attributes else ""
         return self.op("stablehlo.custom_call", operands, list(results), text)
 
     def call(self, fun: Callable[..., Any], *args: Value, **params: Any) -> Any:

@@ -15,7 +15,7 @@ from xlafront._src.base import xla
 from xlafront._src.base.caches import Cache
 from xlafront._src.core.stage import stage
 from xlafront._src.values.array import ConcreteArray
-from xlafront._src.values.devices import client, is_absent
+from xlafront._src.values.devices import client, is_absent, refuse_waiting
 from xlafront._src.values.sharding import (
     Placed,
     Sharding,
@@ -35,6 +35,7 @@ def buffer_on(x: ConcreteArray, sharding: Sharding) -> xla.Buffer:
     """A new buffer with the contents of `x`, laid out by `sharding`."""
     if not sharding._devices or is_absent(sharding._devices[0]):
         raise ValueError(f"No array can be put on {sharding}, which has no real devices.")
+    refuse_waiting(sharding._devices[0])
     source, ndim = x.sharding, x.aval.ndim
     if x._host is None or not source.is_fully_addressable:
         local = source.is_fully_addressable and sharding.is_fully_addressable
@@ -147,6 +148,7 @@ class Executable:
         """Call it on operands of the right types, wherever they are."""
         if not self.runs:
             raise self._cannot_run()
+        refuse_waiting(self.replicated._devices[0])
         return self(
             [
                 x if x.sharding == (there := sharding_of(form)) else placed(x, there, True)

@@ -15,6 +15,7 @@ import numpy as np
 from xlafront._src.backend import spmd
 from xlafront._src.backend.emit import TOKEN, Emitter, Value
 from xlafront._src.base import xla
+from xlafront._src.base.config import local, override
 from xlafront._src.values.sharding import Sharding
 from xlafront._src.values.types import ShapedArray
 
@@ -158,6 +159,8 @@ class Run:
 
     def __init__(self, calls: Sequence[HostCall], sharding: Sharding) -> None:
         self.functions = [call.function for call in calls]
+        if sharding._devices[0].platform != "cpu" or local.settings.accelerator_waits:
+            self.functions = list(map(override(accelerator_waits=True), self.functions))
         self.error: BaseException | None = None
         self.may_abort = sharding.num_devices == 1
         self.done: Any = None

@@ -17,7 +17,7 @@ from xlafront._src.base.config import local
 from xlafront._src.base.source import Source, warn
 from xlafront._src.core.jaxpr import Jaxpr, jaxprs_in
 from xlafront._src.core.primitive import Params, Primitive
-from xlafront._src.values.devices import current_device, platform_named
+from xlafront._src.values.devices import current_device, platform_named, refuse_waiting
 from xlafront._src.values.mesh import BaseMesh, Mesh, PartitionSpec
 from xlafront._src.values.sharding import (
     Form,
@@ -178,6 +178,7 @@ def lower_program(
         ins[position] = sharding or ins[position]
     outs = [*request.out_shardings, *[None] * (len(out_avals) - len(request.out_shardings))]
     devices, committed, meshes = _choose_devices(jaxpr, ins + outs, request.name)
+    refuse_waiting(devices[0])
     whole = replicated(devices, meshes)
     ins, outs = _settled(ins, in_avals, devices, whole), _settled(outs, out_avals, devices, whole)
 

@@ -164,7 +164,7 @@ def split_by_batch(ctx: Emitter, operands: Sequence[Any], results: Sequence[Any]
     rule = "->".join([f"({', '.join(map(factors, avals))})" for avals in (operands, results)])
     table = ", ".join([f"{factor(n)}={size}" for n, size in enumerate(sizes)])
     return (
-        f', mhlo.frontend_attributes = {{num_batch_dims = "{rank}"}}, '
+        f'mhlo.frontend_attributes = {{num_batch_dims = "{rank}"}}, '
         f"sdy.sharding_rule = #sdy.op_sharding_rule<{rule} {{{table}}}, custom>"
     )
 

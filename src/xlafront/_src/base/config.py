@@ -42,6 +42,7 @@ class Settings:
     axis_sizes: tuple[tuple[Hashable, int], ...] = ()
     mesh: Any = None
     checked_axes: frozenset[Hashable] = frozenset()  # The manual axes that `vma` tracks.
+    accelerator_waits: bool = False  # For the callback that this code is part of.
 
     @property
     def watches_values(self) -> bool:

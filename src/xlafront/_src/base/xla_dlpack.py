@@ -1,10 +1,48 @@
 """The adapter for jaxlib's DLPack calls."""
 
+import ctypes
+import math
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
 from xlafront._src.base import xla
+
+_TYPE_NAMES = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex", 6: "bool"}
+_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+
+class _Tensor(ctypes.Structure):
+    """The start of a `DLManagedTensor`. jaxlib does not tell the type of what it imports."""
+
+    _fields_: Any = (
+        *[("data", ctypes.c_void_p), ("device", ctypes.c_int32 * 2), ("ndim", ctypes.c_int32)],
+        *[("code", ctypes.c_uint8), ("bits", ctypes.c_uint8), ("lanes", ctypes.c_uint16)],
+        *[("shape", ctypes.POINTER(ctypes.c_int64)), ("strides", ctypes.POINTER(ctypes.c_int64))],
+    )
+
+
+def _row_major_type(capsule: Any) -> xla.BufferType | None:
+    tensor = _Tensor.from_address(_capsule_pointer(capsule, b"dltensor"))
+    shape, name = tuple(tensor.shape[: tensor.ndim]), _TYPE_NAMES.get(tensor.code)
+    due = [math.prod(shape[axis + 1 :]) for axis in range(tensor.ndim)]
+    if name is None or (tensor.strides and tensor.strides[: tensor.ndim] != due):
+        return None
+    name += "" if name == "bool" else str(tensor.bits)
+    return xla.BufferType(shape, np.dtype(getattr(ml_dtypes, name, name)))
+
+
+def adopt(source: Any, device: Any) -> tuple[xla.BufferType, xla.Buffer] | None:
+    """A buffer that shares the memory of an object on a GPU, if its layout is XLA's."""
+    stream = device.get_stream_for_external_ready_events()
+    capsule = source.__dlpack__(stream=stream)
+    if (kind := _row_major_type(capsule)) is None:
+        return None
+    buffer = xla.native.dlpack_managed_tensor_to_buffer(capsule, device, stream)
+    return kind, xla.result_handler(kind, xla.runtime_sharding([device]))(buffer)
 
 
 def export(buffer: xla.Buffer, stream: Any, max_version: Any, copied: bool) -> Any:

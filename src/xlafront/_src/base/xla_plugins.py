@@ -95,6 +95,14 @@ def _load_cuda() -> Any:
 
 
 @functools.cache
+def load_hybrid_kernels() -> None:
+    """Give LAPACK to the GPU's kernels that call it."""
+    from jaxlib import gpu_solver
+
+    gpu_solver.initialize_hybrid_kernels()
+
+
+@functools.cache
 def _load_tpu() -> Any:
     path = _required_plugin("tpu")
     if not has_hardware("tpu"):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from xlafront._src.backend import watch
-from xlafront._src.backend.eager import numpy_is_allowed, refuse_tracers, suits_numpy
+from xlafront._src.backend.eager import is_at_hand, numpy_is_allowed, refuse_tracers, suits_numpy
 from xlafront._src.backend.execute import Executable
 from xlafront._src.backend.lower import Program, Request, lower_program
 from xlafront._src.backend.numpy_program import numpy_program
@@ -18,6 +18,7 @@ from xlafront._src.optimize.pipeline import optimize
 from xlafront._src.transforms.dce import dce
 from xlafront._src.values import dtypes
 from xlafront._src.values.convert import literal
+from xlafront._src.values.devices import default_backend
 from xlafront._src.values.sharding import Form
 from xlafront._src.values.types import ShapedArray
 
@@ -78,14 +79,20 @@ def evaluates_eagerly() -> bool:
 
 def cheap_runner(jaxpr: Jaxpr, forms: tuple[Form, ...], name: str) -> Any:
     """`run_cheaply` for a jaxpr that will be run often, on operands of these forms."""
-    if fits_numpy(jaxpr) and not jaxpr.effects and all(type(x) is ShapedArray for x in forms):
-        return numpy_program(jaxpr)
-    return lambda args: run_cheaply(jaxpr, args, name)
+    if not fits_numpy(jaxpr) or jaxpr.effects or not all(type(x) is ShapedArray for x in forms):
+        return lambda args: run_cheaply(jaxpr, args, name)
+    on_host = numpy_program(jaxpr)
+    if default_backend() == "cpu":
+        return on_host
+    request = Request(name)
+    return lambda args: (
+        on_host(args) if all(map(is_at_hand, args)) else run_compiled(jaxpr, args, request)
+    )
 
 
 def run_cheaply(jaxpr: Jaxpr, args: Sequence[Any], name: str) -> list[Any]:
     """Run a jaxpr on NumPy if it is small, and otherwise as one executable."""
-    if fits_numpy(jaxpr) and all(getattr(x, "_form", x.aval) is x.aval for x in args):
+    if fits_numpy(jaxpr) and all(map(is_at_hand, args)):
         return Closure(jaxpr)(*args)
     return run_compiled(jaxpr, args, Request(name))
 

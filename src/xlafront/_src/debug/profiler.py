@@ -142,12 +142,12 @@ def _origins(hlo: str) -> Iterator[tuple[str, dict[str, str]]]:
 
 
 def _label(timeline: Path) -> None:
-    """On a CPU, XLA's events have only names like `fusion.3`. Add where each came from."""
+    """XLA's events have only names like `fusion.3`. Add where each came from."""
     document = json.loads(gzip.decompress(timeline.read_bytes()).decode(errors="replace"))
     events = [event for event in document["traceEvents"] if "hlo_op" in event.get("args", ())]
     wanted = {event["args"].get("hlo_module") for event in events}
     known: dict[tuple[str, str], dict[str, str]] = {}
-    for executable in client("cpu").live_executables() if default_backend() == "cpu" else ():
+    for executable in client().live_executables() if events else ():
         for module in [module for module in executable.hlo_modules() if module.name in wanted]:
             for name, origin in _origins(module.to_string()):
                 # Events name their module, but two may share a name. No label beats a wrong one.

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from xlafront._src.backend import spmd
-from xlafront._src.backend.emit import TOKEN, Emitter, Value, dense, integers, quoted
+from xlafront._src.backend.emit import TOKEN, Emitter, Value, dense, quoted
 from xlafront._src.base import tree, xla
 from xlafront._src.control.trees import as_operands
 from xlafront._src.core.effects import HOST
@@ -84,30 +84,22 @@ def _attributes(values: Mapping[str, Any]) -> str:
 
 def _ffi_primitive(name: str, ordered: bool) -> Primitive:
     def lower(ctx: Emitter, outs: list[Any], *args: Value, kernel: _Kernel) -> list[Value]:
-        def layouts(orders: Sequence[Shape]) -> str:
-            spell = lambda x: f"dense<{integers(x[::-1]) if x else ''}> : tensor<{len(x)}xindex>"
-            return f"[{', '.join(map(spell, [*[()] * ordered, *orders]))}]"
-
-        outs = [*[TOKEN] * ordered, *outs]
-        aliases = ", ".join(
-            "#stablehlo.output_operand_alias<"
-            f"output_tuple_indices = [{result + ordered if outs[1:] else ''}], "
-            f"operand_index = {operand + ordered}, operand_tuple_indices = []>"
-            for operand, result in kernel.aliases
-        )
-        options = (
-            f"operand_layouts = {layouts(kernel.layouts[: len(args)])}, "
-            f"result_layouts = {layouts(kernel.layouts[len(args) :])}, "
-            f"output_operand_aliases = [{aliases}], has_side_effect = {str(ordered).lower()}"
-        )
         if ordered and len(ctx.module.devices) > 1 and spmd.automatic_axes(ctx.module):
             # The partitioner can pin only Python callbacks to one device.
             raise NotImplementedError(
                 f"On several devices, call the ordered kernel {kernel.target} inside a shard_map "
                 "over all axes of the mesh."
             )
-        operands = [*[ctx.token] * ordered, *args]
-        results = ctx.custom_call(kernel.target, operands, outs, kernel.attributes, options)
+        token_layout, count = ((),) * ordered, len(args)
+        results = ctx.custom_call(
+            kernel.target,
+            [*[ctx.token] * ordered, *args],
+            [*[TOKEN] * ordered, *outs],
+            kernel.attributes,
+            f"has_side_effect = {str(ordered).lower()}",
+            token_layout + kernel.layouts[:count] + token_layout + kernel.layouts[count:],
+            [(operand + ordered, result + ordered) for operand, result in kernel.aliases],
+        )
         if ordered:
             ctx.token = results.pop(0)
         return results

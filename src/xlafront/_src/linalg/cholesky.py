@@ -45,6 +45,8 @@ def _lower_cpu(ctx: Emitter, out: list[ShapedArray], x: Value) -> list[Value]:
 
 
 def _lower_hlo(ctx: Emitter, out: list[ShapedArray], x: Value) -> list[Value]:
+    if x.aval.kind == "c":  # Unlike LAPACK, cuSOLVER keeps the diagonal's imaginary part.
+        x = ctx.call(from_triangle, x, lower=True)
     return ctx.op("stablehlo.cholesky", [x], out, "lower = true")
 
 

@@ -26,6 +26,7 @@ from xlafront._src.linalg.routine import (
     finite,
     host_lapack,
     kernel,
+    on_xla,
     routine,
     side,
     succeeded,
@@ -105,14 +106,14 @@ def _eigh_results(x: ShapedArray, *, vectors: bool, **_: Any) -> list[Core]:
     return [(x.shape, x.dtype)] * vectors + [((side("eigh", x),), dtypes.to_real(x.dtype))]
 
 
-def _require(platform: str, algorithm: EighImplementation | None) -> None:
+def _offers(platform: str, algorithm: EighImplementation | None) -> bool:
     known = {"cpu": ["QR"], "gpu": ["QR", "JACOBI"], "tpu": ["JACOBI"]}[platform]
-    if algorithm is not None and algorithm.name not in known:
-        raise unavailable(f"eigh with {algorithm}", platform)
+    return algorithm is None or algorithm.name in known
 
 
 def _eigh_numpy(x: np.ndarray, *, lower: bool, vectors: bool, algorithm: Any) -> list[np.ndarray]:
-    _require("cpu", algorithm)
+    if not _offers("cpu", algorithm):
+        return on_xla(eigh_p, [x], {"lower": lower, "vectors": vectors, "algorithm": algorithm})
     solver = host_lapack("heevd" if x.dtype.kind == "c" else "syevd", x)
     w, v = succeeded(*solver(x, compute_v=vectors, lower=lower))
     return [v, w] if vectors else [w]
@@ -121,7 +122,8 @@ def _eigh_numpy(x: np.ndarray, *, lower: bool, vectors: bool, algorithm: Any) ->
 def _lower_eigh(
     ctx: Emitter, out: list[ShapedArray], x: Value, *, lower: bool, vectors: bool, algorithm: Any
 ) -> list[Value]:
-    _require(ctx.platform, algorithm)
+    if not _offers(ctx.platform, algorithm):
+        raise unavailable(f"eigh with {algorithm}", ctx.platform)
     both = [x.aval, out[-1]]
     if ctx.platform == "cpu":
         name = "heevd" if x.aval.kind == "c" else "syevd"
@@ -197,19 +199,16 @@ def _eig_numpy(x: np.ndarray, **params: bool) -> Sequence[np.ndarray]:
 
 
 def _lower_eig(ctx: Emitter, out: list[ShapedArray], x: Value, **params: bool) -> list[Value]:
-    left, right = ("V" if wanted else "N" for wanted in _sides(params))
-    parts = [out[0].update(dtype=x.aval.dtype)] * (1 if x.aval.kind == "c" else 2)
+    (left, right), is_complex = _sides(params), x.aval.kind == "c"
+    parts = [out[0].update(dtype=x.aval.dtype)] * (1 if is_complex else 2)
     results = parts + [out[0].update(x.aval.shape)] * 2
-    *w, vl, vr = kernel(
-        ctx,
-        "geev",
-        [x],
-        results,
-        overwrites=(),
-        status=True,
-        compute_left=left,
-        compute_right=right,
-    )
+    flags: dict[str, Any]
+    if ctx.platform == "cpu":
+        name, flags = "geev", {"compute_left": "NV"[left], "compute_right": "NV"[right]}
+    else:
+        name = "hybrid_eig_comp" if is_complex else "hybrid_eig_real"
+        flags = {"left": left, "right": right, "magma": "off"}
+    *w, vl, vr = kernel(ctx, name, [x], results, overwrites=(), status=True, **flags)
     values = w[0] if len(w) == 1 else ctx.op("stablehlo.complex", w, out[0])
     return [values, *keep([vl, vr], _sides(params))]
 
@@ -242,4 +241,6 @@ def _eig_jvp(primals: Sequence[Array], tangents: Sequence[Array], **params: bool
     return [x for x, _ in found], [tangent for _, tangent in found]
 
 
-eig_p: Primitive = routine("eig", (2,), _eig_results, _eig_numpy, {"cpu": _lower_eig}, jvp=_eig_jvp)
+eig_p: Primitive = routine(
+    "eig", (2,), _eig_results, _eig_numpy, {"cpu": _lower_eig, "gpu": _lower_eig}, jvp=_eig_jvp
+)

@@ -1,5 +1,6 @@
 """The QR factorization, and products of Householder reflectors."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -92,7 +93,10 @@ def _geqp3_numpy(x: np.ndarray) -> list[np.ndarray]:
 
 def _lower_geqp3(ctx: Emitter, out: list[ShapedArray], x: Value) -> list[Value]:
     all_free = ctx.constant(0, out[1])
-    packed, order, taus = kernel(ctx, "geqp3", [x, all_free], out, overwrites=[0, 1])
+    call = functools.partial(kernel, ctx, operands=[x, all_free], results=out, overwrites=[0, 1])
+    packed, order, taus = (
+        call("geqp3") if ctx.platform == "cpu" else call("hybrid_geqp3", magma="off")
+    )
     return [packed, ctx.call(lambda from_one: from_one - 1, order), taus]
 
 
@@ -101,7 +105,7 @@ geqp3_p = routine(
     (2,),
     lambda x: [(x.shape, x.dtype), (x.shape[1:], dtypes.int32), ((min(x.shape),), x.dtype)],
     _geqp3_numpy,
-    {"cpu": _lower_geqp3},
+    {"cpu": _lower_geqp3, "gpu": _lower_geqp3},
 )
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from xlafront._src.backend.eager import EVAL
-from xlafront._src.backend.emit import Emitter, Value, integers, quoted
+from xlafront._src.backend.emit import Emitter, Value, quoted
 from xlafront._src.backend.spmd import split_by_batch
 from xlafront._src.base.config import override
 from xlafront._src.core.primitive import Params, Primitive, Rule
@@ -162,17 +162,15 @@ def finite(x: np.ndarray) -> np.ndarray:
     return x
 
 
-def _layouts(avals: Sequence[ShapedArray], batch_rank: int) -> str:
-    def layout(rank: int) -> str:
-        order = integers([*range(batch_rank, rank), *reversed(range(batch_rank))]) if rank else ""
-        return f"dense<{order}> : tensor<{rank}xindex>"
-
-    return f"[{', '.join(layout(aval.ndim) for aval in avals)}]"
+def _target(platform: str, name: str, dtype: DType) -> str:
+    if platform == "cpu":
+        return f"lapack_{LAPACK_PREFIXES[dtype]}{name}_ffi"
+    return f"cu{name}" if name.startswith("hybrid_") else f"cusolver_{name}_ffi"
 
 
 def _flag(value: str | int) -> str:
     if isinstance(value, str):
-        return f"{ord(value)} : ui8"
+        return f"{ord(value)} : ui8" if len(value) == 1 else quoted(value)
     return str(value).lower() if isinstance(value, bool) else f"{value} : i32"
 
 
@@ -190,27 +188,23 @@ def kernel(
     """Call a LAPACK or cuSOLVER routine, by platform, on column-major matrices.
 
     Args:
+        name: a GPU's "hybrid_" routines copy their operands to the host, and call LAPACK there.
         overwrites: the operands whose buffers become the first results.
         status: the routine also returns a status, and results become NaN where it is not zero.
         batch_rank: by default, the first operand is a matrix.
     """
     first = operands[0].aval
     rank = first.ndim - 2 if batch_rank is None else batch_rank
-    library = f"lapack_{LAPACK_PREFIXES[first.dtype]}" if ctx.platform == "cpu" else "cusolver_"
     results = [*results, *[ShapedArray(first.shape[:rank], dtypes.int32)] * status]
-    aliases = ", ".join(
-        f"#stablehlo.output_operand_alias<output_tuple_indices = [{i if results[1:] else ''}], "
-        f"operand_index = {position}, operand_tuple_indices = []>"
-        for i, position in enumerate(overwrites)
-    )
+    avals = [x.aval for x in operands]
     found = ctx.custom_call(
-        f"{library}{name}_ffi",
+        _target(ctx.platform, name, first.dtype),
         operands,
         results,
         ", ".join(f"{key} = {_flag(value)}" for key, value in flags.items()),
-        f"operand_layouts = {_layouts([x.aval for x in operands], rank)}, "
-        f"result_layouts = {_layouts(results, rank)}, output_operand_aliases = [{aliases}]"
-        + split_by_batch(ctx, [x.aval for x in operands], results, rank),
+        split_by_batch(ctx, avals, results, rank),
+        [(*range(rank), *reversed(range(rank, aval.ndim))) for aval in (*avals, *results)],
+        [(position, i) for i, position in enumerate(overwrites)],
     )
     if not status:
         return found

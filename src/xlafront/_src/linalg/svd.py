@@ -83,17 +83,11 @@ def _results(x: ShapedArray, *, full_matrices: bool, compute_uv: bool, **_: Any)
     return [((k,), dtypes.to_real(x.dtype)), *vectors]
 
 
-def _driver(platform: str, algorithm: SvdAlgorithm) -> str:
-    if algorithm.name not in _DRIVERS[platform]:
-        raise unavailable(f"svd with {algorithm}", platform)
-    return _DRIVERS[platform][algorithm.name]
-
-
 def _numpy(x: np.ndarray, *, algorithm: SvdAlgorithm, **params: bool) -> list[np.ndarray]:
     from scipy import linalg
 
-    driver = _driver("cpu", algorithm)
-    if driver == "polar":
+    driver = _DRIVERS["cpu"].get(algorithm.name)
+    if driver in (None, "polar"):
         return on_xla(svd_p, [x], {"algorithm": algorithm, **params})
     found = linalg.svd(finite(x), **params, check_finite=False, lapack_driver=driver)
     return [found[1], found[0], found[2]] if params["compute_uv"] else [found]
@@ -102,7 +96,9 @@ def _numpy(x: np.ndarray, *, algorithm: SvdAlgorithm, **params: bool) -> list[np
 def _lower(
     ctx: Emitter, out: list[ShapedArray], x: Value, *, algorithm: SvdAlgorithm, **params: Any
 ) -> list[Value]:
-    driver, (*batch, m, n) = _driver(ctx.platform, algorithm), x.aval.shape
+    driver, (*batch, m, n) = _DRIVERS[ctx.platform].get(algorithm.name), x.aval.shape
+    if driver is None:
+        raise unavailable(f"svd with {algorithm}", ctx.platform)
     if m < n and (driver == "polar" or ctx.platform == "gpu"):
         return ctx.call(_through_adjoint, x, algorithm=algorithm, **params)
     if driver == "polar":

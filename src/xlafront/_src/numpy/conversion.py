@@ -87,7 +87,8 @@ def _from_nest(nest: Any, dtype: DType, meant: DType) -> Array:
         dtype = dtypes.result_type(*found) if found else dtypes.default_float()
         meant = dtype if local.settings.enable_x64 else _TO_64_BITS.get(dtype, dtype)
     arrays = [x for x in found if isinstance(x, Array)]
-    if any(isinstance(x, Tracer) or x.aval.kind == "k" or x.committed for x in arrays):
+    stays = lambda x: isinstance(x, Tracer) or x.aval.kind == "k" or x.committed or x._is_remote()
+    if any(map(stays, arrays)):
         return _stacked(nest, dtype)
     return _from_host(list(_on_host(nest)) if arrays else nest, dtype, meant)
 

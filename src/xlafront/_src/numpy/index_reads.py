@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from xlafront._src.backend.eager import EVAL, numpy_is_allowed
+from xlafront._src.backend.eager import EVAL, is_at_hand, numpy_is_allowed
 from xlafront._src.base.config import local
 from xlafront._src.control.run import evaluates_eagerly
 from xlafront._src.numpy.index_expressions import Index, parse, window, windows
@@ -25,7 +25,7 @@ _BASIC = frozenset([int, slice, type(None), type(...)])
 
 def getitem(x: Array, index: Any) -> Array:
     """NumPy's indexing. An integer out of bounds raises; an array of them is clamped."""
-    if type(x) is ConcreteArray and local.trace is EVAL and x._form is x.aval:
+    if type(x) is ConcreteArray and local.trace is EVAL and is_at_hand(x):
         basic = _BASIC.issuperset(map(type, index if type(index) is tuple else (index,)))
         if basic and numpy_is_allowed():
             return _read_on_host(x, index)

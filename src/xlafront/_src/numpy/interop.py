@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from xlafront._src.backend.execute import placed
 from xlafront._src.base import xla_dlpack
 from xlafront._src.core.trace import Tracer
 from xlafront._src.numpy.conversion import array, asarray
@@ -11,8 +12,9 @@ from xlafront._src.ops.placement import place
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array, ConcreteArray, Literal, from_host
 from xlafront._src.values.convert import typeof
-from xlafront._src.values.devices import local_devices
+from xlafront._src.values.devices import default_backend, local_devices
 from xlafront._src.values.dtypes import DTypeLike
+from xlafront._src.values.sharding import SingleDeviceSharding, form_of
 
 _CPU, _CUDA, _ROCM = 1, 2, 10  # DLPack's device types.
 
@@ -50,7 +52,8 @@ def to_dlpack(
     if dl_device is not None and tuple(dl_device) != dlpack_device(x):
         if tuple(dl_device) != (_CPU, 0) or copy is False:
             raise BufferError(f"Cannot export an array on {x.device} to the device {dl_device}.")
-        return np.array(x).__dlpack__()
+        x = placed(x, SingleDeviceSharding(local_devices(backend="cpu")[0]), True)
+        return xla_dlpack.export(x._on_device(), None, max_version, True)
     # A value that is only on the host may be a view that other arrays share.
     copied = type(x) is Literal or (x._buffer is None if copy is None else copy)
     buffer = x._fresh_buffer() if copied else x._on_device()
@@ -58,21 +61,33 @@ def to_dlpack(
 
 
 def _host_view(source: Any) -> np.ndarray:
-    if source.__dlpack_device__()[0] in (_CUDA, _ROCM):
-        return np.from_dlpack(source, device="cpu")
+    on_gpu = source.__dlpack_device__()[0] in (_CUDA, _ROCM)
     try:
-        return np.from_dlpack(source)
+        return np.from_dlpack(source, device="cpu") if on_gpu else np.from_dlpack(source)
     except (RuntimeError, BufferError) as error:
         if "dtype" not in str(error):
             raise
-    return xla_dlpack.read(source.__dlpack__(), local_devices(backend="cpu")[0])
+    capsule = source.__dlpack__(dl_device=(_CPU, 0)) if on_gpu else source.__dlpack__()
+    return xla_dlpack.read(capsule, local_devices(backend="cpu")[0])
+
+
+def _gpu_view(source: Any) -> ConcreteArray | None:
+    """The object's own memory, if that is on one of our GPUs and can be used as it is."""
+    kind, number = source.__dlpack_device__()
+    ours = local_devices() if kind in (_CUDA, _ROCM) and default_backend() == "gpu" else ()
+    device = next((x for x in ours if x.local_hardware_id == number), None)
+    if device is None or (adopted := xla_dlpack.adopt(source, device)) is None:
+        return None
+    if (aval := typeof(adopted[0])).dtype != adopted[0].dtype:
+        return None
+    return ConcreteArray(aval, form_of(aval, SingleDeviceSharding(device), False), adopted[1], None)
 
 
 def from_dlpack(x: Any, /, *, device: Any = None, copy: bool | None = None) -> Array:
     """An array from any object that speaks DLPack.
 
     The data is copied, so that later writes to `x` do not change the array. `copy=False` shares
-    host memory instead, and `x` must then stay as it is.
+    its memory instead, and `x` must then stay as it is.
     """
     if isinstance(x, Array):
         return asarray(x, copy=copy, device=device)
@@ -80,6 +95,8 @@ def from_dlpack(x: Any, /, *, device: Any = None, copy: bool | None = None) -> A
         raise TypeError(
             f"from_dlpack needs __dlpack__ and __dlpack_device__; {type(x)} lacks them."
         )
+    if (view := _gpu_view(x)) is not None:
+        return place(view if copy is False else view.__copy__().block_until_ready(), device)
     host = x if isinstance(x, np.ndarray) else _host_view(x)
     if copy is not False:
         return array(host, device=device)

@@ -2,6 +2,7 @@
 
 from xlafront._src.core.primitive import Primitive
 from xlafront._src.values import dtypes
+from xlafront._src.values.devices import default_backend
 from xlafront._src.values.types import ShapedArray
 
 
@@ -16,6 +17,6 @@ def _position(platform: str, platforms: tuple[str, ...]) -> int:
 platform_index_p = Primitive(
     "platform_index",
     infer=lambda *, platforms: ShapedArray((), dtypes.int32),
-    numpy=lambda *, platforms: _position("cpu", platforms),
+    numpy=lambda *, platforms: _position(default_backend(), platforms),
     lower=lambda ctx, out, *, platforms: ctx.constant(_position(ctx.platform, platforms), out),
 )

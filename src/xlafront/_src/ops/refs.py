@@ -56,7 +56,7 @@ def unshared_write(axes: Any) -> ValueError:
 
 def _alias(x: ConcreteArray) -> ConcreteArray:
     """The same value in an array of its own, so that donating one leaves the other whole."""
-    if x.sharding.num_devices == 1 and x.device.platform == "cpu":
+    if x.sharding.num_devices == 1 and not x._is_remote():
         return ConcreteArray(x.aval, x._form, None, x._known())
     return ConcreteArray(x.aval, x._form, x._fresh_buffer(), None)
 

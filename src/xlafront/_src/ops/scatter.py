@@ -1,11 +1,15 @@
 """The scatters other than addition, whose derivatives depend on how repeated indices meet."""
 
+import functools
 import math
+import operator
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from xlafront._src.backend.emit import Emitter, Value
+from xlafront._src.base.lists import inverse_permutation
 from xlafront._src.core.primitive import LINEAR, Primitive, Zero, is_undefined_primal
 from xlafront._src.ops import arithmetic
 from xlafront._src.ops.broadcasting import filled, instantiate
@@ -17,8 +21,18 @@ from xlafront._src.ops.gather import (
     scatter_function,
     scatter_primitive,
 )
-from xlafront._src.ops.index_maps import index_dtype
+from xlafront._src.ops.index_maps import (
+    CLIP,
+    FILL_OR_DROP,
+    along_axis,
+    clamped,
+    index_dtype,
+    last_starts,
+    scatter_window,
+)
 from xlafront._src.ops.shapes import reshape
+from xlafront._src.ops.slicing import pad, slice_in_dim, split
+from xlafront._src.ops.sort import sort
 from xlafront._src.values.array import Array
 from xlafront._src.values.types import Shape, ShapedArray
 
@@ -70,9 +84,47 @@ def _transpose_scatter(ct: Array, x: Any, indices: Array, updates: Any, **params
     return [x_ct, None, updates_ct]
 
 
+def _without_superseded(indices: Array, *, paired: Shape) -> Array:
+    """Index vectors, moved out of bounds if an equal one follows in the same batch."""
+    *batch, depth = indices.shape
+    order = (*paired, *[axis for axis in range(len(batch)) if axis not in paired])
+    rows = math.prod(batch[axis] for axis in paired)
+    table = rows, math.prod(batch) // rows
+    columns = [reshape(x, table, (*order, len(batch))) for x in split(indices, [1] * depth, -1)]
+    positions = iota_p.bind(dtype=index_dtype(table), shape=table, dimension=1)
+    *ranked, positions = sort([*columns, positions], num_keys=depth)
+    equal = [slice_in_dim(x, 0, -1, axis=1) == slice_in_dim(x, 1, None, axis=1) for x in ranked]
+    repeated = pad(functools.reduce(operator.and_, equal), False, [(0, 0, 0), (0, 1, 0)])
+    shape, numbers, _ = along_axis(table, table, 1)
+    superseded = scatter(
+        repeated, reshape(positions, shape), repeated, numbers, unique_indices=True
+    )
+    superseded = reshape(superseded, [batch[axis] for axis in order])
+    return select(reshape(superseded, (*batch, 1), inverse_permutation(order)), -1, indices)
+
+
+def _lower_scatter(
+    ctx: Emitter, out: ShapedArray, x: Value, indices: Value, updates: Value, **params: Any
+) -> Value:
+    """An accelerator writes all updates at once. The last has to stay, as on a CPU and in NumPy."""
+    numbers = params["dimension_numbers"]
+    paired = numbers.scatter_indices_batching_dims
+    rivals = math.prod(n for axis, n in enumerate(indices.aval.shape[:-1]) if axis not in paired)
+    may_collide = rivals > 1 and indices.aval.size and not params["unique_indices"]
+    if ctx.platform != "cpu" and may_collide:
+        if params["mode"] is CLIP:
+            sizes = scatter_window(numbers, out.shape, updates.aval.shape)
+            indices = ctx.call(clamped, indices, limits=last_starts(out.shape, numbers, sizes))
+        indices = ctx.call(_without_superseded, indices, paired=paired)
+        params |= {"mode": FILL_OR_DROP, "indices_are_sorted": False}
+    return _lower_in_any_order(ctx, out, x, indices, updates, **params)
+
+
 scatter_p: Primitive = scatter_primitive(
     "scatter", "biufck0", None, lambda old, new: new, jvp=_jvp_scatter, transpose=_transpose_scatter
 )
+_lower_in_any_order: Any = scatter_p.lower
+scatter_p.lower = _lower_scatter
 
 
 def _factor_partial(

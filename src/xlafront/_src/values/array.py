@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from xlafront._src.base import xla
+from xlafront._src.base.config import local
 from xlafront._src.base.tracebacks import with_line
 from xlafront._src.values import dtypes
+from xlafront._src.values.devices import refuse_waiting
 from xlafront._src.values.sharding import (
     Form,
     Index,
@@ -143,7 +145,8 @@ class Shard:
 class ConcreteArray(Array):
     """An array with a value. With neither a host value nor a buffer, it has been deleted.
 
-    Nothing outside the library holds a writeable reference to `_host`.
+    Nothing outside the library holds a writeable reference to `_host`. What an accelerator has
+    computed never gets one, so that looking at an array does not change where operations on it run.
     """
 
     __slots__ = ("_buffer", "_form", "_host")
@@ -167,9 +170,16 @@ class ConcreteArray(Array):
         host = self._host
         if host is None:
             self._check_alive()
+            if is_remote := self._is_remote():
+                xla.refuse_fork()
             host = sharding_of(self._form)._download(self._buffer, self.aval)
-            self._host = host
+            if not is_remote:
+                self._host = host
         return host
+
+    def _is_remote(self) -> bool:
+        """Whether reading the value takes a transfer from an accelerator."""
+        return self._host is None and sharding_of(self._form)._devices[0].platform != "cpu"
 
     def _on_device(self) -> xla.Buffer:
         buffer = self._buffer
@@ -181,7 +191,12 @@ class ConcreteArray(Array):
         return buffer
 
     def _fresh_buffer(self, copy: bool = True) -> xla.Buffer:
-        return sharding_of(self._form)._upload(np.asarray(self._known(), order="C"), copy)
+        sharding = sharding_of(self._form)
+        if self._is_remote():
+            self._check_alive()
+            refuse_waiting(sharding._devices[0])
+            return xla.copy_to(self._buffer, sharding._devices, sharding._runtime(self.ndim))
+        return sharding._upload(np.asarray(self._known(), order="C"), copy)
 
     def _surrender(self) -> xla.Buffer:
         """Give up the buffer, for donation."""
@@ -350,6 +365,8 @@ class ConcreteArray(Array):
         return restore_array, (np.array(self._known()), self.aval.dtype, self.aval.weak_type)
 
     def __copy__(self) -> "ConcreteArray":
+        if self._is_remote() and not local.settings.accelerator_waits:
+            return ConcreteArray(self.aval, self._form, self._fresh_buffer(), None)
         return ConcreteArray(self.aval, self._form, None, np.array(self._known()))
 
     def __deepcopy__(self, memo: Any) -> "ConcreteArray":

@@ -192,7 +192,17 @@ def home_device() -> Any:
 
 def current_device() -> Any:
     """Where a computation runs when none of its operands is committed."""
-    chosen = local.settings.default_device
+    chosen = "cpu" if local.settings.accelerator_waits else local.settings.default_device
     if chosen is None:
         return home_device()
     return local_devices(backend=chosen)[0] if isinstance(chosen, str) else chosen
+
+
+def refuse_waiting(device: Any) -> None:
+    """Work for an accelerator would queue behind the program that is waiting for its callback."""
+    if local.settings.accelerator_waits and device.platform != "cpu":
+        raise RuntimeError(
+            f"A callback cannot compute on {device!r}, which is waiting for it to return. Inside "
+            "one, only arrays that are uncommitted or on the CPU can be used; convert the others "
+            "with numpy.asarray."
+        )
