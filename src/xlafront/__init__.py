@@ -11,18 +11,21 @@ from xlafront._src.api.assembly import (
 from xlafront._src.api.autodiff import grad, jvp, linear_transpose, linearize, value_and_grad, vjp
 from xlafront._src.api.callbacks import pure_callback
 from xlafront._src.api.checkpoint import checkpoint, checkpoint as remat
+from xlafront._src.api.closures import closure_convert, custom_gradient
 from xlafront._src.api.compile_time import ensure_compile_time_eval
+from xlafront._src.api.custom_jvp import custom_jvp
+from xlafront._src.api.custom_vjp import custom_vjp
 from xlafront._src.api.environment import print_environment_info
 from xlafront._src.api.fetching import block_until_ready, copy_to_host_async, device_get
-from xlafront._src.api.implicit import closure_convert, custom_gradient
 from xlafront._src.api.jacobians import hessian, jacfwd, jacrev, jacrev as jacobian
 from xlafront._src.api.jarrett import jarrett
-from xlafront._src.api.jit import eval_shape, jit, make_jaxpr
+from xlafront._src.api.jit import jit
 from xlafront._src.api.pmap import pmap
 from xlafront._src.api.refs import freeze, new_ref
 from xlafront._src.api.shard_map import shard_map
+from xlafront._src.api.tracing import eval_shape, make_jaxpr
 from xlafront._src.api.vmap import vmap
-from xlafront._src.backend.host import effects_barrier
+from xlafront._src.backend.runs import effects_barrier
 from xlafront._src.base.caches import clear_caches
 from xlafront._src.base.config import (
     check_tracer_leaks,
@@ -47,8 +50,6 @@ from xlafront._src.base.source import named_call, named_scope
 from xlafront._src.base.tracebacks import tidy_uncaught_errors as _tidy_uncaught_errors
 from xlafront._src.base.version import __version__
 from xlafront._src.base.xla import Device
-from xlafront._src.control.custom_jvp import custom_jvp
-from xlafront._src.control.custom_vjp import custom_vjp
 from xlafront._src.debug import nans as _nans
 from xlafront._src.numpy import indexing as _indexing, methods as _methods, operators as _operators
 from xlafront._src.ops.placement import device_put, reshard

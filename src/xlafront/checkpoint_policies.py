@@ -1,6 +1,6 @@
 """Policies for `checkpoint`: which results to save instead of recomputing."""
 
-from xlafront._src.api.checkpoint import (
+from xlafront._src.api.policies import (
     dots_saveable,
     dots_with_no_batch_dims_saveable,
     everything_saveable,

@@ -8,8 +8,8 @@ import numpy as np
 import xlafront as xf
 from xlafront._src.base.lists import cut
 from xlafront._src.control import run
-from xlafront._src.control.scan_primitive import scan_p
-from xlafront._src.control.while_primitive import while_p
+from xlafront._src.control.scan import scan_p
+from xlafront._src.control.while_loop import while_p
 from xlafront._src.core.stage import Closure
 from xlafront._src.transforms.dce import dce
 

@@ -3,7 +3,7 @@
 import functools
 from typing import Any
 
-from xlafront._src.backend.host import Run
+from xlafront._src.backend.runs import Run
 from xlafront._src.base.xla import XlaRuntimeError
 from xlafront._src.ops.callbacks import io_callback_p, pure_callback_p
 

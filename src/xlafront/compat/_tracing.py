@@ -13,6 +13,7 @@ from xlafront._src.base.source import PACKAGE_ROOT, function_name
 from xlafront._src.core.jaxpr import Jaxpr
 from xlafront._src.core.stage import Closure, stage
 from xlafront._src.core.trace import Origin, Trace
+from xlafront._src.extend.jaxprs import with_constvars
 from xlafront._src.transforms.dce import dce
 from xlafront._src.values.convert import as_operand
 
@@ -70,19 +71,13 @@ def trace_to_jaxpr_dynamic(fun: WrappedFun, in_avals: Sequence[Any]) -> tuple[Ja
     return jaxpr, jaxpr.out_avals, consts
 
 
-def _closed(jaxpr: Jaxpr) -> Jaxpr:
-    if not jaxpr.constvars:
-        return jaxpr
-    return Jaxpr([*jaxpr.constvars, *jaxpr.invars], jaxpr.outvars, jaxpr.eqns)
-
-
 def dce_jaxpr(jaxpr: Jaxpr, used_outputs: Sequence[bool]) -> tuple[Jaxpr, list[bool]]:
-    pruned, used_inputs = dce(_closed(jaxpr), tuple(used_outputs))
+    pruned, used_inputs = dce(with_constvars(jaxpr), tuple(used_outputs))
     return pruned, list(used_inputs)
 
 
 def eval_jaxpr(jaxpr: Jaxpr, consts: Sequence[Any], *args: Any) -> list[Any]:
-    return Closure(_closed(jaxpr))(*map(as_operand, (*consts, *args)))
+    return Closure(with_constvars(jaxpr))(*map(as_operand, (*consts, *args)))
 
 
 def jaxpr_as_fun(closed_jaxpr: Jaxpr) -> Callable[..., list[Any]]:

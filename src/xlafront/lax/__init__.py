@@ -2,15 +2,15 @@
 
 from typing import Any as _Any
 
+from xlafront._src.api.cond import cond, platform_dependent, switch
+from xlafront._src.api.custom_jvp import stop_gradient
 from xlafront._src.api.implicit import custom_linear_solve, custom_root
+from xlafront._src.api.loops import associative_scan, fori_loop, map
+from xlafront._src.api.scan import scan
+from xlafront._src.api.while_loop import while_loop
 from xlafront._src.base.modules import load_submodule as _load_submodule
-from xlafront._src.control.cond import cond, platform_dependent, switch
-from xlafront._src.control.custom_jvp import stop_gradient
-from xlafront._src.control.loops import associative_scan, fori_loop, map
 from xlafront._src.control.reduce import reduce
 from xlafront._src.control.reduce_window import reduce_window
-from xlafront._src.control.scan import scan
-from xlafront._src.control.while_loop import while_loop
 from xlafront._src.numpy.applying import scatter_apply
 from xlafront._src.ops.arg_reductions import argmax, argmin
 from xlafront._src.ops.arithmetic import (
@@ -73,14 +73,7 @@ from xlafront._src.ops.convolution_layout import (
 )
 from xlafront._src.ops.creation import broadcasted_iota, dtype, empty, full, full_like, iota
 from xlafront._src.ops.cumulative import cumlogsumexp, cummax, cummin, cumprod, cumsum
-from xlafront._src.ops.dot import (
-    DotDimensionNumbers,
-    Precision,
-    PrecisionLike,
-    batch_matmul,
-    dot,
-    dot_general,
-)
+from xlafront._src.ops.dot import DotDimensionNumbers, batch_matmul, dot, dot_general
 from xlafront._src.ops.dot_algorithms import DotAlgorithm, DotAlgorithmPreset
 from xlafront._src.ops.dynamic_slicing import (
     dynamic_index_in_dim,
@@ -126,6 +119,7 @@ from xlafront._src.ops.logic import (
 )
 from xlafront._src.ops.named_axes import axis_size
 from xlafront._src.ops.placement import with_sharding_constraint
+from xlafront._src.ops.precision import Precision, PrecisionLike
 from xlafront._src.ops.ragged import ragged_dot
 from xlafront._src.ops.reductions import (
     reduce_and,

@@ -162,6 +162,7 @@ from xlafront._src.numpy.joining import (
     vstack,
 )
 from xlafront._src.numpy.masks import argwhere, compress, extract, flatnonzero, nonzero, trim_zeros
+from xlafront._src.numpy.moments import mean, std, var
 from xlafront._src.numpy.nan_reductions import (
     nancumprod,
     nancumsum,
@@ -215,20 +216,14 @@ from xlafront._src.numpy.reductions import (
     amin,
     any,
     count_nonzero,
-    cumprod,
-    cumsum,
-    cumulative_prod,
-    cumulative_sum,
     max,
-    mean,
     min,
     prod,
     ptp,
-    std,
     sum,
-    var,
 )
 from xlafront._src.numpy.reinterpret import packbits, unpackbits
+from xlafront._src.numpy.running import cumprod, cumsum, cumulative_prod, cumulative_sum
 from xlafront._src.numpy.scalar_types import (
     bfloat16,
     bool_,

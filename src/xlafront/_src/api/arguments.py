@@ -10,9 +10,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from xlafront._src.api.trees import FlatFunction, leaf_names, positional_names
 from xlafront._src.base import tree
 from xlafront._src.base.source import function_name
-from xlafront._src.control.trees import positional_names
 
 F = TypeVar("F")
 
@@ -134,3 +134,24 @@ def wraps(fun: Any) -> Callable[[F], F]:
         return wrapper
 
     return decorate
+
+
+def flatten_call(
+    fun: Callable[..., Any], args: Any, kwargs: dict[str, Any], numbers: Any = (), names: Any = ()
+) -> tuple[FlatFunction, list[Any], Callable[[], list[str]]]:
+    """`fun` on the leaves of its arguments that are not static, those leaves, and their names."""
+    static = {*positions_in(numbers, len(args)), *names}
+    everything: dict[Any, Any] = {**dict(enumerate(args)), **kwargs}
+    places = [place for place in everything if place not in static]
+    leaves, in_tree = tree.flatten(tuple(everything[place] for place in places))
+
+    def call(*dynamic: Any) -> Any:
+        given = everything | dict(zip(places, dynamic, strict=True))
+        return fun(*(given[i] for i in range(len(args))), **{name: given[name] for name in kwargs})
+
+    def labels() -> list[str]:
+        positional = positional_names(fun, len(args))
+        shown = [positional[place] if isinstance(place, int) else place for place in places]
+        return leaf_names(shown, in_tree.children())
+
+    return FlatFunction(call, in_tree, function_name(fun)), leaves, labels

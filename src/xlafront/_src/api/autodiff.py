@@ -7,12 +7,7 @@ from typing import Any
 import numpy as np
 
 from xlafront._src.api.arguments import as_numbers, wraps
-from xlafront._src.base import tree
-from xlafront._src.base.config import local
-from xlafront._src.base.lists import Mask, keep, spread
-from xlafront._src.base.partial import Partial
-from xlafront._src.base.source import function_name
-from xlafront._src.control.trees import (
+from xlafront._src.api.trees import (
     FlatFunction,
     as_operands,
     check_callable,
@@ -21,6 +16,11 @@ from xlafront._src.control.trees import (
     positional_names,
     summary,
 )
+from xlafront._src.base import tree
+from xlafront._src.base.config import local
+from xlafront._src.base.lists import Mask, keep, spread
+from xlafront._src.base.partial import Partial
+from xlafront._src.base.source import function_name
 from xlafront._src.core.boundary import boundary
 from xlafront._src.core.jaxpr import Jaxpr
 from xlafront._src.core.primitive import Zero

@@ -1,30 +1,22 @@
-"""Calling Python from compiled code: prints, callbacks, and callbacks that return values."""
+"""Calling Python from compiled code, for its effect or for its result."""
 
-import functools
-import logging
-import string
-import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
+from xlafront._src.api.trees import check_callable, flatten_operands
 from xlafront._src.base import tree
 from xlafront._src.base.config import local, override
-from xlafront._src.base.errors import CheckError
-from xlafront._src.base.source import describe, function_name, user_source
-from xlafront._src.control.trees import as_operands, check_callable, flatten_operands
+from xlafront._src.base.source import function_name
 from xlafront._src.core.primitive import Primitive
 from xlafront._src.ops.callbacks import (
     Callback,
     always,
     debug_callback_p,
-    debug_print_p,
     io_callback_p,
     pure_callback_p,
-    raise_when,
 )
-from xlafront._src.ops.reductions import reduce_or
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array, from_host
 from xlafront._src.values.convert import as_array, from_numpy, is_array_like, typeof
@@ -40,7 +32,7 @@ def _as_received(value: np.ndarray, dtype: Any) -> Any:
     return np.zeros(value.shape, dtype) if dtype == dtypes.float0 else value
 
 
-def _host_side(
+def host_side(
     function: Callable[..., Any], arguments: Any, is_operand: Callable[[Any], bool]
 ) -> tuple[Callable[..., Any], list[Array]]:
     """The operands among `(args, kwargs)`, and `function` as a function of their values."""
@@ -64,7 +56,7 @@ def _host_side(
     return call, operands
 
 
-def _is_numeric(leaf: Any) -> bool:
+def is_numeric(leaf: Any) -> bool:
     if isinstance(leaf, (np.ndarray, np.generic)):
         return leaf.dtype.kind not in "OSUmM"
     if not isinstance(leaf, Array) and isinstance(getattr(leaf, "aval", None), ShapedArray):
@@ -72,14 +64,14 @@ def _is_numeric(leaf: Any) -> bool:
     return is_array_like(leaf)
 
 
-def _bind_debug(
+def bind_debug(
     primitive: Primitive,
     function: Callable[..., Any],
     label: str,
     arguments: Any,
     is_operand: Callable[[Any], bool],
 ) -> None:
-    call, operands = _host_side(function, arguments, is_operand)
+    call, operands = host_side(function, arguments, is_operand)
 
     def run(_: Any, *values: np.ndarray) -> tuple[()]:
         call(*values)
@@ -88,7 +80,7 @@ def _bind_debug(
     primitive.bind(always(), *operands, callback=Callback(run, label), results=(), lanes=())
 
 
-def _refuse_partitioned(partitioned: bool) -> None:
+def refuse_partitioned(partitioned: bool) -> None:
     if partitioned:
         raise NotImplementedError("partitioned=True is not supported. Print inside shard_map.")
 
@@ -105,115 +97,12 @@ def debug_callback(
     The calls are those of the plain Python program, in its order, whatever `ordered` says.
     With only options, it returns a function that takes the rest.
     """
-    _refuse_partitioned(partitioned)
+    refuse_partitioned(partitioned)
     if callback is None:
         return debug_callback
     check_callable(callback, "debug.callback")
-    _bind_debug(debug_callback_p, callback, function_name(callback), (args, kwargs), _is_numeric)
+    bind_debug(debug_callback_p, callback, function_name(callback), (args, kwargs), is_numeric)
     return None
-
-
-class _Formatter(string.Formatter):
-    """Applies a format spec to each element of an array, where NumPy would refuse it."""
-
-    def format_field(self, value: Any, format_spec: str) -> Any:
-        if isinstance(value, np.ndarray) and value.ndim and format_spec:
-            each = lambda element: format(element.item(), format_spec)
-            return np.array2string(value, formatter={"all": each})
-        return format(value, format_spec)
-
-
-def _formatted(fmt: str, values: Sequence[Any], named: dict[str, Any]) -> str:
-    try:
-        return fmt.format(*values, **named)
-    except TypeError:
-        return _Formatter().vformat(fmt, values, named)
-
-
-def _is_formatted_late(leaf: Any) -> bool:
-    """Python numbers are printed as written, not as their 32-bit roundings."""
-    return not isinstance(leaf, (int, float, complex)) and _is_numeric(leaf)
-
-
-def _check_format(who: str, fmt: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
-    advice = 'Pass a plain string and then the values, as in ("x = {x}", x=x).'
-    if not isinstance(fmt, str):
-        raise TypeError(f"{who} takes a format string, got {type(fmt).__name__}. {advice}")
-    if "Traced<" in fmt:
-        raise ValueError(f"{who} got an f-string, which was formatted while tracing. {advice}")
-    used: set[int | str] = set()
-
-    class Probe(string.Formatter):
-        def get_field(self, field_name: str, *_: Any) -> Any:
-            first = field_name.replace("[", ".").partition(".")[0]
-            used.add(int(first) if first.isdigit() else first)
-            return "", first
-
-        def format_field(self, value: Any, format_spec: str) -> Any:
-            return ""
-
-    Probe().format(fmt)
-    given = {*range(len(args)), *kwargs}
-    if used - given:
-        raise ValueError(f"{who}: {fmt!r} refers to {used - given}, which was not passed.")
-    if given - used:
-        raise ValueError(f"{who}: {fmt!r} does not use the arguments {given - used}. {advice}")
-
-
-def _printer(who: str, write: Callable[[str], Any], doc: str) -> Callable[..., Any]:
-    def formatted(
-        fmt: str | None = None,
-        *args: Any,
-        ordered: bool = False,
-        partitioned: bool = False,
-        skip_format_check: bool = False,
-        **kwargs: Any,
-    ) -> Any:
-        _refuse_partitioned(partitioned)
-        if fmt is None:
-            return functools.partial(formatted, skip_format_check=skip_format_check)
-        if not skip_format_check:
-            _check_format(who, fmt, args, kwargs)
-
-        show = lambda *values, **named: write(_formatted(fmt, values, named))
-        _bind_debug(debug_print_p, show, repr(fmt), (args, kwargs), _is_formatted_late)
-        return None
-
-    formatted.__doc__ = doc
-    return formatted
-
-
-debug_print = _printer(
-    "debug.print",
-    lambda text: sys.stdout.write(text + "\n"),
-    """Print `fmt.format(*args, **kwargs)` at run time.
-
-    The lines are those of the plain Python program, in its order, whatever `ordered` says.
-    """,
-)
-debug_log = _printer(
-    "debug.log",
-    lambda text: logging.getLogger("xlafront.debug").info("%s", text),
-    """Like `debug.print`, to the logger `xlafront.debug` at level INFO.""",
-)
-
-
-def debug_check(pred: Any, fmt: str, /, *args: Any, **kwargs: Any) -> None:
-    """Raise `CheckError(fmt.format(*args, **kwargs))` at run time, unless all of `pred` is true.
-
-    It is an effect, like `debug.print`. On one device, a check that passes never calls the host.
-    """
-    _check_format("debug.check", fmt, args, kwargs)
-    (holds,) = as_operands([pred], lambda _: "The condition of debug.check", refs=False)
-    if holds.aval.kind != "b":
-        raise TypeError(f"The condition of debug.check must be boolean, got {holds.aval}.")
-    source = user_source()
-
-    def error(*values: Any, **named: Any) -> CheckError:
-        return CheckError(f"{_formatted(fmt, values, named)}\n  checked at {describe(source)}")
-
-    make_error, operands = _host_side(error, (args, kwargs), _is_formatted_late)
-    raise_when(reduce_or(~holds, range(holds.ndim)), make_error, *operands)
 
 
 def _checked_results(returned: Any, treedef: Any, avals: Sequence[Any], label: str) -> list[Any]:
@@ -264,7 +153,7 @@ def _bind_returning(
             )
     results = tuple(ShapedArray(aval.shape, aval.dtype) for aval in map(typeof, specs))
     flatten_operands(arguments, f"The argument (args, kwargs) of {primitive.name}")
-    call, operands = _host_side(callback, arguments, lambda leaf: True)
+    call, operands = host_side(callback, arguments, lambda leaf: True)
 
     def run(avals: Sequence[ShapedArray], *values: np.ndarray) -> list[Any]:
         label = f"The {primitive.name} {name}"

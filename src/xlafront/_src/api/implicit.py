@@ -1,27 +1,20 @@
-"""Derivatives by the implicit function theorem, and helpers for writing custom rules."""
+"""Derivatives by the implicit function theorem: linear solves and roots."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from xlafront._src.api.arguments import wraps
 from xlafront._src.api.autodiff import linearize
+from xlafront._src.api.trees import flatten_operands, stage_tree
 from xlafront._src.base import tree
-from xlafront._src.base.lists import cut, keep, merge
-from xlafront._src.base.partial import Partial
-from xlafront._src.base.source import function_name
+from xlafront._src.base.lists import cut
 from xlafront._src.control.custom_call import bind_custom
-from xlafront._src.control.custom_vjp import custom_vjp
-from xlafront._src.control.trees import flatten_operands, stage_tree
 from xlafront._src.core.boundary import boundary
-from xlafront._src.core.check import all_match
 from xlafront._src.core.primitive import UndefinedPrimal, Zero
 from xlafront._src.core.stage import Closure, stage
-from xlafront._src.core.trace import Tracer
 from xlafront._src.ops.broadcasting import instantiate
 from xlafront._src.ops.elementwise import add_tangents, neg_p
 from xlafront._src.transforms.jvp import jvp_flat, zero_for
 from xlafront._src.transforms.transpose import backward_pass, stage_linear
-from xlafront._src.values.convert import typeof
 
 
 class _Space:
@@ -101,9 +94,8 @@ def _solve(maps: Sequence[Closure | None], b: Sequence[Any]) -> list[Any]:
         if transpose_solve is None:
             raise TypeError("Reverse mode through custom_linear_solve needs transpose_solve.")
         given = list(map(instantiate, cts[: len(rhs)]))
-        return [None] * sum(sizes) + _solve([vecmat, transpose_solve, matvec, solve], given)[
-            : len(rhs)
-        ]
+        solved = _solve([vecmat, transpose_solve, matvec, solve], given)
+        return [None] * sum(sizes) + solved[: len(rhs)]
 
     operands = [*(x for group in groups for x in group), *b]
     staged = stage(body, [x.aval for x in operands])
@@ -189,56 +181,3 @@ def custom_root(
         return outs, _negated(moved) + list(map(zero_for, aux))
 
     return out_tree.unflatten(root([*(x for c in closures for x in c.consts), *space.leaves]))
-
-
-def closure_convert(
-    fun: Callable[..., Any], *example_args: Any
-) -> tuple[Callable[..., Any], list[Any]]:
-    """Make arguments of the differentiable values that `fun` closes over.
-
-    Returns `(converted, values)`, where `converted(*args, *values)` is `fun(*args)`.
-    """
-    leaves, in_tree = tree.flatten(example_args)
-    (jaxpr, consts), out_tree = stage_tree(
-        fun, in_tree, list(map(typeof, leaves)), "closure_convert"
-    )
-    hoisted = [isinstance(x, Tracer) and x.aval.kind in "fc" for x in consts]
-    fixed, count = [x for x, bit in zip(consts, hoisted, strict=True) if not bit], len(example_args)
-
-    def converted(*args: Any) -> Any:
-        operands, found = flatten_operands(args[:count], "The argument")
-        if found != in_tree or not all_match(jaxpr.in_avals[len(hoisted) :], operands):
-            raise TypeError(f"{function_name(fun)} was closure-converted for other arguments.")
-        values = merge(hoisted, flatten_operands(args[count:], "The hoisted value")[0], fixed)
-        return out_tree.unflatten(Closure(jaxpr, values)(*operands))
-
-    return converted, keep(consts, hoisted)
-
-
-def custom_gradient(fun: Callable[..., Any]) -> Callable[..., Any]:
-    """`custom_vjp` for a function that returns its result and a closure, the backward rule."""
-
-    @custom_vjp
-    @wraps(fun)
-    def function(*args: Any) -> Any:
-        return fun(*args)[0]
-
-    def forward(*args: Any) -> Any:
-        result, rule = fun(*args)
-        leaves, out_tree = tree.flatten((result,))
-        (jaxpr, consts), cts_tree = stage_tree(
-            rule, out_tree, list(map(typeof, leaves)), "custom_gradient"
-        )
-
-        def backward(residuals: Sequence[Any], ct: Any) -> Any:
-            cts = cts_tree.unflatten(Closure(jaxpr, residuals)(*flatten_operands(ct, "ct")[0]))
-            in_tuple = len(args) > 1 or (
-                isinstance(cts, (tuple, list)) and tree.structure(cts) != first
-            )
-            return cts if in_tuple else (cts,)
-
-        first = tree.structure(args[0])
-        return result, Partial(backward, list(consts))
-
-    function.defvjp(forward, lambda backward, ct: backward(ct))
-    return function

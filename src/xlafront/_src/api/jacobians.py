@@ -12,8 +12,8 @@ from xlafront._src.api.autodiff import (
     chosen_positions,
     for_user,
 )
+from xlafront._src.api.trees import check_callable
 from xlafront._src.base.lists import keep, spread
-from xlafront._src.control.trees import check_callable
 from xlafront._src.core.boundary import boundary
 from xlafront._src.core.primitive import Zero
 from xlafront._src.ops.broadcasting import batch_at

@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from xlafront._src.api.arguments import wraps
+from xlafront._src.api.trees import check_callable, flatten_operands, stage_tree
 from xlafront._src.base.lists import Mask, cut, either, keep
 from xlafront._src.base.source import describe, function_name
 from xlafront._src.control.custom_call import bind_custom
-from xlafront._src.control.trees import check_callable, flatten_operands, stage_tree
 from xlafront._src.core.jaxpr import Eqn, Jaxpr, jaxprs_in
 from xlafront._src.core.primitive import Zero
 from xlafront._src.core.stage import Closure

@@ -1,4 +1,4 @@
-"""`jit`, and the tracing-only `make_jaxpr` and `eval_shape`."""
+"""`jit`."""
 
 import dataclasses
 import functools
@@ -9,28 +9,12 @@ import time
 import types
 import weakref
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from xlafront._src.api.arguments import positions_in, resolve_arguments, static_key, wraps
 from xlafront._src.api.recompiles import History, Signature
-from xlafront._src.api.stages import Lowered, Traced, capture_scalars
-from xlafront._src.backend.eager import EVAL
-from xlafront._src.backend.lower import Request
-from xlafront._src.base import tree
-from xlafront._src.base.caches import Cache
-from xlafront._src.base.config import local, override, reporting
-from xlafront._src.base.source import LIBRARY, Source, function_name, located, user_source
-from xlafront._src.base.stats import Stats, record
-from xlafront._src.base.tracebacks import tidy
-from xlafront._src.control.call import call
-from xlafront._src.control.run import (
-    cheap_runner,
-    compile_jaxpr,
-    evaluates_eagerly,
-    fits_numpy,
-    run_compiled,
-)
-from xlafront._src.control.trees import (
+from xlafront._src.api.stages import Lowered, Traced
+from xlafront._src.api.trees import (
     FlatFunction,
     as_operands,
     check_callable,
@@ -38,22 +22,33 @@ from xlafront._src.control.trees import (
     positional_names,
     summary,
 )
+from xlafront._src.backend.eager import EVAL
+from xlafront._src.backend.lower import Request
+from xlafront._src.base import tree
+from xlafront._src.base.caches import Cache
+from xlafront._src.base.config import local, reporting
+from xlafront._src.base.source import Source, function_name, located
+from xlafront._src.base.stats import Stats, record
+from xlafront._src.base.tracebacks import tidy
+from xlafront._src.control.call import call
+from xlafront._src.control.run import (
+    compile_jaxpr,
+    evaluates_eagerly,
+    run_compiled,
+)
 from xlafront._src.core.boundary import boundary, check_leaks
-from xlafront._src.core.stage import Closure, eval_jaxpr, stage
+from xlafront._src.core.stage import Closure, stage
 from xlafront._src.core.trace import Origin
 from xlafront._src.ops.placement import place
 from xlafront._src.transforms.dce import prune
 from xlafront._src.transforms.discharge import bind_stateless, has_state
 from xlafront._src.values.array import ConcreteArray
 from xlafront._src.values.convert import as_array, is_array_like, typeof
-from xlafront._src.values.devices import default_backend, local_devices
+from xlafront._src.values.devices import local_devices
 from xlafront._src.values.sharding import Placed, Sharding, SingleDeviceSharding, as_sharding
 from xlafront._src.values.types import ShapedArray, ShapeDtypeStruct
 
-F = TypeVar("F", bound=Callable[..., Any])
-
 _STATIC_ADVICE = " Pass it as a static argument of its own (static_argnums or static_argnames)."
-_SPLICE_LIMIT = 24  # A composite with more equations stays a call, and shares its derivatives.
 _flatten, _only = tree.flatten, operator.itemgetter(0)
 
 # `jit(f)(x)` in a loop traces once: traces belong to the function, not to its wrapper.
@@ -407,67 +402,3 @@ def jit(
         compiler_options=compiler_options,
     )
     return decorate if fun is None else decorate(fun)
-
-
-class _Composite(Jitted):
-    _source, _reports = LIBRARY, False
-
-    def _bind(self, closure: Closure, operands: Sequence[Any]) -> list[Any]:
-        jaxpr, consts = closure
-        if len(jaxpr.eqns) > _SPLICE_LIMIT:
-            # An accelerator would compile each equation, if the operands turned out to be there.
-            splices = evaluates_eagerly() and fits_numpy(jaxpr) and default_backend() == "cpu"
-        else:  # Checked one operation at a time, it would raise for NaNs that it discards.
-            splices = not (local.settings.watches_values and evaluates_eagerly())
-        if splices:
-            return eval_jaxpr(jaxpr, [*consts, *operands], None, local.source or user_source())
-        return call(closure, operands, self._name)
-
-    def _compile(self, closure: Closure, forms: tuple[Any, ...], request: Request) -> Any:
-        return cheap_runner(closure.jaxpr, forms, self._name)
-
-
-def composite(*static_argnames: str) -> Callable[[F], F]:
-    """Decorator for library functions of many operations, which are traced once per signature.
-
-    Unlike `jit`, small eager calls run on NumPy, and short bodies are spliced into their caller.
-    Python scalars arrive as weakly typed arrays.
-    """
-    decorate: Any = functools.partial(_Composite, static_argnames=static_argnames)
-    return decorate
-
-
-def make_jaxpr(
-    fun: Callable[..., Any],
-    static_argnums: int | Sequence[int] = (),
-    axis_env: Sequence[tuple[Any, int]] | None = None,
-    return_shape: bool = False,
-) -> Callable[..., Any]:
-    """A function that returns the jaxpr of `fun` for its arguments.
-
-    `axis_env` declares named axes as (name, size). With `return_shape`, the shapes of the result
-    come second.
-    """
-    check_callable(fun, "make_jaxpr")
-
-    @wraps(fun)
-    @boundary
-    def traced(*args: Any, **kwargs: Any) -> Any:
-        with override(axis_sizes=(*local.settings.axis_sizes, *map(tuple, axis_env or ()))):
-            result = _afresh(fun, static_argnums)._trace(args, kwargs, capture_scalars)
-        return (result.jaxpr, result.out_info) if return_shape else result.jaxpr
-
-    return traced
-
-
-@boundary
-def eval_shape(fun: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    """The shapes and dtypes of `fun(*args, **kwargs)`, without computing anything."""
-    return _afresh(fun, ())._trace(args, kwargs, lambda closure: closure).out_info
-
-
-def _afresh(fun: Callable[..., Any], static_argnums: Any) -> Jitted:
-    """A wrapper that sees the function's current closure, and leaves no trace in its cache."""
-    jitted = Jitted(fun, static_argnums=static_argnums)
-    jitted._traces, jitted._reports = Cache(1), False
-    return jitted

@@ -11,6 +11,12 @@ from xlafront._src.api.assembly import (
 )
 from xlafront._src.api.jit import jit
 from xlafront._src.api.shard_map import map_over_devices
+from xlafront._src.api.trees import (
+    FlatFunction,
+    as_operands,
+    call_names,
+    check_callable,
+)
 from xlafront._src.api.vmap import axes_per_leaf, mapped_size
 from xlafront._src.base import tree
 from xlafront._src.base.caches import Cache
@@ -18,13 +24,6 @@ from xlafront._src.base.config import local
 from xlafront._src.base.lists import drop, merge
 from xlafront._src.base.source import function_name
 from xlafront._src.control.manual import Layout, Region
-from xlafront._src.control.trees import (
-    FlatFunction,
-    as_operands,
-    check_callable,
-    leaf_names,
-    positional_names,
-)
 from xlafront._src.core.boundary import boundary
 from xlafront._src.core.trace import Origin
 from xlafront._src.ops.placement import place
@@ -89,9 +88,7 @@ class _Pmapped:
         return leaves, treedef, rebuild
 
     def _names(self, treedef: Any) -> list[str]:
-        positional, keywords = treedef.children()
-        labels = positional_names(self._fun, len(positional.children())) + keywords.node_data()[1]
-        return leaf_names(labels, positional.children() + keywords.children())
+        return call_names(self._fun, *treedef.children())
 
     def _devices(self, size: int) -> list[Any]:
         """`size` devices of each process."""

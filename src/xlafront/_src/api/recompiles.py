@@ -7,13 +7,13 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from xlafront._src.api.arguments import static_key
+from xlafront._src.api.trees import positional_names
 from xlafront._src.base import tree
 from xlafront._src.base.caches import Cache
 from xlafront._src.base.config import Settings, reporting
 from xlafront._src.base.errors import RecompilationWarning
 from xlafront._src.base.source import describe, user_source, warn
 from xlafront._src.base.stats import CountedName, Stats, logger
-from xlafront._src.control.trees import positional_names
 from xlafront._src.values.sharding import Form, Placed
 
 WARN_AT = 10  # Signatures. Fewer are usual: a last, short batch; training and evaluation.
@@ -53,10 +53,9 @@ def _array_change(name: str, old: Form, new: Form) -> Change:
     if str(a) != str(b):
         return Change(f"{name} changed type from {a} to {b}", "Convert it to one dtype.")
     if a.weak_type != b.weak_type:
-        kinds = ["weakly typed, like a Python scalar", "strongly typed"][
-            :: 1 if a.weak_type else -1
-        ]
-        return Change(f"{name} was {kinds[0]}, and is now {kinds[1]}", "Give it a dtype.")
+        weak, strong = "weakly typed, like a Python scalar", "strongly typed"
+        before, after = (weak, strong) if a.weak_type else (strong, weak)
+        return Change(f"{name} was {before}, and is now {after}", "Give it a dtype.")
     return Change(f"{name} was {_place(old)}, and is now {_place(new)}", "Use device_put first.")
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import Any
 
 from xlafront._src.api.arguments import prefix_per_leaf, wraps
+from xlafront._src.api.trees import FlatFunction, argument_names, as_operands, check_callable
 from xlafront._src.base import tree
 from xlafront._src.base.config import local
 from xlafront._src.base.lists import keep, merge
@@ -12,7 +13,6 @@ from xlafront._src.base.source import function_name
 from xlafront._src.control.manual import Layout, Region, bind_manual
 from xlafront._src.control.manual_eager import run_eagerly
 from xlafront._src.control.run import evaluates_eagerly
-from xlafront._src.control.trees import FlatFunction, argument_names, as_operands, check_callable
 from xlafront._src.core.boundary import boundary
 from xlafront._src.core.stage import stage
 from xlafront._src.core.trace import Origin

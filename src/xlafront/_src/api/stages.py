@@ -5,13 +5,13 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from xlafront._src.api.trees import flatten_operands
 from xlafront._src.backend.execute import Executable
 from xlafront._src.backend.lower import Program, Request
 from xlafront._src.backend.metadata import located_module
 from xlafront._src.base import tree, xla
 from xlafront._src.base.config import local
 from xlafront._src.control.run import prepare, run_compiled, without_refs
-from xlafront._src.control.trees import flatten_operands
 from xlafront._src.core.boundary import boundary
 from xlafront._src.core.jaxpr import Jaxpr
 from xlafront._src.core.stage import Closure, eval_jaxpr, rebind, stage

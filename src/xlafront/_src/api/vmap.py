@@ -6,9 +6,13 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from xlafront._src.api.arguments import prefix_per_leaf, wraps
+from xlafront._src.api.trees import (
+    as_operands,
+    call_names,
+    check_callable,
+)
 from xlafront._src.base import tree
 from xlafront._src.base.source import function_name
-from xlafront._src.control.trees import as_operands, check_callable, leaf_names, positional_names
 from xlafront._src.core.boundary import boundary
 from xlafront._src.core.trace import Origin
 from xlafront._src.ops.broadcasting import batch_at
@@ -134,11 +138,7 @@ def vmap(
         args, kwargs = _covered_by_name(fun, in_axes, args, kwargs)
         leaves, in_tree = tree.flatten((args, kwargs))
         args_tree, kwargs_tree = in_tree.children()
-
-        def names() -> list[str]:
-            labels = positional_names(fun, len(args_tree.children())) + kwargs_tree.node_data()[1]
-            return leaf_names(labels, args_tree.children() + kwargs_tree.children())
-
+        names = lambda: call_names(fun, args_tree, kwargs_tree)
         origin = Origin("vmap", function_name(fun), names)
         axes = axes_per_leaf(fun, in_axes, args_tree, origin) + [0] * kwargs_tree.num_leaves
         for i, axis in enumerate(axes):

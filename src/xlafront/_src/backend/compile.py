@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from xlafront._src.backend import disk_cache, metadata
-from xlafront._src.backend.host import runtime_callbacks
 from xlafront._src.backend.lower import Program
+from xlafront._src.backend.runs import runtime_callbacks
 from xlafront._src.backend.tuning import tuned_options
 from xlafront._src.base import xla, xla_plugins
 from xlafront._src.base.caches import SizedCache

@@ -13,7 +13,7 @@ from xlafront._src.base.caches import Cache
 from xlafront._src.base.config import ThreadState, local
 from xlafront._src.base.tracebacks import tidy
 from xlafront._src.core.primitive import Params, Primitive
-from xlafront._src.core.stage import stage
+from xlafront._src.core.stage import stage_equation
 from xlafront._src.core.trace import Origin, Trace, Tracer, leaked, under
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import SMALL, ConcreteArray
@@ -76,11 +76,7 @@ def _expansion_plan(expand: Callable[..., Any]) -> Plan:
 
 
 def _compiled_plan(primitive: Primitive, args: Sequence[Any], params: Params) -> Plan:
-    def apply(*tracers: Any) -> Sequence[Any]:
-        result = primitive.bind(*tracers, **params)
-        return result if primitive.multiple_results else [result]
-
-    jaxpr = stage(apply, [x.aval for x in args]).jaxpr
+    jaxpr = stage_equation(primitive, [x.aval for x in args], params).jaxpr
     run = Executable(lower_program(jaxpr, [x._form for x in args], Request(primitive.name)))
     if primitive.multiple_results:
         return lambda args, params: run(args)

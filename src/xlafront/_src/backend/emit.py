@@ -36,7 +36,6 @@ class _TokenType:
 
 TOKEN: Any = _TokenType()
 NEVER_INLINE = 'mhlo.frontend_attributes = {inlineable = "false"}'
-RUN_ID = ShapedArray((), dtypes.int32)
 
 
 def names(values: Iterable[Value]) -> str:
@@ -144,6 +143,11 @@ class Emitter:
         self.source: Source | None = None
         self.loops: list[EnclosingLoop] = []
 
+    @property
+    def tunes_for_cpu(self) -> bool:
+        """Whether a rule may use a form that suits XLA's CPU compiler better than the plain one."""
+        return self.platform == "cpu" and local.settings.rewrites
+
     def in_iteration(self, iteration: Any, body: Jaxpr, args: Sequence[Value]) -> list[Value]:
         """Lower a loop's body in place."""
         self.loops.append(EnclosingLoop(iteration, self.source, self.module.manual_axes))
@@ -239,6 +243,17 @@ class Emitter:
                 aval,
             )
         return result
+
+    def compare(self, direction: str, x: Value, y: Value) -> Value:
+        """`direction` is EQ, NE, LT, LE, GT or GE."""
+        mask = ShapedArray(x.aval.shape, dtypes.bool_, False, x.aval.vma | y.aval.vma)
+        signature = f"({x.aval.mlir}, {y.aval.mlir}) -> {mask.mlir}"
+        return self.emit(f"stablehlo.compare {direction}, {x.name}, {y.name} : {signature}", mask)
+
+    def slice(self, x: Value, ranges: Iterable[str], out: ShapedArray) -> Value:
+        """Each of `ranges` is `start:limit` or `start:limit:stride`."""
+        text = f"stablehlo.slice {x.name} [{', '.join(ranges)}] : ({x.aval.mlir}) -> {out.mlir}"
+        return self.emit(text, out)
 
     def custom_call(
         self,

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from xlafront._src.backend.compile import load
-from xlafront._src.backend.host import Run
 from xlafront._src.backend.lower import Program, Request, lower_program, replicated
+from xlafront._src.backend.runs import Run
 from xlafront._src.base import xla
 from xlafront._src.base.caches import Cache
 from xlafront._src.core.stage import stage

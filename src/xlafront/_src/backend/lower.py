@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from xlafront._src.backend import spmd
-from xlafront._src.backend.emit import RUN_ID, TOKEN, Emitter, Module, needs_host
+from xlafront._src.backend.emit import TOKEN, Emitter, Module, needs_host
 from xlafront._src.backend.host import HostCall
 from xlafront._src.base import xla
 from xlafront._src.base.config import local
@@ -26,6 +26,7 @@ from xlafront._src.values.sharding import (
     Sharding,
     SingleDeviceSharding,
 )
+from xlafront._src.values.types import INDEX
 
 # The primitives that say where a program runs: from their parameters, a sharding or a mesh.
 PLACING: dict[Primitive, Callable[[Params], Any]] = {}
@@ -195,9 +196,9 @@ def lower_program(
             attributes[i] = ", ".join(filter(None, [attributes[i], "jax.buffer_donor = true"]))
     hidden = []
     if needs_host(jaxpr):
-        ctx.run_id = ctx.fresh(RUN_ID)
+        ctx.run_id = ctx.fresh(INDEX)
         hidden.append(ctx.run_id)
-        attributes += _annotations(module, [whole], [RUN_ID])
+        attributes += _annotations(module, [whole], [INDEX])
     if jaxpr.effects:
         ctx.token = ctx.op("stablehlo.after_all", [], TOKEN)
     on_one_cpu = module.platform == "cpu" and len(devices) == 1

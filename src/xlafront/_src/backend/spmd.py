@@ -11,11 +11,10 @@ from xlafront._src.base import xla
 from xlafront._src.values import dtypes
 from xlafront._src.values.mesh import UNCONSTRAINED, AxisNames, BaseMesh
 from xlafront._src.values.sharding import NamedSharding
-from xlafront._src.values.types import ShapedArray
+from xlafront._src.values.types import INDEX, ShapedArray
 
 # A channel is what makes a collective span partitions. Collectives may all share one.
 CHANNEL = "channel_handle = #stablehlo.channel_handle<handle = 1, type = 1>"
-INDEX = ShapedArray((), dtypes.int32)
 
 
 def rank(aval: Any) -> int:

@@ -8,6 +8,8 @@ import weakref
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
+from xlafront._src.base.naming import named
+
 
 @dataclasses.dataclass(frozen=True, eq=False, slots=True, weakref_slot=True)
 class Settings:
@@ -196,9 +198,7 @@ def _switch(name: str, purpose: str) -> Callable[..., Any]:
     def switch(new_val: Any = True) -> Any:
         return override(**{name: _validated(name, new_val)})
 
-    switch.__name__ = switch.__qualname__ = name
-    switch.__doc__ = f"Context manager, for this thread: {purpose}."
-    return switch
+    return named(switch, name, f"Context manager, for this thread: {purpose}.")
 
 
 enable_x64 = _switch("enable_x64", "allow 64-bit dtypes, and make them the default")

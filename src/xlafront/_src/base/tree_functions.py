@@ -5,7 +5,7 @@ import functools
 from collections.abc import Callable, Hashable, Iterable
 from typing import Any, TypeVar
 
-from xlafront._src.base import tree as trees, xla
+from xlafront._src.base import tree as trees
 from xlafront._src.base.tree import DictKey, FlattenedIndexKey, GetAttrKey, SequenceKey, registry
 
 KeyEntry = TypeVar("KeyEntry", bound=Hashable)
@@ -57,10 +57,14 @@ def map_with_path(
     return treedef.unflatten([f(*pair, *more) for pair, *more in zip(keyed, *others, strict=True)])
 
 
+def bare_key(key: Any) -> Any:
+    """The index, key or name that an entry of a path holds."""
+    return getattr(key, _KEY_FIELDS[type(key)]) if type(key) in _KEY_FIELDS else key
+
+
 def keystr(keys: Iterable[Any], *, simple: bool = False, separator: str = "") -> str:
     """A path as text: `['w'][0]`, or with `simple`, the bare keys."""
-    bare = lambda key: getattr(key, _KEY_FIELDS[type(key)]) if type(key) in _KEY_FIELDS else key
-    return separator.join(str(bare(key) if simple else key) for key in keys)
+    return separator.join(str(bare_key(key) if simple else key) for key in keys)
 
 
 def all(tree: Any, *, is_leaf: IsLeaf = None) -> bool:
@@ -156,4 +160,4 @@ def treedef_is_leaf(treedef: Any) -> bool:
 
 def treedef_tuple(treedefs: Iterable[Any]) -> Any:
     """The structure of a tuple whose items have the given structures."""
-    return xla.pytree.treedef_tuple(registry, list(treedefs))
+    return trees.tuple_structure(treedefs)

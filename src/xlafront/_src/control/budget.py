@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 
 from xlafront._src.control.footprint import live_bytes, residuals_by_equation, trips, work
+from xlafront._src.control.reversal import default_slots
 from xlafront._src.core.jaxpr import Eqn, Jaxpr
 
 _MOST_BLOCKS = 40
@@ -95,15 +96,12 @@ class Planner:
             if i in self.bodies:
                 step = self.bodies[i].total
                 if eqn.primitive.name == "while" or eqn.params["checkpoints"]:
-                    slots = eqn.params["checkpoints"] or max(32, math.isqrt(2 * trips(eqn)))
-                    transient = max(
-                        transient, (min(slots, trips(eqn)) + 1) * carry_bytes(eqn) + step
-                    )
+                    slots = eqn.params["checkpoints"] or default_slots(trips(eqn))
+                    stored = (min(slots, trips(eqn)) + 1) * carry_bytes(eqn)
+                    transient = max(transient, stored + step)
                 elif light:
-                    carries, transient = (
-                        carries + trips(eqn) * carry_bytes(eqn),
-                        max(transient, step),
-                    )
+                    carries += trips(eqn) * carry_bytes(eqn)
+                    transient = max(transient, step)
                     continue
             saved |= self.saved[i]
         return sum(var.aval.nbytes for var in saved) + carries + transient

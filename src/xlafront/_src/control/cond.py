@@ -1,121 +1,267 @@
-"""`cond` and `switch`, as users call them."""
+"""The `cond` primitive: an int32 index, in range, picks one of several branches."""
 
+import collections
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from xlafront._src.base import tree
-from xlafront._src.base.config import local
-from xlafront._src.base.source import function_name
-from xlafront._src.control.carry import promoted
-from xlafront._src.control.cond_primitive import bind_cond
-from xlafront._src.control.trees import check_callable, flatten_operands, stage_tree
-from xlafront._src.core.boundary import boundary
-from xlafront._src.core.stage import Closure, stage
-from xlafront._src.ops import arithmetic
+from xlafront._src.backend.emit import TOKEN, Emitter, Value
+from xlafront._src.base.lists import Mask, cut, drop, either, keep, merge, spread
+from xlafront._src.control.lanes import call_for_lanes, select_lanes, shares_arrays
+from xlafront._src.control.run import run_cheaply
+from xlafront._src.core.check import check_operands
+from xlafront._src.core.jaxpr import Eqn, Jaxpr, inner_effects
+from xlafront._src.core.primitive import Params, Primitive
+from xlafront._src.core.stage import Closure, memoized, rearrange, stage
+from xlafront._src.ops.broadcasting import filled
 from xlafront._src.ops.elementwise import convert
-from xlafront._src.ops.platform import platform_index_p
+from xlafront._src.ops.reductions import reduce_or
+from xlafront._src.transforms.batch import Axis, Dims, axis_aware, batch_jaxpr, is_batched, leading
+from xlafront._src.transforms.dce import dce
+from xlafront._src.transforms.discharge import bind_stateless
+from xlafront._src.transforms.diverge import diverging
+from xlafront._src.transforms.guard import guard_jaxpr, needs_guard
+from xlafront._src.transforms.jvp import jvp_jaxpr, nonzero, unpack_jvp
+from xlafront._src.transforms.replay import Policy, replay_jaxpr
+from xlafront._src.transforms.split import Router, split_jaxpr
+from xlafront._src.transforms.transpose import cotangent_types, linear_mask, transpose_jaxpr
 from xlafront._src.values import dtypes
-from xlafront._src.values.array import Array
-from xlafront._src.values.convert import as_array, is_array_like
 from xlafront._src.values.types import ShapedArray
 
-_NO_OPERAND: Any = object()
+Branches = tuple[Jaxpr, ...]
 
 
-def _converted(branch: Closure, avals: Sequence[ShapedArray]) -> Closure:
-    if all(a.dtype == b.dtype for a, b in zip(branch.out_avals, avals, strict=True)):
-        return branch
-    cast = lambda x, aval: convert(x, aval.dtype, aval.weak_type)
-    return stage(lambda *args: list(map(cast, branch(*args), avals)), branch.in_avals)
+def bind_cond(index: Any, branches: Sequence[Closure], args: Sequence[Any]) -> list[Any]:
+    """Apply `cond` to branches that take `args`, and each have captured values of their own."""
+    branches = [_without_repeats(branch) for branch in branches]
+    consts = list({id(x): x for branch in branches for x in branch.consts}.values())
 
-
-def _choose(
-    name: str, index: Array, functions: Sequence[Any], labels: Sequence[str], operands: Any
-) -> Any:
-    for function in functions:
-        check_callable(function, name)
-    if local.settings.disable_jit and (known := index._known()) is not None:
-        return functions[int(known)](*operands)
-    args, args_tree = flatten_operands(operands, f"In {name}, the operand")
-    staged = [stage_tree(f, args_tree, [x.aval for x in args], name) for f in functions]
-    label = lambda i: f"{labels[i]} ({function_name(functions[i])})"
-    out_tree, avals = staged[0][1], staged[0][0].out_avals
-    for i, (branch, treedef) in enumerate(staged):
-        if treedef != out_tree:
-            raise TypeError(
-                f"The branches of {name} must return the same pytree structure, but {label(0)} "
-                f"and {label(i)} differ: {tree.structure_mismatch(out_tree, treedef)}. Let each "
-                "return a placeholder, such as zeros, for what it lacks."
-            )
-        avals = list(map(promoted, avals, branch.out_avals))
-    for i, (branch, _) in enumerate(staged):
-        for leaf, (aval, own) in enumerate(zip(avals, branch.out_avals, strict=True)):
-            if not aval.matches(promoted(own, aval)):
-                raise TypeError(
-                    f"The branches of {name} must have equal output types, but the result"
-                    f"{tree.leaf_paths(out_tree)[leaf]} is {own} in {label(i)} and {aval} in "
-                    f"{label(0 if i else -1)}. Give both one shape and dtype."
-                )
-    branches = [_converted(branch, avals) for branch, _ in staged]
-    return out_tree.unflatten(bind_cond(index, branches, args))
-
-
-def _operands(operands: tuple[Any, ...], operand: Any) -> tuple[Any, ...]:
-    if operand is _NO_OPERAND:
-        return operands
-    if operands:
-        raise TypeError("Pass operands by position, or one as operand=, but not both.")
-    return (operand,)
-
-
-@boundary
-def cond(
-    pred: Any,
-    true_fun: Callable[..., Any],
-    false_fun: Callable[..., Any],
-    *operands: Any,
-    operand: Any = _NO_OPERAND,
-) -> Any:
-    """`true_fun(*operands) if pred else false_fun(*operands)`, for a predicate that is traced.
-
-    Under `vmap` both branches compute, but effects and gradients are those of the one taken.
-    The older `cond(pred, true_operand, true_fun, false_operand, false_fun)` works too.
-    """
-    if len(operands) == 2 and callable(operands[1]) and not callable(true_fun):
-        on_true, on_false = false_fun, operands[1]
-        return cond(pred, lambda x, _: on_true(x), lambda _, x: on_false(x), true_fun, operands[0])
-    flag = as_array(pred) if is_array_like(pred) else None
-    if flag is None or flag.ndim or flag.aval.kind not in "biuf":
-        raise TypeError(
-            f"The predicate of cond must be a boolean or numeric scalar, got "
-            f"{type(pred).__name__ if flag is None else flag.aval}. To choose element by "
-            "element, use xlafront.numpy.where."
+    def widened(branch: Closure) -> Jaxpr:
+        own = {id(x): position for position, x in enumerate(branch.consts)}
+        arguments = range(len(own), len(branch.jaxpr.invars))
+        return rearrange(
+            branch.jaxpr, (*(own.get(id(x), x.aval) for x in consts), *arguments), None
         )
-    index = convert(convert(flag, dtypes.bool_), dtypes.int32)
-    functions, labels = [false_fun, true_fun], ["false_fun", "true_fun"]
-    return _choose("cond", index, functions, labels, _operands(operands, operand))
+
+    def bind(jaxprs: Sequence[Jaxpr], operands: list[Any]) -> list[Any]:
+        # A result that every branch passes through is the operand itself.
+        sources = [set(column) for column in zip(*map(_forwarded, jaxprs), strict=True)]
+        passed = [len(found) == 1 and None not in found for found in sources]
+        outputs, inputs = tuple(drop(range(len(passed)), passed)), tuple(range(len(operands)))
+        results = []
+        if outputs or any(jaxpr.effects for jaxpr in jaxprs):
+            kept = tuple(rearrange(jaxpr, inputs, outputs) for jaxpr in jaxprs)
+            results = cond_p.bind(index, *operands, branches=kept)
+        return merge(passed, [operands[found.pop()] for found in keep(sources, passed)], results)
+
+    return bind_stateless(bind, list(map(widened, branches)), [*consts, *args])
 
 
-@boundary
-def switch(
-    index: Any, branches: Sequence[Callable[..., Any]], *operands: Any, operand: Any = _NO_OPERAND
-) -> Any:
-    """`branches[index](*operands)`. An index that is out of range is clamped."""
-    number, branches = as_array(index), list(branches)
-    if number.ndim or number.aval.kind not in "iu":
-        raise TypeError(f"The index of switch must be an integer scalar, got {number.aval}.")
-    if not branches:
-        raise ValueError("switch needs at least one branch.")
-    last = min(len(branches) - 1, int(dtypes.iinfo(number.dtype).max))
-    clamped = convert(arithmetic.min(arithmetic.max(number, 0), last), dtypes.int32)
-    labels = [f"branch {i}" for i in range(len(branches))]
-    return _choose("switch", clamped, branches, labels, _operands(operands, operand))
+def _without_repeats(branch: Closure) -> Closure:
+    repeats = len(set(map(id, branch.consts))) < len(branch.consts)
+    return stage(branch, branch.in_avals) if repeats else branch
 
 
-def platform_dependent(
-    *args: Any, default: Callable[..., Any] | None = None, **per_platform: Callable[..., Any]
-) -> Any:
-    """Call the function named after the platform (`cpu`, `cuda`, `tpu`), or else `default`."""
-    functions = per_platform if default is None else per_platform | {"default": default}
-    index = platform_index_p.bind(platforms=tuple(functions))
-    return _choose("platform_dependent", index, list(functions.values()), list(functions), args)
+def _forwarded(jaxpr: Jaxpr) -> list[Any]:
+    positions = {var: position for position, var in enumerate(jaxpr.invars)}
+    return [positions.get(atom) for atom in jaxpr.outvars]
+
+
+def _joined(
+    branches: Branches, transform: Callable[..., tuple[Any, Mask]]
+) -> tuple[list[Any], Mask]:
+    """Transform each branch, forcing a property on all outputs where one branch has it."""
+    first = [transform(branch, None) for branch in branches]
+    union = either(*(mask for _, mask in first))
+    pairs = zip(branches, first, strict=True)
+    return [done if mask == union else transform(b, union)[0] for b, (done, mask) in pairs], union
+
+
+def _infer(index: ShapedArray, *avals: ShapedArray, branches: Branches) -> list[ShapedArray]:
+    for branch in branches:
+        check_operands("cond", branch.in_avals, avals)
+        check_operands("Each branch of cond", branches[0].out_avals, branch.out_avals)
+    return [
+        column[0].update(
+            weak_type=all(aval.weak_type for aval in column),
+            vma=index.vma.union(*(aval.vma for aval in column)),
+        )
+        for column in zip(*(branch.out_avals for branch in branches), strict=True)
+    ]
+
+
+def _impl(index: Any, *args: Any, branches: Branches) -> list[Any]:
+    avals = _infer(index.aval, *[x.aval for x in args], branches=branches)
+    results = run_cheaply(branches[int(index)], args, "cond")
+    return [convert(x, aval.dtype, aval.weak_type) for x, aval in zip(results, avals, strict=True)]
+
+
+def _lower(
+    ctx: Emitter, outs: Sequence[ShapedArray], index: Value, *args: Value, branches: Branches
+) -> list[Value]:
+    tokens = int(any(branch.effects for branch in branches))
+    regions = [
+        ctx.region([], lambda branch=branch: ctx.inline(branch, args) + [ctx.token] * tokens)
+        for branch in branches
+    ]
+    results = ctx.op("stablehlo.case", [index], [*outs, *[TOKEN] * tokens], regions=regions)
+    if tokens:
+        ctx.token = results.pop()
+    return results
+
+
+def _jvp(primals: Sequence[Any], tangents: Sequence[Any], *, branches: Branches) -> Any:
+    mask = nonzero(tangents[1:])
+    bodies, nonzero_out = _joined(branches, lambda branch, force: jvp_jaxpr(branch, mask, force))
+    results = bind_cond(primals[0], bodies, [*primals[1:], *keep(tangents[1:], mask)])
+    return unpack_jvp(results, nonzero_out)
+
+
+def _transpose(cts: Sequence[Any], index: Any, *args: Any, branches: Branches) -> list[Any]:
+    if any(linear_mask([index])):
+        raise NotImplementedError("Cannot transpose a cond whose predicate is its linear input.")
+    linear, types = linear_mask(args), cotangent_types(cts)
+    branches = tuple([diverging(branch, index.aval.vma) for branch in branches])
+    bodies, mask = _joined(branches, lambda b, force: transpose_jaxpr(b, linear, types, force))
+    results = bind_cond(index, bodies, drop(args, linear) + keep(cts, nonzero(cts)))
+    return [None, *spread(mask, results)]
+
+
+def _branch_for_lanes(axis: Axis, branch: Jaxpr, mask: Any, args: Any, dims: Dims) -> list[Any]:
+    if not shares_arrays(branch, axis, dims):
+        return call_for_lanes(axis, branch, mask, args, dims)
+    run = stage(lambda: call_for_lanes(axis, branch, mask, args, dims), [])
+    skip = stage(lambda: [filled(aval, 0) for aval in run.out_avals], [])
+    return bind_cond(convert(reduce_or(mask, [0]), dtypes.int32), [skip, run], [])
+
+
+def _batch(axis: Axis, operands: Sequence[Any], all_dims: Dims, *, branches: Branches) -> Any:
+    (index, *args), dims = operands, all_dims[1:]
+    if all_dims[0] is None:
+
+        def transform(branch: Jaxpr, force: Mask | None) -> tuple[Closure, Mask]:
+            if force is None:
+                force = is_batched(batch_jaxpr(branch, axis, dims, None)[1])
+            return batch_jaxpr(branch, axis, dims, leading(force))[0], force
+
+        bodies, batched = _joined(branches, transform)
+        return bind_cond(index, bodies, args), leading(batched)
+    results = _branch_for_lanes(axis, branches[0], index == 0, args, dims)
+    for number, branch in enumerate(branches[1:], 1):
+        mask = index == number
+        outs = _branch_for_lanes(axis, branch, mask, args, dims)
+        results = [select_lanes(mask, new, old) for new, old in zip(outs, results, strict=True)]
+    return results, [0] * len(results)
+
+
+def _share_slots(
+    needs: Sequence[Sequence[ShapedArray]],
+) -> tuple[tuple[ShapedArray, ...], list[Any]]:
+    """Extra results for branches that each need some: the slots' types, and each branch's slots."""
+    slots: dict[tuple[ShapedArray, int], int] = {}
+    assignments = []
+    for avals in needs:
+        seen: collections.Counter[ShapedArray] = collections.Counter()
+        own = []
+        for aval in avals:
+            own.append(slots.setdefault((aval, seen[aval]), len(slots)))
+            seen[aval] += 1
+        assignments.append(tuple(own))
+    return tuple(aval for aval, _ in slots), assignments
+
+
+@memoized
+def _filling_slots(jaxpr: Jaxpr, types: tuple[ShapedArray, ...], own: tuple[int, ...]) -> Jaxpr:
+    """Its last outputs move to their slots; the other slots are zero."""
+
+    def padded(*args: Any) -> list[Any]:
+        outs, extra = cut(Closure(jaxpr)(*args), len(jaxpr.outvars) - len(own))
+        given = dict(zip(own, extra, strict=True))
+        return outs + [given[i] if i in given else filled(aval, 0) for i, aval in enumerate(types)]
+
+    return stage(padded, jaxpr.in_avals).jaxpr
+
+
+def _bind_with_slots(index: Any, branches: Sequence[Closure], args: Any, count: int) -> Any:
+    """Run branches that have `count` outputs in common, and then some of their own.
+
+    Returns the common results, the shared slots, and each branch's positions among them.
+    """
+    types, assignments = _share_slots([branch.out_avals[count:] for branch in branches])
+    pairs = zip(branches, assignments, strict=True)
+    padded = [Closure(_filling_slots(b.jaxpr, types, own), b.consts) for b, own in pairs]
+    return *cut(bind_cond(index, padded, args), count), assignments
+
+
+def _split(router: Router, operands: Sequence[Any], params: Params) -> list[Any]:
+    index, *args = operands
+    if router.owns(index):
+        return router.append(cond_p, operands, params)
+    late_in = router.late(args)
+
+    def transform(branch: Jaxpr, force: Mask | None) -> tuple[Any, Mask]:
+        halves = split_jaxpr(branch, late_in, force, router.hoisting)
+        return halves, halves.late_out
+
+    splits, late_out = _joined(params["branches"], transform)
+    early_args = drop(args, late_in)
+    early_outs, slots, assignments = _bind_with_slots(
+        index, [halves.early for halves in splits], early_args, late_out.count(False)
+    )
+    late = [
+        Closure(halves.late, halves.unpack(early_args, early_outs + [slots[i] for i in own])[1])
+        for halves, own in zip(splits, assignments, strict=True)
+    ]
+    with router.appending():
+        return merge(late_out, bind_cond(index, late, keep(args, late_in)), early_outs)
+
+
+def _replay(operands: Sequence[Any], params: Params, policy: Policy) -> Any:
+    replays = [replay_jaxpr(branch, policy) for branch in params["branches"]]
+    count, inputs = len(params["branches"][0].outvars), len(operands) - 1
+    records = [Closure(replay.record) for replay in replays]
+    results, slots, assignments = _bind_with_slots(operands[0], records, operands[1:], count)
+
+    def again(operands: Sequence[Any], slots: Sequence[Any]) -> list[Any]:
+        saved_first = lambda jaxpr: (*range(inputs, len(jaxpr.invars)), *range(inputs))
+        branches = [
+            Closure(rearrange(jaxpr, saved_first(jaxpr), None), [slots[i] for i in own])
+            for (_, jaxpr), own in zip(replays, assignments, strict=True)
+        ]
+        return bind_cond(operands[0], branches, operands[1:])
+
+    return results, slots, again
+
+
+def _dce(eqn: Eqn, used_out: Mask) -> Eqn:
+    old = eqn.params["branches"]
+    used_in = either(*(dce(branch, used_out)[1] for branch in old))
+    branches = tuple(dce(branch, used_out, used_in)[0] for branch in old)
+    if branches == old:
+        return eqn
+    invars, outvars = keep(eqn.invars, (True, *used_in)), keep(eqn.outvars, used_out)
+    return Eqn(cond_p, invars, outvars, {"branches": branches}, eqn.source)
+
+
+def _guard(mask: Any, operands: Sequence[Any], params: Params) -> list[Any]:
+    if not any(map(needs_guard, params["branches"])):
+        return cond_p.bind(*operands, **params)
+    bodies = [guard_jaxpr(branch, mask.aval.vma) for branch in params["branches"]]
+    return bind_cond(operands[0], bodies, [mask, *operands[1:]])
+
+
+cond_p: Primitive = Primitive(
+    "cond",
+    multiple_results=True,
+    higher_order=True,
+    infer=_infer,
+    effects=inner_effects,
+    impl=_impl,
+    lower=_lower,
+    jvp=_jvp,
+    split=_split,
+    transpose=_transpose,
+    on_batch=axis_aware(lambda: cond_p, _batch),
+    dce=_dce,
+    guard=_guard,
+    replay=_replay,
+)

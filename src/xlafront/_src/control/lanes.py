@@ -15,7 +15,7 @@ from xlafront._src.ops.creation import iota
 from xlafront._src.ops.dynamic_slicing import dynamic_index_in_dim
 from xlafront._src.ops.elementwise import common_shape, select
 from xlafront._src.ops.reductions import reduce_min
-from xlafront._src.transforms.batch import Axis, Dims, batch_flat, move_batch_axes
+from xlafront._src.transforms.batch import Axis, Dims, stack_lanes
 from xlafront._src.transforms.dce import dce
 from xlafront._src.transforms.guard import guarded
 from xlafront._src.values import dtypes
@@ -73,5 +73,4 @@ def call_for_lanes(
         inputs = [_active_p.bind(active, x) if masked(x, dim) else x for x, dim in pairs]
         return guarded(active, Closure(jaxpr), *inputs)
 
-    outs, out_dims = batch_flat(lane, axis, [mask, *args], [0, *dims])
-    return move_batch_axes(axis, outs, out_dims, [0] * len(outs))
+    return stack_lanes(lane, axis, [mask, *args], [0, *dims])

@@ -11,7 +11,7 @@ from xlafront._src.base.config import local
 from xlafront._src.control.manual import Layout, Region, bind_manual, unsplit
 from xlafront._src.core.effects import STATE
 from xlafront._src.core.primitive import Params, Primitive
-from xlafront._src.core.stage import Closure, stage
+from xlafront._src.core.stage import Closure, stage, stage_equation
 from xlafront._src.core.trace import Origin, Trace, Tracer, under
 from xlafront._src.ops.broadcasting import filled
 from xlafront._src.ops.refs import new_ref_p, unshared_write
@@ -94,14 +94,10 @@ class ShardTrace(Trace):
 
 
 def _one_equation(primitive: Primitive, avals: Sequence[ShapedArray], params: Params) -> Closure:
-    def equation(*args: Any) -> list[Any]:
-        result = primitive.bind(*args, **params)
-        return result if primitive.multiple_results else [result]
-
     if primitive.impl is not None:  # Its parameters may hold a program or a user's function.
-        return stage(equation, avals)
+        return stage_equation(primitive, avals, params)
     key = (primitive, local.settings, *avals, *params.items())
-    return _bodies.get(key) or _bodies.put(key, stage(equation, avals))
+    return _bodies.get(key) or _bodies.put(key, stage_equation(primitive, avals, params))
 
 
 def run_eagerly(

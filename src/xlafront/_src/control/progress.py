@@ -14,17 +14,16 @@ from typing import Any
 import numpy as np
 
 from xlafront._src.backend.emit import Emitter, Value
-from xlafront._src.backend.host import HostCall, emit_host_call, running
-from xlafront._src.control.emit_loop import emit_while
+from xlafront._src.backend.emit_loop import emit_while
+from xlafront._src.backend.host import HostCall, emit_host_call
+from xlafront._src.backend.runs import running
 from xlafront._src.core.effects import HOST
 from xlafront._src.core.jaxpr import Jaxpr
 from xlafront._src.core.primitive import Primitive
-from xlafront._src.values import dtypes
-from xlafront._src.values.types import ShapedArray
+from xlafront._src.values.types import INDEX
 
 _SECONDS_PER_STRETCH = 0.1
 _MOST_GROWTH = 8
-_COUNT = ShapedArray((), dtypes.int32)
 
 progress_p: Primitive = Primitive(
     "progress",
@@ -115,7 +114,7 @@ class _Bar:
         self.steps: Any = None
 
     def call(self, function: Any, results: int, *operands: Value) -> list[Value]:
-        call = HostCall(function, [_COUNT] * results, True)
+        call = HostCall(function, [INDEX] * results, True)
         return emit_host_call(self.ctx, call, [self.ctx.run_id, *operands])
 
     def loop(self, state: Sequence[Value], test: Any, step: Any) -> list[Value]:
@@ -143,4 +142,4 @@ def progress_bar(ctx: Emitter, body: Jaxpr, total: int | None = None) -> Iterato
         (bar.handle,) = bar.call(functools.partial(_open, **options), 1)
     yield bar
     if marks:
-        bar.call(_close, 0, bar.handle, bar.steps if total is None else ctx.constant(total, _COUNT))
+        bar.call(_close, 0, bar.handle, bar.steps if total is None else ctx.constant(total, INDEX))

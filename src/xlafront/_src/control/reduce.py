@@ -18,7 +18,7 @@ from xlafront._src.ops.logic import and_p, or_p, xor_p
 from xlafront._src.ops.placement import place
 from xlafront._src.ops.shapes import Batched, past, reshape
 from xlafront._src.ops.slicing import concatenate, slice_in_dim
-from xlafront._src.transforms.batch import Axis, batch_flat, move_batch_axes
+from xlafront._src.transforms.batch import Axis, stack_lanes
 from xlafront._src.values.array import Array
 from xlafront._src.values.convert import as_array
 from xlafront._src.values.types import Shape, ShapedArray, as_axes
@@ -107,17 +107,12 @@ def _fold_pairwise(
     while (count := rows[0].shape[0]) > 1:
         pairs, size = count // 2, count // 2 * lanes
         sides = [reshape(slice_in_dim(x, i, 2 * pairs, 2), [size]) for i in (0, 1) for x in rows]
-        merged = _on_lanes(body, Axis(None, size), sides, [0] * len(sides))
+        merged = stack_lanes(body, Axis(None, size), sides, [0] * len(sides))
         rows = [
             concatenate([reshape(new, (pairs, lanes)), slice_in_dim(old, 2 * pairs, count)], 0)
             for new, old in zip(merged, rows, strict=True)
         ]
     return [reshape(x, [shape[axis] for axis in kept]) for x in rows]
-
-
-def _on_lanes(fun: Any, axis: Axis, args: Sequence[Array], dims: Sequence[Any]) -> list[Array]:
-    results, out_dims = batch_flat(fun, axis, args, dims)
-    return move_batch_axes(axis, results, out_dims, [0] * len(results))
 
 
 def _expand(*args: Array, jaxpr: Jaxpr, dimensions: Shape) -> list[Array]:
@@ -147,11 +142,10 @@ def _batch_reduce(
     count = len(args) // 2
     if any(dim is not None for dim in dims[count:]):
         fold = lambda *lane: _expand(*lane, jaxpr=jaxpr, dimensions=dimensions)
-        return _on_lanes(fold, Axis(None, batch_size(args, dims)), args, dims), [0] * count
+        return stack_lanes(fold, Axis(None, batch_size(args, dims)), args, dims), [0] * count
     xs = batch_all_first(args[:count], dims[:count])
-    return reduce_p.bind(*xs, *args[count:], jaxpr=jaxpr, dimensions=past(dimensions, 0)), [
-        0
-    ] * count
+    results = reduce_p.bind(*xs, *args[count:], jaxpr=jaxpr, dimensions=past(dimensions, 0))
+    return results, [0] * count
 
 
 reduce_p: Primitive = Primitive(

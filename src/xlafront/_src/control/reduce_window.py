@@ -20,7 +20,7 @@ from xlafront._src.ops.logic import and_p, or_p
 from xlafront._src.ops.reductions import highest, lowest
 from xlafront._src.ops.shapes import reshape
 from xlafront._src.ops.window import Window
-from xlafront._src.transforms.batch import Axis, batch_flat, move_batch_axes
+from xlafront._src.transforms.batch import Axis, stack_lanes
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array
 from xlafront._src.values.convert import as_array, scalar_like
@@ -131,8 +131,8 @@ def _unrolled(
     columns = [window.taps(x, unit) for x, unit in zip(arrays, units, strict=True)]
     for present, *elements in zip(window.taps(inside, False), *columns, strict=True):
         flat = [reshape(x, (size,)) for x in (*totals, *elements)]
-        results, dims = batch_flat(reducer.__call__, lanes, flat, [0] * len(flat))
-        folded = [reshape(x, shape) for x in move_batch_axes(lanes, results, dims, [0] * len(dims))]
+        results = stack_lanes(reducer.__call__, lanes, flat, [0] * len(flat))
+        folded = [reshape(x, shape) for x in results]
         pairs = zip(folded, totals, strict=True)
         totals = [select(present, *pair) for pair in pairs] if window.pads else folded
     return totals

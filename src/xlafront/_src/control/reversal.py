@@ -176,3 +176,8 @@ def transpose_by_replay(
     return spread(
         nonzero_in, _undo_all(repeat, steps, most_steps, slots, state, advance, undo, totals)
     )
+
+
+def default_slots(max_steps: int | None) -> int:
+    """With a bound, enough checkpoints that no step is repeated more than twice."""
+    return max(32, math.isqrt(2 * (max_steps or 0)))

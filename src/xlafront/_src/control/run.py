@@ -13,7 +13,7 @@ from xlafront._src.base.config import local
 from xlafront._src.base.stats import record
 from xlafront._src.core.jaxpr import Jaxpr, jaxprs_in
 from xlafront._src.core.primitive import Params, Primitive
-from xlafront._src.core.stage import Closure, StagingTrace, memoized, stage
+from xlafront._src.core.stage import Closure, StagingTrace, memoized, stage_equation
 from xlafront._src.optimize.pipeline import optimize
 from xlafront._src.transforms.dce import dce
 from xlafront._src.values import dtypes
@@ -99,7 +99,7 @@ def run_cheaply(jaxpr: Jaxpr, args: Sequence[Any], name: str) -> list[Any]:
 
 @memoized
 def _single_equation(_: Jaxpr, primitive: Primitive, avals: Any, params: Any) -> Jaxpr:
-    return stage(lambda *args: primitive.bind(*args, **dict(params)), avals).jaxpr
+    return stage_equation(primitive, avals, dict(params)).jaxpr
 
 
 def run_equation(primitive: Primitive, args: Sequence[Any], params: Params) -> list[Any]:

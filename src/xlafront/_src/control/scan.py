@@ -1,156 +1,275 @@
-"""`scan`, as users call it."""
+"""The `scan` primitive: a counted loop that reads and writes one slice per step."""
 
-import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-from xlafront._src.base import tree
-from xlafront._src.base.config import local
-from xlafront._src.base.lists import cut
-from xlafront._src.base.source import function_name
-from xlafront._src.control.carry import Carry
-from xlafront._src.control.loop import CARRY, STACKED, bind_loop
-from xlafront._src.control.progress import label_of, mark_step, python_bar
-from xlafront._src.control.reversal import row
-from xlafront._src.control.scan_primitive import scan_p
-from xlafront._src.control.trees import check_callable, flatten_operands, summary
-from xlafront._src.core.boundary import boundary
-from xlafront._src.core.stage import Closure, stage
-from xlafront._src.core.trace import Origin, concrete_value
-from xlafront._src.ops.broadcasting import filled
-from xlafront._src.ops.shapes import expand_dims
-from xlafront._src.ops.slicing import concatenate
-from xlafront._src.values.array import Array
-from xlafront._src.values.convert import as_array
-from xlafront._src.values.types import INVARIANT, ShapedArray, with_axis, without_axis
+from xlafront._src.backend.emit import Emitter, Value, i64_array
+from xlafront._src.base.lists import Mask, cut, drop, keep, merge, spread
+from xlafront._src.control.loop import (
+    CARRY,
+    CONST,
+    STACKED,
+    Loop,
+    Role,
+    batch_loop,
+    bind_loop,
+    carry_types,
+    loop_dce,
+    loop_jvp,
+)
+from xlafront._src.control.progress import progress_bar
+from xlafront._src.control.reversal import transpose_by_replay, transposed_step
+from xlafront._src.control.run import run_equation
+from xlafront._src.control.while_loop import repeat
+from xlafront._src.core.jaxpr import Jaxpr, inner_effects
+from xlafront._src.core.primitive import Params, Primitive
+from xlafront._src.core.stage import Closure, memoized, stage
+from xlafront._src.ops.broadcasting import filled, instantiate
+from xlafront._src.ops.elementwise import add_p
+from xlafront._src.transforms.batch import Axis, Dims, axis_aware
+from xlafront._src.transforms.guard import guard_jaxpr, needs_guard
+from xlafront._src.transforms.recompute import recompute
+from xlafront._src.transforms.replay import Policy, replay_jaxpr
+from xlafront._src.transforms.split import Router, Split, split_jaxpr
+from xlafront._src.transforms.transpose import linear_mask
+from xlafront._src.values import dtypes
+from xlafront._src.values.convert import literal
+from xlafront._src.values.types import INDEX, ShapedArray, with_axis, without_axis
 
 
-def static_count(value: Any, name: str, least: int) -> int:
-    if isinstance(value, Array):
-        value = concrete_value(value, name)
-    if operator.index(value) < least:
-        raise ValueError(f"{name} must be at least {least}, got {value}.")
-    return operator.index(value)
+def _infer(*avals: ShapedArray, length: int, **params: Any) -> list[ShapedArray]:
+    loop = Loop.of(params)
+    if any(aval.shape[:1] != (length,) for aval in loop.inputs(STACKED, avals)):
+        raise TypeError(f"scan of length {length} got xs of {loop.inputs(STACKED, avals)}.")
+    pairs = zip(avals, loop.ins, strict=True)
+    per_step = [without_axis(aval, 0) if role is STACKED else aval for aval, role in pairs]
+    ys = loop.outputs(STACKED, loop.jaxpr.out_avals)
+    return carry_types("scan", loop, per_step) + [with_axis(aval, 0, length) for aval in ys]
 
 
-def scan_length(xs: Sequence[Any], xs_tree: Any, length: Any) -> int:
-    sizes = {} if length is None else {static_count(length, "scan's length", 0): -1}
-    for position, x in enumerate(xs):
-        if not x.aval.ndim or x.aval.kind == "r":
-            raise ValueError(
-                f"scan got xs{tree.leaf_paths(xs_tree)[position]} of type {x.aval}, which has no "
-                "leading axis to scan over. Let the body close over it instead."
-            )
-        sizes.setdefault(x.shape[0], position)
-    if not sizes:
-        raise ValueError("scan got no values to scan over. Pass xs, or a length.")
-    if len(sizes) > 1:
-        paths = [f"xs{path}" for path in tree.leaf_paths(xs_tree)] + ["length"]
-        found = ", ".join(f"{size} for {paths[i]}" for size, i in list(sizes.items())[:3])
-        raise ValueError(
-            f"scan got different leading axis sizes: {found}. Make them equal, or let the body "
-            "close over what it needs whole."
-        )
-    return next(iter(sizes))
+def _lower(ctx: Emitter, outs: Sequence[ShapedArray], *args: Value, **params: Any) -> list[Value]:
+    loop, length = Loop.of(params), params["length"]
+    consts, xs = loop.inputs(CONST, args), loop.inputs(STACKED, args)
+    number = lambda value: ctx.literal(literal(value, dtypes.int32))
+    corner = lambda at, array: [at, *[number(0)] * (array.aval.ndim - 1)]
+
+    def read(x: Value, at: Value) -> Value:
+        item = without_axis(x.aval, 0)
+        sizes = f"slice_sizes = {i64_array((1, *item.shape))}"
+        block = ctx.op("stablehlo.dynamic_slice", [x, *corner(at, x)], with_axis(item, 0, 1), sizes)
+        return ctx.op("stablehlo.reshape", [block], item)
+
+    def write(ys: Value, y: Value, at: Value) -> Value:
+        block = ctx.op("stablehlo.reshape", [y], with_axis(y.aval, 0, 1))
+        return ctx.op("stablehlo.dynamic_update_slice", [ys, block, *corner(at, ys)], ys.aval)
+
+    def steps(count: int, i: Value, *state: Value) -> list[Value]:
+        carry, stacks = cut(state, params["num_carry"])
+        for _ in range(count):
+            at = i
+            if params["reverse"]:
+                at = ctx.op("stablehlo.subtract", [number(length - 1), i], INDEX)
+            inputs = [*consts, *carry, *(read(x, at) for x in xs)]
+            results = ctx.in_iteration(at, loop.jaxpr, inputs)
+            carry, ys = cut(results, len(carry))
+            stacks = [write(stack, y, at) for stack, y in zip(stacks, ys, strict=True)]
+            i = ctx.op("stablehlo.add", [i, number(1)], INDEX)
+        return [i, *carry, *stacks]
+
+    def test(i: Value, *_: Value) -> Value:
+        return ctx.compare("LT", i, number(length - rest))
+
+    unroll = params["unroll"]
+    rest = length if unroll >= length else length % unroll
+    stacks = [ctx.constant(0, aval) for aval in loop.outputs(STACKED, outs)]
+    state = [number(0), *loop.inputs(CARRY, args), *stacks]
+    with progress_bar(ctx, loop.jaxpr, length) as bar:
+        if rest < length:
+            state = bar.loop(state, test, lambda *now: steps(unroll, *now))
+        return steps(rest, *state)[1:]
 
 
-def _as_pair(f: Callable[..., Any], result: Any) -> Any:
-    if not isinstance(result, (tuple, list)) or len(result) != 2:
-        raise TypeError(
-            f"{function_name(f)}, the body of scan, must return a pair (carry, y), but returned "
-            f"{summary(result)}. With nothing to stack, return (carry, None)."
-        )
-    return result
+def _batch(axis: Axis, args: Sequence[Any], dims: Dims, **params: Any) -> Any:
+    loop = Loop.of(params)
+    body, operands, out_dims = batch_loop(loop, axis, args, dims)
+    pairs = zip(out_dims, loop.outs, strict=True)
+    result_dims = [dim if dim is None else dim + (role is STACKED) for dim, role in pairs]
+    return bind_loop(scan_p, body, operands, loop.ins, loop.outs, params), result_dims
 
 
-def _python_scan(
-    f: Any, carry: Any, xs: Sequence[Any], xs_tree: Any, order: range, tick: Callable[[], Any]
-) -> Any:
-    ys = [None] * len(order)
-    carry = tree.tree_map(as_array, carry)
-    for i in order:
-        carry, ys[i] = _as_pair(f, f(carry, xs_tree.unflatten([row(x, i) for x in xs])))
-        tick()
-    stack = lambda *items: concatenate([expand_dims(item, [0]) for item in items], 0)
-    return carry, tree.tree_map(stack, *ys)
+def _guard(mask: Any, args: Sequence[Any], params: Params) -> list[Any]:
+    loop = Loop.of(params)
+    if not needs_guard(loop.jaxpr):
+        return scan_p.bind(*args, **params)
+    body = guard_jaxpr(loop.jaxpr, mask.aval.vma)
+    return bind_loop(scan_p, body, [mask, *args], [CONST, *loop.ins], loop.outs, params)
 
 
-@boundary
-def scan(
-    f: Callable[[Any, Any], tuple[Any, Any]],
-    init: Any,
-    xs: Any = None,
-    length: int | None = None,
-    reverse: bool = False,
-    unroll: int | bool = 1,
-    _split_transpose: bool = False,
-    *,
-    checkpoints: int | None = None,
-    progress: bool | str = False,
-) -> tuple[Any, Any]:
-    """Loop `carry, y = f(carry, x)` over the leading axis of `xs`. Returns `(carry, stacked ys)`.
+def _replay(args: Sequence[Any], params: Params, policy: Policy) -> Any:
+    loop = Loop.of(params)
+    record, replay = map(Closure, replay_jaxpr(loop.jaxpr, policy))
+    saved_roles = [STACKED] * (len(record.out_avals) - len(loop.outs))
+    results = bind_loop(scan_p, record, args, loop.ins, [*loop.outs, *saved_roles], params)
 
-    Args:
-        init: the first carry. A Python scalar in it takes the dtype that the body gives it.
-        length: the number of steps, if there is no `xs`.
-        reverse: go from the last slice to the first. `ys` keeps the order of `xs`.
-        unroll: steps per iteration of the compiled loop; True for all of them.
-        checkpoints: in reverse mode, store about this many carries instead of every step's
-            residuals, and recompute the rest.
-        progress: show a bar for the forward pass, with this label if it is a string. Needs tqdm.
+    def again(operands: Sequence[Any], saved: Sequence[Any]) -> list[Any]:
+        ins = [*loop.ins, *saved_roles]
+        return bind_loop(scan_p, replay, [*operands, *saved], ins, loop.outs, params)
+
+    return *cut(results, len(loop.outs)), again
+
+
+@memoized
+def _also_returning(jaxpr: Jaxpr, inputs: tuple[int, ...]) -> Jaxpr:
+    return Jaxpr(jaxpr.invars, [*jaxpr.outvars, *(jaxpr.invars[i] for i in inputs)], jaxpr.eqns)
+
+
+def _run_early(
+    halves: Split, args: Sequence[Any], ins: Sequence[Role], outs: Sequence[Role], params: Params
+) -> tuple[list[Any], list[Any], list[Role]]:
+    """Run the early half of a body. Returns its results, and the residuals with their roles.
+
+    A residual is an operand, passed on; or invariant, and computed before the loop; or stacked.
     """
-    check_callable(f, "scan")
-    return scan_as("scan", f, f, init, xs, length, reverse, unroll, checkpoints, progress)
-
-
-def scan_as(
-    name: str,
-    shown: Callable[..., Any],
-    f: Callable[[Any, Any], tuple[Any, Any]],
-    init: Any,
-    xs: Any,
-    length: int | None,
-    reverse: bool,
-    unroll: int | bool,
-    checkpoints: int | None,
-    progress: bool | str = False,
-) -> tuple[Any, Any]:
-    """`scan`, whose errors speak of the loop `name` and of the user's function `shown`."""
-    stacks, xs_tree = flatten_operands(xs, f"In {name}, xs")
-    length, label = scan_length(stacks, xs_tree, length), label_of(progress, name)
-    unroll = (
-        (length if unroll else 1) if isinstance(unroll, bool) else static_count(unroll, "unroll", 0)
+    early, consts = halves.early
+    carried = tuple(i for i in halves.sources if i is not None and ins[i] is CARRY)
+    body = _also_returning(early, tuple(len(consts) + i for i in carried))
+    operands, roles = [*consts, *args], [*[CONST] * len(consts), *ins]
+    varies = tuple(role is not CONST for role in roles)
+    in_loop = tuple(i < len(outs) for i in range(len(body.outvars)))
+    hoisted = split_jaxpr(body, varies, in_loop, True)
+    fixed = drop(operands, varies)
+    invariant, loop_consts = hoisted.unpack(fixed, hoisted.early(*fixed))
+    results = bind_loop(
+        scan_p,
+        Closure(hoisted.late, loop_consts),
+        keep(operands, varies),
+        keep(roles, varies),
+        [*outs, *[STACKED] * (sum(hoisted.late_out) - len(outs))],
+        params,
     )
-    if checkpoints is not None:
-        checkpoints = static_count(checkpoints, "checkpoints", 1)
-    if local.settings.disable_jit and length:
-        order = range(length)[:: -1 if reverse else 1]
-        with python_bar(label, length) as tick:
-            return _python_scan(f, init, stacks, xs_tree, order, tick)
-    carry = Carry(name, shown, init)
-    count, ys_tree = len(carry.avals), tree.LEAF
+    values = merge(hoisted.late_out, results, invariant)
+    kinds = [STACKED if late else CONST for late in hoisted.late_out]
+    new, stacked = map(
+        iter,
+        cut(list(zip(values, kinds, strict=True))[len(outs) :], len(early.outvars) - len(outs)),
+    )
+    residuals = [
+        next(new) if i is None else next(stacked) if ins[i] is CARRY else (args[i], ins[i])
+        for i in halves.sources
+    ]
+    return values[: len(outs)], [x for x, _ in residuals], [role for _, role in residuals]
 
-    def step(*leaves: Any) -> list[Any]:
-        nonlocal ys_tree
-        mark_step(label)
-        result = f(carry.tree.unflatten(leaves[:count]), xs_tree.unflatten(leaves[count:]))
-        after, y = _as_pair(f, result)
-        ys, ys_tree = flatten_operands(y, f"The y that {function_name(shown)} returns")
-        return carry.flatten_result(after) + ys
 
-    origin = Origin(name, function_name(shown), lambda: carry.names(xs_tree))
+def _split_storing(router: Router, args: Sequence[Any], params: Params) -> list[Any]:
+    loop = Loop.of(params)
+    halves, late_in = loop.split(router.late(args), router.hoisting)
+    late_out = halves.late_out
+    early_outs, residuals, roles = _run_early(
+        halves, drop(args, late_in), drop(loop.ins, late_in), drop(loop.outs, late_out), params
+    )
+    with router.appending():
+        late_outs = bind_loop(
+            scan_p,
+            Closure(halves.late),
+            [*residuals, *keep(args, late_in)],
+            [*roles, *keep(loop.ins, late_in)],
+            keep(loop.outs, late_out),
+            params,
+        )
+    return merge(late_out, late_outs, early_outs)
 
-    def trace(avals: Sequence[ShapedArray]) -> tuple[Closure, frozenset[Any]]:
-        return stage(step, [*avals, *(without_axis(x.aval, 0) for x in stacks)], origin), INVARIANT
 
-    body = carry.settle(trace)
-    ys_types = body.out_avals[count:]
-    if length:
-        params = {"length": length, "reverse": bool(reverse), "unroll": unroll or length}
-        params["checkpoints"] = checkpoints  # type: ignore[assignment]
-        ins, outs = ([CARRY] * count + [STACKED] * len(group) for group in (stacks, ys_types))
-        results = bind_loop(scan_p, body, carry.initial + stacks, ins, outs, params, pinned=0)
-        final, ys = cut(results, count)
-    else:
-        final, ys = carry.initial, [filled(with_axis(aval, 0, 0), 0) for aval in ys_types]
-    return carry.tree.unflatten(final), ys_tree.unflatten(ys)
+def _split_recomputing(router: Router, args: Sequence[Any], params: Params) -> list[Any]:
+    """With `checkpoints`, the late loop carries the early values too, and nothing is stacked
+    but what effects return.
+    """
+    loop = Loop.of(params)
+    _, late_in = loop.split(router.late(args), False)
+    plan = recompute(loop.jaxpr, late_in, loop.carry_as_outputs(late_in), None)
+    late_out, (joint, joint_consts) = plan.late_out, plan.joint
+    candidates = len(plan.joint.in_avals) - len(args)
+    roles = (*[CONST] * len(joint_consts), *loop.ins, *[STACKED] * candidates)
+    late, used_in, used_out = Loop(joint, roles, loop.outs).pruned(late_out)
+    used_args, saved = cut(used_in, len(roles) - candidates)
+    out_roles = drop(loop.outs, late_out)
+    results = bind_loop(
+        scan_p,
+        plan.recording(tuple(saved)),
+        drop(args, late_in),
+        drop(loop.ins, late_in),
+        out_roles + [STACKED] * sum(saved),
+        params,
+    )
+    early_outs, stacks = cut(results, len(out_roles))
+    operands = keep([*joint_consts, *args], used_args) + stacks
+    with router.appending():
+        results = bind_loop(scan_p, Closure(late.jaxpr), operands, late.ins, late.outs, params)
+    return merge(late_out, keep(spread(used_out, results), late_out), early_outs)
+
+
+def _split(router: Router, args: Sequence[Any], params: Params) -> list[Any]:
+    if params["checkpoints"] is None:
+        return _split_storing(router, args, params)
+    if router.hoisting:
+        return router.append(scan_p, args, params)
+    return _split_recomputing(router, args, params)
+
+
+@memoized
+def _accumulating(body: Jaxpr, summed: Mask) -> Closure:
+    """(totals, inputs) -> outputs, where each `summed` output is added to its total."""
+
+    def step(*values: Any) -> list[Any]:
+        totals, args = cut(values, sum(summed))
+        outs = Closure(body)(*args)
+        return merge(summed, map(add_p.bind, totals, keep(outs, summed)), drop(outs, summed))
+
+    return stage(step, keep(body.out_avals, summed) + body.in_avals)
+
+
+def _transpose(cts: Sequence[Any], *args: Any, **params: Any) -> list[Any]:
+    loop, undefined, length = Loop.of(params), linear_mask(args), params["length"]
+    if params["checkpoints"] is not None:
+        position = (lambda i: length - 1 - i) if params["reverse"] else (lambda i: i)
+        steps, slots = literal(length, dtypes.int32), params["checkpoints"]
+        return transpose_by_replay(
+            repeat, loop, cts, args, undefined, steps, length, slots, position
+        )
+    linear = tuple(bit or role is CARRY for bit, role in zip(undefined, loop.ins, strict=True))
+    (body, consts), nonzero_in, nonzero_out = transposed_step(loop, linear, cts)
+    roles = keep(loop.ins, nonzero_in)
+    summed = tuple(role is CONST for role in roles)
+    known, out_cts = drop(args, linear), list(map(instantiate, keep(cts, nonzero_out)))
+    totals = [filled(aval, 0) for aval in keep(body.out_avals, summed)]
+    results = bind_loop(
+        scan_p,
+        _accumulating(body, summed),
+        [*totals, *consts, *known, *out_cts],
+        [
+            *[CARRY] * len(totals),
+            *[CONST] * len(consts),
+            *drop(loop.ins, linear),
+            *keep(loop.outs, nonzero_out),
+        ],
+        [STACKED if role is STACKED else CARRY for role in roles],
+        params | {"reverse": not params["reverse"]},
+    )
+    return spread(nonzero_in, results)
+
+
+scan_p: Primitive = Primitive(
+    "scan",
+    multiple_results=True,
+    higher_order=True,
+    infer=_infer,
+    effects=inner_effects,
+    impl=lambda *args, **params: run_equation(scan_p, args, params),
+    lower=_lower,
+    jvp=lambda primals, tangents, **params: loop_jvp(scan_p, primals, tangents, params),
+    split=_split,
+    transpose=_transpose,
+    on_batch=axis_aware(lambda: scan_p, _batch),
+    dce=loop_dce,
+    guard=_guard,
+    replay=_replay,
+)

@@ -204,3 +204,13 @@ def rearrange(jaxpr: Jaxpr, inputs: tuple[Any, ...], outputs: tuple[int, ...] | 
     if invars == list(jaxpr.invars) and outputs in (None, tuple(range(len(jaxpr.outvars)))):
         return jaxpr
     return build_jaxpr(invars, outvars, jaxpr.eqns)
+
+
+def stage_equation(primitive: Primitive, avals: Sequence[ShapedArray], params: Params) -> Closure:
+    """The program that consists of one operation."""
+
+    def apply(*args: Any) -> Sequence[Any]:
+        result = primitive.bind(*args, **params)
+        return result if primitive.multiple_results else [result]
+
+    return stage(apply, avals)

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from xlafront._src.api.trees import as_operands
 from xlafront._src.backend import spmd
 from xlafront._src.backend.emit import TOKEN, Emitter, Value, dense, quoted
 from xlafront._src.base import tree, xla
-from xlafront._src.control.trees import as_operands
 from xlafront._src.core.effects import HOST
 from xlafront._src.core.primitive import Primitive
 from xlafront._src.extend.lanes import each_lane, lanes_first, only_where

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from xlafront._src.api.checkpoint import checkpoint
+from xlafront._src.api.cond import switch
+from xlafront._src.api.scan import scan
+from xlafront._src.api.while_loop import while_loop
 from xlafront._src.base.lists import cut
 from xlafront._src.base.source import describe, located
-from xlafront._src.control.cond import switch
-from xlafront._src.control.scan import scan
-from xlafront._src.control.while_loop import while_loop
 from xlafront._src.core.jaxpr import Eqn, Jaxpr, Var, inner_effects
 from xlafront._src.core.stage import stage
 from xlafront._src.extend.jaxprs import check_count, eval_eqn, with_constvars

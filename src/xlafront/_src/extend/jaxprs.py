@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from xlafront._src.api.trees import FlatFunction, argument_names, as_operands, check_callable
 from xlafront._src.base import tree
 from xlafront._src.base.source import function_name
-from xlafront._src.control.trees import FlatFunction, argument_names, as_operands, check_callable
 from xlafront._src.core import stage as staging
 from xlafront._src.core.jaxpr import Eqn, Jaxpr, jaxprs_in
 from xlafront._src.core.trace import Origin

@@ -7,9 +7,9 @@ Every operand has a leading axis per entry of `lanes`, of size one where it is u
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from xlafront._src.api.cond import cond
+from xlafront._src.api.scan import scan
 from xlafront._src.base.lists import drop, keep, merge
-from xlafront._src.control.cond import cond
-from xlafront._src.control.scan import scan
 from xlafront._src.core.jaxpr import Jaxpr, inner_effects
 from xlafront._src.core.primitive import Params, Primitive
 from xlafront._src.core.stage import Closure, stage

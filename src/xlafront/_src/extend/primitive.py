@@ -8,17 +8,15 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-
 from xlafront._src.api.arguments import static_key
+from xlafront._src.api.custom_function import shown_to_rule, taken_from_rule
+from xlafront._src.api.trees import as_operands, check_callable
 from xlafront._src.base import tree
 from xlafront._src.base.caches import Cache
 from xlafront._src.base.config import local
 from xlafront._src.base.source import located
 from xlafront._src.control.custom_call import bind_custom
-from xlafront._src.control.custom_function import shown_to_rule, taken_from_rule
 from xlafront._src.control.run import run_cheaply
-from xlafront._src.control.trees import as_operands, check_callable
 from xlafront._src.core import primitive as core
 from xlafront._src.core.check import check_operands
 from xlafront._src.core.effects import PURE, Effect
@@ -27,23 +25,14 @@ from xlafront._src.core.primitive import Params, Rule, UndefinedPrimal
 from xlafront._src.core.stage import Closure, stage
 from xlafront._src.core.trace import Origin, under
 from xlafront._src.extend.lanes import each_lane, only_where
+from xlafront._src.ops.creation import constant_p
 from xlafront._src.transforms.batch import Axis, Dims, axis_aware, batch_flat
 from xlafront._src.transforms.discharge import has_state, with_cells
 from xlafront._src.transforms.guard import guarded, needs_guard
 from xlafront._src.transforms.jvp import jvp_flat, zero_for
 from xlafront._src.transforms.split import Router
-from xlafront._src.values.array import ConcreteArray, from_host
+from xlafront._src.values.array import ConcreteArray
 from xlafront._src.values.types import ShapedArray, ShapeDtypeStruct, as_axis, with_axis
-
-_contents = lambda data, aval: np.frombuffer(data, aval.storage).reshape(aval.shape)
-
-# A table that a definition closes over. As an operand, it would be shown to the rules.
-_constant_p = core.Primitive(
-    "constant",
-    infer=lambda *, data, aval: aval,
-    impl=lambda *, data, aval: from_host(_contents(data, aval).copy(), aval),
-    lower=lambda ctx, out, *, data, aval: ctx.constant(_contents(data, aval), aval),
-)
 
 
 class Primitive(core.Primitive):
@@ -143,7 +132,8 @@ class Primitive(core.Primitive):
                 "operand."
             )
         if consts:
-            embed = lambda x: _constant_p.bind(data=x._known().tobytes(), aval=x.aval)
+            # As an operand, a table that the definition closes over would be shown to the rules.
+            embed = lambda x: constant_p.bind(data=x._known().tobytes(), aval=x.aval)
             jaxpr = stage(lambda *xs: Closure(jaxpr)(*map(embed, consts), *xs), avals).jaxpr
         return self._definitions.put(key, jaxpr)
 

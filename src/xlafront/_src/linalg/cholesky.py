@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from xlafront._src.api.jit import composite
+from xlafront._src.api.composite import composite
+from xlafront._src.api.scan import scan
 from xlafront._src.backend.emit import Emitter, Value
-from xlafront._src.control.scan import scan
 from xlafront._src.core.primitive import Primitive
 from xlafront._src.linalg import unrolled
 from xlafront._src.linalg.matrices import (

@@ -4,8 +4,8 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from xlafront._src.api.jit import composite
-from xlafront._src.control.custom_jvp import custom_jvp
+from xlafront._src.api.composite import composite
+from xlafront._src.api.custom_jvp import custom_jvp
 from xlafront._src.linalg.lu import inverse, lu
 from xlafront._src.linalg.matrices import (
     as_column,

@@ -12,10 +12,11 @@ from typing import Any
 import numpy as np
 
 from xlafront._src.api.implicit import custom_linear_solve
-from xlafront._src.api.jit import eval_shape
+from xlafront._src.api.tracing import eval_shape
 from xlafront._src.api.vmap import vmap
+from xlafront._src.api.while_loop import while_loop
 from xlafront._src.base import tree
-from xlafront._src.control.while_loop import while_loop
+from xlafront._src.base.naming import named
 from xlafront._src.linalg.matrices import choose, conjugated, dot
 from xlafront._src.linalg.triangular import triangular_solve
 from xlafront._src.numpy.arithmetic import maximum
@@ -203,9 +204,7 @@ def _public(name: str, iterate: Iteration, doc: str) -> Callable[..., tuple[Any,
     ) -> tuple[Any, None]:
         return _solve(name, iterate, (A, M), b, x0, (tol, atol), maxiter)
 
-    solver.__name__ = solver.__qualname__ = name
-    solver.__doc__ = f"{doc} `M` approximates its inverse."
-    return solver
+    return named(solver, name, f"{doc} `M` approximates its inverse.")
 
 
 cg = _public("cg", _cg, "Conjugate gradients, for a Hermitian positive definite `A`.")

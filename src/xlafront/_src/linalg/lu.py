@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from xlafront._src.api.custom_jvp import stop_gradient
 from xlafront._src.api.implicit import custom_linear_solve
+from xlafront._src.api.scan import scan
 from xlafront._src.backend.emit import Emitter, Value
-from xlafront._src.control.custom_jvp import stop_gradient
-from xlafront._src.control.scan import scan
 from xlafront._src.core.primitive import Primitive
 from xlafront._src.linalg import unrolled
 from xlafront._src.linalg.matrices import as_column, dot, identity_like, resized, take_rows

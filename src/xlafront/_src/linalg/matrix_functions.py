@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from xlafront._src.api.autodiff import jvp
-from xlafront._src.api.jit import composite
-from xlafront._src.control.cond import cond
-from xlafront._src.control.custom_jvp import stop_gradient
-from xlafront._src.control.scan import scan
+from xlafront._src.api.composite import composite
+from xlafront._src.api.cond import cond
+from xlafront._src.api.custom_jvp import stop_gradient
+from xlafront._src.api.scan import scan
 from xlafront._src.linalg.lu import inverse, solve_general
 from xlafront._src.linalg.matrices import (
     adjoint,

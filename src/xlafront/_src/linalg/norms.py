@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from xlafront._src.api.jit import composite
+from xlafront._src.api.composite import composite
 from xlafront._src.linalg.matrices import matrix_operand
 from xlafront._src.linalg.numpy_factors import svdvals
 from xlafront._src.linalg.numpy_solvers import inv

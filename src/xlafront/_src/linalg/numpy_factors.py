@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from xlafront._src.api.jit import composite
+from xlafront._src.api.composite import composite
 from xlafront._src.linalg import cholesky as lax_cholesky, eigen, qr as lax_qr, svd as lax_svd
 from xlafront._src.linalg.eigen import index_range
 from xlafront._src.linalg.matrices import (

@@ -4,7 +4,7 @@ import math
 import operator
 from typing import Any
 
-from xlafront._src.api.jit import composite
+from xlafront._src.api.composite import composite
 from xlafront._src.linalg.numpy_factors import eigvals
 from xlafront._src.linalg.numpy_solvers import inv, lstsq
 from xlafront._src.numpy.creation import ones, zeros
@@ -112,6 +112,6 @@ def polyfit(
     if len(x) <= deg + 1:
         raise ValueError("polyfit needs more points than coefficients to scale the covariance.")
     variance = residuals / (len(x) - deg - 1)
-    return solution, covariance * variance[0] if y.ndim == 1 else covariance[..., None] * variance[
-        None, None
-    ]
+    if y.ndim == 1:
+        return solution, covariance * variance[0]
+    return solution, covariance[..., None] * variance[None, None]

@@ -139,10 +139,8 @@ def _ormqr_numpy(
     a: np.ndarray, taus: np.ndarray, c: np.ndarray, *, left: bool, transpose: bool
 ) -> list[np.ndarray]:
     operation = "N" if not transpose else "C" if a.dtype.kind == "c" else "T"
-    reflectors = a[:, : len(taus)]
-    return _unitary("mqr", a)("L" if left else "R", operation, reflectors, taus, c, _workspace(c))[
-        :1
-    ]
+    side, reflectors = "L" if left else "R", a[:, : len(taus)]
+    return _unitary("mqr", a)(side, operation, reflectors, taus, c, _workspace(c))[:1]
 
 
 def _ormqr_explicitly(a: Array, taus: Array, c: Array, *, left: bool, transpose: bool) -> Any:

@@ -7,9 +7,9 @@ Arrays are immutable and failures give NaN, so `overwrite_*`, `check_finite`, `l
 import functools
 from typing import Any
 
+from xlafront._src.api.composite import composite
+from xlafront._src.api.custom_jvp import stop_gradient
 from xlafront._src.api.implicit import custom_linear_solve
-from xlafront._src.api.jit import composite
-from xlafront._src.control.custom_jvp import stop_gradient
 from xlafront._src.linalg import (
     condensed,
     determinants,

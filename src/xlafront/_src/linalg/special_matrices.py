@@ -1,6 +1,6 @@
 """Matrices with a pattern. Leading axes of the arguments are batch axes."""
 
-from xlafront._src.api.jit import composite
+from xlafront._src.api.composite import composite
 from xlafront._src.linalg.matrices import as_row, conjugated
 from xlafront._src.numpy.creation import zeros, zeros_like
 from xlafront._src.numpy.joining import concatenate

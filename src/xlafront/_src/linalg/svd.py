@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from xlafront._src.api.custom_jvp import stop_gradient
 from xlafront._src.backend.emit import Emitter, Value
-from xlafront._src.control.custom_jvp import stop_gradient
 from xlafront._src.core.primitive import Primitive
 from xlafront._src.linalg.eigen import eigh, index_range
 from xlafront._src.linalg.matrices import (

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from xlafront._src.api.scan import scan
 from xlafront._src.backend.emit import Emitter, Value
-from xlafront._src.control.scan import scan
 from xlafront._src.core.primitive import Primitive, Zero, is_undefined_primal
 from xlafront._src.linalg.matrices import as_column
 from xlafront._src.linalg.routine import (

@@ -5,7 +5,7 @@ import math
 import operator
 from typing import Any
 
-from xlafront._src.api.jit import composite
+from xlafront._src.api.composite import composite
 from xlafront._src.nn.normalization import softmax
 from xlafront._src.numpy.conversion import asarray
 from xlafront._src.numpy.softmax import logsumexp

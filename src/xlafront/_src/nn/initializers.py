@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol, runtime_checkable
 
+from xlafront._src.base.naming import named
 from xlafront._src.numpy.conversion import asarray
 from xlafront._src.numpy.creation import full
 from xlafront._src.ops.elementwise import convert
@@ -151,9 +152,7 @@ def _preset(name: str, scale: float, mode: str, distribution: str) -> Callable[.
     ) -> Initializer:
         return variance_scaling(scale, mode, distribution, in_axis, out_axis, batch_axis, dtype)
 
-    preset.__name__ = preset.__qualname__ = name
-    preset.__doc__ = f"`variance_scaling({scale}, {mode!r}, {distribution!r}, ...)`."
-    return preset
+    return named(preset, name, f"`variance_scaling({scale}, {mode!r}, {distribution!r}, ...)`.")
 
 
 glorot_normal = _preset("glorot_normal", 1, "fan_avg", "truncated_normal")

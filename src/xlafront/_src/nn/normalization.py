@@ -6,8 +6,8 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from xlafront._src.api.jit import composite
-from xlafront._src.control.custom_jvp import custom_jvp
+from xlafront._src.api.composite import composite
+from xlafront._src.api.custom_jvp import custom_jvp
 from xlafront._src.core.primitive import Primitive
 from xlafront._src.numpy import softmax as formulas
 from xlafront._src.numpy.arithmetic import maximum

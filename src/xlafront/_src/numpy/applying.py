@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from xlafront._src.api.vmap import vmap
-from xlafront._src.control.while_loop import while_loop
+from xlafront._src.api.while_loop import while_loop
 from xlafront._src.ops.broadcasting import filled
 from xlafront._src.ops.elementwise import convert, select
 from xlafront._src.ops.gather import gather, scatter_add

@@ -4,10 +4,11 @@ import math
 import operator
 from typing import Any
 
-from xlafront._src.api.jit import composite
+from xlafront._src.api.composite import composite
 from xlafront._src.numpy.joining import concatenate
 from xlafront._src.numpy.promotion import operand, promote, promote_inexact
-from xlafront._src.numpy.reductions import Axis, cumsum, sum
+from xlafront._src.numpy.reductions import Axis, sum
+from xlafront._src.numpy.running import cumsum
 from xlafront._src.numpy.searching import searchsorted
 from xlafront._src.numpy.selection import where
 from xlafront._src.numpy.shapes import moveaxis, ravel

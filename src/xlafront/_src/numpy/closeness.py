@@ -1,6 +1,6 @@
 """Comparing within a tolerance, and comparing whole arrays."""
 
-from xlafront._src.api.jit import composite
+from xlafront._src.api.composite import composite
 from xlafront._src.numpy import reductions
 from xlafront._src.numpy.conversion import asarray
 from xlafront._src.numpy.floats import isfinite

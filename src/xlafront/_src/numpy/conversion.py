@@ -51,13 +51,10 @@ def _normalized(nest: Any, found: list[Any]) -> Any:
 
 def _on_host(nest: Any) -> Iterator[Any]:
     for x in nest:
-        yield (
-            list(_on_host(x))
-            if isinstance(x, _NESTED)
-            else x._known()
-            if isinstance(x, Array)
-            else x
-        )
+        if isinstance(x, _NESTED):
+            yield list(_on_host(x))
+        else:
+            yield x._known() if isinstance(x, Array) else x
 
 
 def _stacked(nest: Any, dtype: DType) -> Array:

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from xlafront._src.api.jit import composite
+from xlafront._src.api.composite import composite
 from xlafront._src.numpy.promotion import promote_inexact
 from xlafront._src.ops.complex_parts import conj
 from xlafront._src.ops.convolution import conv_general_dilated
-from xlafront._src.ops.dot import PrecisionLike
+from xlafront._src.ops.precision import PrecisionLike
 from xlafront._src.ops.shapes import expand_dims, reshape, rev
 from xlafront._src.values.array import Array, ArrayLike
 from xlafront._src.values.dtypes import DTypeLike

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from xlafront._src.control.while_loop import while_loop
+from xlafront._src.api.while_loop import while_loop
 from xlafront._src.numpy import reductions
 from xlafront._src.numpy.promotion import promote_together
 from xlafront._src.numpy.shapes import broadcast_arrays

@@ -7,17 +7,12 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from xlafront._src.numpy.products import on_diagonal
-from xlafront._src.numpy.promotion import promote
-from xlafront._src.numpy.reductions import refuse_out, sum
-from xlafront._src.ops.dot import (
-    Dimensions,
-    PrecisionLike,
-    contract,
-    dot_general,
-    refuse_reduction_order,
-)
+from xlafront._src.numpy.promotion import promote, refuse_out
+from xlafront._src.numpy.reductions import sum
+from xlafront._src.ops.dot import Dimensions, contract, dot_general
 from xlafront._src.ops.elementwise import convert
 from xlafront._src.ops.placement import place
+from xlafront._src.ops.precision import PrecisionLike, refuse_reduction_order
 from xlafront._src.ops.shapes import reshape, transpose
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from xlafront._src.numpy.promotion import operand
-from xlafront._src.numpy.reductions import refuse_out
+from xlafront._src.base.naming import named
+from xlafront._src.numpy.promotion import operand, refuse_out
 from xlafront._src.numpy.taking import along
 from xlafront._src.ops import arg_reductions
 from xlafront._src.ops.elementwise import select
@@ -27,9 +27,7 @@ def _locator(name: str, locate: Callable[..., Array], doc: str) -> Callable[...,
             return result
         return reshape(result, replaced(x.shape, at, 1) if x.ndim == a.ndim else (1,) * a.ndim)
 
-    function.__name__ = function.__qualname__ = name
-    function.__doc__ = doc
-    return function
+    return named(function, name, doc)
 
 
 def _ignoring_nan(locate: Callable[..., Array], reduce: Any, worst: Any) -> Callable[..., Array]:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from xlafront._src.base.lists import inverse_permutation
+from xlafront._src.base.naming import named
 from xlafront._src.numpy.arithmetic import conjugate
 from xlafront._src.numpy.promotion import operand
 from xlafront._src.ops import fft as lax_fft
@@ -101,8 +102,7 @@ def _family(kind: FftType, summary: str) -> list[Callable[..., Array]]:
     functions: list[Any] = [one, two, many]
     extents = {"": "one axis", "2": "two axes", "n": "several axes"}
     for function, (suffix, extent) in zip(functions, extents.items(), strict=True):
-        function.__name__ = function.__qualname__ = name + suffix
-        function.__doc__ = f"{summary}, over {extent}."
+        named(function, name + suffix, f"{summary}, over {extent}.")
     return functions
 
 

@@ -6,21 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from xlafront._src.api.jit import composite
+from xlafront._src.api.composite import composite
 from xlafront._src.numpy.promotion import (
     binary_function,
     check_rank_promotion,
     operand,
     real_operands,
+    refuse_out,
     strong,
     unary_function,
 )
-from xlafront._src.numpy.reductions import refuse_out
 from xlafront._src.ops import arithmetic, bits, complex_parts, rounding
 from xlafront._src.ops.broadcasting import filled
 from xlafront._src.ops.complex_parts import imag, real
-from xlafront._src.ops.elementwise import convert, select
-from xlafront._src.ops.series import widened
+from xlafront._src.ops.elementwise import convert, select, widened
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array, ArrayLike
 from xlafront._src.values.convert import scalar_like

@@ -5,7 +5,7 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
-from xlafront._src.api.jit import composite
+from xlafront._src.api.composite import composite
 from xlafront._src.numpy import reductions
 from xlafront._src.numpy.calculus import diff
 from xlafront._src.numpy.conversion import asarray
@@ -64,7 +64,7 @@ def _counts(columns: Sequence[Array], edges: Sequence[Array], weights: Any, dens
         inside = inside & (bounds[0] <= x) & (x <= bounds[-1])
     total = math.prod(shape)
     dtype = dtypes.default_int() if weights is None else weights.dtype
-    wide = dtypes.default_int() if dtype == dtypes.bool_ else reductions.accumulator(dtype)
+    wide = dtypes.default_int() if dtype == dtypes.bool_ else dtypes.accumulator(dtype)
     amounts = 1 if weights is None else convert(weights, wide)
     counts = zeros(total, wide).at[select(inside, cell, total)].add(amounts, mode="drop")
     counts = reshape(counts, shape)

@@ -10,8 +10,7 @@ import numpy as np
 from xlafront._src.core.trace import concrete_value
 from xlafront._src.numpy.joining import stack
 from xlafront._src.numpy.masks import nonzero
-from xlafront._src.numpy.promotion import operand, promote
-from xlafront._src.numpy.reductions import refuse_out
+from xlafront._src.numpy.promotion import operand, promote, refuse_out
 from xlafront._src.numpy.shapes import broadcast_arrays
 from xlafront._src.numpy.taking import take_along_axis
 from xlafront._src.ops.broadcasting import filled

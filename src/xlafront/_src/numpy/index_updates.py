@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from xlafront._src.base.config import local
+from xlafront._src.base.naming import named
 from xlafront._src.base.source import warn
 from xlafront._src.numpy.applying import scatter_apply
 from xlafront._src.numpy.conversion import asarray
@@ -156,9 +157,7 @@ def _method(name: str, doc: str, how: Scatter, finish: Any = None) -> Callable[.
         )
         return place(result if finish is None else finish(x, result), out_sharding)
 
-    method.__name__ = method.__qualname__ = name
-    method.__doc__ = doc
-    return method
+    return named(method, name, doc)
 
 
 class Selection:

@@ -9,7 +9,7 @@ import numpy as np
 
 from xlafront._src.core.trace import concrete_value
 from xlafront._src.numpy.conversion import astype
-from xlafront._src.numpy.promotion import operand, promote
+from xlafront._src.numpy.promotion import operand, promote, refuse_out
 from xlafront._src.numpy.shapes import atleast_1d, atleast_2d, atleast_3d, ravel, reshape
 from xlafront._src.ops import layout, slicing
 from xlafront._src.ops.shapes import move_axis
@@ -55,8 +55,7 @@ def concat(arrays: Arrays, /, *, axis: int | None = 0) -> Array:
 
 def stack(arrays: Arrays, axis: int = 0, out: None = None, dtype: DTypeLike = None) -> Array:
     """Join arrays of one shape along a new axis."""
-    if out is not None:
-        raise NotImplementedError("stack: arrays are immutable, so `out` is not supported.")
+    refuse_out("stack", out)
     if isinstance(arrays, (Array, np.ndarray)):
         x = operand("stack", arrays) if dtype is None else astype(arrays, dtype)
         return move_axis(x, 0, as_axis(axis, x.ndim))

@@ -8,11 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from xlafront._src.api.jit import composite
+from xlafront._src.api.composite import composite
 from xlafront._src.core.trace import concrete_value
 from xlafront._src.numpy.comparisons import truth
-from xlafront._src.numpy.promotion import operand
-from xlafront._src.numpy.reductions import refuse_out
+from xlafront._src.numpy.promotion import operand, refuse_out
 from xlafront._src.numpy.taking import along, take
 from xlafront._src.ops.broadcasting import broadcast_to, filled
 from xlafront._src.ops.creation import iota

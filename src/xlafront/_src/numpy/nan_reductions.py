@@ -4,7 +4,8 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from xlafront._src.numpy import reductions
+from xlafront._src.base.naming import named
+from xlafront._src.numpy import moments, reductions, running
 from xlafront._src.numpy.promotion import operand
 from xlafront._src.numpy.reductions import Axis
 from xlafront._src.ops.elementwise import select
@@ -66,9 +67,9 @@ def _extremum(name: str, plain: Callable[..., Array], worst: float) -> Callable[
             return result
         return select(reductions.all(x != x, axis, keepdims=keepdims), math.nan, result)
 
-    function.__name__ = function.__qualname__ = name
-    function.__doc__ = f"`{plain.__name__}` of the elements that are not NaN, or NaN if none is."
-    return function
+    return named(
+        function, name, f"`{plain.__name__}` of the elements that are not NaN, or NaN if none is."
+    )
 
 
 nanmax = _extremum("nanmax", reductions.max, -math.inf)
@@ -84,7 +85,7 @@ def nanmean(
     where: ArrayLike | None = None,
 ) -> Array:
     """`mean` of the elements that are not NaN."""
-    return reductions.mean(a, axis, dtype, out, keepdims, where=_present("nanmean", a, where))
+    return moments.mean(a, axis, dtype, out, keepdims, where=_present("nanmean", a, where))
 
 
 def _spread(name: str, plain: Callable[..., Array]) -> Callable[..., Array]:
@@ -103,24 +104,22 @@ def _spread(name: str, plain: Callable[..., Array]) -> Callable[..., Array]:
         options = {"where": _present(name, a, where), "mean": mean, "correction": correction}
         return plain(a, axis, dtype, out, 0 if ddof is None else ddof, keepdims, **options)
 
-    function.__name__ = function.__qualname__ = name
-    function.__doc__ = f"`{plain.__name__}` of the elements that are not NaN."
-    return function
+    return named(function, name, f"`{plain.__name__}` of the elements that are not NaN.")
 
 
-nanvar = _spread("nanvar", reductions.var)
-nanstd = _spread("nanstd", reductions.std)
+nanvar = _spread("nanvar", moments.var)
+nanstd = _spread("nanstd", moments.std)
 
 
 def nancumsum(
     a: ArrayLike, axis: int | None = None, dtype: DTypeLike = None, out: None = None
 ) -> Array:
     """`cumsum`, with NaNs as zeros."""
-    return reductions.cumsum(_filled("nancumsum", a, 0), axis, dtype, out)
+    return running.cumsum(_filled("nancumsum", a, 0), axis, dtype, out)
 
 
 def nancumprod(
     a: ArrayLike, axis: int | None = None, dtype: DTypeLike = None, out: None = None
 ) -> Array:
     """`cumprod`, with NaNs as ones."""
-    return reductions.cumprod(_filled("nancumprod", a, 1), axis, dtype, out)
+    return running.cumprod(_filled("nancumprod", a, 1), axis, dtype, out)

@@ -4,9 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from xlafront._src.base.tracebacks import tidy
-from xlafront._src.numpy import arithmetic, comparisons, floats, products
-from xlafront._src.ops.elementwise import convert
-from xlafront._src.values import dtypes
+from xlafront._src.numpy import arithmetic, comparisons, products
 from xlafront._src.values.array import Array
 from xlafront._src.values.convert import is_array_like
 
@@ -45,11 +43,6 @@ def _defer(self: Array, other: Any) -> Any:
     return NotImplemented
 
 
-def _round(self: Array, ndigits: int | None = None) -> Array:
-    rounded = floats.round(self, ndigits or 0)
-    return convert(rounded, dtypes.default_int()) if ndigits is None else rounded
-
-
 _ARITHMETIC: dict[str, Callable[..., Any]] = {
     "add": arithmetic.add,
     "sub": arithmetic.subtract,
@@ -79,7 +72,6 @@ _UNARY = {
     "pos": arithmetic.positive,
     "abs": arithmetic.absolute,
     "invert": comparisons.invert,
-    "round": _round,
 }
 
 

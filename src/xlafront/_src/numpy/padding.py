@@ -5,15 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from xlafront._src.api.jit import composite
+from xlafront._src.api.composite import composite
 from xlafront._src.api.vmap import vmap
 from xlafront._src.core.trace import concrete_value
 from xlafront._src.numpy.conversion import asarray
 from xlafront._src.numpy.floats import rint
+from xlafront._src.numpy.moments import mean
 from xlafront._src.numpy.promotion import operand
 from xlafront._src.numpy.quantiles import median
 from xlafront._src.numpy.ranges import linspace
-from xlafront._src.numpy.reductions import amax, amin, mean
+from xlafront._src.numpy.reductions import amax, amin
 from xlafront._src.numpy.shapes import broadcast_to, moveaxis, shape, squeeze
 from xlafront._src.ops import slicing
 from xlafront._src.ops.creation import cast

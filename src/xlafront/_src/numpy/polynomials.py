@@ -4,13 +4,13 @@ import operator
 
 import numpy as np
 
-from xlafront._src.api.jit import composite
-from xlafront._src.control.scan import scan
+from xlafront._src.api.composite import composite
+from xlafront._src.api.scan import scan
 from xlafront._src.numpy.conversion import asarray
 from xlafront._src.numpy.convolution import convolve
 from xlafront._src.numpy.joining import concatenate, stack, unstack
 from xlafront._src.numpy.promotion import operand, promote, promote_inexact, strong
-from xlafront._src.numpy.reductions import cumprod
+from xlafront._src.numpy.running import cumprod
 from xlafront._src.numpy.shapes import atleast_1d
 from xlafront._src.ops.broadcasting import broadcast_shapes, broadcast_to, filled
 from xlafront._src.ops.creation import iota

@@ -5,13 +5,14 @@ import operator
 from typing import Any
 
 from xlafront._src.numpy.arithmetic import conjugate
-from xlafront._src.numpy.promotion import check_rank_promotion, operand, promote
-from xlafront._src.numpy.reductions import refuse_out, sum
+from xlafront._src.numpy.promotion import check_rank_promotion, operand, promote, refuse_out
+from xlafront._src.numpy.reductions import sum
 from xlafront._src.ops.broadcasting import broadcast_shapes
 from xlafront._src.ops.creation import broadcasted_iota
-from xlafront._src.ops.dot import Dimensions, PrecisionLike, contract, refuse_reduction_order
+from xlafront._src.ops.dot import Dimensions, contract
 from xlafront._src.ops.elementwise import convert, select
 from xlafront._src.ops.placement import place
+from xlafront._src.ops.precision import PrecisionLike, refuse_reduction_order
 from xlafront._src.ops.shapes import expand_dims, move_axis, reshape, transpose
 from xlafront._src.ops.slicing import concatenate, slice_in_dim
 from xlafront._src.values import dtypes

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from xlafront._src.base.config import local
+from xlafront._src.base.naming import named
 from xlafront._src.base.source import PACKAGE_ROOT, warn
 from xlafront._src.base.tracebacks import with_line
 from xlafront._src.core.primitive import Primitive
@@ -106,12 +107,6 @@ def to_numeric(dtype: DType) -> DType:
     return dtypes.int32 if dtype == dtypes.bool_ else dtype
 
 
-def _named(function: F, name: str, doc: str) -> F:
-    function.__name__ = function.__qualname__ = name
-    function.__doc__, function.__module__ = doc, "xlafront.numpy"  # Where pickle looks.
-    return function
-
-
 def unary_function(
     name: str,
     doc: str,
@@ -131,7 +126,7 @@ def unary_function(
             return local.trace.process(primitive, (x,), {})
         return primitive.bind(*promote_inexact(name, x)) if general is None else general(x)
 
-    return _named(function, name, doc)
+    return named(function, name, doc, "xlafront.numpy")
 
 
 def binary_function(
@@ -173,7 +168,7 @@ def binary_function(
             x, y = promote(name, *on_overflow(x, y), to=to)
         return primitive.bind(x, y) if general is None or x.aval.kind in kinds else general(x, y)
 
-    return _named(function, name, doc)
+    return named(function, name, doc, "xlafront.numpy")
 
 
 def twos_complement(x: Any, y: Any) -> tuple[Any, Any]:
@@ -186,3 +181,8 @@ def twos_complement(x: Any, y: Any) -> tuple[Any, Any]:
         return value + modulus if -modulus <= value < 0 else value
 
     return wrapped(x, y), wrapped(y, x)
+
+
+def refuse_out(name: str, out: Any) -> None:
+    if out is not None:
+        raise NotImplementedError(f"{name} does not support out=, since arrays are immutable.")

@@ -6,14 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from xlafront._src.api.jit import composite
+from xlafront._src.api.composite import composite
+from xlafront._src.base.naming import named
 from xlafront._src.core.trace import Tracer
-from xlafront._src.numpy import reductions
+from xlafront._src.numpy import reductions, running
 from xlafront._src.numpy.arithmetic import maximum
 from xlafront._src.numpy.conversion import asarray
 from xlafront._src.numpy.floats import ceil, floor, rint
-from xlafront._src.numpy.promotion import operand, promote_inexact
-from xlafront._src.numpy.reductions import Axis, accumulator, refuse_out
+from xlafront._src.numpy.promotion import operand, promote_inexact, refuse_out
+from xlafront._src.numpy.reductions import Axis
 from xlafront._src.numpy.selection import clip
 from xlafront._src.numpy.sorting import argsort, sort
 from xlafront._src.numpy.statistics import aligned_weights
@@ -24,6 +25,7 @@ from xlafront._src.ops.placement import place
 from xlafront._src.ops.shapes import expand_dims, move_axis, reshape
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array, ArrayLike
+from xlafront._src.values.dtypes import accumulator
 from xlafront._src.values.types import Shape, as_axes
 
 _METHODS = ("linear", "lower", "higher", "midpoint", "nearest", "inverted_cdf")
@@ -76,7 +78,7 @@ def _quantiles(
         order = argsort(rows)
         ordered = take_along_axis(rows, order, -1)
         masses = select(present, convert(as_rows(weights), exact), 0)
-        below = expand_dims(reductions.cumsum(take_along_axis(masses, order, -1), -1), [-2])
+        below = expand_dims(running.cumsum(take_along_axis(masses, order, -1), -1), [-2])
         short = (below < _snapped(expand_dims(levels, [-1]) * below[..., -1:])) | (below == 0)
         result = at(reductions.sum(short, -1, exact))
     valid = levels == levels
@@ -125,10 +127,8 @@ def _quantile_function(name: str, whole: int) -> Callable[..., Array]:
             result = expand_dims(result, [levels.ndim + axis for axis in axes])
         return place(result, out_sharding)
 
-    function.__name__ = function.__qualname__ = name
-    function.__doc__ = f"The values below which a share `q`, out of {whole}, of the elements lie."
-    function.__doc__ += " NaNs are skipped." if name.startswith("nan") else ""
-    return function
+    doc = f"The values below which a share `q`, out of {whole}, of the elements lie."
+    return named(function, name, f"{doc} NaNs are skipped." if name.startswith("nan") else doc)
 
 
 quantile, nanquantile = _quantile_function("quantile", 1), _quantile_function("nanquantile", 1)

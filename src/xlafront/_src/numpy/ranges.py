@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from xlafront._src.api.jit import composite
+from xlafront._src.api.composite import composite
 from xlafront._src.core.trace import concrete_value
 from xlafront._src.numpy.arithmetic import power, sign
 from xlafront._src.numpy.conversion import asarray, either_placement

@@ -10,7 +10,7 @@ import numpy as np
 from xlafront._src.core.trace import Tracer, concrete_value
 from xlafront._src.numpy.conversion import asarray
 from xlafront._src.numpy.promotion import operand
-from xlafront._src.numpy.reductions import cumsum
+from xlafront._src.numpy.running import cumsum
 from xlafront._src.numpy.shapes import broadcast_to, ravel, swapaxes
 from xlafront._src.numpy.taking import take
 from xlafront._src.ops import layout

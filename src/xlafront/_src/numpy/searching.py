@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from xlafront._src.api.jit import composite
-from xlafront._src.control.loops import fori_loop
+from xlafront._src.api.composite import composite
+from xlafront._src.api.loops import fori_loop
 from xlafront._src.core.primitive import Primitive
 from xlafront._src.numpy.promotion import operand, promote
 from xlafront._src.numpy.sorting import argsort, sort

@@ -4,6 +4,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+from xlafront._src.base.naming import named
 from xlafront._src.core.trace import concrete_value
 from xlafront._src.numpy import reductions
 from xlafront._src.numpy.index_expressions import parse
@@ -65,13 +66,12 @@ def _segment_function(
             result = convert(reduce(result, 0), x.dtype)
         return place(result, out_sharding)
 
-    function.__name__ = function.__qualname__ = name
-    function.__doc__ = f"""{doc} of the rows of `data` that have each id.
+    doc = f"""{doc} of the rows of `data` that have each id.
 
     Ids that are negative or too large are dropped. With `bucket_size`, that many rows are reduced
     at a time, which limits rounding error.
     """
-    return function
+    return named(function, name, doc)
 
 
 segment_sum = _segment_function("segment_sum", scatter_add, reductions.sum, lambda _: 0, "The sum")

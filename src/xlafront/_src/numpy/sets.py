@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from xlafront._src.api.jit import composite
+from xlafront._src.api.composite import composite
 from xlafront._src.numpy.masks import masked, value_without_size
 from xlafront._src.numpy.promotion import operand, promote
 from xlafront._src.numpy.searching import isin, searchsorted

@@ -16,10 +16,10 @@ from xlafront._src.ops.elementwise import (
     select,
     stop_gradient_p,
     unchanged,
+    widened,
 )
 from xlafront._src.ops.reductions import reduce_max
 from xlafront._src.ops.rounding import is_finite
-from xlafront._src.ops.series import widened
 from xlafront._src.ops.shapes import expand_dims, reshape
 from xlafront._src.ops.transcendental import exp, log
 from xlafront._src.values import dtypes

@@ -2,11 +2,12 @@
 
 from typing import Any
 
-from xlafront._src.api.jit import composite
+from xlafront._src.api.composite import composite
 from xlafront._src.numpy.arithmetic import conjugate, imag, maximum, real
+from xlafront._src.numpy.moments import mean
 from xlafront._src.numpy.products import matmul, on_diagonal
 from xlafront._src.numpy.promotion import operand, promote_inexact
-from xlafront._src.numpy.reductions import Axis, accumulator, mean, sum
+from xlafront._src.numpy.reductions import Axis, sum
 from xlafront._src.numpy.selection import clip
 from xlafront._src.numpy.shapes import atleast_2d, squeeze
 from xlafront._src.ops.broadcasting import broadcast_to, filled
@@ -17,7 +18,7 @@ from xlafront._src.ops.slicing import concatenate
 from xlafront._src.ops.transcendental import sqrt
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array, ArrayLike
-from xlafront._src.values.dtypes import DTypeLike
+from xlafront._src.values.dtypes import DTypeLike, accumulator
 from xlafront._src.values.types import Shape, as_axes
 
 

@@ -6,8 +6,7 @@ from xlafront._src.base.config import local
 from xlafront._src.core.trace import concrete_value
 from xlafront._src.numpy.index_expressions import index_array
 from xlafront._src.numpy.index_reads import read_nothing
-from xlafront._src.numpy.promotion import operand
-from xlafront._src.numpy.reductions import refuse_out
+from xlafront._src.numpy.promotion import operand, refuse_out
 from xlafront._src.ops.broadcasting import broadcast_shapes
 from xlafront._src.ops.gather import gather, gather_along
 from xlafront._src.ops.index_checks import check_indices

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from xlafront._src.base.naming import named
 from xlafront._src.numpy.promotion import promote_inexact
 from xlafront._src.numpy.transcendental import i0
 from xlafront._src.values import dtypes
@@ -20,9 +21,7 @@ def _taper(on_host: Callable[[int], np.ndarray], doc: str) -> Callable[[int], Ar
     def function(M: int) -> Array:
         return _constant(on_host(operator.index(M)))
 
-    function.__name__ = function.__qualname__ = on_host.__name__
-    function.__doc__ = doc
-    return function
+    return named(function, on_host.__name__, doc)
 
 
 bartlett = _taper(np.bartlett, "A triangular window of `M` points.")

@@ -17,9 +17,8 @@ from xlafront._src.numpy.promotion import (
 )
 from xlafront._src.ops import complex_parts, transcendental as ops
 from xlafront._src.ops.bessel import bessel_i_p
-from xlafront._src.ops.elementwise import FLOAT, INEXACT, convert, elementwise, select
+from xlafront._src.ops.elementwise import FLOAT, INEXACT, convert, elementwise, select, widened
 from xlafront._src.ops.rounding import RoundingMethod, is_finite, round_p
-from xlafront._src.ops.series import widened
 from xlafront._src.values.array import Array, ArrayLike
 from xlafront._src.values.dtypes import to_inexact
 

@@ -5,13 +5,13 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from xlafront._src.api.jit import eval_shape
-from xlafront._src.control.scan import scan
+from xlafront._src.api.scan import scan
+from xlafront._src.api.tracing import eval_shape
 from xlafront._src.numpy import selection, shapes
 from xlafront._src.numpy.conversion import asarray
 from xlafront._src.numpy.joining import concatenate
-from xlafront._src.numpy.promotion import operand
-from xlafront._src.numpy.reductions import keep_dims, refuse_out
+from xlafront._src.numpy.promotion import operand, refuse_out
+from xlafront._src.numpy.reductions import keep_dims
 from xlafront._src.numpy.vectorize import vectorize
 from xlafront._src.ops.creation import iota
 from xlafront._src.ops.elementwise import convert_element_type

@@ -4,7 +4,14 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from xlafront._src.numpy import arithmetic, comparisons, reductions, selection, transcendental
+from xlafront._src.numpy import (
+    arithmetic,
+    comparisons,
+    reductions,
+    running,
+    selection,
+    transcendental,
+)
 from xlafront._src.numpy.conversion import asarray
 from xlafront._src.numpy.promotion import promote_inexact
 from xlafront._src.numpy.softmax import logsumexp
@@ -68,13 +75,13 @@ def _inexact(x: Array) -> Array:
 _LOG_2 = math.log(2)
 negative = ufunc(arithmetic.negative, 1, 1, call=arithmetic.negative)
 add = _binary(
-    arithmetic.add, 0, reduce=reductions.sum, accumulate=reductions.cumsum, at=_update("add")
+    arithmetic.add, 0, reduce=reductions.sum, accumulate=running.cumsum, at=_update("add")
 )
 multiply = _binary(
     arithmetic.multiply,
     1,
     reduce=reductions.prod,
-    accumulate=reductions.cumprod,
+    accumulate=running.cumprod,
     at=_update("multiply"),
 )
 subtract = _binary(arithmetic.subtract, at=_update("subtract"))

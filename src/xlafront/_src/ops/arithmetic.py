@@ -10,11 +10,11 @@ from xlafront._src.backend.emit import Emitter, Value
 from xlafront._src.core.primitive import LINEAR, Primitive, is_undefined_primal
 from xlafront._src.ops.complex_parts import conj, precedes, real
 from xlafront._src.ops.elementwise import (
-    BOOL,
     FLOAT,
     INEXACT,
     INTEGER,
     NUMBER,
+    ORDERED,
     binary,
     convert,
     elementwise,
@@ -105,10 +105,9 @@ def _extremum(ufunc: np.ufunc, combine_signs: np.ufunc) -> Any:
 
 
 _WORDS = {2: dtypes.int16, 4: dtypes.int32, 8: dtypes.int64}
-_ORDERED = BOOL + INTEGER + FLOAT
 _SHARES = _share, lambda t, out, x, y: _share(t, out, y, x)
-max_p = elementwise("max", _ORDERED, _extremum(np.maximum, np.bitwise_and), "maximum", *_SHARES)
-min_p = elementwise("min", _ORDERED, _extremum(np.minimum, np.bitwise_or), "minimum", *_SHARES)
+max_p = elementwise("max", ORDERED, _extremum(np.maximum, np.bitwise_and), "maximum", *_SHARES)
+min_p = elementwise("min", ORDERED, _extremum(np.minimum, np.bitwise_or), "minimum", *_SHARES)
 
 
 def max(x: ArrayLike, y: ArrayLike) -> Array:
@@ -129,7 +128,7 @@ def _clamped(low: Array, x: Array, high: Array) -> Array:
 
 clamp_p = elementwise(
     "clamp",
-    _ORDERED,
+    ORDERED,
     None,
     None,
     lambda t, out, low, x, high: t * indicator((x < low) & (low < high), out),

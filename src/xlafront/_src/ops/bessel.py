@@ -10,8 +10,7 @@ import numpy as np
 
 from xlafront._src.core.primitive import Primitive
 from xlafront._src.ops.arithmetic import sign
-from xlafront._src.ops.elementwise import FLOAT, convert, elementwise, select
-from xlafront._src.ops.series import widened
+from xlafront._src.ops.elementwise import FLOAT, convert, elementwise, select, widened
 from xlafront._src.ops.special import scipy_special
 from xlafront._src.ops.transcendental import exp, rsqrt
 from xlafront._src.values.array import Array, ArrayLike

@@ -7,7 +7,7 @@ import numpy as np
 
 from xlafront._src.backend.emit import Emitter, Value, integers
 from xlafront._src.core.primitive import Primitive, Zero
-from xlafront._src.ops.cpu_reductions import may_rewrite, suits_unrolling, unrolled_reduction
+from xlafront._src.ops.reductions_cpu import may_rewrite, suits_unrolling, unrolled_reduction
 from xlafront._src.ops.shapes import Batched, move_axis, past, reshape
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array, ArrayLike

@@ -20,7 +20,7 @@ from xlafront._src.ops.slicing import concatenate, replaced
 from xlafront._src.ops.variance import all_reduction, sum_over
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array
-from xlafront._src.values.types import ShapedArray
+from xlafront._src.values.types import INDEX, ShapedArray
 
 Pairs = tuple[tuple[int, int], ...]
 
@@ -49,7 +49,7 @@ def _lower_axis_index(ctx: Emitter, out: ShapedArray, *, team: Team) -> Value:
 
 axis_index_p: Primitive = Primitive(
     "axis_index",
-    infer=lambda *, team: team.varying(spmd.INDEX),
+    infer=lambda *, team: team.varying(INDEX),
     lower=_lower_axis_index,
     on_batch=_batch_axis_index,
     named_axes=lambda *, team: frozenset(team.names),

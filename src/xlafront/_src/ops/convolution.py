@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from xlafront._src.backend.emit import Emitter, Value, i64_array
-from xlafront._src.base.config import local
 from xlafront._src.base.lists import inverse_permutation
 from xlafront._src.core.primitive import LINEAR, Primitive, is_undefined_primal
 from xlafront._src.ops import convolution_cpu
@@ -21,9 +20,9 @@ from xlafront._src.ops.convolution_layout import (
     by_role,
     conv_dimension_numbers,
 )
-from xlafront._src.ops.dot import PrecisionLike, canonicalize_precision
 from xlafront._src.ops.elementwise import BOOL, NUMBER, common_dtype, convert
 from xlafront._src.ops.placement import place
+from xlafront._src.ops.precision import PrecisionLike, canonicalize_precision
 from xlafront._src.ops.shapes import Batched, move_axis, reshape, rev
 from xlafront._src.ops.window import Window, dilated, padding_attribute
 from xlafront._src.values import dtypes
@@ -133,7 +132,7 @@ def _can_accumulate(dtype: Any, preferred: Any) -> bool:
 
 
 def _accumulator(dtype: Any) -> Any:
-    return dtypes.float32 if dtypes.KINDS[dtype] in "bf" and dtype.itemsize < 4 else dtype
+    return dtypes.float32 if dtype == dtypes.bool_ else dtypes.accumulator(dtype)
 
 
 def _numpy(x: np.ndarray, kernel: np.ndarray, **params: Any) -> np.ndarray:
@@ -163,7 +162,7 @@ def _lower(ctx: Emitter, out: ShapedArray, x: Value, kernel: Value, **params: An
     if out.kind == "c":  # Only the CPU has complex convolutions, and there they are scalar loops.
         return _lower_complex(ctx, out, x, kernel, params)
     lacks_kernel = ctx.platform == "gpu" and out.kind in "iu"  # cuDNN has hardly any for integers.
-    if not lacks_kernel and (ctx.platform != "cpu" or not local.settings.rewrites):
+    if not lacks_kernel and not ctx.tunes_for_cpu:
         return _lower_native(ctx, out, x, kernel, **params)
 
     def rewritten(x: Array, kernel: Array) -> Array:

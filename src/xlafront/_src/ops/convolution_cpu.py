@@ -21,6 +21,7 @@ from xlafront._src.ops.dynamic_slicing import dynamic_index_in_dim, dynamic_slic
 from xlafront._src.ops.elementwise import add
 from xlafront._src.ops.pooling_cpu import sum_from_zero
 from xlafront._src.ops.shapes import expand_dims, move_axis, reshape, squeeze, transpose
+from xlafront._src.ops.slicing import interleave
 from xlafront._src.ops.window import Window, dilated
 from xlafront._src.values.array import Array
 
@@ -202,11 +203,5 @@ def _by_phases(x: Array, kernel: Array, window: Window, dense: Dense) -> Array:
         )
     for axis in reversed(range(len(spatial))):
         d = dilation[axis]
-        parts = [_interleave(parts[i : i + d], axis + 1) for i in range(0, len(parts), d)]
+        parts = [interleave(parts[i : i + d], axis + 1) for i in range(0, len(parts), d)]
     return slicing.slice(parts[0], [0] * x.ndim, (shape[0], *positions, *shape[-2:]))
-
-
-def _interleave(parts: list[Array], axis: int) -> Array:
-    shape = parts[0].shape
-    joined = slicing.concatenate([expand_dims(part, [axis + 1]) for part in parts], axis + 1)
-    return reshape(joined, slicing.replaced(shape, axis, shape[axis] * len(parts)))

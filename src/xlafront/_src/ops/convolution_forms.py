@@ -14,8 +14,9 @@ from xlafront._src.ops.convolution_layout import (
     transposed_padding,
 )
 from xlafront._src.ops.creation import broadcasted_iota
-from xlafront._src.ops.dot import PrecisionLike, dot_general
+from xlafront._src.ops.dot import dot_general
 from xlafront._src.ops.elementwise import convert
+from xlafront._src.ops.precision import PrecisionLike
 from xlafront._src.ops.shapes import reshape, rev, transpose
 from xlafront._src.ops.window import Window
 from xlafront._src.values import dtypes

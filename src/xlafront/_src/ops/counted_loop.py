@@ -4,16 +4,14 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from xlafront._src.backend.emit import Emitter, Value
+from xlafront._src.backend.emit_loop import emit_while
 from xlafront._src.base.lists import cut
 from xlafront._src.core.jaxpr import Jaxpr
 from xlafront._src.core.primitive import Primitive
 from xlafront._src.core.stage import stage
 from xlafront._src.ops.shapes import expand_dims
-from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array
-from xlafront._src.values.types import ShapedArray, with_axis
-
-_INDEX = ShapedArray((), dtypes.int32)
+from xlafront._src.values.types import INDEX, ShapedArray, with_axis
 
 
 def counted_loop(
@@ -22,7 +20,7 @@ def counted_loop(
     """Repeat `step(i, *carry, *operands) -> (*carry, *rows)`. Returns the carry and the rows,
     stacked. `step` has no effects.
     """
-    jaxpr, consts = stage(step, [_INDEX, *(x.aval for x in (*carry, *operands))])
+    jaxpr, consts = stage(step, [INDEX, *(x.aval for x in (*carry, *operands))])
     sizes = len(consts), len(carry)
     return _loop_p.bind(*consts, *carry, *operands, jaxpr=jaxpr, count=count, sizes=sizes)
 
@@ -44,7 +42,7 @@ def _lower(
 
     def write(stack: Value, row: Value, i: Value) -> Value:
         block = ctx.call(lambda x: expand_dims(x, [0]), row)
-        corner = [i, *[ctx.constant(0, _INDEX)] * row.aval.ndim]
+        corner = [i, *[ctx.constant(0, INDEX)] * row.aval.ndim]
         return ctx.op("stablehlo.dynamic_update_slice", [stack, block, *corner], stack.aval)
 
     def body(i: Value, *state: Value) -> list[Value]:
@@ -53,11 +51,9 @@ def _lower(
         stacks = [write(stack, row, i) for stack, row in zip(stacks, rows, strict=True)]
         return [ctx.call(lambda i: i + 1, i), *carry, *stacks]
 
-    types = [_INDEX, *outs]
-    regions = [ctx.traced_region(types, lambda i, *_: i < count), ctx.region(types, body)]
     stacks = [ctx.constant(0, aval) for aval in outs[len(initial) :]]
-    state = [ctx.constant(0, _INDEX), *initial, *stacks]
-    return ctx.op("stablehlo.while", state, types, regions=regions)[1:]
+    state = [ctx.constant(0, INDEX), *initial, *stacks]
+    return emit_while(ctx, state, lambda i, *_: ctx.call(lambda i: i < count, i), body)[1:]
 
 
 def _not_runnable(*args: Any, **params: Any) -> Any:

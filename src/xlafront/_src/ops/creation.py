@@ -124,3 +124,16 @@ def empty(shape: Any, dtype: DTypeLike, *, out_sharding: Any = None) -> Array:
 def dtype(x: Any) -> DType:
     """The canonical dtype of a value or of a dtype-like."""
     return dtypes.dtype_and_weakness(x)[0]
+
+
+def _contents(data: bytes, aval: ShapedArray) -> np.ndarray:
+    return np.frombuffer(data, aval.storage).reshape(aval.shape)
+
+
+# An array that is part of the program, where making it an operand would not do.
+constant_p = Primitive(
+    "constant",
+    infer=lambda *, data, aval: aval,
+    impl=lambda *, data, aval: from_host(_contents(data, aval).copy(), aval),
+    lower=lambda ctx, out, *, data, aval: ctx.constant(_contents(data, aval), aval),
+)

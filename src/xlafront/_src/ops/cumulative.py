@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 
 from xlafront._src.backend.emit import Emitter, Value, dense, i64_array
+from xlafront._src.base.naming import named
 from xlafront._src.core.primitive import LINEAR, Primitive, is_undefined_primal
 from xlafront._src.ops.arithmetic import max_p, min_p
 from xlafront._src.ops.broadcasting import batch_all_first
-from xlafront._src.ops.cpu_cumulative import as_loop, suits_loop
-from xlafront._src.ops.cpu_reductions import may_rewrite
-from xlafront._src.ops.elementwise import add_p, common_dtype, convert, mul_p, select
+from xlafront._src.ops.cumulative_cpu import as_loop, suits_loop
+from xlafront._src.ops.elementwise import add_p, common_dtype, convert, mul_p, select, widened
 from xlafront._src.ops.reductions import highest, lowest
+from xlafront._src.ops.reductions_cpu import may_rewrite
 from xlafront._src.ops.shapes import Batched, rev
 from xlafront._src.ops.slicing import concatenate, pad, replaced, slice_in_dim
 from xlafront._src.ops.transcendental import exp, log1p
@@ -62,7 +63,7 @@ def _transpose_recurrence(ct: Array, decay: Any, x: Any, *, axis: int, reverse: 
 def _lower_recurrence(
     ctx: Emitter, out: ShapedArray, decay: Value, x: Value, *, axis: int, reverse: bool
 ) -> Value:
-    if may_rewrite(ctx) and suits_loop(out, axis) and not _is_narrow_float(out.dtype):
+    if may_rewrite(ctx) and suits_loop(out, axis) and out.dtype == dtypes.accumulator(out.dtype):
         return as_loop(ctx, lambda y, decay, x: decay * y + x, [decay, x], axis, reverse)
     return ctx.call(_solve_recurrence, decay, x, axis=axis, reverse=reverse)
 
@@ -103,7 +104,7 @@ def _cumulative(
         return x
 
     def numpy(x: np.ndarray, *, axis: int, reverse: bool) -> np.ndarray:
-        wide = dtypes.float32 if _is_narrow_float(x.dtype) else x.dtype
+        wide = dtypes.accumulator(x.dtype)
         if reverse:
             return np.flip(ufunc.accumulate(np.flip(x, axis), axis, wide), axis)
         return ufunc.accumulate(x, axis, wide)
@@ -111,8 +112,8 @@ def _cumulative(
     def lower(ctx: Emitter, out: ShapedArray, x: Value, *, axis: int, reverse: bool) -> Value:
         if not out.size or out.shape[axis] == 1:
             return x
-        if _is_narrow_float(out.dtype):
-            along = lambda v: primitive.bind(convert(v, dtypes.float32), axis=axis, reverse=reverse)
+        if out.dtype != dtypes.accumulator(out.dtype):
+            along = lambda v: primitive.bind(widened(v), axis=axis, reverse=reverse)
             return ctx.call(lambda v: convert(along(v), out.dtype), x)
         if may_rewrite(ctx) and suits_loop(out, axis):
             return as_loop(ctx, combine, [x], axis, reverse)
@@ -132,10 +133,6 @@ def _cumulative(
         name, infer=infer, numpy=numpy, lower=lower, partials=partials, batch=batch, **rules
     )
     return primitive
-
-
-def _is_narrow_float(dtype: Any) -> bool:
-    return dtypes.KINDS[dtype] == "f" and dtype.itemsize < 4
 
 
 def _lower_as_window(
@@ -195,9 +192,7 @@ def _function(primitive: Primitive, doc: str) -> Callable[..., Array]:
         x = as_array(operand)
         return primitive.bind(x, axis=as_axis(axis, x.aval.ndim), reverse=bool(reverse))
 
-    function.__name__ = function.__qualname__ = primitive.name
-    function.__doc__ = doc
-    return function
+    return named(function, primitive.name, doc)
 
 
 cumsum = _function(cumsum_p, "The running sum along an axis.")

@@ -1,6 +1,5 @@
 """The general matrix product."""
 
-import enum
 import functools
 import math
 from collections.abc import Sequence
@@ -12,10 +11,8 @@ from xlafront._src.backend.emit import Emitter, Value, integers
 from xlafront._src.base.config import local
 from xlafront._src.base.lists import inverse_permutation
 from xlafront._src.core.primitive import LINEAR, Primitive, is_undefined_primal
-from xlafront._src.ops.cpu_reductions import may_rewrite, suits_unrolled_dot, unrolled_dot
 from xlafront._src.ops.dot_algorithms import (
     DotAlgorithm,
-    DotAlgorithmPreset,
     algorithm_text,
     as_algorithm,
     mirrored,
@@ -24,6 +21,13 @@ from xlafront._src.ops.dot_algorithms import (
 )
 from xlafront._src.ops.elementwise import BOOL, NUMBER, common_dtype, convert
 from xlafront._src.ops.placement import place
+from xlafront._src.ops.precision import (
+    PrecisionLike,
+    Precisions,
+    canonicalize_precision,
+    refuse_reduction_order,
+)
+from xlafront._src.ops.reductions_cpu import may_rewrite, suits_unrolled_dot, unrolled_dot
 from xlafront._src.ops.shapes import Batched, past, transpose_p
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array, ArrayLike
@@ -38,59 +42,6 @@ DotDimensionNumbers = tuple[
 Dimensions = tuple[tuple[Shape, Shape], tuple[Shape, Shape]]
 
 
-class Precision(enum.Enum):
-    """How exactly an accelerator multiplies float32 matrices. CPUs always use full precision."""
-
-    DEFAULT = 0
-    HIGH = 1
-    HIGHEST = 2
-
-    @classmethod
-    def _missing_(cls, value: object) -> "Precision | None":
-        return _PRECISIONS.get(value)
-
-    def __repr__(self) -> str:
-        return f"Precision.{self.name}"
-
-    def __str__(self) -> str:
-        return self.name
-
-
-_PRECISIONS: dict[Any, Precision] = {
-    **dict.fromkeys([None, "default", "bfloat16", "fastest"], Precision.DEFAULT),
-    **dict.fromkeys(["high", "bfloat16_3x", "tensorfloat32"], Precision.HIGH),
-    **dict.fromkeys(["highest", "float32"], Precision.HIGHEST),
-    **{precision: precision for precision in Precision},
-}
-PrecisionLike = (
-    str
-    | Precision
-    | tuple[str, str]
-    | tuple[Precision, Precision]
-    | DotAlgorithm
-    | DotAlgorithmPreset
-    | None
-)
-Precisions = tuple[Precision, Precision] | DotAlgorithm | None
-
-
-def canonicalize_precision(precision: PrecisionLike) -> Precisions:
-    """One precision per operand. None follows the `default_matmul_precision` option."""
-    if precision is None:
-        precision = local.settings.default_matmul_precision
-        if precision is None or as_algorithm(precision):  # Algorithms are for matrix products.
-            return None
-    pair = precision if isinstance(precision, (tuple, list)) else (precision, precision)
-    if len(pair) != 2 or not all(
-        isinstance(p, (str, Precision)) and p in _PRECISIONS for p in pair
-    ):
-        raise ValueError(
-            "precision must be None, a Precision, one of 'default', 'high' and 'highest', or a "
-            f"pair of those, or for matrix products a DotAlgorithm or preset; got {precision!r}."
-        )
-    return _PRECISIONS[pair[0]], _PRECISIONS[pair[1]]
-
-
 def _product_precision(precision: Any, x: Array, y: Array, result: DTypeLike) -> Precisions:
     chosen = local.settings.default_matmul_precision if precision is None else precision
     if chosen is None:
@@ -100,11 +51,6 @@ def _product_precision(precision: Any, x: Array, y: Array, result: DTypeLike) ->
         return canonicalize_precision(precision)
     result = x.dtype if result is None else dtypes.as_dtype(result)
     return spelled_out(algorithm, x.dtype, y.dtype, result)
-
-
-def refuse_reduction_order(reduction_order: Any) -> None:
-    if reduction_order is not None:
-        raise NotImplementedError("reduction_order is not supported: XLA chooses the order.")
 
 
 def contract(

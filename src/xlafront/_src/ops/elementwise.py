@@ -10,6 +10,7 @@ import numpy as np
 
 from xlafront._src.backend.emit import Emitter, Value
 from xlafront._src.base.errors import BroadcastError
+from xlafront._src.base.naming import named
 from xlafront._src.base.source import warn
 from xlafront._src.core.primitive import LINEAR, Primitive, Zero, is_undefined_primal
 from xlafront._src.ops.broadcasting import broadcast_shapes
@@ -22,6 +23,7 @@ from xlafront._src.values.types import Shape, ShapedArray, tangent_type
 BOOL, INTEGER, FLOAT, COMPLEX = "b", "iu", "f", "c"
 INEXACT = FLOAT + COMPLEX
 NUMBER = INTEGER + INEXACT
+ORDERED = BOOL + INTEGER + FLOAT
 _KIND_NAMES = {"b": "boolean", "i": "signed", "u": "unsigned", "f": "floating", "c": "complex"}
 _HOLDS = {bool: "biufc", int: "iufc", float: "fc", complex: "c"}
 
@@ -117,9 +119,7 @@ def unary(primitive: Primitive, doc: str, name: str = "") -> Callable[[ArrayLike
     def function(x: ArrayLike) -> Array:
         return primitive.bind(as_array(x))
 
-    function.__name__ = function.__qualname__ = name or primitive.name
-    function.__doc__, function.__module__ = doc, "xlafront.lax"  # Where pickle looks.
-    return function
+    return named(function, name or primitive.name, doc, "xlafront.lax")
 
 
 def binary(
@@ -132,9 +132,7 @@ def binary(
             return primitive.bind(x, y)
         return primitive.bind(*operands(x, y))
 
-    function.__name__ = function.__qualname__ = name or primitive.name
-    function.__doc__, function.__module__ = doc, "xlafront.lax"  # Where pickle looks.
-    return function
+    return named(function, name or primitive.name, doc, "xlafront.lax")
 
 
 def unchanged(tangent: Array, *_: Any, **params: Any) -> Array:
@@ -241,9 +239,7 @@ def _lower_convert(ctx: Emitter, out: ShapedArray, x: Value, **_: Any) -> Value:
     if x.aval.dtype == out.dtype:
         return Value(x.name, out)
     if out.kind == "b":
-        zero = ctx.constant(0, x.aval)
-        signature = f"({x.aval.mlir}, {x.aval.mlir}) -> {out.mlir}"
-        return ctx.emit(f"stablehlo.compare NE, {x.name}, {zero.name} : {signature}", out)
+        return ctx.compare("NE", x, ctx.constant(0, x.aval))
     if x.aval.kind == "c" and out.kind != "c":
         x = ctx.op("stablehlo.real", [x], x.aval.update(dtype=dtypes.to_real(x.aval.dtype)))
     return ctx.emit(f"stablehlo.convert {x.name} : ({x.aval.mlir}) -> {out.mlir}", out)
@@ -300,3 +296,8 @@ stop_gradient_p: Primitive = Primitive(
     ),
     elementwise=True,
 )
+
+
+def widened(x: Array) -> Array:
+    """Narrow floats as float32, in which to compute a long formula."""
+    return convert(x, dtypes.accumulator(x.dtype), x.weak_type)

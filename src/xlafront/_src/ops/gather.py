@@ -1,5 +1,6 @@
 """Gather, and scatter-add, which is its transpose."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from xlafront._src.backend.emit import Emitter, Value, i64_array, integers
 from xlafront._src.base.config import local
+from xlafront._src.base.naming import named
 from xlafront._src.core.primitive import Primitive, is_undefined_primal
 from xlafront._src.ops.broadcasting import batch_at, batch_size, filled
 from xlafront._src.ops.elementwise import add_p, common_dtype, convert, operands, select
@@ -286,6 +288,34 @@ def _lower_one_window(
     return ctx.op("stablehlo.dynamic_update_slice", [x, new, *starts], x.aval)
 
 
+def lower_scatter(
+    combine: Callable[[Array, Array], Array],
+    ctx: Emitter,
+    out: ShapedArray,
+    x: Value,
+    indices: Value,
+    updates: Value,
+    *,
+    dimension_numbers: Any,
+    mode: Modes,
+    **flags: bool,
+) -> Value:
+    if not updates.aval.size:
+        return Value(x.name, out)
+    if indices.aval.ndim == 1 and out.ndim:
+        return _lower_one_window(ctx, x, indices, updates, dimension_numbers, mode, combine)
+    if mode is CLIP:
+        sizes = scatter_window(dimension_numbers, out.shape, updates.aval.shape)
+        limits = last_starts(out.shape, dimension_numbers, sizes)
+        indices = ctx.call(clamped, indices, limits=limits)
+    axes = _spelled(dimension_numbers, indices).replace("operand_batching", "input_batching")
+    attributes = [f"{flag} = {str(value).lower()}" for flag, value in flags.items()]
+    attributes.append(f"scatter_dimension_numbers = #stablehlo.scatter<{axes}>")
+    region = ctx.traced_region([out.update(())] * 2, combine)
+    inputs = [x, indices, updates]
+    return ctx.op("stablehlo.scatter", inputs, out, ", ".join(attributes), [region])
+
+
 def scatter_primitive(
     name: str, kinds: str, ufunc: Any, combine: Callable[[Array, Array], Array], **rules: Any
 ) -> Primitive:
@@ -321,32 +351,6 @@ def scatter_primitive(
         (np.put if ufunc is None else ufunc.at)(result, flat.ravel(), updates.ravel())
         return result.reshape(x.shape)
 
-    def lower(
-        ctx: Emitter,
-        out: ShapedArray,
-        x: Value,
-        indices: Value,
-        updates: Value,
-        *,
-        dimension_numbers: Any,
-        mode: Modes,
-        **flags: bool,
-    ) -> Value:
-        if not updates.aval.size:
-            return Value(x.name, out)
-        if indices.aval.ndim == 1 and out.ndim:
-            return _lower_one_window(ctx, x, indices, updates, dimension_numbers, mode, combine)
-        if mode is CLIP:
-            sizes = scatter_window(dimension_numbers, out.shape, updates.aval.shape)
-            limits = last_starts(out.shape, dimension_numbers, sizes)
-            indices = ctx.call(clamped, indices, limits=limits)
-        axes = _spelled(dimension_numbers, indices).replace("operand_batching", "input_batching")
-        attributes = [f"{flag} = {str(value).lower()}" for flag, value in flags.items()]
-        attributes.append(f"scatter_dimension_numbers = #stablehlo.scatter<{axes}>")
-        region = ctx.traced_region([out.update(())] * 2, combine)
-        inputs = [x, indices, updates]
-        return ctx.op("stablehlo.scatter", inputs, out, ", ".join(attributes), [region])
-
     def batch(args: Sequence[Array], axes: Sequence[Any], **params: Any) -> Batched:
         size, in_indices = batch_size(args, axes), axes[1] is not None
         x, updates = batch_at(args[0], axes[0], size), batch_at(args[2], axes[2], size)
@@ -354,7 +358,8 @@ def scatter_primitive(
         numbers = _with_batch_axis(params["dimension_numbers"], True, in_indices)
         return primitive.bind(x, indices, updates, **params | {"dimension_numbers": numbers}), 0
 
-    primitive = Primitive(name, infer=infer, numpy=numpy, lower=lower, batch=batch, **rules)
+    rules.setdefault("lower", functools.partial(lower_scatter, combine))
+    primitive = Primitive(name, infer=infer, numpy=numpy, batch=batch, **rules)
     return primitive
 
 
@@ -391,9 +396,7 @@ def scatter_function(
         )
         return place(result, out_sharding)
 
-    function.__name__ = function.__qualname__ = name or primitive.name.replace("-", "_")
-    function.__doc__, function.__module__ = doc, "xlafront.lax"  # Where pickle looks.
-    return function
+    return named(function, name or primitive.name.replace("-", "_"), doc, "xlafront.lax")
 
 
 def _transpose_scatter_add(ct: Array, x: Any, indices: Array, updates: Any, **params: Any) -> Any:

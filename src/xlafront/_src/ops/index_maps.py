@@ -108,9 +108,7 @@ def as_index(index: ArrayLike, dtype: DType, wrap: int = 0) -> Array:
 
 def _lower_wrap(ctx: Emitter, out: ShapedArray, x: Value, *, size: int) -> Value:
     zero, shift = ctx.constant(0, out), ctx.constant(size, out)
-    mask = out.update(dtype=dtypes.bool_)
-    signature = f"({out.mlir}, {out.mlir}) -> {mask.mlir}"
-    negative = ctx.emit(f"stablehlo.compare LT, {x}, {zero} : {signature}", mask)
+    negative = ctx.compare("LT", x, zero)
     return ctx.op("stablehlo.select", [negative, ctx.op("stablehlo.add", [x, shift], out), x], out)
 
 

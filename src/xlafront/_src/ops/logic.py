@@ -9,9 +9,9 @@ from xlafront._src.core.primitive import Primitive
 from xlafront._src.ops.broadcasting import broadcast_to
 from xlafront._src.ops.elementwise import (
     BOOL,
-    FLOAT,
     INTEGER,
     NUMBER,
+    ORDERED,
     binary,
     common_shape,
     elementwise,
@@ -27,20 +27,17 @@ from xlafront._src.values.types import ShapedArray
 
 def _comparison(name: str, kinds: str, ufunc: Any) -> Primitive:
     def lower(ctx: Emitter, out: ShapedArray, x: Value, y: Value) -> Value:
-        x, y = ctx.broadcast(x, out.shape), ctx.broadcast(y, out.shape)
-        signature = f"({x.aval.mlir}, {y.aval.mlir}) -> {out.mlir}"
-        return ctx.emit(f"stablehlo.compare {name.upper()}, {x.name}, {y.name} : {signature}", out)
+        return ctx.compare(name.upper(), ctx.broadcast(x, out.shape), ctx.broadcast(y, out.shape))
 
     return elementwise(name, kinds, ufunc, lower, result_dtype=lambda _: dtypes.bool_)
 
 
-_ORDERED = BOOL + INTEGER + FLOAT
 eq_p = _comparison("eq", BOOL + NUMBER + "k0", np.equal)
 ne_p = _comparison("ne", BOOL + NUMBER + "k0", np.not_equal)
-lt_p = _comparison("lt", _ORDERED, np.less)
-le_p = _comparison("le", _ORDERED, np.less_equal)
-gt_p = _comparison("gt", _ORDERED, np.greater)
-ge_p = _comparison("ge", _ORDERED, np.greater_equal)
+lt_p = _comparison("lt", ORDERED, np.less)
+le_p = _comparison("le", ORDERED, np.less_equal)
+gt_p = _comparison("gt", ORDERED, np.greater)
+ge_p = _comparison("ge", ORDERED, np.greater_equal)
 and_p = elementwise("and", BOOL + INTEGER, np.bitwise_and, "and")
 or_p = elementwise("or", BOOL + INTEGER, np.bitwise_or, "or")
 xor_p = elementwise("xor", BOOL + INTEGER, np.bitwise_xor, "xor")

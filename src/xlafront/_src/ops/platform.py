@@ -1,9 +1,8 @@
 """Choosing code by the platform that a program is compiled for."""
 
 from xlafront._src.core.primitive import Primitive
-from xlafront._src.values import dtypes
 from xlafront._src.values.devices import default_backend
-from xlafront._src.values.types import ShapedArray
+from xlafront._src.values.types import INDEX
 
 
 def _position(platform: str, platforms: tuple[str, ...]) -> int:
@@ -16,7 +15,7 @@ def _position(platform: str, platforms: tuple[str, ...]) -> int:
 
 platform_index_p = Primitive(
     "platform_index",
-    infer=lambda *, platforms: ShapedArray((), dtypes.int32),
+    infer=lambda *, platforms: INDEX,
     numpy=lambda *, platforms: _position(default_backend(), platforms),
     lower=lambda ctx, out, *, platforms: ctx.constant(_position(ctx.platform, platforms), out),
 )

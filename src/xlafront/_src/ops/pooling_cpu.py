@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 
 from xlafront._src.backend.emit import Emitter
-from xlafront._src.base.config import local
 from xlafront._src.ops import slicing
 from xlafront._src.ops.broadcasting import broadcast_to
 from xlafront._src.ops.elementwise import add, select
@@ -27,12 +26,7 @@ MAX_TAPS = 27
 
 
 def _applies(ctx: Emitter, x: ShapedArray, window: Window) -> bool:
-    return (
-        ctx.platform == "cpu"
-        and local.settings.rewrites
-        and x.size > 0
-        and all(window.positions(x.shape))
-    )
+    return ctx.tunes_for_cpu and x.size > 0 and all(window.positions(x.shape))
 
 
 def unrolls(ctx: Emitter, x: ShapedArray, window: Window) -> bool:

@@ -4,8 +4,9 @@ from typing import Any
 
 from xlafront._src.ops.creation import broadcasted_iota
 from xlafront._src.ops.cumulative import cumsum
-from xlafront._src.ops.dot import PrecisionLike, dot_general
+from xlafront._src.ops.dot import dot_general
 from xlafront._src.ops.elementwise import convert, select
+from xlafront._src.ops.precision import PrecisionLike
 from xlafront._src.ops.shapes import expand_dims
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array, ArrayLike

@@ -10,9 +10,9 @@ from xlafront._src.backend.emit import Emitter, Value
 from xlafront._src.base import xla
 from xlafront._src.core.primitive import Primitive
 from xlafront._src.ops.broadcasting import reduce_sum_p, reduce_with, reduction
-from xlafront._src.ops.dot import refuse_reduction_order
 from xlafront._src.ops.elementwise import convert, select
 from xlafront._src.ops.placement import place
+from xlafront._src.ops.precision import refuse_reduction_order
 from xlafront._src.ops.shapes import expand_dims, reshape
 from xlafront._src.ops.slicing import concatenate, split
 from xlafront._src.values import dtypes

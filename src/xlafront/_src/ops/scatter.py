@@ -16,6 +16,7 @@ from xlafront._src.ops.broadcasting import filled, instantiate
 from xlafront._src.ops.creation import iota_p
 from xlafront._src.ops.elementwise import convert, mul_p, neg_p, select
 from xlafront._src.ops.gather import (
+    lower_scatter,
     read_back,
     scatter_add_p,
     scatter_function,
@@ -103,7 +104,11 @@ def _without_superseded(indices: Array, *, paired: Shape) -> Array:
     return select(reshape(superseded, (*batch, 1), inverse_permutation(order)), -1, indices)
 
 
-def _lower_scatter(
+def _overwrite(old: Array, new: Array) -> Array:
+    return new
+
+
+def _lower_in_order(
     ctx: Emitter, out: ShapedArray, x: Value, indices: Value, updates: Value, **params: Any
 ) -> Value:
     """An accelerator writes all updates at once. The last has to stay, as on a CPU and in NumPy."""
@@ -117,14 +122,18 @@ def _lower_scatter(
             indices = ctx.call(clamped, indices, limits=last_starts(out.shape, numbers, sizes))
         indices = ctx.call(_without_superseded, indices, paired=paired)
         params |= {"mode": FILL_OR_DROP, "indices_are_sorted": False}
-    return _lower_in_any_order(ctx, out, x, indices, updates, **params)
+    return lower_scatter(_overwrite, ctx, out, x, indices, updates, **params)
 
 
 scatter_p: Primitive = scatter_primitive(
-    "scatter", "biufck0", None, lambda old, new: new, jvp=_jvp_scatter, transpose=_transpose_scatter
+    "scatter",
+    "biufck0",
+    None,
+    _overwrite,
+    lower=_lower_in_order,
+    jvp=_jvp_scatter,
+    transpose=_transpose_scatter,
 )
-_lower_in_any_order: Any = scatter_p.lower
-scatter_p.lower = _lower_scatter
 
 
 def _factor_partial(

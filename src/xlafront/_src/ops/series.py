@@ -4,19 +4,15 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from xlafront._src.backend.emit import Emitter, Value
+from xlafront._src.backend.emit_loop import emit_while
 from xlafront._src.ops.broadcasting import broadcast_to, filled
-from xlafront._src.ops.elementwise import convert, select
+from xlafront._src.ops.elementwise import convert, select, widened
 from xlafront._src.ops.reductions import reduce_or
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array
 from xlafront._src.values.types import ShapedArray
 
 _MAX_TERMS = 2**20  # Float32 still counts exactly.
-
-
-def widened(x: Array) -> Array:
-    """Narrow floats as float32, in which to compute a long formula."""
-    return convert(x, dtypes.float32, x.weak_type) if x.dtype.itemsize < 4 else x
 
 
 def matters(term: Array, total: Array) -> Array:
@@ -57,12 +53,9 @@ def lower_series(
         def end(*xs: Array) -> Array:
             return convert(finish(xs[:-count], *xs[-count:]), out.dtype)
 
-        carry = ctx.call(begin, *operands)
-        avals = [x.aval for x in carry]
-        regions = [
-            ctx.traced_region(avals, unfinished),
-            ctx.region(avals, lambda *xs: ctx.call(advance, *xs, *operands)),
-        ]
-        return ctx.call(end, *ctx.op("stablehlo.while", carry, avals, "", regions)[2:], *operands)
+        test = lambda *carry: ctx.call(unfinished, *carry)
+        body = lambda *carry: ctx.call(advance, *carry, *operands)
+        final = emit_while(ctx, ctx.call(begin, *operands), test, body)
+        return ctx.call(end, *final[2:], *operands)
 
     return lower

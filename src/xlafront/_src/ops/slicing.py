@@ -16,7 +16,7 @@ from xlafront._src.ops.broadcasting import (
     reduce_sum,
 )
 from xlafront._src.ops.elementwise import common_dtype, operands, select
-from xlafront._src.ops.shapes import Batched, expand_dims
+from xlafront._src.ops.shapes import Batched, expand_dims, reshape
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array, ArrayLike
 from xlafront._src.values.convert import as_array, literal, scalar_like
@@ -91,8 +91,7 @@ def _lower_slice(
     limit_indices: Shape,
     strides: Shape,
 ) -> Value:
-    ranges = ", ".join(map("{}:{}:{}".format, start_indices, limit_indices, strides))
-    return ctx.emit(f"stablehlo.slice {x.name} [{ranges}] : ({x.aval.mlir}) -> {out.mlir}", out)
+    return ctx.slice(x, map("{}:{}:{}".format, start_indices, limit_indices, strides), out)
 
 
 def _spread_size(count: int, gap: int) -> int:
@@ -203,9 +202,8 @@ def _transpose_pad(ct: Array, x: Any, value: Any, *, padding_config: Padding) ->
 
 def _batch_pad(args: Sequence[Array], axes: Sequence[Any], *, padding_config: Padding) -> Batched:
     if axes[1] is None:
-        return pad_p.bind(*args, padding_config=inserted(padding_config, axes[0], (0, 0, 0))), axes[
-            0
-        ]
+        config = inserted(padding_config, axes[0], (0, 0, 0))
+        return pad_p.bind(*args, padding_config=config), axes[0]
     x, values = batch_all_first(args, axes)
     padded = pad_p.bind(x, scalar_like(x, 0), padding_config=((0, 0, 0), *padding_config))
     values = expand_dims(values, range(1, x.ndim))
@@ -306,3 +304,10 @@ split_p: Primitive = Primitive(
         [axes[0]] * len(sizes),
     ),
 )
+
+
+def interleave(parts: list[Array], axis: int) -> Array:
+    """Arrays of one shape, taking turns along an axis."""
+    shape = parts[0].shape
+    joined = concatenate([expand_dims(part, [axis + 1]) for part in parts], axis + 1)
+    return reshape(joined, replaced(shape, axis, shape[axis] * len(parts)))

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from xlafront._src.backend.emit import Emitter, Value
-from xlafront._src.base.config import local
 from xlafront._src.core.primitive import Primitive, Zero
 from xlafront._src.ops import sort_cpu
 from xlafront._src.ops.broadcasting import batch_all_first
@@ -70,7 +69,7 @@ def _lower_sort(
     if not outs[0].size:
         return list(operands)
     rewritten = None
-    if ctx.platform == "cpu" and local.settings.rewrites:
+    if ctx.tunes_for_cpu:
         rewritten = sort_cpu.lower_sort(ctx, operands, dimension, num_keys)
     return rewritten or emit_sort(ctx, operands, dimension, is_stable, num_keys)
 

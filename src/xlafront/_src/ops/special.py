@@ -10,9 +10,17 @@ import numpy as np
 
 from xlafront._src.backend.emit import Value
 from xlafront._src.core.primitive import Primitive
-from xlafront._src.ops.elementwise import FLOAT, convert, elementwise, hlo, operands, select, unary
+from xlafront._src.ops.elementwise import (
+    FLOAT,
+    convert,
+    elementwise,
+    hlo,
+    operands,
+    select,
+    unary,
+    widened,
+)
 from xlafront._src.ops.rounding import floor
-from xlafront._src.ops.series import widened
 from xlafront._src.ops.transcendental import approximated, exp, log, log1p, pow
 from xlafront._src.values.array import Array, ArrayLike
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from xlafront._src.backend.emit import Emitter, Value
+from xlafront._src.base.naming import named
 from xlafront._src.core.primitive import Primitive
 from xlafront._src.ops.bits import shift_right_logical
 from xlafront._src.ops.elementwise import (
@@ -35,9 +36,7 @@ def approximated(primitive: Primitive, doc: str) -> Callable[..., Array]:
             raise NotImplementedError(f"{primitive.name} supports only the default accuracy.")
         return primitive.bind(as_array(x))
 
-    function.__name__ = function.__qualname__ = primitive.name
-    function.__doc__, function.__module__ = doc, "xlafront.lax"
-    return function
+    return named(function, primitive.name, doc, "xlafront.lax")
 
 
 def _smooth(name: str, numpy: Any, lower: Any, slope: Any, **rules: Any) -> Primitive:

@@ -4,13 +4,12 @@ import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import numpy as np
-
 from xlafront._src.base.lists import cut
 from xlafront._src.core.jaxpr import Atom, Eqn, Jaxpr, Var
 from xlafront._src.core.primitive import Primitive
 from xlafront._src.core.stage import Closure
 from xlafront._src.ops.counted_loop import counted_loop
+from xlafront._src.ops.creation import constant_p
 from xlafront._src.ops.dynamic_slicing import dynamic_index_in_dim
 from xlafront._src.ops.shapes import expand_dims, rev, squeeze
 from xlafront._src.ops.slicing import concatenate, slice_in_dim
@@ -29,11 +28,6 @@ block_p = Primitive(
     higher_order=True,
     impl=lambda *args, jaxpr: Closure(jaxpr)(*args),
     lower=lambda ctx, outs, *args, jaxpr: ctx.outline(jaxpr, args, "block", _NOT_INLINED),
-)
-_table_p = Primitive(
-    "table",
-    infer=lambda *, data, aval: aval,
-    lower=lambda ctx, out, *, data, aval: ctx.constant(np.frombuffer(data, aval.storage), aval),
 )
 
 
@@ -63,9 +57,11 @@ _same_p = Primitive("same", infer=lambda x: x, lower=lambda ctx, out, x: x)
 
 
 class _Writer:
-    """Attributes:
-    rows: for each value that a loop made, its stack and its index. A later loop, such as the
-        backward pass, reads the stack as it is.
+    """Writes the program again, with its repeated blocks as calls or loops.
+
+    Attributes:
+        rows: for each value that a loop made, its stack and its index. A later loop, such as the
+            backward pass, reads the stack as it is.
     """
 
     def __init__(self, jaxpr: Jaxpr, blocks: Sequence[Block]) -> None:
@@ -133,7 +129,7 @@ class _Writer:
         if not any(type(atom) is Var for atom in atoms):
             aval = with_axis(atoms[0].aval, 0, len(atoms))
             data = b"".join(atom._host.tobytes() for atom in atoms)
-            return append(self.eqns, lambda: [_table_p.bind(data=data, aval=aval)])[0]
+            return append(self.eqns, lambda: [constant_p.bind(data=data, aval=aval)])[0]
         sources, ranges = zip(*self._pieces(atoms), strict=True)
 
         def piece(x: Array, rows: range | None) -> Array:

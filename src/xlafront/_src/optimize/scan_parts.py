@@ -13,7 +13,7 @@ from xlafront._src.optimize.edit import (
     is_movable,
     splice,
 )
-from xlafront._src.transforms.batch import Axis, batch_flat, move_batch_axes
+from xlafront._src.transforms.batch import Axis, stack_lanes
 
 
 @dataclasses.dataclass
@@ -76,9 +76,8 @@ class Scan:
         outvars = list(map(Var, primitive.result_type([x.aval for x in operands], params)))
         self.outside.append(Eqn(primitive, operands, outvars, params, self.eqn.source))
         carry, stacks = cut(outvars, len(self.initial))
-        return dict(zip(self.initial, carry, strict=True)), self.xs | dict(
-            zip(ys, stacks, strict=True)
-        )
+        written = dict(zip(ys, stacks, strict=True))
+        return dict(zip(self.initial, carry, strict=True)), self.xs | written
 
     def for_all_steps(
         self, eqns: Sequence[Eqn], wanted: Sequence[Atom], stacks: dict[Any, Atom]
@@ -86,11 +85,7 @@ class Scan:
         """Append some of the body's equations outside the loop, applied to whole stacks."""
         body = assemble([*self.consts, *stacks], wanted, eqns)
         axis, dims = Axis(None, self.length), [None] * len(self.consts) + [0] * len(stacks)
-
-        def mapped(*args: Any) -> list[Any]:
-            results = batch_flat(Closure(body).__call__, axis, args, dims)
-            return move_batch_axes(axis, *results, [0] * len(wanted))
-
+        mapped = lambda *args: stack_lanes(Closure(body), axis, args, dims)
         return append(self.outside, mapped, *self.consts.values(), *stacks.values())
 
 

@@ -68,7 +68,7 @@ def gumbel(
         coarse, fine = unit_uniform(key, (2, *shape), dtype)
         eps = float(dtypes.finfo(dtype).eps)
         return -log(-log1p(-select(coarse < 0.5, coarse + eps * fine + eps * eps / 2, coarse)))
-    wide = dtype if dtype.itemsize >= 4 else dtypes.float32
+    wide = dtypes.accumulator(dtype)
     high, low = random_bits(key, (2, *shape), unsigned(8 * wide.itemsize))
     u, complement = fraction([high, low | 1], wide), fraction([~high, ~low | 1], wide)
     return convert(-log(-select(u < 0.5, log1p(-u), log(complement))), dtype)

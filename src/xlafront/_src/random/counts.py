@@ -10,8 +10,8 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from xlafront._src.control.scan import scan
-from xlafront._src.control.while_loop import while_loop
+from xlafront._src.api.scan import scan
+from xlafront._src.api.while_loop import while_loop
 from xlafront._src.numpy.arithmetic import absolute, maximum, minimum
 from xlafront._src.numpy.promotion import promote_inexact
 from xlafront._src.ops.arithmetic import clamp

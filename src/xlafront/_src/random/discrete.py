@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from xlafront._src.api.jit import composite
+from xlafront._src.api.composite import composite
 from xlafront._src.numpy.arithmetic import maximum, minimum
 from xlafront._src.numpy.promotion import operand, promote_inexact
 from xlafront._src.numpy.searching import searchsorted

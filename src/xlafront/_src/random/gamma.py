@@ -4,9 +4,9 @@ import functools
 import math
 from typing import Any
 
+from xlafront._src.api.custom_jvp import custom_jvp
 from xlafront._src.api.vmap import vmap
-from xlafront._src.control.custom_jvp import custom_jvp
-from xlafront._src.control.while_loop import while_loop
+from xlafront._src.api.while_loop import while_loop
 from xlafront._src.numpy.arithmetic import absolute, maximum
 from xlafront._src.numpy.softmax import softmax
 from xlafront._src.ops.broadcasting import broadcast_to, filled, reduce_sum
@@ -97,7 +97,7 @@ def _approximate_log(key: Array, a: Array) -> Array:
 
 def _gamma(key: Array, a: Array, shape: Shape, method: str, in_logs: bool) -> Array:
     check_option("method", method, "exact", "approximate")
-    wide = broadcast_to(convert(a, a.dtype if a.itemsize >= 4 else dtypes.float32), shape)
+    wide = broadcast_to(convert(a, dtypes.accumulator(a.dtype)), shape)
     if method == "exact":
         return convert(_exact(in_logs, key, wide), a.dtype)
     logs = _approximate_log(key, wide)

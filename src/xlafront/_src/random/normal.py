@@ -44,10 +44,6 @@ def _half_normal_quantile(mass: Array, tail: Array) -> Array:
     return _SQRT2 * select(is_far, x, erf_inv(select(is_far, 0, mass)))
 
 
-def _at_least_single(dtype: DType) -> DType:
-    return dtype if dtype.itemsize >= 4 else dtypes.float32
-
-
 @sampler("fc")
 def normal(
     key: Any,
@@ -65,7 +61,7 @@ def normal(
     if mode in (None, "low"):
         return _SQRT2 * erf_inv(centred_uniform(key, shape, dtype))
     count = 1 if mode == "high" else 2
-    is_negative, mass, tail = _fine_uniform(key, shape, _at_least_single(dtype), count)
+    is_negative, mass, tail = _fine_uniform(key, shape, dtypes.accumulator(dtype), count)
     z = _half_normal_quantile(mass, tail)
     return convert(select(is_negative, -z, z), dtype)
 
@@ -101,7 +97,7 @@ def truncated_normal(
     if mode == "low":
         z = _SQRT2 * erf_inv(uniform(key, shape, dtype, erf(lower / _SQRT2), erf(upper / _SQRT2)))
     else:
-        wide = _at_least_single(dtype)
+        wide = dtypes.accumulator(dtype)
         z = convert(
             _finely_truncated(key, convert(lower, wide), convert(upper, wide), shape), dtype
         )

@@ -5,8 +5,9 @@ import inspect
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
-from xlafront._src.api.jit import composite
+from xlafront._src.api.composite import composite
 from xlafront._src.base.config import override
+from xlafront._src.base.naming import named
 from xlafront._src.numpy.promotion import operand
 from xlafront._src.ops.broadcasting import broadcast_shapes
 from xlafront._src.ops.elementwise import convert
@@ -89,7 +90,7 @@ def sampler(kinds: str, *parameters: str, align: bool = True) -> Callable[[F], F
             with override(numpy_rank_promotion="allow", numpy_dtype_promotion="standard"):
                 return body(**arguments)
 
-        draw.__name__ = draw.__qualname__ = name
+        named(draw, name)
         cached = composite(*[n for n in declared if n not in ("key", *parameters)])(draw)
 
         @functools.wraps(body)

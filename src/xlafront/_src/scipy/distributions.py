@@ -8,7 +8,8 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from xlafront._src.api.jit import composite
+from xlafront._src.api.composite import composite
+from xlafront._src.base.naming import named
 from xlafront._src.numpy.floats import floor
 from xlafront._src.numpy.promotion import real_operands
 from xlafront._src.numpy.transcendental import arctan2, exp, expm1, log, log1p, logaddexp, tan
@@ -40,9 +41,7 @@ def _public(family: str, name: str, parameters: str, formula: Formula) -> Formul
         return traced(*real_operands(f"{family}.{name}", *bound.args))
 
     vars(function)["__signature__"] = signature
-    function.__name__ = function.__qualname__ = name
-    function.__module__ = f"xlafront.scipy.stats.{family}"  # Where pickle looks.
-    return function
+    return named(function, name, module=f"xlafront.scipy.stats.{family}")
 
 
 def _continuous(

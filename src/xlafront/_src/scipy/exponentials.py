@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from xlafront._src.api.jit import composite
+from xlafront._src.api.composite import composite
 from xlafront._src.core.primitive import Primitive
 from xlafront._src.numpy import softmax as normalized
 from xlafront._src.numpy.floats import isfinite

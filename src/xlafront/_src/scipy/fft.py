@@ -2,7 +2,7 @@
 
 import math
 
-from xlafront._src.api.jit import composite
+from xlafront._src.api.composite import composite
 from xlafront._src.numpy.arithmetic import imag, real
 from xlafront._src.numpy.fft import Sizes, axes_and_sizes, forward_power, irfft, resized, rfft
 from xlafront._src.numpy.promotion import promote_inexact

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from xlafront._src.api.jit import composite
+from xlafront._src.api.composite import composite
 from xlafront._src.core.trace import concrete_value
 from xlafront._src.numpy.floats import floor, signbit
 from xlafront._src.numpy.promotion import operand, promote_inexact, real_operands, strong
@@ -12,8 +12,7 @@ from xlafront._src.numpy.transcendental import exp, expm1, log, sin
 from xlafront._src.ops import incomplete, special
 from xlafront._src.ops.broadcasting import reduce_sum
 from xlafront._src.ops.complex_parts import conj, imag, real
-from xlafront._src.ops.elementwise import FLOAT, convert, elementwise, select
-from xlafront._src.ops.series import widened
+from xlafront._src.ops.elementwise import FLOAT, convert, elementwise, select, widened
 from xlafront._src.ops.shapes import expand_dims
 from xlafront._src.ops.special import STIRLING_FROM, lgamma, log_rising
 from xlafront._src.values.array import Array, ArrayLike
@@ -127,9 +126,8 @@ def _beta(a: Array, b: Array) -> tuple[Array, Array]:
     a, b = select(swap, b, a), select(swap, a, b)
     sign, logarithm = _rising(b, a)
     infinite = _is_pole(a) | (_is_pole(b) & ~_is_pole(a + b) & (a == a))
-    return select(infinite, 1, gammasgn(a) * sign), select(
-        infinite, math.inf, lgamma(a) - logarithm
-    )
+    sign = select(infinite, 1, gammasgn(a) * sign)
+    return sign, select(infinite, math.inf, lgamma(a) - logarithm)
 
 
 @composite()

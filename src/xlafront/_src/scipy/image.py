@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from xlafront._src.api.jit import composite
+from xlafront._src.api.composite import composite
 from xlafront._src.numpy.promotion import operand, promote_inexact
 from xlafront._src.ops import arithmetic
 from xlafront._src.ops.broadcasting import broadcast_to, filled, reduce_sum
 from xlafront._src.ops.creation import iota
-from xlafront._src.ops.dot import Precision, PrecisionLike, contract
+from xlafront._src.ops.dot import contract
 from xlafront._src.ops.elementwise import convert, select
+from xlafront._src.ops.precision import Precision, PrecisionLike
 from xlafront._src.ops.shapes import expand_dims, move_axis, reshape
 from xlafront._src.ops.slicing import replaced
 from xlafront._src.ops.transcendental import sin

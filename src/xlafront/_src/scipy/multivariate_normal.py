@@ -2,7 +2,7 @@
 
 import math
 
-from xlafront._src.api.jit import composite
+from xlafront._src.api.composite import composite
 from xlafront._src.linalg.cholesky import cholesky
 from xlafront._src.linalg.triangular import triangular_solve
 from xlafront._src.numpy import reductions, shapes

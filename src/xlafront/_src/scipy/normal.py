@@ -7,13 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from xlafront._src.api.jit import composite
+from xlafront._src.api.composite import composite
 from xlafront._src.numpy.promotion import promote_inexact, real_operands, strong
 from xlafront._src.numpy.transcendental import exp, log, log1p, sqrt
 from xlafront._src.ops import special
 from xlafront._src.ops.complex_parts import real
-from xlafront._src.ops.elementwise import FLOAT, convert, elementwise, select
-from xlafront._src.ops.series import widened
+from xlafront._src.ops.elementwise import FLOAT, convert, elementwise, select, widened
 from xlafront._src.ops.special import from_scipy
 from xlafront._src.values.array import Array, ArrayLike
 

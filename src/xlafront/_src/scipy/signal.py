@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from typing import Any
 
-from xlafront._src.api.jit import composite
+from xlafront._src.api.composite import composite
 from xlafront._src.numpy import fft
 from xlafront._src.numpy.convolution import check_mode, convolution_part, matched_filter
 from xlafront._src.numpy.padding import pad
 from xlafront._src.numpy.promotion import promote_inexact
 from xlafront._src.ops import slicing
-from xlafront._src.ops.dot import PrecisionLike
 from xlafront._src.ops.elementwise import convert
+from xlafront._src.ops.precision import PrecisionLike
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array, ArrayLike
 from xlafront._src.values.types import Shape, as_axes

@@ -5,9 +5,8 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from xlafront._src.base.tree import DictKey, FlattenedIndexKey, GetAttrKey, SequenceKey
+from xlafront._src.base.tree_functions import bare_key
 
-_FIELDS = {SequenceKey: "idx", DictKey: "key", GetAttrKey: "name", FlattenedIndexKey: "key"}
 _RESERVED = "__metadata__"
 
 
@@ -24,7 +23,7 @@ def _spelled(key: Any) -> str:
 
 def leaf_names(paths: Sequence[Sequence[Any]]) -> list[str]:
     """`encoder.2.weight`, as in PyTorch; `['encoder'][2]['weight']` where that is ambiguous."""
-    keys = [[getattr(x, _FIELDS[type(x)]) if type(x) in _FIELDS else x for x in p] for p in paths]
+    keys = [list(map(bare_key, path)) for path in paths]
     dotted = [".".join(x if isinstance(x, str) else _spelled(x) for x in path) for path in keys]
     dotted = [name.encode(errors="backslashreplace").decode() for name in dotted]
     counts = collections.Counter([_RESERVED, *dotted])

@@ -207,6 +207,18 @@ def move_batch_axes(
     ]
 
 
+def stack_lanes(
+    fun: Callable[..., Sequence[Any]],
+    axis: Axis,
+    args: Sequence[Any],
+    dims: Sequence[int | None],
+    origin: Origin = INTERNAL,
+) -> list[Any]:
+    """`batch_flat`, with the lanes along the first axis of every result."""
+    results, found = batch_flat(fun, axis, args, dims, origin)
+    return move_batch_axes(axis, results, found, [0] * len(results))
+
+
 @memoized
 def batch_jaxpr(
     jaxpr: Jaxpr, axis: Axis, in_dims: Dims, targets: Dims | None

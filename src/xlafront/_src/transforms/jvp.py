@@ -56,9 +56,11 @@ def fill_zeros(mask: Mask, tangents: Sequence[Any], primals: Sequence[Any]) -> l
 
 
 class JVPTrace(Trace):
-    """Attributes:
-    ref_tangents: by a ref's id, the ref and the tangent of its contents. Holding it as a value
-        means that the linear program never sees a ref.
+    """Carries a tangent beside each value.
+
+    Attributes:
+        ref_tangents: by a ref's id, the ref and the tangent of its contents. Holding it as a value
+            means that the linear program never sees a ref.
     """
 
     def __init__(self, origin: Origin = INTERNAL) -> None:

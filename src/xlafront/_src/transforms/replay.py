@@ -19,9 +19,11 @@ Policy = Callable[..., Any] | None
 
 
 class Replay(NamedTuple):
-    """Attributes:
-    record: inputs -> (outputs, saved values), with the original's effects.
-    replay: (inputs, saved values) -> outputs, with none.
+    """A program, and a silent copy that reads what its effects returned.
+
+    Attributes:
+        record: inputs -> (outputs, saved values), with the original's effects.
+        replay: (inputs, saved values) -> outputs, with none.
     """
 
     record: Jaxpr

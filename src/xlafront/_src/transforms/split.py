@@ -53,10 +53,12 @@ class Router(StagingTrace):
 
 
 class Split(NamedTuple):
-    """Attributes:
-    early: early inputs -> (early outputs, new residuals).
-    late: (residuals, late inputs) -> late outputs.
-    sources: per residual, the early input that it is, or None if it is the next new one.
+    """A program in two halves, of which the second needs the late inputs.
+
+    Attributes:
+        early: early inputs -> (early outputs, new residuals).
+        late: (residuals, late inputs) -> late outputs.
+        sources: per residual, the early input that it is, or None if it is the next new one.
     """
 
     early: Closure

@@ -66,7 +66,7 @@ def _private_copy(value: np.ndarray, dtype: np.dtype) -> np.ndarray:
 
 def from_numpy(value: np.ndarray, dtype: DType = None, weak_type: bool = False) -> ConcreteArray:
     """Copy a NumPy array. Without a dtype it is canonicalized, and integers must fit."""
-    if isinstance(value, np.ma.MaskedArray) if type(value) is not np.ndarray else False:
+    if type(value) is not np.ndarray and isinstance(value, np.ma.MaskedArray):
         raise ValueError("Masked arrays are not supported. Fill them first, with .filled(value).")
     if dtype is None:
         dtype = dtypes.canonicalize_dtype(value.dtype)

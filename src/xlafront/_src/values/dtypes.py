@@ -280,3 +280,8 @@ def promote_types(a: DTypeLike, b: DTypeLike) -> DType:
     # Two dtypes of at most 32 bits stay within 32 bits, unless 64-bit types are on.
     x64 = local.settings.enable_x64 or any(dtype in _TO_32_BITS for dtype, _ in pairs)
     return _join(pairs, x64, local.settings.numpy_dtype_promotion == "strict")[0]
+
+
+def accumulator(dtype: DType) -> DType:
+    """The dtype for a sum or a long formula: float32 in place of any narrower float."""
+    return float32 if KINDS[dtype] == "f" and dtype.itemsize < 4 else dtype

@@ -244,3 +244,7 @@ class ShapeDtypeStruct:
         extras = f", sharding={self.sharding}" if self.sharding is not None else ""
         extras += ", weak_type=True" if self.weak_type else ""
         return f"ShapeDtypeStruct(shape={self.shape}, dtype={self.dtype.name}{extras})"
+
+
+INDEX = ShapedArray((), dtypes.int32)  # Of loop counters, and of numbers for devices and runs.
+FLAG = ShapedArray((), dtypes.bool_)

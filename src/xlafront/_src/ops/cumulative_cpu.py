@@ -5,12 +5,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from xlafront._src.backend.emit import Emitter, Value, i64_array
+from xlafront._src.backend.emit_loop import emit_while
 from xlafront._src.ops.slicing import replaced
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array
-from xlafront._src.values.types import ShapedArray
-
-_INDEX = ShapedArray((), dtypes.int32)
+from xlafront._src.values.types import INDEX, ShapedArray
 
 FEWEST_ELEMENTS = 4096
 FEWEST_STEPS = 16
@@ -46,7 +45,7 @@ def as_loop(
 
     def corner(count: Value) -> Sequence[Value]:
         index = ctx.call(lambda i: size - 1 - i, count) if reverse else count
-        return replaced([ctx.constant(0, _INDEX)] * out.ndim, axis, index)
+        return replaced([ctx.constant(0, INDEX)] * out.ndim, axis, index)
 
     def read(x: Value, at: Sequence[Value]) -> Value:
         sizes = f"slice_sizes = {i64_array(row.shape)}"
@@ -59,14 +58,11 @@ def as_loop(
         y = ctx.op("stablehlo.dynamic_update_slice", [y, convert(latest, out.dtype), *at], out)
         return [ctx.call(lambda i: i + 1, count), latest, y, *inputs]
 
-    first = read(xs[-1], corner(ctx.constant(0, _INDEX)))
+    first = read(xs[-1], corner(ctx.constant(0, INDEX)))
     state = [
-        ctx.constant(1, _INDEX),
+        ctx.constant(1, INDEX),
         first,
         ctx.broadcast(convert(first, out.dtype), out.shape),
         *xs,
     ]
-    avals = [x.aval for x in state]
-    goes_on = lambda count, *_: [ctx.call(lambda i: i < size, count)]
-    regions = [ctx.region(avals, goes_on), ctx.region(avals, body)]
-    return ctx.op("stablehlo.while", state, avals, regions=regions)[2]
+    return emit_while(ctx, state, lambda count, *_: ctx.call(lambda i: i < size, count), body)[2]

@@ -5,17 +5,17 @@ import collections
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
+from xlafront._src.api.scan import scan_as, scan_length, static_count
+from xlafront._src.api.trees import FlatFunction, check_callable, flatten_operands
+from xlafront._src.api.while_loop import while_as
 from xlafront._src.base import tree
 from xlafront._src.base.source import function_name
-from xlafront._src.control.scan import scan_as, scan_length, static_count
-from xlafront._src.control.trees import FlatFunction, check_callable, flatten_operands
-from xlafront._src.control.while_loop import while_as
 from xlafront._src.core.boundary import boundary
 from xlafront._src.core.trace import Origin
 from xlafront._src.ops.elementwise import convert
-from xlafront._src.ops.shapes import expand_dims, reshape, rev
-from xlafront._src.ops.slicing import concatenate, replaced, slice_in_dim
-from xlafront._src.transforms.batch import Axis, batch_flat, move_batch_axes
+from xlafront._src.ops.shapes import reshape, rev
+from xlafront._src.ops.slicing import concatenate, interleave, slice_in_dim
+from xlafront._src.transforms.batch import Axis, stack_lanes
 from xlafront._src.values import dtypes
 from xlafront._src.values.convert import as_array
 from xlafront._src.values.types import as_axis
@@ -92,11 +92,8 @@ def map(f: Callable[[Any], Any], xs: Any, *, batch_size: int | None = None) -> A
     flat = FlatFunction(f, tree.tuple_structure([treedef]))
 
     def batched(block: Sequence[Any]) -> list[Any]:
-        axis = Axis(None, block[0].shape[0])
-        outs, dims = batch_flat(
-            flat, axis, block, [0] * len(block), Origin("map", function_name(f))
-        )
-        return move_batch_axes(axis, outs, dims, [0] * len(outs))
+        axis, origin = Axis(None, block[0].shape[0]), Origin("map", function_name(f))
+        return stack_lanes(flat, axis, block, [0] * len(block), origin)
 
     whole = length - length % size
     blocks = [
@@ -109,10 +106,9 @@ def map(f: Callable[[Any], Any], xs: Any, *, batch_size: int | None = None) -> A
     return flat.out_tree.unflatten(ys)
 
 
-def _interleave(even: Any, odd: Any, axis: int) -> Any:
+def _woven(even: Any, odd: Any, axis: int) -> Any:
     count = odd.shape[axis]
-    halves = [expand_dims(x, [axis + 1]) for x in (slice_in_dim(even, 0, count, 1, axis), odd)]
-    woven = reshape(concatenate(halves, axis + 1), replaced(odd.shape, axis, 2 * count))
+    woven = interleave([slice_in_dim(even, 0, count, 1, axis), odd], axis)
     if even.shape[axis] == count:
         return woven
     return concatenate([woven, slice_in_dim(even, count, None, 1, axis)], axis)
@@ -154,7 +150,7 @@ def associative_scan(
         if count > 2:
             later = combine(part(odd, 0, (count - 1) // 2), part(xs, 2, count, 2))
             even = [concatenate(pair, axis) for pair in zip(even, later, strict=True)]
-        return [_interleave(a, b, axis) for a, b in zip(even, odd, strict=True)]
+        return [_woven(a, b, axis) for a, b in zip(even, odd, strict=True)]
 
     flip = lambda xs: [rev(x, [axis]) for x in xs] if reverse else xs
     return treedef.unflatten(flip(prefixes(flip(leaves))))

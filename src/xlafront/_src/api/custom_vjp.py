@@ -4,18 +4,18 @@ import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from xlafront._src.base import tree
-from xlafront._src.base.lists import Mask, cut, keep, spread
-from xlafront._src.base.source import function_name
-from xlafront._src.control.captured import call_replacing, captured_by
-from xlafront._src.control.custom_call import custom_lin_p
-from xlafront._src.control.custom_function import (
+from xlafront._src.api.custom_function import (
     CustomFunction,
     Invocation,
     shown_to_rule,
     taken_from_rule,
 )
-from xlafront._src.control.trees import leaf_names, positional_names, summary
+from xlafront._src.api.trees import leaf_names, positional_names, summary
+from xlafront._src.base import tree
+from xlafront._src.base.lists import Mask, cut, keep, spread
+from xlafront._src.base.source import function_name
+from xlafront._src.control.captured import call_replacing, captured_by
+from xlafront._src.control.custom_call import custom_lin_p
 from xlafront._src.core.primitive import Zero
 from xlafront._src.transforms.jvp import fill_zeros, nonzero
 from xlafront._src.values.types import ShapedArray, tangent_type

@@ -1,4 +1,4 @@
-"""The StableHLO loop that `scan` and `while` are lowered to."""
+"""The StableHLO loop, which every kind of loop is lowered to."""
 
 from collections.abc import Callable, Sequence
 
@@ -10,7 +10,7 @@ def emit_while(
     state: Sequence[Value],
     test: Callable[..., Value],
     step: Callable[..., list[Value]],
-    effectful: bool,
+    effectful: bool = False,
 ) -> list[Value]:
     """A `stablehlo.while` that also carries the token, if the body has effects."""
     chain = [ctx.token] if effectful else []

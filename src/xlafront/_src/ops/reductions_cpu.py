@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from xlafront._src.backend.emit import Emitter, Value, i64_array
-from xlafront._src.base.config import local
 from xlafront._src.values import dtypes
 from xlafront._src.values.types import Shape, ShapedArray
 
@@ -19,7 +18,7 @@ FEWEST_MATRICES = 256
 
 def may_rewrite(ctx: Emitter) -> bool:
     """With several devices, the partitioner needs to see the operations as they are."""
-    return ctx.platform == "cpu" and local.settings.rewrites and len(ctx.module.devices) == 1
+    return ctx.tunes_for_cpu and len(ctx.module.devices) == 1
 
 
 def suits_unrolling(x: ShapedArray, out: ShapedArray) -> bool:
@@ -38,9 +37,8 @@ def _element(ctx: Emitter, x: Value, position: dict[int, int]) -> Value:
         for axis, size in enumerate(shape)
     ]
     thin = x.aval.update(tuple(1 if axis in position else n for axis, n in enumerate(shape)))
-    text = f"stablehlo.slice {x.name} [{', '.join(ranges)}] : ({x.aval.mlir}) -> {thin.mlir}"
     flat = x.aval.update(tuple(n for axis, n in enumerate(shape) if axis not in position))
-    return ctx.op("stablehlo.reshape", [ctx.emit(text, thin)], flat)
+    return ctx.op("stablehlo.reshape", [ctx.slice(x, ranges, thin)], flat)
 
 
 def _fold(ctx: Emitter, terms: Sequence[Value], combiner: str) -> Value:
@@ -50,10 +48,8 @@ def _fold(ctx: Emitter, terms: Sequence[Value], combiner: str) -> Value:
     if combiner != "add":
         return total
     # A sum starts at +0, so it is never -0; but XLA would simplify adding a zero away.
-    zero, mask = ctx.constant(0, aval), aval.update(dtype=dtypes.bool_)
-    signature = f"({aval.mlir}, {aval.mlir}) -> {mask.mlir}"
-    is_zero = ctx.emit(f"stablehlo.compare EQ, {total.name}, {zero.name} : {signature}", mask)
-    return ctx.op("stablehlo.select", [is_zero, zero, total], aval)
+    zero = ctx.constant(0, aval)
+    return ctx.op("stablehlo.select", [ctx.compare("EQ", total, zero), zero, total], aval)
 
 
 def unrolled_reduction(ctx: Emitter, x: Value, axes: Shape, combiner: str) -> Value:

@@ -11,9 +11,11 @@ from xlafront._src.transforms.split import split_jaxpr
 
 
 class Recomputation(NamedTuple):
-    """Attributes:
-    early: early inputs -> (early outputs, candidates for saving), with the early effects.
-    joint: (all inputs, candidates) -> all outputs, without the early effects.
+    """A split program that saves only what cannot, or should not, be recomputed.
+
+    Attributes:
+        early: early inputs -> (early outputs, candidates for saving), with the early effects.
+        joint: (all inputs, candidates) -> all outputs, without the early effects.
     """
 
     early: Closure

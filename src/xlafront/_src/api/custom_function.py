@@ -8,6 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from xlafront._src.api.trees import (
+    FlatFunction,
+    argument_names,
+    check_callable,
+    flatten_operands,
+    summary,
+)
 from xlafront._src.base import tree
 from xlafront._src.base.config import local
 from xlafront._src.base.errors import RuleTypeError
@@ -15,13 +22,6 @@ from xlafront._src.base.lists import drop, keep, merge
 from xlafront._src.base.source import function_name
 from xlafront._src.control.captured import captured_by
 from xlafront._src.control.custom_call import apply_custom
-from xlafront._src.control.trees import (
-    FlatFunction,
-    argument_names,
-    check_callable,
-    flatten_operands,
-    summary,
-)
 from xlafront._src.core.primitive import Zero
 from xlafront._src.core.trace import Origin
 from xlafront._src.ops.broadcasting import filled

@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from xlafront._src.base import tree
-from xlafront._src.control.custom_function import (
+from xlafront._src.api.custom_function import (
     CustomFunction,
     Invocation,
     shown_to_rule,
     taken_from_rule,
 )
+from xlafront._src.base import tree
 from xlafront._src.core.primitive import Zero
 from xlafront._src.core.trace import Tracer
 from xlafront._src.ops.elementwise import add_tangents, stop_gradient_p

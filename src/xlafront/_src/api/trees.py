@@ -40,6 +40,12 @@ def argument_names(fun: Any, args_tree: Any) -> list[str]:
     return leaf_names(positional_names(fun, len(children)), children)
 
 
+def call_names(fun: Any, args_tree: Any, kwargs_tree: Any) -> list[str]:
+    """The names of the leaves of positional and then keyword arguments."""
+    keywords = leaf_names(kwargs_tree.node_data()[1], kwargs_tree.children())
+    return argument_names(fun, args_tree) + keywords
+
+
 def summary(value: Any) -> str:
     """A few words on a value, however large a pytree it is."""
     if isinstance(value, Array):
@@ -91,7 +97,6 @@ class FlatFunction:
 
     Attributes:
         out_tree: the structure of the result, once it has been called.
-        aux: with `has_aux`, the leaves and structure of the second half of the result.
     """
 
     out_tree: Any = None

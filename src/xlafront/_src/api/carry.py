@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
+from xlafront._src.api.trees import argument_names, flatten_operands
 from xlafront._src.base import tree
 from xlafront._src.base.source import function_name
-from xlafront._src.control.trees import argument_names, flatten_operands
 from xlafront._src.ops.elementwise import convert
 from xlafront._src.values import dtypes
 from xlafront._src.values.types import ShapedArray

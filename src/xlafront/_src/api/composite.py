@@ -1,0 +1,45 @@
+"""Library functions of many operations, traced once per signature."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+from xlafront._src.api.jit import Jitted
+from xlafront._src.backend.lower import Request
+from xlafront._src.base.config import local
+from xlafront._src.base.source import LIBRARY, user_source
+from xlafront._src.control.call import call
+from xlafront._src.control.run import cheap_runner, evaluates_eagerly, fits_numpy
+from xlafront._src.core.stage import Closure, eval_jaxpr
+from xlafront._src.values.devices import default_backend
+
+F = TypeVar("F", bound=Callable[..., Any])
+_SPLICE_LIMIT = 24  # A composite with more equations stays a call, and shares its derivatives.
+
+
+class _Composite(Jitted):
+    _source, _reports = LIBRARY, False
+
+    def _bind(self, closure: Closure, operands: Sequence[Any]) -> list[Any]:
+        jaxpr, consts = closure
+        if len(jaxpr.eqns) > _SPLICE_LIMIT:
+            # An accelerator would compile each equation, if the operands turned out to be there.
+            splices = evaluates_eagerly() and fits_numpy(jaxpr) and default_backend() == "cpu"
+        else:  # Checked one operation at a time, it would raise for NaNs that it discards.
+            splices = not (local.settings.watches_values and evaluates_eagerly())
+        if splices:
+            return eval_jaxpr(jaxpr, [*consts, *operands], None, local.source or user_source())
+        return call(closure, operands, self._name)
+
+    def _compile(self, closure: Closure, forms: tuple[Any, ...], request: Request) -> Any:
+        return cheap_runner(closure.jaxpr, forms, self._name)
+
+
+def composite(*static_argnames: str) -> Callable[[F], F]:
+    """Decorator for library functions of many operations, which are traced once per signature.
+
+    Unlike `jit`, small eager calls run on NumPy, and short bodies are spliced into their caller.
+    Python scalars arrive as weakly typed arrays.
+    """
+    decorate: Any = functools.partial(_Composite, static_argnames=static_argnames)
+    return decorate

@@ -1,0 +1,120 @@
+"""Effects that format a message at run time: `debug.print`, `debug.log` and `debug.check`."""
+
+import functools
+import logging
+import string
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from xlafront._src.api.callbacks import bind_debug, host_side, is_numeric, refuse_partitioned
+from xlafront._src.api.trees import as_operands
+from xlafront._src.base.errors import CheckError
+from xlafront._src.base.source import describe, user_source
+from xlafront._src.ops.callbacks import debug_print_p, raise_when
+from xlafront._src.ops.reductions import reduce_or
+
+
+class _Formatter(string.Formatter):
+    """Applies a format spec to each element of an array, where NumPy would refuse it."""
+
+    def format_field(self, value: Any, format_spec: str) -> Any:
+        if isinstance(value, np.ndarray) and value.ndim and format_spec:
+            each = lambda element: format(element.item(), format_spec)
+            return np.array2string(value, formatter={"all": each})
+        return format(value, format_spec)
+
+
+def _formatted(fmt: str, values: Sequence[Any], named: dict[str, Any]) -> str:
+    try:
+        return fmt.format(*values, **named)
+    except TypeError:
+        return _Formatter().vformat(fmt, values, named)
+
+
+def _is_formatted_late(leaf: Any) -> bool:
+    """Python numbers are printed as written, not as their 32-bit roundings."""
+    return not isinstance(leaf, (int, float, complex)) and is_numeric(leaf)
+
+
+def _check_format(who: str, fmt: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
+    advice = 'Pass a plain string and then the values, as in ("x = {x}", x=x).'
+    if not isinstance(fmt, str):
+        raise TypeError(f"{who} takes a format string, got {type(fmt).__name__}. {advice}")
+    if "Traced<" in fmt:
+        raise ValueError(f"{who} got an f-string, which was formatted while tracing. {advice}")
+    used: set[int | str] = set()
+
+    class Probe(string.Formatter):
+        def get_field(self, field_name: str, *_: Any) -> Any:
+            first = field_name.replace("[", ".").partition(".")[0]
+            used.add(int(first) if first.isdigit() else first)
+            return "", first
+
+        def format_field(self, value: Any, format_spec: str) -> Any:
+            return ""
+
+    Probe().format(fmt)
+    given = {*range(len(args)), *kwargs}
+    if used - given:
+        raise ValueError(f"{who}: {fmt!r} refers to {used - given}, which was not passed.")
+    if given - used:
+        raise ValueError(f"{who}: {fmt!r} does not use the arguments {given - used}. {advice}")
+
+
+def _printer(who: str, write: Callable[[str], Any], doc: str) -> Callable[..., Any]:
+    def formatted(
+        fmt: str | None = None,
+        *args: Any,
+        ordered: bool = False,
+        partitioned: bool = False,
+        skip_format_check: bool = False,
+        **kwargs: Any,
+    ) -> Any:
+        refuse_partitioned(partitioned)
+        if fmt is None:
+            return functools.partial(formatted, skip_format_check=skip_format_check)
+        if not skip_format_check:
+            _check_format(who, fmt, args, kwargs)
+
+        show = lambda *values, **named: write(_formatted(fmt, values, named))
+        bind_debug(debug_print_p, show, repr(fmt), (args, kwargs), _is_formatted_late)
+        return None
+
+    formatted.__doc__ = doc
+    return formatted
+
+
+debug_print = _printer(
+    "debug.print",
+    lambda text: sys.stdout.write(text + "\n"),
+    """Print `fmt.format(*args, **kwargs)` at run time.
+
+    The lines are those of the plain Python program, in its order, whatever `ordered` says.
+    """,
+)
+debug_log = _printer(
+    "debug.log",
+    lambda text: logging.getLogger("xlafront.debug").info("%s", text),
+    """Like `debug.print`, to the logger `xlafront.debug` at level INFO.""",
+)
+
+
+def debug_check(pred: Any, fmt: str, /, *args: Any, **kwargs: Any) -> None:
+    """Raise `CheckError(fmt.format(*args, **kwargs))` at run time, unless all of `pred` is true.
+
+    It is an effect, like `debug.print`. On one device, a check that passes never calls the host.
+    """
+    _check_format("debug.check", fmt, args, kwargs)
+    (holds,) = as_operands([pred], lambda _: "The condition of debug.check", refs=False)
+    if holds.aval.kind != "b":
+        raise TypeError(f"The condition of debug.check must be boolean, got {holds.aval}.")
+    source = user_source()
+
+    def error(*values: Any, **named: Any) -> CheckError:
+        return CheckError(f"{_formatted(fmt, values, named)}\n  checked at {describe(source)}")
+
+    make_error, operands = host_side(error, (args, kwargs), _is_formatted_late)
+    raise_when(reduce_or(~holds, range(holds.ndim)), make_error, *operands)

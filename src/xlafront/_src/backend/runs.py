@@ -1,0 +1,117 @@
+"""Executions of programs that call back into Python.
+
+An executable knows its callbacks only by position. Each execution gets a `Run`, which holds the
+Python functions and any exception, and whose id travels through the program as an operand. So
+one executable serves every closure with the same code, on any number of threads.
+"""
+
+import atexit
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from xlafront._src.backend.host import HostCall, received, zeros
+from xlafront._src.base import xla
+from xlafront._src.base.config import local, override
+from xlafront._src.values.sharding import Sharding
+from xlafront._src.values.types import INDEX
+
+
+class Run:
+    """One execution of a program that has callbacks."""
+
+    def __init__(self, calls: Sequence[HostCall], sharding: Sharding) -> None:
+        self.functions = [call.function for call in calls]
+        if sharding._devices[0].platform != "cpu" or local.settings.accelerator_waits:
+            self.functions = list(map(override(accelerator_waits=True), self.functions))
+        self.error: BaseException | None = None
+        self.may_abort = sharding.num_devices == 1
+        self.done: Any = None
+        self.resources: dict[int, Any] = {}  # What callbacks have opened. Closed at the end.
+        with _lock:
+            self.id = next(i for i in range(len(_runs) + 1) if i not in _runs)
+            _runs[self.id] = self
+        self.id_buffer = sharding._upload(np.array(self.id, np.int32), False)
+
+    def execute(self, loaded: Any, buffers: list[xla.Buffer]) -> Any:
+        """Run to the end, so that effects keep their order with the Python code around them."""
+        try:
+            results = loaded.execute_sharded([*buffers, self.id_buffer], with_tokens=True)
+            self.done = results.consume_token()
+            self.done.block_until_ready()
+        except xla.XlaRuntimeError as failure:
+            if self.error is None:
+                # Python may take Ctrl-C on entering a callback, before any `try` of ours.
+                if "\nKeyboardInterrupt:" not in str(failure):
+                    raise
+                self.error = KeyboardInterrupt()
+        finally:
+            del _runs[self.id]
+            for resource in self.resources.values():
+                resource.close()
+        if self.error is not None:
+            try:
+                raise self.error from self.error.__cause__
+            finally:
+                self.error = None  # Its traceback holds this frame.
+        return results
+
+
+_runs: dict[int, Run] = {}
+_lock = threading.Lock()
+
+
+def running(run_id: int) -> Run:
+    return _runs[run_id]
+
+
+class _Abort(Exception):
+    """Stops a program whose callback has failed. The caller raises the real exception."""
+
+
+def runtime_callbacks(calls: Sequence[HostCall], client: Any) -> list[Any]:
+    """What the runtime needs in order to load a program with these calls."""
+    return [_trampoline(position, call, client) for position, call in enumerate(calls)]
+
+
+def _trampoline(position: int, call: HostCall, client: Any) -> Any:
+    """What XLA calls in place of callback number `position`."""
+    result_types = call.results
+
+    def invoke(run_id: np.ndarray, *operands: np.ndarray) -> Sequence[np.ndarray]:
+        run = _runs[run_id.item()]
+        if run.error is None:
+            try:
+                return run.functions[position](*operands)
+            except BaseException as error:
+                run.error = error
+        if run.may_abort:
+            raise _Abort
+        # With several devices, stopping one would leave the others waiting in a collective.
+        return zeros(result_types)
+
+    if call.channel:
+        reply = lambda *operands: tuple(invoke(*operands) or zeros([INDEX]))
+        return xla.channel_callback(client, reply, call.operands, received(call), call.channel)
+    if call.ordered:
+        return lambda token, *operands: (token, *invoke(*operands))
+    return lambda *operands: tuple(invoke(*operands))
+
+
+def effects_barrier() -> None:
+    """Wait for pending effects.
+
+    A call that has effects returns only once they have happened, so this has work to do only
+    when other threads are in such calls.
+    """
+    for run in () if xla.is_forked() else list(_runs.values()):
+        if run.done is not None:
+            try:
+                run.done.block_until_ready()
+            except xla.XlaRuntimeError:  # The thread that made the call reports it.
+                continue
+
+
+atexit.register(effects_barrier)
