@@ -14,16 +14,18 @@ compile-tpu: .venv-tpu/.ready
 GPU_ENV = JAX_PLATFORMS=cuda,cpu XLA_PYTHON_CLIENT_PREALLOCATE=false
 gpu: .venv-cuda/.ready .venv-cuda-jax/.ready
 	status=0; \
-	$(GPU_ENV) NVIDIA_TF32_OVERRIDE=0 timeout 390 \
+	$(GPU_ENV) XLAFRONT_DEFAULT_MATMUL_PRECISION=highest OMP_NUM_THREADS=1 timeout 330 \
 		.venv-cuda/bin/python -m pytest -q -n auto --maxprocesses 16 --dist worksteal \
-		$(GPU_TESTS) || status=1; \
-	$(GPU_ENV) timeout 200 .venv-cuda/bin/python benchmarks/run.py --rounds 1 \
+		-m "not cpu" $(GPU_TESTS) || status=1; \
+	$(GPU_ENV) timeout 260 .venv-cuda/bin/python benchmarks/run.py --rounds 1 \
 		--jax .venv-cuda-jax/bin/python $(GPU_ROWS) || status=1; \
 	exit $$status
 
-# On a GPU every eager operation compiles, so the checks made of thousands of them stay on the CPU.
-GPU_TESTS ?= tests/ops/test_table.py::test_values_on_numpy_and_on_xla tests/parallel/test_platforms.py
-GPU_ROWS ?= differentiate compiled demo
+# The other folders test the CPU's lowerings and kernels, or need several devices.
+GPU_TESTS ?= $(addprefix tests/, accelerator api arrays compat control core debug examples linalg nn \
+	numpy random scipy storage values windows/test_windows.py parallel/test_platforms.py)
+GPU_ROWS ?= differentiate "few small" un-jitted "ordered print" "compiled function" demo \
+	"transformer step, 2" "cold first result, 12" "warm first result with import, 12"
 
 .venv-cuda/.ready .venv-tpu/.ready: .venv-%/.ready: pyproject.toml
 	$(NEWEST_PYTHON) -m venv .venv-$*

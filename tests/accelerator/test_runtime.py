@@ -1,9 +1,13 @@
 """What differs when the default device has memory and a queue of its own."""
 
 import copy
+import ctypes
 import gzip
 import json
+import shutil
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,7 +15,7 @@ from checks import assert_close, compilations, run_script
 
 import xlafront as xf
 import xlafront.numpy as xnp
-from xlafront import lax
+from xlafront import extend, lax
 from xlafront.experimental import io_callback
 
 X = np.arange(12, dtype=np.float32).reshape(3, 4)
@@ -126,3 +130,13 @@ def test_dlpack_with_pytorch(dtype):
         assert xnp.from_dlpack(tensor, copy=False).unsafe_buffer_pointer() == tensor.data_ptr()
     tensor.zero_()
     assert torch.from_dlpack(xf.jit(xnp.flip)(xnp.flip(x))).tolist() == before
+
+
+@pytest.mark.skipif(shutil.which("nvcc") is None, reason="needs CUDA's compiler")
+def test_a_cuda_kernel(tmp_path):
+    source, path = Path(__file__).with_name("kernel.cu"), tmp_path / "kernel.so"
+    flags = ["-std=c++17", "-shared", "-Xcompiler", "-fPIC", "-arch=native", "-w"]
+    subprocess.run(["nvcc", *flags, "-I", extend.ffi_include_dir(), source, "-o", path], check=True)
+    extend.register_ffi_target("add_positions", ctypes.CDLL(path).AddPositions, "cuda")
+    call = lambda x: extend.ffi_call("add_positions", x.T)(x.T)
+    assert_close([call(X), xf.jit(call)(X)], [X.T + X.reshape(4, 3)] * 2)

@@ -182,6 +182,7 @@ def test_pickle_and_text():
 
 @pytest.mark.parametrize("dtype", ["float32", "bool", "complex64", "bfloat16", "uint8"])
 @pytest.mark.parametrize("shape", [(), (2, 3), (0, 2)])
+@pytest.mark.cpu
 def test_dlpack_round_trip(dtype, shape):
     x = jnp.arange(1, 1 + int(np.prod(shape))).reshape(shape).astype(dtype).T
     same(jnp.from_dlpack(Exporter(x)), x)
@@ -189,6 +190,7 @@ def test_dlpack_round_trip(dtype, shape):
         same(x, np.from_dlpack(x))
 
 
+@pytest.mark.cpu
 def test_dlpack_shares_memory_on_request():
     x = xf.jit(jnp.negative)(CLEAN)
     assert np.from_dlpack(x).ctypes.data == x.unsafe_buffer_pointer()

@@ -84,6 +84,7 @@ def test_stops_in_each_active_lane_and_only_in_the_forward_pass():
     assert answers(build, "p float(y)\nc\n" * 3) == ["4.0", "9.0"]
 
 
+@pytest.mark.cpu
 def test_stops_in_each_shard_and_reads_refs():
     def build(streams):
         def body(block):

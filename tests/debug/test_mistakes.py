@@ -599,6 +599,7 @@ def tree_map_over_different_trees():
 
 
 @pytest.mark.parametrize("make, error, phrases", MISTAKES)
+@pytest.mark.cpu
 def test_mistake(make, error, phrases):
     with override(traceback_filtering="auto"), pytest.raises(error) as caught:
         make()

@@ -131,6 +131,7 @@ def test_library_functions_take_the_line_of_each_call():
     assert line(f, 2) in report(xf.jit(f), f32([1, 1]))
 
 
+@pytest.mark.cpu
 def test_inside_shard_map():
     mesh, spec = Mesh(np.array(xf.devices()[:4]).reshape(2, 2), ("i", "j")), PartitionSpec("i", "j")
     body = lambda x: lax.psum(xnp.log(x), "j")

@@ -54,6 +54,7 @@ def test_lines_are_in_the_cache_key_on_request(exact):
     assert len(lines) == 1 + exact == 1 + other.compile_stats().compilations
 
 
+@pytest.mark.cpu
 def test_a_trace_has_scopes_lines_and_annotations(tmp_path):
     xf.clear_caches()
     model = xf.profiler.annotate_function(xf.jit(profiled_model), name="call", size=64)

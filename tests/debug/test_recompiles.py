@@ -145,6 +145,7 @@ def test_explanations(first, second, reason, caplog):
     assert reason in message and "test_recompiles.py:" in message and len(message) < 500
 
 
+@pytest.mark.cpu
 def test_misses_that_are_not_about_types(caplog):
     def scale(x, by):
         return x * by

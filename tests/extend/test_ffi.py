@@ -134,6 +134,7 @@ def test_kernels_on_several_devices(logged):
         (lambda: scale(X, input_layouts=[(0, 0)]), "permutation"),
         (lambda: scale(X, input_output_aliases={1: 0}), "cannot reuse operand 1"),
         (lambda: extend.register_ffi_target("f", print), "pure_callback"),
+        (lambda: extend.register_ffi_target("f", ctypes.pythonapi.Py_Main, "tpu"), "'cuda'"),
     ],
 )
 def test_mistakes_are_named(call, message):

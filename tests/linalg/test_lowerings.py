@@ -26,6 +26,7 @@ def assert_unrolling_changes_only_rounding(fun, *args):
 
 
 @pytest.mark.parametrize("n", [1, 2, 3, 4])
+@pytest.mark.cpu
 def test_unrolled_cholesky(n):
     x = np.random.default_rng(n).normal(size=(2, 1024, n, n)) + n * np.eye(
         n
@@ -35,6 +36,7 @@ def test_unrolled_cholesky(n):
 
 
 @pytest.mark.parametrize("n", [1, 2, 3])
+@pytest.mark.cpu
 def test_unrolled_lu(n):
     rng = np.random.default_rng(n)
     # Entries of -1, 0 and 1 bring ties and singular matrices, with no rounding to break the ties.
@@ -42,6 +44,7 @@ def test_unrolled_lu(n):
     assert_unrolling_changes_only_rounding(lax.lu, x)
 
 
+@pytest.mark.cpu
 def test_unrolled_triangular_solve():
     def every_form(a, b):
         names = "left_side", "lower", "transpose_a", "unit_diagonal"

@@ -31,6 +31,7 @@ def test_derivatives_of_expm():
     assert_close(triangular, scipy.linalg.expm(np.triu(a)))
 
 
+@pytest.mark.cpu
 def test_sqrtm():
     x = sample(4, 4, dtype="float32") + 3 * np.eye(4, dtype="float32")
     got = sla.sqrtm(np.stack([x, np.diag(np.float32([0, 0, 4, -9]))]))

@@ -50,6 +50,7 @@ def test_the_cpu_lowering_equals_the_plain_one_bit_for_bit(dtype, monkeypatch):
                 assert values.tobytes() == want.tobytes()
 
 
+@pytest.mark.cpu
 def test_only_large_sorts_are_rewritten():
     lowered = lambda n: xf.jit(xnp.argsort).lower(np.zeros(n, np.float32)).as_text()
     assert "xi64>" not in lowered(2)

@@ -115,6 +115,7 @@ def test_a_file_of_version_1_opens():
     assert (flat["['a.b']"], flat["['a']['b']"], flat["odd.{'p', 'q'}"]) == (1, 2, 6)
 
 
+@pytest.mark.cpu
 def test_like_gives_shardings_and_the_kind_of_array(path):
     mesh = xf.make_mesh((2, 2), ("x", "y"))
     rows, columns = (NamedSharding(mesh, PartitionSpec(*s)) for s in [("x",), (None, "y")])

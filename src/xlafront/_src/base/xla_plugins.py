@@ -68,6 +68,11 @@ def cuda_toolkit() -> str | None:
     return str(ptxas.parent.parent) if ptxas else None
 
 
+def _cuda_extension() -> Any:
+    release = _required_plugin("gpu").parent.name.removeprefix("xla_")
+    return importlib.import_module(f"jax_{release}_plugin.cuda_plugin_extension")
+
+
 @functools.cache
 def _load_cuda() -> Any:
     from jaxlib import gpu_linalg, gpu_solver, gpu_sparse
@@ -79,8 +84,7 @@ def _load_cuda() -> Any:
             with contextlib.suppress(OSError):
                 ctypes.CDLL(str(library))
     api = xla_client.load_pjrt_plugin_dynamically(_CUDA_NAME, str(path))
-    package = f"jax_{path.parent.name.removeprefix('xla_')}_plugin"
-    extension = importlib.import_module(f"{package}.cuda_plugin_extension")
+    extension = _cuda_extension()
     for name, type_id in extension.ffi_types().items():
         extension.register_custom_type(api, name, type_id)
     targets = [(name, handler, 1) for name, handler in extension.ffi_handlers().items()]
@@ -92,6 +96,11 @@ def _load_cuda() -> Any:
         xla_client.register_custom_call_as_batch_partitionable(name, api)
     xla_client.initialize_pjrt_plugin(_CUDA_NAME)
     return api
+
+
+def register_cuda_kernel(name: str, handler: Any) -> None:
+    api = _load_cuda()
+    _cuda_extension().register_custom_call_target(api, name, handler, "CUDA", 1, 0)
 
 
 @functools.cache

@@ -9,7 +9,7 @@ import numpy as np
 from xlafront._src.api.trees import as_operands
 from xlafront._src.backend import spmd
 from xlafront._src.backend.emit import TOKEN, Emitter, Value, dense, quoted
-from xlafront._src.base import tree, xla
+from xlafront._src.base import tree, xla, xla_plugins
 from xlafront._src.core.effects import HOST
 from xlafront._src.core.primitive import Primitive
 from xlafront._src.extend.lanes import each_lane, lanes_first, only_where
@@ -32,8 +32,8 @@ def ffi_include_dir() -> str:
     return xla.INCLUDE_DIR
 
 
-def register_ffi_target(name: str, handler: Any) -> None:
-    """Name a CPU kernel. `handler` is a PyCapsule, or a function of a `ctypes` library."""
+def register_ffi_target(name: str, handler: Any, platform: str = "cpu") -> None:
+    """Name a kernel for "cpu" or "cuda": a PyCapsule, or a function of a `ctypes` library."""
     if isinstance(handler, ctypes._CFuncPtr):  # type: ignore[attr-defined]
         handler = _new_capsule(ctypes.cast(handler, ctypes.c_void_p), None, None)
     if type(handler).__name__ != "PyCapsule":
@@ -41,8 +41,13 @@ def register_ffi_target(name: str, handler: Any) -> None:
             f"The handler of {name} must be a PyCapsule or a function of a ctypes library, got "
             f"{type(handler).__name__}. To call Python, use pure_callback."
         )
-    local_devices(backend="cpu")  # Until a client exists, jaxlib puts off the work and its errors.
-    xla.xla_client.register_custom_call_target(name, handler, "cpu", 1)
+    if platform.lower() in ("cuda", "gpu"):
+        xla_plugins.register_cuda_kernel(name, handler)
+    elif platform.lower() == "cpu":
+        local_devices(backend="cpu")  # Without a client, jaxlib puts off the work and its errors.
+        xla.xla_client.register_custom_call_target(name, handler, "cpu", 1)
+    else:
+        raise ValueError(f"A kernel's platform is 'cpu' or 'cuda', got {platform!r}.")
 
 
 class _Kernel(NamedTuple):
