@@ -15,7 +15,7 @@ from xlafront._src.ops.callbacks import check_p
 from xlafront._src.transforms.batch import Axis, Dims, axis_aware, batch_jaxpr
 from xlafront._src.transforms.dce import dce
 from xlafront._src.transforms.discharge import bind_stateless
-from xlafront._src.transforms.guard import guard_jaxpr, needs_guard
+from xlafront._src.transforms.guard import guard_jaxpr
 from xlafront._src.transforms.jvp import jvp_jaxpr, nonzero, unpack_jvp
 from xlafront._src.transforms.replay import Policy, replay_jaxpr
 from xlafront._src.transforms.split import Router, split_jaxpr
@@ -63,8 +63,6 @@ def call_primitive(label: str, **own_rules: Any) -> Primitive:
         return Eqn(primitive, invars, outvars, eqn.params | {"jaxpr": jaxpr}, eqn.source)
 
     def guard(mask: Any, args: Sequence[Any], params: Params) -> list[Any]:
-        if not needs_guard(params["jaxpr"]):
-            return primitive.bind(*args, **params)
         body = guard_jaxpr(params["jaxpr"], mask.aval.vma)
         return bind_call(primitive, body, [mask, *args], params)
 
@@ -80,6 +78,7 @@ def call_primitive(label: str, **own_rules: Any) -> Primitive:
         "on_batch": axis_aware(lambda: primitive, batch),
         "dce": prune,
         "guard": guard,
+        "passes_guard_on": True,
         "replay": replay,
         "effects": inner_effects,
     }
@@ -92,6 +91,8 @@ def call_primitive(label: str, **own_rules: Any) -> Primitive:
 def _split_call(router: Router, args: Sequence[Any], params: Params) -> list[Any]:
     late_in = router.late(args)
     halves = split_jaxpr(params["jaxpr"], late_in, None, router.hoisting)
+    if halves.is_all_late:
+        return router.append(jit_p, args, params)
     early_args = drop(args, late_in)
     if halves.early.jaxpr.eqns:
         results = bind_call(jit_p, halves.early, early_args, params)

@@ -19,7 +19,7 @@ from xlafront._src.transforms.batch import Axis, Dims, axis_aware, batch_jaxpr, 
 from xlafront._src.transforms.dce import dce
 from xlafront._src.transforms.discharge import bind_stateless
 from xlafront._src.transforms.diverge import diverging
-from xlafront._src.transforms.guard import guard_jaxpr, needs_guard
+from xlafront._src.transforms.guard import guard_jaxpr
 from xlafront._src.transforms.jvp import jvp_jaxpr, nonzero, unpack_jvp
 from xlafront._src.transforms.replay import Policy, replay_jaxpr
 from xlafront._src.transforms.split import Router, split_jaxpr
@@ -203,6 +203,8 @@ def _split(router: Router, operands: Sequence[Any], params: Params) -> list[Any]
         return halves, halves.late_out
 
     splits, late_out = _joined(params["branches"], transform)
+    if all(halves.is_all_late for halves in splits):
+        return router.append(cond_p, operands, params)
     early_args = drop(args, late_in)
     early_outs, slots, assignments = _bind_with_slots(
         index, [halves.early for halves in splits], early_args, late_out.count(False)
@@ -243,8 +245,6 @@ def _dce(eqn: Eqn, used_out: Mask) -> Eqn:
 
 
 def _guard(mask: Any, operands: Sequence[Any], params: Params) -> list[Any]:
-    if not any(map(needs_guard, params["branches"])):
-        return cond_p.bind(*operands, **params)
     bodies = [guard_jaxpr(branch, mask.aval.vma) for branch in params["branches"]]
     return bind_cond(operands[0], bodies, [mask, *operands[1:]])
 
@@ -263,5 +263,6 @@ cond_p: Primitive = Primitive(
     on_batch=axis_aware(lambda: cond_p, _batch),
     dce=_dce,
     guard=_guard,
+    passes_guard_on=True,
     replay=_replay,
 )

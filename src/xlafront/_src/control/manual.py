@@ -21,7 +21,7 @@ from xlafront._src.ops.slicing import inserted
 from xlafront._src.transforms.batch import Axis, Dims, axis_aware, batch_jaxpr
 from xlafront._src.transforms.dce import dce
 from xlafront._src.transforms.discharge import bind_stateless, ref_use
-from xlafront._src.transforms.guard import guard_jaxpr, needs_guard
+from xlafront._src.transforms.guard import guard_jaxpr
 from xlafront._src.transforms.jvp import jvp_jaxpr, nonzero, unpack_jvp
 from xlafront._src.transforms.replay import Policy, replay_jaxpr
 from xlafront._src.transforms.split import Router, split_jaxpr
@@ -243,8 +243,6 @@ def _dce(eqn: Eqn, used_out: Mask) -> Eqn:
 
 def _guard(mask: Any, args: Sequence[Any], params: Params) -> list[Any]:
     jaxpr, region, ins, outs = _unpacked(params)
-    if not needs_guard(jaxpr):
-        return shard_map_p.bind(*args, **params)
     with region.scope():
         body = guard_jaxpr(jaxpr, mask.aval.vma)
     return bind_manual(region, body, [mask, *args], [unsplit(mask.aval), *ins], outs)
@@ -272,6 +270,7 @@ shard_map_p: Primitive = Primitive(
     on_batch=axis_aware(lambda: shard_map_p, _batch),
     dce=_dce,
     guard=_guard,
+    passes_guard_on=True,
     replay=_replay,
     effects=inner_effects,
 )

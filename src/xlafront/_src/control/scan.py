@@ -27,7 +27,7 @@ from xlafront._src.core.stage import Closure, memoized, stage
 from xlafront._src.ops.broadcasting import filled, instantiate
 from xlafront._src.ops.elementwise import add_p
 from xlafront._src.transforms.batch import Axis, Dims, axis_aware
-from xlafront._src.transforms.guard import guard_jaxpr, needs_guard
+from xlafront._src.transforms.guard import guard_jaxpr
 from xlafront._src.transforms.recompute import recompute
 from xlafront._src.transforms.replay import Policy, replay_jaxpr
 from xlafront._src.transforms.split import Router, Split, split_jaxpr
@@ -99,8 +99,6 @@ def _batch(axis: Axis, args: Sequence[Any], dims: Dims, **params: Any) -> Any:
 
 def _guard(mask: Any, args: Sequence[Any], params: Params) -> list[Any]:
     loop = Loop.of(params)
-    if not needs_guard(loop.jaxpr):
-        return scan_p.bind(*args, **params)
     body = guard_jaxpr(loop.jaxpr, mask.aval.vma)
     return bind_loop(scan_p, body, [mask, *args], [CONST, *loop.ins], loop.outs, params)
 
@@ -163,6 +161,8 @@ def _run_early(
 def _split_storing(router: Router, args: Sequence[Any], params: Params) -> list[Any]:
     loop = Loop.of(params)
     halves, late_in = loop.split(router.late(args), router.hoisting)
+    if halves.is_all_late:
+        return router.append(scan_p, args, params)
     late_out = halves.late_out
     early_outs, residuals, roles = _run_early(
         halves, drop(args, late_in), drop(loop.ins, late_in), drop(loop.outs, late_out), params
@@ -271,5 +271,6 @@ scan_p: Primitive = Primitive(
     on_batch=axis_aware(lambda: scan_p, _batch),
     dce=loop_dce,
     guard=_guard,
+    passes_guard_on=True,
     replay=_replay,
 )

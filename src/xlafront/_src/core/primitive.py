@@ -76,6 +76,7 @@ class Primitive:
             operands. It brings a batching rule.
         effects: `(**params)`, the set of effects.
         guard: `(mask, operands, params)`, the operation with its effects only where `mask` holds.
+        passes_guard_on: `guard` does nothing but guard the jaxprs among the parameters.
         on_jvp, on_batch: `(trace, operands, params)` take over from that trace, and run even
             when it owns no operand.
         named_axes: `(**params)`, the named axes that the operation communicates over.
@@ -105,6 +106,7 @@ class Primitive:
         elementwise: bool = False,
         effects: Rule | None = None,
         guard: Rule | None = None,
+        passes_guard_on: bool = False,
         on_jvp: Rule | None = None,
         on_batch: Rule | None = None,
         named_axes: Rule | None = None,
@@ -123,7 +125,7 @@ class Primitive:
         self.lower, self.expand = lower, expand
         self.partials, self.linear, self.jvp, self.transpose = partials, linear, jvp, transpose
         self.batch, self.elementwise = batch, elementwise
-        self.effects, self.guard = effects, guard
+        self.effects, self.guard, self.passes_guard_on = effects, guard, passes_guard_on
         self.on_jvp, self.on_batch, self.named_axes = on_jvp, on_batch, named_axes
         self.split, self.dce, self.replay = split, dce, replay
         self.higher_order, self.calls_host = higher_order, calls_host

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from xlafront._src.core.effects import STATE
-from xlafront._src.core.jaxpr import Jaxpr
+from xlafront._src.core.jaxpr import Jaxpr, jaxprs_in
 from xlafront._src.core.primitive import Params, Primitive
 from xlafront._src.core.stage import Closure, memoized, stage
 from xlafront._src.core.trace import Trace, under
@@ -22,6 +22,8 @@ class GuardTrace(Trace):
         self.mask = mask
 
     def process(self, primitive: Primitive, args: Sequence[Any], params: Params) -> Any:
+        if primitive.passes_guard_on and not any(map(needs_guard, jaxprs_in(params))):
+            return self.parent.process(primitive, args, params)
         if primitive.guard is not None:
             with under(self.parent):
                 return primitive.guard(self.mask, args, params)
@@ -37,7 +39,9 @@ def guarded(mask: Any, fun: Callable[..., Any], *args: Any) -> Any:
 
 
 def needs_guard(jaxpr: Jaxpr) -> bool:
-    return bool(jaxpr.effects) or any(primitive.guard is not None for primitive in jaxpr.primitives)
+    return bool(jaxpr.effects) or any(
+        primitive.guard and not primitive.passes_guard_on for primitive in jaxpr.primitives
+    )
 
 
 @memoized

@@ -66,6 +66,13 @@ class Split(NamedTuple):
     late_out: Mask
     sources: tuple[int | None, ...]
 
+    @property
+    def is_all_late(self) -> bool:
+        """Then the equation should be appended as it is. A copy would have to be split anew at
+        each level of nesting around it.
+        """
+        return not self.early.jaxpr.eqns and all(self.late_out)
+
     def unpack(self, inputs: Sequence[Any], results: Sequence[Any]) -> tuple[list[Any], list[Any]]:
         """The early outputs and all residuals, from the inputs and results of `early`."""
         count = self.late_out.count(False)
