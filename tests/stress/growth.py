@@ -1,5 +1,6 @@
 """Programs of a chosen size, and the stages that they pass through. Run it to print their times."""
 
+import gc
 import time
 
 import numpy as np
@@ -60,6 +61,7 @@ STAGES = {
 
 def seconds(stage, build, size):
     program = build(size)
+    gc.collect()  # Of the program before.
     start = time.process_time()
     stage(*program)
     return time.process_time() - start

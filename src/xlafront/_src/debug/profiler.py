@@ -156,5 +156,8 @@ def _label(timeline: Path) -> None:
     for event in events:
         if origin := known.get((event["args"].get("hlo_module"), event["args"]["hlo_op"]), {}):
             event["args"].update(origin)
-            event["name"] = event["name"].replace(event["args"]["hlo_op"], origin["scope"])
+            if event["args"]["hlo_op"] in event["name"]:
+                event["name"] = event["name"].replace(event["args"]["hlo_op"], origin["scope"])
+            else:  # A GPU's events are named after kernels.
+                event["args"]["kernel"], event["name"] = event["name"], origin["scope"]
     timeline.write_bytes(gzip.compress(json.dumps(document).encode()))
