@@ -12,8 +12,9 @@ from typing import Any
 
 from xlafront._src.base.xla import native, profiler, xla_client
 
-# JAX loads the same file as "cuda", and a name can be loaded only once per process.
-_CUDA_NAME = "xlafront_cuda"
+# To load a stored executable, jaxlib looks for a plugin named "gpu" or "cuda". A name can be loaded
+# only once per process, and JAX takes the second.
+_CUDA_NAME = "gpu"
 # In dependency order.
 _CUDA_LIBRARIES = (
     *("cudart", "nvJitLink", "nvrtc", "cublasLt", "cublas", "nccl", "cupti"),
