@@ -2,6 +2,9 @@
 
 import ast
 import graphlib
+import re
+import sys
+import tomllib
 from pathlib import Path
 
 import xlafront
@@ -47,3 +50,12 @@ def test_only_the_adapter_imports_jaxlib_and_nothing_imports_jax():
         roots = {name.split(".")[0] for name in imports(path)}
         assert "jax" not in roots, path
         assert "jaxlib" not in roots or path.match("base/xla*.py"), path
+
+
+def test_every_library_that_is_imported_is_declared():
+    project = tomllib.loads((ROOT.parents[1] / "pyproject.toml").read_text())["project"]
+    extras = project["optional-dependencies"]
+    requirements = project["dependencies"] + extras["progress"] + extras["checkpoints"]
+    declared = {re.match(r"\w+", line)[0] for line in requirements}
+    imported = {name.split(".")[0] for path in ROOT.rglob("*.py") for name in imports(path)}
+    assert imported - sys.stdlib_module_names - {"xlafront"} == declared
