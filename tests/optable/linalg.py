@@ -76,6 +76,19 @@ def of_svd(u, s, vh):
     return s, u[..., :, :, None] * vh[..., None, :, :]
 
 
+def schur_invariants(library):
+    """The factors themselves are not unique, and differ between builds of LAPACK."""
+
+    def invariants(x):
+        t, z = library.schur(x)
+        below = t.diagonal(-1)
+        if x.dtype.kind == "f":  # A real form has 2x2 blocks, which never touch.
+            below = below[1:] * below[:-1]
+        return z @ t @ H(z), z @ H(z), t.diagonal(-2), below
+
+    return invariants
+
+
 def pencil(module, kind):
     return lambda a, b: of_eigh(*module.eigh(hermitian(a), hermitian(b), type=kind))
 
@@ -152,7 +165,7 @@ OPS = [
         lambda a, b: np.linalg.solve(hermitian(a), b), SYSTEM[:2], [dominant, normal]),
     *[row(f"generalized eigh {kind}", pencil(sla, kind), pencil(scipy.linalg, kind),
           [[(3, 3), (3, 3)]], [normal, dominant]) for kind in (1, 2, 3)],
-    scipys("schur", ONE, order=0),
+    row("scipy.schur", schur_invariants(sla), schur_invariants(scipy.linalg), ONE, order=0),
     scipys("hessenberg", [[(4, 4)], [(1, 1)]], calc_q=True, order=0),
     row("polar", sla.polar, scipy.linalg.polar, [[(3, 2)], [(2, 3)]], order=0),
     row("polar by svd", lambda x: sla.polar(x, "left", method="svd"),

@@ -49,6 +49,7 @@ INCLUDE_DIR = os.path.join(os.path.dirname(native.__file__), "include")
 CPU_KEEPS_BARRIERS = VERSION >= (0, 12)
 _SKIP_CHECKS = (True,) if VERSION < (0, 11) else ()
 ASSEMBLES_SHARDS = VERSION >= (0, 11)  # Whether `fetch` takes a buffer on several devices.
+CALLS_SCIPY_LAPACK = VERSION < (0, 12, 2)  # Later releases have a LAPACK of their own.
 _parser_lock = threading.Lock()
 home_process: int | None = None  # The id of the process in which the runtime's threads started.
 

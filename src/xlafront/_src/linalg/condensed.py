@@ -49,6 +49,7 @@ schur_p = routine(
     ),
     _schur_numpy,
     {"cpu": _lower_schur},
+    iterates=True,
 )
 
 

@@ -153,6 +153,7 @@ eigh_p: Primitive = routine(
     _eigh_results,
     _eigh_numpy,
     dict.fromkeys(["cpu", "gpu", "tpu"], _lower_eigh),
+    iterates=True,
     jvp=_eigh_jvp,
 )
 
@@ -242,5 +243,11 @@ def _eig_jvp(primals: Sequence[Array], tangents: Sequence[Array], **params: bool
 
 
 eig_p: Primitive = routine(
-    "eig", (2,), _eig_results, _eig_numpy, {"cpu": _lower_eig, "gpu": _lower_eig}, jvp=_eig_jvp
+    "eig",
+    (2,),
+    _eig_results,
+    _eig_numpy,
+    {"cpu": _lower_eig, "gpu": _lower_eig},
+    iterates=True,
+    jvp=_eig_jvp,
 )

@@ -9,6 +9,7 @@ import numpy as np
 from xlafront._src.backend.eager import EVAL
 from xlafront._src.backend.emit import Emitter, Value, quoted
 from xlafront._src.backend.spmd import split_by_batch
+from xlafront._src.base import xla
 from xlafront._src.base.config import override
 from xlafront._src.core.primitive import Params, Primitive, Rule
 from xlafront._src.core.trace import under
@@ -18,6 +19,7 @@ from xlafront._src.ops.shapes import Batched, reshape
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array
 from xlafront._src.values.convert import from_numpy, scalar_like
+from xlafront._src.values.devices import default_backend
 from xlafront._src.values.dtypes import DType
 from xlafront._src.values.types import Shape, ShapedArray
 
@@ -38,6 +40,7 @@ def routine(
     results: Callable[..., list[Core]],
     numpy: Callable[..., Sequence[Any]],
     lower: Mapping[str, Rule],
+    iterates: bool = False,
     **rules: Any,
 ) -> Primitive:
     """Declare a primitive with a list of results, whose operands share their leading axes.
@@ -47,6 +50,8 @@ def routine(
         results: `(*types, **params)` for one matrix. It refuses bad shapes.
         numpy: the rule for one nonempty matrix. `LinAlgError` makes all its results NaN.
         lower: the rule of each platform, for nonempty operands.
+        iterates: its signs and its order depend on the build of LAPACK. So that `jit` does not
+            change them, `numpy` stands in for a CPU's kernel only if both call the same build.
     """
 
     def cores(avals: Sequence[ShapedArray], params: Params) -> tuple[Shape, list[Core]]:
@@ -68,7 +73,8 @@ def routine(
         out = primitive.result_type([ShapedArray(x.shape, x.dtype) for x in arrays], params)
         if not all(x.size for x in arrays):
             return [np.broadcast_to(_trivial(aval, len(batch)), aval.shape) for aval in out]
-        if math.prod(batch) > _LONGEST_PYTHON_LOOP:
+        may_differ = iterates and not xla.CALLS_SCIPY_LAPACK and default_backend() == "cpu"
+        if may_differ or math.prod(batch) > _LONGEST_PYTHON_LOOP:
             return on_xla(primitive, arrays, params)
         values = [np.empty(aval.shape, aval.dtype) for aval in out]
         for index in np.ndindex(batch) if batch else [()]:
@@ -142,7 +148,7 @@ def side(name: str, x: ShapedArray | Array) -> int:
 
 
 def host_lapack(name: str, x: np.ndarray) -> Any:
-    """SciPy's wrapper of the very routine that compiled code calls, so signs and pivots agree."""
+    """SciPy's wrapper of the routine that compiled code calls, so signs and pivots agree."""
     from scipy.linalg import lapack
 
     return getattr(lapack, LAPACK_PREFIXES[x.dtype] + name)

@@ -188,4 +188,6 @@ def _jvp(primals: Sequence[Array], tangents: Sequence[Array], **params: Any) -> 
     return [s, u, vh], [ds, du, dvh]
 
 
-svd_p: Primitive = routine("svd", (2,), _results, _numpy, dict.fromkeys(_DRIVERS, _lower), jvp=_jvp)
+svd_p: Primitive = routine(
+    "svd", (2,), _results, _numpy, dict.fromkeys(_DRIVERS, _lower), iterates=True, jvp=_jvp
+)
