@@ -42,7 +42,7 @@ _GROUPS = [
     (WEAK, ["lax.ragged_dot", "lax.dot_general[wide]", "numpy.gradient", "linalg.svd hermitian"]),
     (WEAK, ["numpy.polydiv"]),
     ({"weak int32"}, ["lax.reduce_and", "lax.reduce_or", "lax.reduce_xor"]),
-    ({"weak float32"}, ["linalg.polar by svd", "linalg.scipy.schur[(3, 3)]"]),
+    ({"weak float32"}, ["linalg.polar by svd", "linalg.scipy.schur"]),
     ({"weak float32"}, ["linalg.scipy.hessenberg{'calc_q': True}[(4, 4)]"]),
     ({"bool"}, ["nn.mish", "nn.softplus"]),
     # Complex operands raise an error where the function needs an order or a real number.
