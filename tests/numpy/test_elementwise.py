@@ -235,3 +235,7 @@ def test_where_of_one_argument_gives_indices():
     assert xnp.where(xnp.asarray([0, 3, 4]))[0].tolist() == [1, 2]
     padded = xf.jit(lambda x: xnp.where(x, size=3, fill_value=-1))(np.int32([0, 3, 4]))
     assert padded[0].tolist() == [1, 2, -1]
+
+
+def test_a_kaiser_window_of_one_point_ignores_beta():
+    assert xnp.kaiser(1, np.inf).tolist() == [1]

@@ -164,6 +164,7 @@ def test_an_update_at_a_traced_position_lowers_to_slices():
 
 
 NUMBERS = lax.GatherDimensionNumbers((), (0,), (0,))
+PAIRED = lax.GatherDimensionNumbers((), (1,), (1,), (0,), (0,))
 
 
 @pytest.mark.parametrize(
@@ -190,6 +191,7 @@ NUMBERS = lax.GatherDimensionNumbers((), (0,), (0,))
         (lambda x: lax.dynamic_slice(x, [0.0], [1]), TypeError, "integer"),
         (lambda x: lax.gather(x, np.zeros((1, 2), int), NUMBERS, [1]), TypeError, "last axis"),
         (lambda x: lax.gather(x, np.zeros((1, 1), int), NUMBERS, [2]), TypeError, "size one"),
+        (lambda x: lax.gather(x[None], np.int32([[0]]), PAIRED, [0, 1]), TypeError, "size one"),
         (lambda x: lax.scatter(x, np.zeros((1, 1), int), x, NUMBERS), TypeError, "updates"),
     ],
 )

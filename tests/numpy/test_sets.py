@@ -63,6 +63,7 @@ CALLS = [
         for mode in ("wrap", "clip")
         for order in "CF"
     ],
+    ("ravel_multi_index", [(np.uint32([2**31 + 2, 2**32 - 1]),), (7,)], {"mode": "wrap"}),
     ("ravel_multi_index", [A, (12, 12, 12)], {}),
     ("choose", [A % 3, A], {}),
     ("diag_indices", [3, 3], {}),

@@ -54,6 +54,14 @@ CASES = {
         refused(ValueError, "64 axes", xnp.zeros, (1,) * 65)
         refused(TypeError, "negative", xnp.zeros, (2, -3))
     """,
+    "absurd counts": """
+        x = xnp.arange(4.0)
+        assert xnp.diff(x, 2**62).shape == (0,)
+        assert xf.jit(lambda x: xf.lax.reduce_precision(x, 2**70, 2**70))(x).tolist() == x.tolist()
+        refused(MemoryError, None, xnp.array_split, x, 2**40)
+        headless = xnp.ones((1, 2, 0, 4))
+        refused(ValueError, "K divides N", xf.nn.dot_product_attention, *[headless] * 3)
+    """,
     "buffers that are gone or elsewhere": """
         xf.config.update("num_cpu_devices", 2)
         add, x = xf.jit(xnp.add, donate_argnums=0), xnp.ones(100_000)

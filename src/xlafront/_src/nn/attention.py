@@ -26,7 +26,8 @@ def _four_axes(name: str, x: Array) -> Array:
 
 def _check_heads(query: Array, key: Array, value: Array) -> None:
     (batch, _, heads, width), (key_batch, _, key_heads, key_width) = query.shape, key.shape
-    if (batch, width) != (key_batch, key_width) or value.shape != key.shape or heads % key_heads:
+    grouped = key_heads > 0 and heads % key_heads == 0
+    if (batch, width) != (key_batch, key_width) or value.shape != key.shape or not grouped:
         raise ValueError(
             "dot_product_attention needs a query of shape (B, T, N, H), and a key and a value of "
             f"shape (B, S, K, H) where K divides N; got {query.shape}, {key.shape}, {value.shape}."

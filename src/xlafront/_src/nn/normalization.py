@@ -1,7 +1,6 @@
 """Functions that normalise along axes, and one-hot encoding."""
 
 import functools
-import math
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -20,6 +19,7 @@ from xlafront._src.ops.creation import broadcasted_iota
 from xlafront._src.ops.elementwise import convert, select
 from xlafront._src.ops.named_axes import axis_size
 from xlafront._src.ops.placement import place
+from xlafront._src.ops.reductions import lowest
 from xlafront._src.ops.shapes import Batched, expand_dims, past
 from xlafront._src.ops.transcendental import exp, log, rsqrt
 from xlafront._src.values import dtypes
@@ -56,23 +56,24 @@ log_softmax_p = _over_axes(
 )
 
 
-def _masked(primitive: Primitive, x: Any, axis: Any, where: Any, fill: float) -> Array:
+def _masked(primitive: Primitive, x: Any, axis: Any, where: Any, fill: Callable[..., Any]) -> Array:
     if not isinstance(x, Array) or x.aval.kind != "f":
         (x,) = promote_inexact(primitive.name, x)
     if where is None:
         return primitive.bind(x, axes=as_axes(axis, x.aval.ndim))
     mask = truth(primitive.name, where)
-    return select(mask, _masked(primitive, select(mask, x, -math.inf), axis, None, fill), fill)
+    result = _masked(primitive, select(mask, x, lowest(x.aval)), axis, None, fill)
+    return select(mask, result, fill(x.aval))
 
 
 def softmax(x: ArrayLike, axis: Any = -1, where: ArrayLike | None = None) -> Array:
     """`exp(x)`, scaled to sum to one. Elements that `where` leaves out give zero."""
-    return _masked(softmax_p, x, axis, where, 0)
+    return _masked(softmax_p, x, axis, where, lambda aval: 0)
 
 
 def log_softmax(x: ArrayLike, axis: Any = -1, where: ArrayLike | None = None) -> Array:
     """The logarithm of `softmax`. Elements that `where` leaves out give minus infinity."""
-    return _masked(log_softmax_p, x, axis, where, -math.inf)
+    return _masked(log_softmax_p, x, axis, where, lowest)
 
 
 def logmeanexp(

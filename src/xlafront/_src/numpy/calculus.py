@@ -46,7 +46,7 @@ def diff(
         parts = promote("diff", *[part for part in (prepend, x, append) if part is not None])
         edge = replaced(x.shape, axis, 1)
         x = concatenate([part if part.ndim else broadcast_to(part, edge) for part in parts], axis)
-    for _ in range(n):
+    for _ in range(min(n, x.shape[axis])):
         before, after = _neighbours(x, axis)
         x = after != before if x.aval.kind == "b" else after - before
     return x

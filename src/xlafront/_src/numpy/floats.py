@@ -20,6 +20,7 @@ from xlafront._src.ops import arithmetic, bits, complex_parts, rounding
 from xlafront._src.ops.broadcasting import filled
 from xlafront._src.ops.complex_parts import imag, real
 from xlafront._src.ops.elementwise import convert, select, widened
+from xlafront._src.ops.reductions import highest
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array, ArrayLike
 from xlafront._src.values.convert import scalar_like
@@ -187,7 +188,8 @@ def spacing(x: ArrayLike, /) -> Array:
     """The step to the next float away from zero."""
     (x,) = real_operands("spacing", x)
     smallest = scalar_like(x, float(dtypes.finfo(x.dtype).smallest_subnormal))
-    step = nextafter(x, copysign(math.inf, x)) - x
+    last = highest(x.aval)  # Infinity, unless the dtype has none.
+    step = select(abs(x) == last, math.nan, nextafter(x, copysign(last, x)) - x)
     # XLA's arithmetic flushes subnormal results to zero.
     return strong(select((x == 0) | (step == 0), select(x < 0, -smallest, smallest), step))
 

@@ -12,7 +12,7 @@ from xlafront._src.numpy.joining import stack
 from xlafront._src.numpy.masks import nonzero
 from xlafront._src.numpy.promotion import operand, promote, refuse_out
 from xlafront._src.numpy.shapes import broadcast_arrays
-from xlafront._src.numpy.taking import take_along_axis
+from xlafront._src.numpy.taking import take_along_axis, wrapped
 from xlafront._src.ops.broadcasting import filled
 from xlafront._src.ops.creation import iota
 from xlafront._src.ops.elementwise import convert, select
@@ -33,10 +33,10 @@ def confined(name: str, index: Array, size: int, mode: str) -> Array:
         values = concrete_value(index, f"{name} with mode='raise'", remedy)
         if values.size and not 0 <= int(values.min()) <= int(values.max()) < size:
             raise ValueError(f"{name}: invalid entry in the indices, for an axis of size {size}.")
+    if mode == "wrap":
+        return wrapped(index, size)
     index = as_index(index, index_dtype((size,), [index]))
-    return (
-        index if mode == "raise" else index % size if mode == "wrap" else clamped(index, [size - 1])
-    )
+    return index if mode == "raise" else clamped(index, [size - 1])
 
 
 def ravel_multi_index(

@@ -132,7 +132,7 @@ def _split(name: str, ary: ArrayLike, where: Any, axis: int, rank: int = 1) -> l
     size, longer = divmod(length, count)
     if longer and name != "array_split":
         raise ValueError(f"array split does not result in an equal division: {length} by {count}.")
-    return slicing.split(x, [size + (i < longer) for i in range(count)], axis)
+    return slicing.split(x, [size + 1] * longer + [size] * (count - longer), axis)
 
 
 def split(ary: ArrayLike, indices_or_sections: Any, axis: int = 0) -> list[Array]:

@@ -9,6 +9,7 @@ from xlafront._src.numpy import moments, reductions, running
 from xlafront._src.numpy.promotion import operand
 from xlafront._src.numpy.reductions import Axis
 from xlafront._src.ops.elementwise import select
+from xlafront._src.ops.reductions import highest, lowest
 from xlafront._src.values.array import Array, ArrayLike
 from xlafront._src.values.dtypes import DTypeLike
 
@@ -52,7 +53,9 @@ def nanprod(
     return reductions.prod(_filled("nanprod", a, 1), axis, dtype, out, keepdims, initial, where)
 
 
-def _extremum(name: str, plain: Callable[..., Array], worst: float) -> Callable[..., Array]:
+def _extremum(
+    name: str, plain: Callable[..., Array], worst: Callable[..., Any]
+) -> Callable[..., Array]:
     def function(
         a: ArrayLike,
         axis: Axis = None,
@@ -62,7 +65,8 @@ def _extremum(name: str, plain: Callable[..., Array], worst: float) -> Callable[
         where: ArrayLike | None = None,
     ) -> Array:
         x = operand(name, a)
-        result = plain(_filled(name, x, worst), axis, out, keepdims, initial, where)
+        filled = _filled(name, x, worst(x.aval)) if x.aval.kind in "fc" else x
+        result = plain(filled, axis, out, keepdims, initial, where)
         if initial is not None or x.aval.kind not in "fc":
             return result
         return select(reductions.all(x != x, axis, keepdims=keepdims), math.nan, result)
@@ -72,8 +76,8 @@ def _extremum(name: str, plain: Callable[..., Array], worst: float) -> Callable[
     )
 
 
-nanmax = _extremum("nanmax", reductions.max, -math.inf)
-nanmin = _extremum("nanmin", reductions.min, math.inf)
+nanmax = _extremum("nanmax", reductions.max, lowest)
+nanmin = _extremum("nanmin", reductions.min, highest)
 
 
 def nanmean(

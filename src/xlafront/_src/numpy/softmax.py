@@ -18,7 +18,7 @@ from xlafront._src.ops.elementwise import (
     unchanged,
     widened,
 )
-from xlafront._src.ops.reductions import reduce_max
+from xlafront._src.ops.reductions import lowest, reduce_max
 from xlafront._src.ops.rounding import is_finite
 from xlafront._src.ops.shapes import expand_dims, reshape
 from xlafront._src.ops.transcendental import exp, log
@@ -54,7 +54,7 @@ def _total(x: Array, axes: Shape) -> Array:
 def _shifted(name: str, x: Any, axis: Any, where: Any) -> tuple[Array, Shape]:
     (x,) = promote_inexact(name, x)
     if where is not None:
-        x = select(truth(name, where), x, -math.inf)
+        x = select(truth(name, where), x, lowest(x.aval))
     axes = as_axes(axis, x.ndim)
     return _below(x, _peak(x, axes)), axes
 
@@ -71,7 +71,11 @@ def log_softmax(x: ArrayLike, axis: Any = -1, where: ArrayLike | None = None) ->
     """The logarithm of `softmax`. Elements that `where` leaves out give minus infinity."""
     shifted, axes = _shifted("log_softmax", x, axis, where)
     result = shifted - log(_total(exp(shifted), axes))
-    return result if where is None else select(truth("log_softmax", where), result, -math.inf)
+    return (
+        result
+        if where is None
+        else select(truth("log_softmax", where), result, lowest(result.aval))
+    )
 
 
 def logsumexp(
@@ -92,9 +96,9 @@ def logsumexp(
         x, weights = promote_together("logsumexp", a, b, to=dtypes.to_inexact)
         x = broadcast_to(x, broadcast_shapes(x.shape, weights.shape))
     if where is not None:
-        x = select(truth("logsumexp", where), x, -math.inf)
+        x = select(truth("logsumexp", where), x, lowest(x.aval))
     axes = as_axes(axis, x.ndim)
-    peak = _peak(x if weights is None else select(weights == 0, -math.inf, x), axes)
+    peak = _peak(x if weights is None else select(weights == 0, lowest(x.aval), x), axes)
     peak = select(is_finite(peak), peak, 0)
     shifted = _below(x, peak)
     if weights is None:

@@ -32,6 +32,13 @@ def along(name: str, a: ArrayLike, axis: int | None) -> tuple[Array, int]:
     return (reshape(x, (x.size,)), 0) if axis is None else (x, as_axis(axis, x.ndim))
 
 
+def wrapped(indices: Array, size: int) -> Array:
+    """Indices modulo `size`. Large unsigned ones wrap before they become signed."""
+    dtype = index_dtype((size,), [indices])
+    unsigned = indices.aval.kind == "u" and indices.itemsize == dtype.itemsize
+    return as_index((indices if unsigned else as_index(indices, dtype)) % max(size, 1), dtype)
+
+
 def positions(name: str, indices: Any, size: int, mode: Mode) -> tuple[Array, GatherScatterMode]:
     """Indices into an axis, and the gather's mode, for a mode that may be one of NumPy's."""
     indices = index_array(indices)
@@ -39,9 +46,7 @@ def positions(name: str, indices: Any, size: int, mode: Mode) -> tuple[Array, Ga
     if mode == "clip":
         return as_index(indices, dtype), CLIP
     if mode == "wrap":
-        unsigned = indices.aval.kind == "u" and indices.itemsize == dtype.itemsize
-        wide = indices if unsigned else as_index(indices, dtype)
-        return as_index(wide % max(size, 1), dtype), CLIP
+        return wrapped(indices, size), CLIP
     if mode == "raise":
         values = concrete_value(indices, f"{name} with mode='raise'", "Choose another mode.")
         if values.size and not -size <= int(values.min()) <= int(values.max()) < size:

@@ -34,4 +34,4 @@ def kaiser(M: int, beta: ArrayLike) -> Array:
     """A Kaiser window of `M` points, which narrows as `beta` grows."""
     position = np.linspace(-1, 1, M) if operator.index(M) > 1 else np.zeros(max(M, 0))
     height, beta = promote_inexact("kaiser", _constant(np.sqrt(1 - position**2)), beta)
-    return i0(beta * height) / i0(beta)
+    return i0(beta * height) / i0(beta) if M != 1 else height

@@ -9,6 +9,7 @@ from xlafront._src.backend.emit import Emitter, Value, i64_array
 from xlafront._src.core.primitive import Primitive
 from xlafront._src.ops.elementwise import select
 from xlafront._src.ops.logic import gt_p, lt_p
+from xlafront._src.ops.narrow import unpacked
 from xlafront._src.ops.reductions import highest, lowest
 from xlafront._src.ops.shapes import Batched, past
 from xlafront._src.values import dtypes
@@ -60,7 +61,9 @@ def _arg_reduction(name: str, on_host: Any, beats: Primitive, identity: Any) -> 
         (at,) = dims
         return primitive.bind(*args, axes=past(axes, at), **params), at - (axes[0] < at)
 
-    primitive = Primitive(name, infer=infer, numpy=numpy, lower=lower, batch=batch, partials=[None])
+    primitive = Primitive(
+        name, infer=infer, numpy=numpy, lower=unpacked(lower), batch=batch, partials=[None]
+    )
     return primitive
 
 

@@ -201,7 +201,8 @@ def addressed_shape(
         "a window must fit in the operand",
     )
     require(
-        all(sizes[d] == 1 for d in collapsed) and all(sizes[d] <= 1 for d in paired),
+        all(sizes[d] == 1 for d in collapsed)
+        and all(sizes[d] == min(x.shape[d], 1) for d in paired),
         "a window must have size one along collapsed and batching axes",
     )
     kept = window_axes(numbers, x.ndim)

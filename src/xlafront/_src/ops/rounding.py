@@ -139,7 +139,7 @@ def _reduce_precision_numpy(x: np.ndarray, *, exponent_bits: int, mantissa_bits:
 
 
 def _lower_reduce_precision(ctx: Emitter, out: ShapedArray, x: Value, **widths: int) -> Value:
-    attributes = ", ".join(f"{name} = {width} : i32" for name, width in widths.items())
+    attributes = ", ".join(f"{name} = {min(width, 64)} : i32" for name, width in widths.items())
     return ctx.op("stablehlo.reduce_precision", [x], out, attributes)
 
 

@@ -13,6 +13,7 @@ from xlafront._src.ops.broadcasting import batch_all_first
 from xlafront._src.ops.creation import iota_p
 from xlafront._src.ops.gather import gather_along
 from xlafront._src.ops.index_maps import index_dtype
+from xlafront._src.ops.narrow import unpacked
 from xlafront._src.ops.ordering import emit_sort, host_key
 from xlafront._src.ops.shapes import Batched, move_axis
 from xlafront._src.ops.slicing import replaced
@@ -92,7 +93,7 @@ sort_p: Primitive = Primitive(
     infer=_sort_type,
     multiple_results=True,
     numpy=_sort_numpy,
-    lower=_lower_sort,
+    lower=unpacked(_lower_sort),
     jvp=_jvp_sort,
     batch=lambda args, axes, *, dimension, **params: (
         sort_p.bind(*batch_all_first(args, axes), dimension=dimension + 1, **params),
@@ -154,7 +155,7 @@ top_k_p: Primitive = Primitive(
     infer=_top_k_type,
     multiple_results=True,
     numpy=_top_k_numpy,
-    lower=_lower_top_k,
+    lower=unpacked(_lower_top_k),
     jvp=_jvp_top_k,
     batch=_batch_top_k,
 )

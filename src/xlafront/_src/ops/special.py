@@ -20,6 +20,7 @@ from xlafront._src.ops.elementwise import (
     unary,
     widened,
 )
+from xlafront._src.ops.narrow import widened_below
 from xlafront._src.ops.rounding import floor
 from xlafront._src.ops.transcendental import approximated, exp, log, log1p, pow
 from xlafront._src.values.array import Array, ArrayLike
@@ -74,7 +75,11 @@ erf_p = elementwise(
     "erf", FLOAT, from_scipy("erf"), "chlo.erf", lambda t, y, x: t * (_ERF_SLOPE * exp(-x * x))
 )
 erfc_p = elementwise(
-    "erfc", FLOAT, from_scipy("erfc"), "chlo.erfc", lambda t, y, x: t * (-_ERF_SLOPE * exp(-x * x))
+    "erfc",
+    FLOAT,
+    from_scipy("erfc"),
+    widened_below(16, hlo("chlo.erfc")),
+    lambda t, y, x: t * (-_ERF_SLOPE * exp(-x * x)),
 )
 erf_inv_p = elementwise(
     "erf_inv",
