@@ -29,6 +29,11 @@ def test_ordering_elements_that_share_a_byte(name):
         assert np.asarray(got).astype(np.float32).tolist() == want.tolist()
 
 
+def test_joining_elements_that_share_a_byte():
+    x = np.array([[1], [-2]], ml_dtypes.int2)
+    assert xf.jit(lambda x: xnp.concatenate([x, x[:, :1]], 1))(x).tolist() == [[1, 1], [-2, -2]]
+
+
 @pytest.mark.parametrize("name", ["float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2"])
 @pytest.mark.parametrize(
     "f",

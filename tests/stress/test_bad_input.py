@@ -62,6 +62,17 @@ CASES = {
         headless = xnp.ones((1, 2, 0, 4))
         refused(ValueError, "K divides N", xf.nn.dot_product_attention, *[headless] * 3)
     """,
+    "strides and padding that would overflow": """
+        x, lax = xnp.arange(4.0), xf.lax
+        for big in 2**40, 2**63 - 1, 2**70:
+            for f, want in [
+                (lambda x: lax.slice(x, [1], [4], [big]), [1]),
+                (lambda x: lax.pad(x, 7.0, [(big, -big, 0)]), [7, 7, 7, 7]),
+                (lambda x: lax.pad(x, 7.0, [(-big, -2 * big - 2, big)]), [7, 1]),
+            ]:
+                assert f(x).tolist() == xf.jit(f)(x).tolist() == want
+            refused(ValueError, "below 2", lax.reduce_window, x, 0.0, lax.add, [1], [big], "VALID")
+    """,
     "buffers that are gone or elsewhere": """
         xf.config.update("num_cpu_devices", 2)
         add, x = xf.jit(xnp.add, donate_argnums=0), xnp.ones(100_000)

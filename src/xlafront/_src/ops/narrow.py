@@ -11,11 +11,11 @@ _HOLDS_EXACTLY = {"i": dtypes.int8, "u": dtypes.uint8, "f": dtypes.float32}
 
 
 def widened_below(bits: int, lower: Callable[..., Any]) -> Callable[..., Any]:
-    """The lowering rule that gives `lower` no operand of fewer than `bits` bits."""
+    """The lowering rule that widens those of `ml_dtypes` that have under `bits` bits."""
+    narrow = {d for d in (*dtypes.NARROW_INTS, *dtypes.NARROW_FLOATS) if dtypes.bit_width(d) < bits}
 
     def wide(aval: ShapedArray) -> ShapedArray:
-        is_narrow = aval.kind in _HOLDS_EXACTLY and dtypes.bit_width(aval.dtype) < bits
-        return aval.update(dtype=_HOLDS_EXACTLY[aval.kind]) if is_narrow else aval
+        return aval.update(dtype=_HOLDS_EXACTLY[aval.kind]) if aval.dtype in narrow else aval
 
     def rule(ctx: Emitter, out: Any, *args: Value, **params: Any) -> Any:
         def cast(x: Value, aval: ShapedArray) -> Value:
@@ -30,5 +30,5 @@ def widened_below(bits: int, lower: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def unpacked(lower: Callable[..., Any]) -> Callable[..., Any]:
-    """XLA sorts elements that share a byte wrongly, and refuses to pair them with positions."""
+    """For operations in which XLA fails, errs or aborts on elements that share a byte."""
     return widened_below(8, lower)

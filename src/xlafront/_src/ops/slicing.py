@@ -16,6 +16,7 @@ from xlafront._src.ops.broadcasting import (
     reduce_sum,
 )
 from xlafront._src.ops.elementwise import common_dtype, operands, select
+from xlafront._src.ops.narrow import unpacked
 from xlafront._src.ops.shapes import Batched, expand_dims, reshape
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array, ArrayLike
@@ -91,11 +92,15 @@ def _lower_slice(
     limit_indices: Shape,
     strides: Shape,
 ) -> Value:
-    return ctx.slice(x, map("{}:{}:{}".format, start_indices, limit_indices, strides), out)
+    # A stride that is never taken can be large enough to overflow in XLA.
+    steps = [step if count > 1 else 1 for step, count in zip(strides, out.shape, strict=True)]
+    axes = zip(start_indices, out.shape, steps, strict=True)
+    ranges = [f"{at}:{at + _spread_size(count, step - 1)}:{step}" for at, count, step in axes]
+    return ctx.slice(x, ranges, out)
 
 
 def _spread_size(count: int, gap: int) -> int:
-    return count + builtins.max(count - 1, 0) * gap
+    return count + max(count - 1, 0) * gap
 
 
 def _transpose_slice(
@@ -163,22 +168,42 @@ def _pad_type(x: ShapedArray, value: ShapedArray, *, padding_config: Padding) ->
     return x.update(shape, weak_type=x.weak_type and value.weak_type)
 
 
+def _without_cropping(shape: Shape, padding_config: Padding) -> tuple[list[Any], Padding]:
+    """The part of the operand that a pad keeps, and the padding of that part.
+
+    Padding first could take any amount of memory, and XLA aborts when that size overflows.
+    """
+    kept, config = [], []
+    for size, (low, high, gap) in zip(shape, padding_config, strict=True):
+        total, step = low + _spread_size(size, gap) + high, gap + 1
+        start, stop = max(-(low // step), 0), min(-((low - total) // step), size)
+        if start >= stop:
+            start = stop = low = 0
+        low, gap = low + start * step, gap if stop - start > 1 else 0
+        kept.append(builtins.slice(start, stop))
+        config.append((low, total - low - _spread_size(stop - start, gap), gap))
+    return kept, tuple(config)
+
+
 def _pad_numpy(x: np.ndarray, value: np.ndarray, *, padding_config: Padding) -> np.ndarray:
-    shape, target, crop = [], [], []
-    for size, (low, high, gap) in zip(x.shape, padding_config, strict=True):
-        before, after, body = builtins.max(low, 0), builtins.max(high, 0), _spread_size(size, gap)
-        shape.append(before + body + after)
-        target.append(builtins.slice(before, before + body, gap + 1))
-        crop.append(builtins.slice(before - low, before + body + high))
+    kept, config = _without_cropping(x.shape, padding_config)
+    x, shape, target = x[tuple(kept)], [], []
+    for size, (low, high, gap) in zip(x.shape, config, strict=True):
+        end = low + _spread_size(size, gap)
+        shape.append(end + high)
+        target.append(builtins.slice(low, end, gap + 1))
     result = np.full(shape, value, x.dtype)
     result[tuple(target)] = x
-    return result[tuple(crop)]
+    return result
 
 
 def _lower_pad(
     ctx: Emitter, out: ShapedArray, x: Value, value: Value, *, padding_config: Padding
 ) -> Value:
-    low, high, gap = (i64_array(p[i] for p in padding_config) for i in range(3))
+    kept, config = _without_cropping(x.aval.shape, padding_config)
+    if (shape := tuple(part.stop - part.start for part in kept)) != x.aval.shape:
+        x = ctx.slice(x, [f"{part.start}:{part.stop}" for part in kept], x.aval.update(shape))
+    low, high, gap = (i64_array(p[i] for p in config) for i in range(3))
     attributes = f"edge_padding_low = {low}, edge_padding_high = {high}, interior_padding = {gap}"
     return ctx.op("stablehlo.pad", [x, value], out, attributes)
 
@@ -243,13 +268,15 @@ def _concatenate_type(*avals: ShapedArray, dimension: int) -> ShapedArray:
     return ShapedArray(shape, dtype, all(aval.weak_type for aval in avals))
 
 
+def _lower_concatenate(ctx: Emitter, out: ShapedArray, *xs: Value, dimension: int) -> Value:
+    return ctx.op("stablehlo.concatenate", xs, out, f"dimension = {dimension} : i64")
+
+
 concatenate_p: Primitive = Primitive(
     "concatenate",
     infer=_concatenate_type,
     numpy=lambda *xs, dimension: np.concatenate(xs, dimension),
-    lower=lambda ctx, out, *xs, dimension: ctx.op(
-        "stablehlo.concatenate", xs, out, f"dimension = {dimension} : i64"
-    ),
+    lower=unpacked(_lower_concatenate),
     linear=True,
     transpose=lambda ct, *xs, dimension: split(
         ct, [x.aval.shape[dimension] for x in xs], dimension

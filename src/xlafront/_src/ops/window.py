@@ -13,6 +13,7 @@ from xlafront._src.values.array import Array
 from xlafront._src.values.types import Shape, as_shape
 
 Edges = tuple[tuple[int, int], ...]
+_STEP_LIMIT = 2**31  # XLA's arithmetic on a window must not overflow.
 
 
 def dilated(size: int, dilation: int) -> int:
@@ -88,6 +89,9 @@ class Window(NamedTuple):
             raise ValueError(f"{name}: padding needs one pair per axis of {shape}, got {padding}.")
         if min(window.padded_shape(shape), default=0) < 0:
             raise ValueError(f"{name}: padding {padding} removes more than there is of {shape}.")
+        steps = itertools.chain(*fields[1:], *window.padding)
+        if max(map(abs, steps), default=0) >= _STEP_LIMIT:
+            raise ValueError(f"{name}: strides, padding and dilations must be below 2**31.")
         return window
 
     @property
