@@ -69,7 +69,7 @@ clean:
 	$(NEWEST_PYTHON) -m venv .venv-jax
 	version=$$(.venv-newest/bin/python -c 'import jaxlib.version as v; print(v.__version__)'); \
 	.venv-jax/bin/python -m pip install -q jax==$$version jaxlib==$$version \
-		autograd equinox huggingface_hub safetensors pytest pytest-xdist
+		autograd equinox huggingface_hub safetensors scipy pytest pytest-xdist
 	touch $@
 
 .venv-torch/.ready: .venv-torch/.dev

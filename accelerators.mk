@@ -35,5 +35,5 @@ GPU_ROWS ?= differentiate "few small" un-jitted "ordered print" "compiled functi
 .venv-cuda-jax/.ready: .venv-cuda/.ready
 	$(NEWEST_PYTHON) -m venv .venv-cuda-jax
 	version=$$(.venv-cuda/bin/python -c 'import jaxlib.version as v; print(v.__version__)'); \
-	.venv-cuda-jax/bin/python -m pip install -q "jax[cuda13]==$$version" autograd equinox
+	.venv-cuda-jax/bin/python -m pip install -q "jax[cuda13]==$$version" autograd equinox scipy
 	touch $@
