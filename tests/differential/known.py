@@ -1,4 +1,4 @@
-"""Where the differential tests find that xlafront differs from JAX, and why."""
+"""Where the differential tests find that xlafront differs from JAX 0.12.2, and why."""
 
 
 def _without(*names):
@@ -13,7 +13,8 @@ SIGNATURES = {
     "linearize": _without("in_nzs"),
     "vjp": _without("saveable_args", "in_nzs"),
     "vmap": _without("sum_match"),
-    "new_ref": _without("memory_space", "kind", "pin"),
+    "new_ref": _without("memory_space", "grad", "reread", "pin", "kind"),
+    "random.bits": _without("order"),
     # The function is passed by position, so that it may have a keyword named `fun` itself.
     "eval_shape": ["fun is not both a keyword and at position 0"],
     # A profile always goes to a folder.
@@ -50,7 +51,7 @@ _GROUPS = [
     (COMPLEX, ["nn.relu", "nn.relu6", "nn.hard_sigmoid", "nn.hard_silu"]),
     (COMPLEX, ["norm.logpdf", "norm.pdf"]),
     (COMPLEX, ["numpy.histogram", "numpy.histogram[counts]", "numpy.histogram_bin_edges"]),
-    (COMPLEX, ["numpy.histogram2d", "numpy.histogramdd", "lax.dot_general[wide]"]),
+    (COMPLEX, ["numpy.histogram2d", "numpy.histogramdd"]),
     # Counts are too large for float16.
     ({"float16"}, ["numpy.histogramdd"]),
     # As in VALUES.
