@@ -244,6 +244,15 @@ class Emitter:
             )
         return result
 
+    def convert(self, x: Value, dtype: dtypes.DType) -> Value:
+        """XLA's own cast. Dtypes that are stored alike need no operation."""
+        if x.aval.dtype == dtype:
+            return x
+        out = x.aval.update(dtype=dtype)
+        if out.mlir == x.aval.mlir:
+            return Value(x.name, out)
+        return self.emit(f"stablehlo.convert {x.name} : ({x.aval.mlir}) -> {out.mlir}", out)
+
     def compare(self, direction: str, x: Value, y: Value) -> Value:
         """`direction` is EQ, NE, LT, LE, GT or GE."""
         mask = ShapedArray(x.aval.shape, dtypes.bool_, False, x.aval.vma | y.aval.vma)

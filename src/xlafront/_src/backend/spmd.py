@@ -200,7 +200,7 @@ def device_index(ctx: Emitter, axes: AxisNames) -> Value:
 
     def body() -> list[Value]:
         partition = ctx.op("stablehlo.partition_id", [], INDEX.update(dtype=dtypes.uint32))
-        position = ctx.op("stablehlo.convert", [partition], INDEX)
+        position = ctx.convert(partition, INDEX.dtype)
         apply = lambda op, x, n: ctx.op(f"stablehlo.{op}", [x, ctx.constant(n, INDEX)], INDEX)
         index = ctx.constant(0, INDEX)
         for name in axes:

@@ -65,9 +65,10 @@ def _extremum(
         where: ArrayLike | None = None,
     ) -> Array:
         x = operand(name, a)
-        filled = _filled(name, x, worst(x.aval)) if x.aval.kind in "fc" else x
-        result = plain(filled, axis, out, keepdims, initial, where)
-        if initial is not None or x.aval.kind not in "fc":
+        if x.aval.kind not in "fc":
+            return plain(x, axis, out, keepdims, initial, where)
+        result = plain(_filled(name, x, worst(x.aval)), axis, out, keepdims, initial, where)
+        if initial is not None:
             return result
         return select(reductions.all(x != x, axis, keepdims=keepdims), math.nan, result)
 

@@ -71,11 +71,9 @@ def log_softmax(x: ArrayLike, axis: Any = -1, where: ArrayLike | None = None) ->
     """The logarithm of `softmax`. Elements that `where` leaves out give minus infinity."""
     shifted, axes = _shifted("log_softmax", x, axis, where)
     result = shifted - log(_total(exp(shifted), axes))
-    return (
-        result
-        if where is None
-        else select(truth("log_softmax", where), result, lowest(result.aval))
-    )
+    if where is None:
+        return result
+    return select(truth("log_softmax", where), result, lowest(result.aval))
 
 
 def logsumexp(

@@ -24,7 +24,8 @@ from xlafront._src.ops.elementwise import BOOL, NUMBER, common_dtype, convert
 from xlafront._src.ops.placement import place
 from xlafront._src.ops.precision import PrecisionLike, canonicalize_precision
 from xlafront._src.ops.shapes import Batched, move_axis, reshape, rev
-from xlafront._src.ops.window import Window, dilated, padding_attribute
+from xlafront._src.ops.slicing import dilated
+from xlafront._src.ops.window import Window, padding_attribute
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array, ArrayLike
 from xlafront._src.values.convert import as_array

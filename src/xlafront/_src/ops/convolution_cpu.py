@@ -21,8 +21,8 @@ from xlafront._src.ops.dynamic_slicing import dynamic_index_in_dim, dynamic_slic
 from xlafront._src.ops.elementwise import add
 from xlafront._src.ops.pooling_cpu import sum_from_zero
 from xlafront._src.ops.shapes import expand_dims, move_axis, reshape, squeeze, transpose
-from xlafront._src.ops.slicing import interleave
-from xlafront._src.ops.window import Window, dilated
+from xlafront._src.ops.slicing import dilated, interleave
+from xlafront._src.ops.window import Window
 from xlafront._src.values.array import Array
 
 Dense = Callable[[Array, Array, Window, ConvDimensionNumbers], Array]

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from xlafront._src.base.lists import inverse_permutation
-from xlafront._src.ops.window import Edges, Window, as_edges, dilated
+from xlafront._src.ops.slicing import dilated
+from xlafront._src.ops.window import Edges, Window, as_edges
 from xlafront._src.values.types import Shape, as_shape
 
 

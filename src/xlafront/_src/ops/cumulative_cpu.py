@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from xlafront._src.backend.emit import Emitter, Value, i64_array
 from xlafront._src.backend.emit_loop import emit_while
@@ -39,30 +38,27 @@ def as_loop(
     size, row = out.shape[axis], out.update(replaced(out.shape, axis, 1))
     running = _DOUBLE.get(out.dtype, out.dtype) if size > MOST_ROUNDED_STEPS else out.dtype
 
-    def convert(x: Value, dtype: Any) -> Value:
-        same = x.aval.dtype == dtype
-        return x if same else ctx.op("stablehlo.convert", [x], x.aval.update(dtype=dtype))
-
     def corner(count: Value) -> Sequence[Value]:
         index = ctx.call(lambda i: size - 1 - i, count) if reverse else count
         return replaced([ctx.constant(0, INDEX)] * out.ndim, axis, index)
 
     def read(x: Value, at: Sequence[Value]) -> Value:
         sizes = f"slice_sizes = {i64_array(row.shape)}"
-        return convert(ctx.op("stablehlo.dynamic_slice", [x, *at], row, sizes), running)
+        return ctx.convert(ctx.op("stablehlo.dynamic_slice", [x, *at], row, sizes), running)
 
     # The latest row is carried apart from `y`, so that XLA can update `y` in place.
     def body(count: Value, latest: Value, y: Value, *inputs: Value) -> list[Value]:
         at = corner(count)
         latest = ctx.call(step, latest, *[read(x, at) for x in inputs])
-        y = ctx.op("stablehlo.dynamic_update_slice", [y, convert(latest, out.dtype), *at], out)
+        stored = ctx.convert(latest, out.dtype)
+        y = ctx.op("stablehlo.dynamic_update_slice", [y, stored, *at], out)
         return [ctx.call(lambda i: i + 1, count), latest, y, *inputs]
 
     first = read(xs[-1], corner(ctx.constant(0, INDEX)))
     state = [
         ctx.constant(1, INDEX),
         first,
-        ctx.broadcast(convert(first, out.dtype), out.shape),
+        ctx.broadcast(ctx.convert(first, out.dtype), out.shape),
         *xs,
     ]
     return emit_while(ctx, state, lambda count, *_: ctx.call(lambda i: i < size, count), body)[2]

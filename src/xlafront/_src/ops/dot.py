@@ -263,15 +263,15 @@ def _lower_dot(
 def _lower_algorithm(
     ctx: Emitter, out: ShapedArray, x: Value, y: Value, axes: Dimensions, algorithm: DotAlgorithm
 ) -> Value:
-    cast = lambda x, dtype: ctx.op("stablehlo.convert", [x], x.aval.update(dtype=dtype))
     x_type, y_type, total = stored_as(algorithm)
-    x, y = cast(x, x_type), cast(y, y_type)
+    x, y = ctx.convert(x, x_type), ctx.convert(y, y_type)
     if ctx.platform == "cpu":  # It knows few algorithms, and needs none to be this exact.
         wide = total if total.itemsize > 2 else dtypes.float32
-        x, y, text = cast(x, wide), cast(y, wide), _attributes(axes, None)
+        x, y, text = ctx.convert(x, wide), ctx.convert(y, wide), _attributes(axes, None)
     else:
         wide, text = total, _attributes(axes, algorithm)
-    return cast(cast(_emit_dot(ctx, out.update(dtype=wide), x, y, text), total), out.dtype)
+    product = _emit_dot(ctx, out.update(dtype=wide), x, y, text)
+    return ctx.convert(ctx.convert(product, total), out.dtype)
 
 
 def _emit_dot(ctx: Emitter, out: ShapedArray, x: Value, y: Value, attributes: str) -> Value:

@@ -11,20 +11,18 @@ _HOLDS_EXACTLY = {"i": dtypes.int8, "u": dtypes.uint8, "f": dtypes.float32}
 
 
 def widened_below(bits: int, lower: Callable[..., Any]) -> Callable[..., Any]:
-    """The lowering rule that widens those of `ml_dtypes` that have under `bits` bits."""
+    """`lower`, on wider values in place of narrow integers and floats of under `bits` bits."""
     narrow = {d for d in (*dtypes.NARROW_INTS, *dtypes.NARROW_FLOATS) if dtypes.bit_width(d) < bits}
 
     def wide(aval: ShapedArray) -> ShapedArray:
         return aval.update(dtype=_HOLDS_EXACTLY[aval.kind]) if aval.dtype in narrow else aval
 
     def rule(ctx: Emitter, out: Any, *args: Value, **params: Any) -> Any:
-        def cast(x: Value, aval: ShapedArray) -> Value:
-            return x if x.aval.dtype == aval.dtype else ctx.op("stablehlo.convert", [x], aval)
-
-        operands = [cast(x, wide(x.aval)) for x in args]
+        operands = [ctx.convert(x, wide(x.aval).dtype) for x in args]
         if isinstance(out, ShapedArray):
-            return cast(lower(ctx, wide(out), *operands, **params), out)
-        return list(map(cast, lower(ctx, list(map(wide, out)), *operands, **params), out))
+            return ctx.convert(lower(ctx, wide(out), *operands, **params), out.dtype)
+        results = lower(ctx, list(map(wide, out)), *operands, **params)
+        return [ctx.convert(y, aval.dtype) for y, aval in zip(results, out, strict=True)]
 
     return rule
 

@@ -139,6 +139,7 @@ def _reduce_precision_numpy(x: np.ndarray, *, exponent_bits: int, mantissa_bits:
 
 
 def _lower_reduce_precision(ctx: Emitter, out: ShapedArray, x: Value, **widths: int) -> Value:
+    # No dtype is wider than 64 bits, and a larger number need not fit the attribute.
     attributes = ", ".join(f"{name} = {min(width, 64)} : i32" for name, width in widths.items())
     return ctx.op("stablehlo.reduce_precision", [x], out, attributes)
 

@@ -34,6 +34,11 @@ def replaced(items: Sequence[Any], position: int, item: Any) -> tuple[Any, ...]:
     return (*items[:position], item, *items[position + 1 :])
 
 
+def dilated(size: int, dilation: int) -> int:
+    """The extent of `size` elements that are `dilation` apart."""
+    return (size - 1) * dilation + 1 if size else 0
+
+
 def slice(
     operand: ArrayLike,
     start_indices: Sequence[int],
@@ -95,19 +100,15 @@ def _lower_slice(
     # A stride that is never taken can be large enough to overflow in XLA.
     steps = [step if count > 1 else 1 for step, count in zip(strides, out.shape, strict=True)]
     axes = zip(start_indices, out.shape, steps, strict=True)
-    ranges = [f"{at}:{at + _spread_size(count, step - 1)}:{step}" for at, count, step in axes]
+    ranges = [f"{at}:{at + dilated(count, step)}:{step}" for at, count, step in axes]
     return ctx.slice(x, ranges, out)
-
-
-def _spread_size(count: int, gap: int) -> int:
-    return count + max(count - 1, 0) * gap
 
 
 def _transpose_slice(
     ct: Array, x: Any, *, start_indices: Shape, limit_indices: Shape, strides: Shape
 ) -> list[Array]:
     padding = tuple(
-        (start, size - start - _spread_size(count, step - 1), step - 1)
+        (start, size - start - dilated(count, step), step - 1)
         for start, step, count, size in zip(
             start_indices, strides, ct.shape, x.aval.shape, strict=True
         )
@@ -160,7 +161,7 @@ def _pad_type(x: ShapedArray, value: ShapedArray, *, padding_config: Padding) ->
             f"{value} and {padding_config} for {x}."
         )
     shape = tuple(
-        low + _spread_size(size, gap) + high
+        low + dilated(size, gap + 1) + high
         for size, (low, high, gap) in zip(x.shape, padding_config, strict=True)
     )
     if any(size < 0 for size in shape):
@@ -175,13 +176,14 @@ def _without_cropping(shape: Shape, padding_config: Padding) -> tuple[list[Any],
     """
     kept, config = [], []
     for size, (low, high, gap) in zip(shape, padding_config, strict=True):
-        total, step = low + _spread_size(size, gap) + high, gap + 1
+        step = gap + 1
+        total = low + dilated(size, step) + high
         start, stop = max(-(low // step), 0), min(-((low - total) // step), size)
         if start >= stop:
             start = stop = low = 0
         low, gap = low + start * step, gap if stop - start > 1 else 0
         kept.append(builtins.slice(start, stop))
-        config.append((low, total - low - _spread_size(stop - start, gap), gap))
+        config.append((low, total - low - dilated(stop - start, gap + 1), gap))
     return kept, tuple(config)
 
 
@@ -189,7 +191,7 @@ def _pad_numpy(x: np.ndarray, value: np.ndarray, *, padding_config: Padding) -> 
     kept, config = _without_cropping(x.shape, padding_config)
     x, shape, target = x[tuple(kept)], [], []
     for size, (low, high, gap) in zip(x.shape, config, strict=True):
-        end = low + _spread_size(size, gap)
+        end = low + dilated(size, gap + 1)
         shape.append(end + high)
         target.append(builtins.slice(low, end, gap + 1))
     result = np.full(shape, value, x.dtype)

@@ -9,16 +9,12 @@ import numpy as np
 
 from xlafront._src.backend.emit import i64_array
 from xlafront._src.ops import slicing
+from xlafront._src.ops.slicing import dilated
 from xlafront._src.values.array import Array
 from xlafront._src.values.types import Shape, as_shape
 
 Edges = tuple[tuple[int, int], ...]
 _STEP_LIMIT = 2**31  # XLA's arithmetic on a window must not overflow.
-
-
-def dilated(size: int, dilation: int) -> int:
-    """The extent of `size` elements that are `dilation` apart."""
-    return (size - 1) * dilation + 1 if size else 0
 
 
 def padtype_to_pads(

@@ -96,23 +96,16 @@ def _emit(ctx: Emitter, op: str, x: Value, y: Value | int) -> Value:
     return ctx.emit(f"stablehlo.{op} {x.name}, {y.name} : {x.aval.mlir}", x.aval)
 
 
-def _emit_cast(ctx: Emitter, x: Value, dtype: DType) -> Value:
-    out = x.aval.update(dtype=dtype)
-    if out.mlir == x.aval.mlir:
-        return Value(x.name, out)
-    return ctx.emit(f"stablehlo.convert {x.name} : ({x.aval.mlir}) -> {out.mlir}", out)
-
-
 def _emit_halves(ctx: Emitter, x: Value) -> tuple[Value, Value]:
     if x.aval.dtype == uint32:
         return ctx.constant(0, x.aval), x
     high = _emit(ctx, "shift_right_logical", x, 32)
-    return _emit_cast(ctx, high, uint32), _emit_cast(ctx, x, uint32)
+    return ctx.convert(high, uint32), ctx.convert(x, uint32)
 
 
 def _emit_pair(ctx: Emitter, high: Value, low: Value, dtype: DType) -> Value:
-    high = _emit(ctx, "shift_left", _emit_cast(ctx, high, dtype), 32)
-    return _emit(ctx, "or", high, _emit_cast(ctx, low, dtype))
+    high = _emit(ctx, "shift_left", ctx.convert(high, dtype), 32)
+    return _emit(ctx, "or", high, ctx.convert(low, dtype))
 
 
 def _materialize(ctx: Emitter, x: Value) -> Value:
@@ -142,7 +135,7 @@ def _lower_threefry(
     high, low = _encrypt(words, *[ctx.broadcast(x, out.shape) for x in inputs])
     if dtype.itemsize == 8:
         return _materialize(ctx, _emit_pair(ctx, high, low, dtype))
-    return _materialize(ctx, _emit_cast(ctx, words.xor(high, low), dtype))
+    return _materialize(ctx, ctx.convert(words.xor(high, low), dtype))
 
 
 def _threefry_type(key: ShapedArray, counter: ShapedArray, *, dtype: DType) -> ShapedArray:
@@ -176,9 +169,7 @@ random_seed_p = Primitive(
     "random_seed",
     infer=_seed_type,
     numpy=lambda seed: seed.astype(_seed_word(seed)),
-    lower=lambda ctx, out, seed: _emit_cast(
-        ctx, _emit_cast(ctx, seed, _seed_word(seed.aval)), key_dtype
-    ),
+    lower=lambda ctx, out, seed: ctx.convert(ctx.convert(seed, _seed_word(seed.aval)), key_dtype),
     elementwise=True,
 )
 
