@@ -64,7 +64,9 @@ def _change(closure: Closure, consts: Sequence[Any], tangents: Sequence[Any], at
 
 
 def _solve(maps: Sequence[Closure | None], b: Sequence[Any]) -> list[Any]:
-    """`maps` is (matvec, solve, vecmat, transpose_solve); the last two may be None."""
+    """`maps` is (matvec, solve, vecmat, transpose_solve, tangent_solve); the last three may be
+    None. `tangent_solve` stands in for `solve` on every right-hand side but `b`.
+    """
     jaxprs: list[Any] = [closure and closure.jaxpr for closure in maps]
     groups = [closure.consts if closure else () for closure in maps]
     sizes = list(map(len, groups))
@@ -84,17 +86,19 @@ def _solve(maps: Sequence[Closure | None], b: Sequence[Any]) -> list[Any]:
         change = list(map(add_tangents, tangents[sum(sizes) :], _negated(drift)))
         if all(type(t) is Zero for t in change):
             return outs, list(map(zero_for, outs))
-        moved = _solve(closures, list(map(instantiate, change)))[:count]
+        matvec, solve, vecmat, transpose_solve, tangent_solve = closures
+        for_tangents = [matvec, tangent_solve or solve, vecmat, transpose_solve, None]
+        moved = _solve(for_tangents, list(map(instantiate, change)))[:count]
         return outs, moved + list(map(zero_for, outs[count:]))
 
     def backward(cts: Sequence[Any], operands: Sequence[Any]) -> list[Any]:
         if any(type(x) is UndefinedPrimal for x in operands[: sum(sizes)]):
             raise NotImplementedError("Cannot transpose a linear solve in its matrix.")
-        (matvec, solve, vecmat, transpose_solve), rhs = rebuilt(operands)
+        (matvec, solve, vecmat, transpose_solve, tangent_solve), rhs = rebuilt(operands)
         if transpose_solve is None:
             raise TypeError("Reverse mode through custom_linear_solve needs transpose_solve.")
         given = list(map(instantiate, cts[: len(rhs)]))
-        solved = _solve([vecmat, transpose_solve, matvec, solve], given)
+        solved = _solve([vecmat, transpose_solve, matvec, tangent_solve or solve, None], given)
         return [None] * sum(sizes) + solved[: len(rhs)]
 
     operands = [*(x for group in groups for x in group), *b]
@@ -116,14 +120,32 @@ def custom_linear_solve(
     `transpose_solve(vecmat, b)` solves the transposed system, for reverse mode; a `symmetric` map
     needs none. With `has_aux`, the solvers return `(x, aux)`.
     """
+    return linear_solve(matvec, b, solve, transpose_solve, symmetric=symmetric, has_aux=has_aux)
+
+
+def linear_solve(
+    matvec: Callable[[Any], Any],
+    b: Any,
+    solve: Callable[..., Any],
+    transpose_solve: Callable[..., Any] | None,
+    *,
+    tangent_solve: Callable[..., Any] | None = None,
+    symmetric: bool = False,
+    has_aux: bool = False,
+) -> Any:
+    """`custom_linear_solve`, with a `tangent_solve` for when `solve` suits only this `b`."""
     space = _Space(b, "custom_linear_solve")
     forward, _ = space.stage(matvec, "matvec")
     solver, out_tree = space.stage(
         lambda rhs: solve(space.on_trees(forward), rhs), "solve", has_aux
     )
-    transposed = transposed_solver = None
+    transposed = transposed_solver = tangent_solver = None
+    if tangent_solve is not None:
+        tangent_solver, _ = space.stage(
+            lambda rhs: tangent_solve(space.on_trees(forward), rhs), "tangent_solve", has_aux
+        )
     if symmetric and transpose_solve is None:
-        transposed, transposed_solver = forward, solver
+        transposed, transposed_solver = forward, tangent_solver or solver
     elif transpose_solve is not None:
         pull = lambda *ys: list(
             map(instantiate, backward_pass(stage_linear(forward, space.avals), ys))
@@ -134,7 +156,7 @@ def custom_linear_solve(
             lambda y: transpose_solve(vecmat, y), "transpose_solve", has_aux
         )
     return out_tree.unflatten(
-        _solve([forward, solver, transposed, transposed_solver], space.leaves)
+        _solve([forward, solver, transposed, transposed_solver, tangent_solver], space.leaves)
     )
 
 

@@ -1,7 +1,8 @@
 """Krylov solvers, for linear operators on pytrees.
 
 They stop once the residual's norm is at most `max(tol * norm(b), atol)`, and return `(x, None)`.
-Derivatives come from another solve, so they are right only if both converge.
+Derivatives come from another solve, which starts from zero, so they are right only if both
+converge.
 """
 
 import functools
@@ -11,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from xlafront._src.api.implicit import custom_linear_solve
+from xlafront._src.api.implicit import linear_solve
 from xlafront._src.api.tracing import eval_shape
 from xlafront._src.api.vmap import vmap
 from xlafront._src.api.while_loop import while_loop
@@ -19,22 +20,22 @@ from xlafront._src.base import tree
 from xlafront._src.base.naming import named
 from xlafront._src.linalg.matrices import choose, conjugated, dot
 from xlafront._src.linalg.triangular import triangular_solve
-from xlafront._src.numpy.arithmetic import maximum
+from xlafront._src.numpy.arithmetic import maximum, minimum
 from xlafront._src.numpy.creation import ones_like, zeros, zeros_like
 from xlafront._src.numpy.diagonals import eye
-from xlafront._src.numpy.floats import isnan
+from xlafront._src.numpy.floats import floor, isfinite, isnan
 from xlafront._src.numpy.products import tensordot, vdot
 from xlafront._src.numpy.promotion import promote_inexact
 from xlafront._src.numpy.selection import where
-from xlafront._src.numpy.transcendental import hypot, sqrt
+from xlafront._src.numpy.transcendental import exp2, hypot, log2, sqrt
 from xlafront._src.ops.creation import iota
-from xlafront._src.ops.elementwise import convert, select
+from xlafront._src.ops.elementwise import convert, select, widened
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array
 from xlafront._src.values.convert import as_array, is_array_like
 
 Operator = Callable[[Any], Any]
-Iteration = Callable[[Operator, Operator, Any, Any, Array, Any], Any]
+Iteration = Callable[[Operator, Operator, Any, Array, Any], Any]
 
 
 def _inner(x: Any, y: Any) -> Array:
@@ -49,6 +50,23 @@ def _squared(x: Any) -> Array:
 def _plus(x: Any, factor: Any, y: Any) -> Any:
     """`x + factor * y`. Each leaf keeps its dtype."""
     return tree.tree_map(lambda a, b: (a + factor * b).astype(a.dtype), x, y)
+
+
+def _scaled(x: Any, factor: Array) -> Any:
+    return tree.tree_map(lambda a: (a * factor).astype(a.dtype), x)
+
+
+def _unit(x: Any) -> Array:
+    """A power of two near the largest element. In that unit, squares stay in range."""
+    peaks = [widened(abs(leaf).max(initial=0)) for leaf in tree.leaves(x)]
+    exponent = floor(log2(functools.reduce(maximum, peaks)))
+    bound = dtypes.finfo(exponent.dtype).maxexp - 2
+    return select(isfinite(exponent), exp2(exponent.clip(-bound, bound)), 1)
+
+
+def _in_units(x: Any, unit: Array) -> Any:
+    """This divides, since XLA would square the factors of a product apart if one is a constant."""
+    return tree.tree_map(lambda a: (a / unit).astype(a.dtype), x)
 
 
 def _ratio(x: Array, y: Array) -> Array:
@@ -80,27 +98,52 @@ def _solve(
     maxiter: Any,
 ) -> tuple[Any, None]:
     A, M = (_as_operator(name, f) for f in operators)
-    b = tree.tree_map(lambda x: promote_inexact(name, x)[0], b)
-    b = tree.tree_map(lambda x, y: convert(x, dtypes.result_type(x, y.dtype)), b, eval_shape(A, b))
-    x0 = tree.tree_map(zeros_like, b) if x0 is None else x0
-    shapes = [tree.tree_map(np.shape, x) for x in (x0, b)]
-    if shapes[0] != shapes[1]:
-        raise ValueError(f"{name}: x0 and b must match, got shapes {shapes[0]} and {shapes[1]}.")
-    x0 = tree.tree_map(lambda x, y: convert(as_array(x), y.dtype), x0, b)
+    given = tree.tree_map(lambda x: promote_inexact(name, x)[0], b)
+    images = eval_shape(A, given)
+    b = tree.tree_map(lambda x, y: convert(x, dtypes.result_type(x, y.dtype)), given, images)
+    guess = None if x0 is None else _first_guess(name, x0, b)
     limit = 10 * sum(x.size for x in tree.leaves(b)) if maxiter is None else maxiter
+    tol, atol = tolerances
 
-    def run(matvec: Operator, rhs: Any) -> Any:
-        target = maximum(tolerances[0] ** 2 * _squared(rhs), tolerances[1] ** 2)
-        return iterate(matvec, M, rhs, x0, target, limit)
+    def solve(matvec: Operator, rhs: Any) -> Any:
+        residual = rhs if guess is None else _plus(rhs, -1, matvec(guess))
+        unit = _unit(residual)
+        target = maximum(tol * sqrt(_squared(_in_units(rhs, unit))), atol / unit) ** 2
+        step = _scaled(iterate(matvec, M, _in_units(residual, unit), target, limit), unit)
+        return step if guess is None else _plus(guess, 1, step)
 
-    def run_conjugated(_: Operator, rhs: Any) -> Any:
-        return tree.tree_map(conjugated, run(A, tree.tree_map(conjugated, rhs)))
+    def solve_derivative(matvec: Operator, rhs: Any) -> Any:
+        """`x0` and `atol` were chosen for the size of `b`, and a derivative may have any size.
+        So `atol` ends the iteration only once the residual is near the rounding of `rhs`.
+        """
+        unit = _unit(rhs)
+        rhs = _in_units(rhs, unit)
+        size = sqrt(_squared(rhs))
+        rounding = float(dtypes.finfo(size.dtype).eps) ** 0.75 * size
+        target = maximum(tol * size, minimum(atol / unit, rounding)) ** 2
+        return _scaled(iterate(matvec, M, rhs, target, limit), unit)
+
+    def solve_conjugated(_: Operator, rhs: Any) -> Any:
+        return tree.tree_map(conjugated, solve_derivative(A, tree.tree_map(conjugated, rhs)))
 
     # The transpose of a Hermitian operator is its conjugate, so `A` need not be transposable.
-    return custom_linear_solve(A, b, run, run_conjugated if iterate is _cg else run), None
+    solve_transposed = solve_conjugated if iterate is _cg else solve_derivative
+    x = linear_solve(A, b, solve, solve_transposed, tangent_solve=solve_derivative)
+    as_given = lambda x, b, image: convert(x, x.dtype, b.weak_type and image.weak_type)
+    return tree.tree_map(as_given, x, given, images), None
 
 
-def _cg(A: Operator, M: Operator, b: Any, x: Any, target: Array, limit: Any) -> Any:
+def _first_guess(name: str, x0: Any, b: Any) -> Any:
+    shapes = [[np.shape(leaf) for leaf in tree.leaves(x)] for x in (x0, b)]
+    if tree.structure(x0) != tree.structure(b):
+        problem = tree.structure_mismatch(tree.structure(b), tree.structure(x0))
+        raise ValueError(f"{name}: x0 and b must match in structure: {problem}.")
+    if shapes[0] != shapes[1]:
+        raise ValueError(f"{name}: x0 and b must match, got shapes {shapes[0]} and {shapes[1]}.")
+    return tree.tree_map(lambda x, y: convert(as_array(x), y.dtype), x0, b)
+
+
+def _cg(A: Operator, M: Operator, b: Any, target: Array, limit: Any) -> Any:
     def step(state: Any) -> Any:
         count, r, x, direction, energy = state
         moved = A(direction)
@@ -110,9 +153,8 @@ def _cg(A: Operator, M: Operator, b: Any, x: Any, target: Array, limit: Any) -> 
         new_energy = _inner(r, z).real
         return count + 1, r, x, _plus(z, new_energy / energy, direction), new_energy
 
-    r = _plus(b, -1, A(x))
-    z = M(r)
-    return _until_converged(step, (0, r, x, z, _inner(r, z).real), target, limit)
+    x, z = tree.tree_map(zeros_like, b), M(b)
+    return _until_converged(step, (0, b, x, z, _inner(b, z).real), target, limit)
 
 
 def _until_converged(step: Operator, state: Any, target: Array, limit: Any) -> Any:
@@ -120,7 +162,7 @@ def _until_converged(step: Operator, state: Any, target: Array, limit: Any) -> A
     return while_loop(lambda s: (s[0] < limit) & (_squared(s[1]) > target), step, state)[2]
 
 
-def _bicgstab(A: Operator, M: Operator, b: Any, x: Any, target: Array, limit: Any) -> Any:
+def _bicgstab(A: Operator, M: Operator, b: Any, target: Array, limit: Any) -> Any:
     def step(state: Any) -> Any:
         count, r, x, direction, rho = state
         p = M(direction)
@@ -136,18 +178,15 @@ def _bicgstab(A: Operator, M: Operator, b: Any, x: Any, target: Array, limit: An
         count = where((alpha == 0) | (omega == 0), limit, count + 1)  # A breakdown ends it.
         return count, r, x, _plus(r, beta, _plus(direction, -omega, v)), new_rho
 
-    shadow = _plus(b, -1, A(x))
+    x, shadow = tree.tree_map(zeros_like, b), b
     return _until_converged(step, (0, shadow, x, shadow, _inner(shadow, shadow)), target, limit)
 
 
-def _gmres(
-    restart: int, A: Operator, M: Operator, b: Any, x: Any, target: Array, limit: Any
-) -> Any:
+def _gmres(restart: int, A: Operator, M: Operator, b: Any, target: Array, limit: Any) -> Any:
     """Preconditioned from the right, so that it minimizes the true residual."""
     dtype = _inner(b, b).dtype
     size = min(restart, sum(leaf.size for leaf in tree.leaves(b)))
     eps = float(dtypes.finfo(dtype).eps)
-    scaled = lambda v, factor: tree.tree_map(lambda a: (a * factor).astype(a.dtype), v)
 
     def combine(basis: Any, weights: Array) -> Any:
         return tree.tree_map(
@@ -164,7 +203,7 @@ def _gmres(
             h, w = h + parts, _plus(w, -1, combine(basis, parts))
         length = sqrt(_squared(w))
         length = select(length > eps * before, length, 0)
-        unit = scaled(w, _ratio(ones_like(length), length))
+        unit = _scaled(w, _ratio(ones_like(length), length))
         basis = tree.tree_map(lambda q, v: q.at[k + 1].set(v), basis, unit)
         h = dot(rotation, h)
         pivot = hypot(abs(h[k]), length)
@@ -179,7 +218,7 @@ def _gmres(
         count, residual, x = state
         norm = sqrt(_squared(residual))
         first = lambda v: zeros((size + 1, *v.shape), v.dtype).at[0].set(v)
-        basis = tree.tree_map(first, scaled(residual, 1 / norm))
+        basis = tree.tree_map(first, _scaled(residual, 1 / norm))
         start = 0, basis, eye(size + 1, dtype=dtype), eye(size, dtype=dtype), ones_like(norm)
         unfinished = lambda s: (s[0] < size) & ((s[4] * norm) ** 2 > target)
         k, basis, rotation, r, _ = while_loop(unfinished, extend, start)
@@ -188,7 +227,8 @@ def _gmres(
         x = _plus(x, norm, M(combine(tree.tree_map(lambda q: q[:size], basis), weights)))
         return count + 1, _plus(b, -1, A(x)), x
 
-    return _until_converged(cycle, (0, _plus(b, -1, A(x)), x), target, limit) if size else x
+    x = tree.tree_map(zeros_like, b)
+    return _until_converged(cycle, (0, b, x), target, limit) if size else x
 
 
 def _public(name: str, iterate: Iteration, doc: str) -> Callable[..., tuple[Any, None]]:
