@@ -84,6 +84,40 @@ def test_pivots_to_permutation(route, count):
     assert_close(route(lambda p: lax.lu_pivots_to_permutation(p, 13))(pivots), want)
 
 
+def test_small_determinants_pivot():
+    x = np.float32(3000 + np.random.default_rng(0).normal(size=(200, 3, 3)))
+    for det in (nla.det, xf.jit(nla.det)):
+        np.testing.assert_allclose(det(x), np.linalg.det(np.float64(x)), atol=20)
+        assert det(np.float32([[0.1, 0.7], [0.1, 0.7]])) == 0
+        assert_close(det(np.float32([[2**65, 2**65], [2**65, 2**65 + 2**50]])), 2.0**115)
+
+
+def test_curvature_of_a_small_determinant_at_a_singular_matrix():
+    det = lambda t: nla.det(np.diag(np.float32([0, 0, 5])) + t * np.diag(np.float32([1, 2, 0])))
+    assert xf.grad(xf.grad(det))(0.0) == 20
+
+
+@pytest.mark.parametrize(
+    "a, rcond",
+    [
+        ([[1, 1], [1, -1], [-1, 1], [-1, -1]], None),
+        ([[1, 0, 1j], [0, 1 + 1j, 0]], None),
+        ([[3, 1, 0], [1, 2j, 1], [0, 1, 0.5], [1, 0, 0.2]], 0.4),
+    ],
+    ids=["tall", "wide", "truncated"],
+)
+def test_derivatives_of_lstsq_where_singular_values_repeat_or_are_cut_off(a, rcond):
+    with xf.enable_x64():
+        solution = lambda a, b: nla.lstsq(a, b, rcond)[:2]
+        check_derivatives(solution, [np.array(a) * 1.0, np.arange(len(a)) ** 2 + 1.0], order=2)
+
+
+def test_slope_of_a_line_fitted_to_centred_points():
+    with xf.enable_x64():
+        points = [np.array([-1.0, 0, 1]), np.array([1.0, 2, 5])]
+        check_derivatives(lambda x, y: xf.numpy.polyfit(x, y, 1), points, order=1)
+
+
 def test_gradient_of_det_at_singular_matrices():
     repeated_column, zero_column = sample(4, 4), sample(4, 4)
     repeated_column[:, 1], zero_column[:, 0] = repeated_column[:, 0], 0

@@ -1,6 +1,8 @@
 """Determinants."""
 
+import functools
 import math
+import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -19,6 +21,7 @@ from xlafront._src.linalg.matrices import (
 )
 from xlafront._src.linalg.qr import geqrf_p
 from xlafront._src.linalg.triangular import triangular_solve
+from xlafront._src.linalg.unrolled import eliminate, entries_of
 from xlafront._src.numpy.arithmetic import sign
 from xlafront._src.numpy.creation import zeros_like
 from xlafront._src.numpy.diagonals import triu
@@ -48,16 +51,34 @@ def slogdet(a: ArrayLike, *, method: str | None = None) -> SlogdetResult:
 def det(a: ArrayLike) -> Array:
     """The determinant. Its derivative is right at singular matrices too."""
     x = square_operand("det", a)
-    return convert(_cofactor_expansion(x) if 1 <= x.shape[-1] <= 3 else _det(x), x.dtype)
+    return convert(_small_det(x) if 1 <= x.shape[-1] <= 3 else _det(x), x.dtype)
 
 
-def _cofactor_expansion(x: Array) -> Array:
-    n = x.shape[-1]
-    rows = [[x[..., i, j] for j in range(n)] for i in range(n)]
-    minor = lambda i, j: rows[-2][i] * rows[-1][j] - rows[-2][j] * rows[-1][i]
-    if n < 3:
-        return minor(0, 1) if n == 2 else rows[0][0]
-    return rows[0][0] * minor(1, 2) - rows[0][1] * minor(0, 2) + rows[0][2] * minor(0, 1)
+@custom_jvp
+def _small_det(x: Array) -> Array:
+    """Elimination, written out so that it fuses. An expansion by cofactors would cancel."""
+    rows = entries_of(x)
+    pivots = eliminate(rows)
+    diagonal = [select(pivots[j] == j, row[j], -row[j]) for j, row in enumerate(rows)]
+    return functools.reduce(operator.mul, diagonal)
+
+
+@_small_det.defjvp
+def _small_det_jvp(primals: Sequence[Array], tangents: Sequence[Array]) -> Any:
+    """The cofactors are polynomials, so derivatives of any order are right at any matrix."""
+    rows, changes = entries_of(primals[0]), entries_of(tangents[0])
+    n = len(rows)
+
+    def term(i: int, j: int) -> Array:
+        if n == 1:
+            return changes[0][0]
+        if n == 2:
+            return changes[i][j] * (rows[1 - i][1 - j] if i == j else -rows[1 - i][1 - j])
+        upper, lower = rows[i - 2], rows[i - 1]  # Taken cyclically, the minors need no signs.
+        return changes[i][j] * (upper[j - 2] * lower[j - 1] - upper[j - 1] * lower[j - 2])
+
+    terms = [term(i, j) for i in range(n) for j in range(n)]
+    return _small_det(primals[0]), functools.reduce(operator.add, terms)
 
 
 def _swap_signs(pivots: Array, dtype: DType) -> Array:

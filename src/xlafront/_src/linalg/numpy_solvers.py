@@ -4,9 +4,10 @@ import functools
 import math
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from xlafront._src.api.composite import composite
+from xlafront._src.api.cond import cond
 from xlafront._src.api.custom_jvp import custom_jvp
 from xlafront._src.linalg.lu import inverse, solve_general
 from xlafront._src.linalg.matrices import (
@@ -23,14 +24,30 @@ from xlafront._src.linalg.matrices import (
 )
 from xlafront._src.linalg.numpy_factors import svd
 from xlafront._src.numpy.conversion import asarray
+from xlafront._src.numpy.creation import zeros_like
 from xlafront._src.numpy.promotion import operand, promote_inexact
 from xlafront._src.numpy.selection import where
 from xlafront._src.numpy.shapes import moveaxis
-from xlafront._src.ops.elementwise import convert, select
+from xlafront._src.ops.elementwise import convert, select, stop_gradient_p
 from xlafront._src.ops.shapes import reshape
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array, ArrayLike
 from xlafront._src.values.dtypes import DType
+
+
+class _Factors(NamedTuple):
+    """A matrix's thin SVD, and which singular values count as nonzero.
+
+    Rules ignore the tangents of these, which do not exist where singular values repeat.
+    """
+
+    u: Array
+    s: Array
+    vh: Array
+    kept: Array
+    # Whether a singular value that does not count is more than a rounding error. With None,
+    # derivatives take it for granted that none is.
+    truncated: Array | None = None
 
 
 @composite()
@@ -73,20 +90,22 @@ def pinv(
     x, rtol = matrix_operand("pinv", a), _either("pinv", rtol, "rcond", rcond)
     if rtol is None:
         rtol = 10 * max(x.shape[-2:]) * float(dtypes.finfo(x.dtype).eps)
-    return _pinv(hermitian_part(x) if hermitian else x, asarray(rtol), hermitian)
+    x = hermitian_part(x) if hermitian else x
+    u, s, vh = svd(stop_gradient_p.bind(x), full_matrices=False, hermitian=hermitian)
+    return _pinv(x, _Factors(u, s, vh, _above(s, rtol)))
 
 
-@functools.partial(custom_jvp, nondiff_argnums=(2,))
-def _pinv(x: Array, rtol: Array, hermitian: bool) -> Array:
-    u, s, vh = svd(x, full_matrices=False, hermitian=hermitian)
-    return dot(adjoint(vh) * as_row(_reciprocals(s, _above(s, rtol), x.dtype)), adjoint(u))
+@custom_jvp
+def _pinv(x: Array, factors: _Factors) -> Array:
+    u, s, vh, kept, _ = factors
+    return dot(adjoint(vh) * as_row(_reciprocals(s, kept, x.dtype)), adjoint(u))
 
 
 @_pinv.defjvp
-def _pinv_jvp(hermitian: bool, primals: Sequence[Array], tangents: Sequence[Array]) -> Any:
+def _pinv_jvp(primals: Sequence[Any], tangents: Sequence[Any]) -> Any:
     """For constant rank (Golub and Pereyra, 1973), even if singular values repeat."""
-    (x, rtol), dx = primals, tangents[0]
-    p = _pinv(x, rtol, hermitian)
+    (x, factors), dx = primals, tangents[0]
+    p, dx = _pinv(x, factors), _tangent_of_kept(x, dx, factors)
     wide = x.shape[-2] < x.shape[-1]  # Products stay as small as the shorter side allows.
     x, dx, q = map(adjoint, (x, dx, p)) if wide else (x, dx, p)
     left = dot(q, adjoint(q), adjoint(dx))
@@ -155,9 +174,46 @@ def _lstsq(a: Array, b: Array, rcond: Any) -> tuple[Array, Array, Array, Array]:
     rhs = b if b.ndim == 2 else as_column(b)
     u, s, vh = svd(a, full_matrices=False)
     kept = _above(s, rtol)
-    x = dot(adjoint(vh), as_column(_reciprocals(s, kept, a.dtype)) * dot(adjoint(u), rhs))
+    truncated = (_above(s, 10 * eps) & ~kept).any()
+    x = _least_squares(a, rhs, _Factors(u, s, vh, kept, truncated))
     error = rhs - dot(a, x)
     return x if b.ndim == 2 else x[:, 0], (error * conjugated(error)).real.sum(0), kept.sum(), s
+
+
+@custom_jvp
+def _least_squares(a: Array, b: Array, factors: _Factors) -> Array:
+    u, s, vh, kept, _ = factors
+    return dot(adjoint(vh), as_column(_reciprocals(s, kept, a.dtype)) * dot(adjoint(u), b))
+
+
+@_least_squares.defjvp
+def _least_squares_jvp(primals: Sequence[Any], tangents: Sequence[Any]) -> Any:
+    """The derivative of `_pinv`, applied to `b`."""
+    (a, b, factors), (da, db, _) = primals, tangents
+    x, p = _least_squares(a, b, factors), _pinv(a, factors)
+    da = _tangent_of_kept(a, da, factors)
+    from_residual = dot(adjoint(p), dot(adjoint(da), b - dot(a, x)))
+    dx = dot(p, db - dot(da, x) + from_residual)
+    # This term lies in the null space. If that is empty, it would be nothing but rounding errors.
+    turned = dot(adjoint(da), dot(adjoint(p), x))
+    has_null_space = factors.kept.sum() < a.shape[1]
+    return x, dx + select(has_null_space, turned - dot(p, dot(a, turned)), 0)
+
+
+def _tangent_of_kept(a: Array, da: Array, factors: _Factors) -> Array:
+    """How the part of `a` that is kept changes: singular values that were cut off also turn it."""
+
+    def turning(a: Array, da: Array, kept: Array) -> Array:
+        u, s, vh = svd(a, full_matrices=False)  # Anew, for the sake of second derivatives.
+        across = as_column(kept) & ~as_row(kept)
+        ratio = select(across, as_row(s) / select(across, as_column(s), 1), 0)
+        ratio = convert(ratio + ratio.T, da.dtype)
+        inner = dot(adjoint(u), da, adjoint(vh))
+        return dot(u, ratio * (ratio * inner + adjoint(inner)) / (1 - ratio * ratio), vh)
+
+    if factors.truncated is None:
+        return da
+    return da + cond(factors.truncated, turning, lambda a, *_: zeros_like(a), a, da, factors.kept)
 
 
 @composite("n")

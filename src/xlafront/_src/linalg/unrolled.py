@@ -49,7 +49,7 @@ def solve_pays(a: ShapedArray, b: ShapedArray) -> bool:
     )
 
 
-def _entries(x: Array) -> Entries:
+def entries_of(x: Array) -> Entries:
     return [[x[..., i, j] for j in range(x.shape[-1])] for i in range(x.shape[-2])]
 
 
@@ -59,7 +59,7 @@ def _matrix(entries: Entries) -> Array:
 
 
 def cholesky(x: Array) -> list[Array]:
-    l, n = _entries(x), x.shape[-1]
+    l, n = entries_of(x), x.shape[-1]
     for j in range(n):
         l[j][j] = sqrt(l[j][j])
         for i in range(j + 1, n):
@@ -72,9 +72,16 @@ def cholesky(x: Array) -> list[Array]:
 
 def lu(x: Array) -> list[Array]:
     """The packed factors and the pivots."""
-    a, n, pivots = _entries(x), x.shape[-1], []
+    a = entries_of(x)
+    pivots = eliminate(a)
+    return [_matrix(a), stack(pivots, -1)]
+
+
+def eliminate(a: Entries) -> list[Array]:
+    """Overwrite `a` with its packed LU factors, and return the row that each step pivoted on."""
+    n, pivots = len(a), []
     for j in range(n):
-        pivot, largest = full(x.shape[:-2], j, dtypes.int32), abs(a[j][j])
+        pivot, largest = full(a[j][j].shape, j, dtypes.int32), abs(a[j][j])
         for i in range(j + 1, n):
             larger = abs(a[i][j]) > largest
             pivot, largest = select(larger, i, pivot), select(larger, abs(a[i][j]), largest)
@@ -89,7 +96,7 @@ def lu(x: Array) -> list[Array]:
             a[i][j] = a[i][j] / divisor
             for k in range(j + 1, n):
                 a[i][k] = a[i][k] - a[i][j] * a[j][k]
-    return [_matrix(a), stack(pivots, -1)]
+    return pivots
 
 
 def triangular_solve(
@@ -104,7 +111,10 @@ def triangular_solve(
 ) -> list[Array]:
     # A system on the right is the transpose of one on the left.
     flipped = transpose_a == left_side
-    t, x = _entries(transposed(a) if flipped else a), _entries(b if left_side else transposed(b))
+    t, x = (
+        entries_of(transposed(a) if flipped else a),
+        entries_of(b if left_side else transposed(b)),
+    )
     order = list(range(len(t)))[:: 1 if lower != flipped else -1]
     for done, i in enumerate(order):
         for j in order[:done]:
