@@ -17,6 +17,7 @@ from xlafront._src.numpy.promotion import (
     unary_function,
 )
 from xlafront._src.ops import arithmetic, bits, complex_parts, rounding
+from xlafront._src.ops.bits import float_bits
 from xlafront._src.ops.broadcasting import filled
 from xlafront._src.ops.complex_parts import imag, real
 from xlafront._src.ops.elementwise import convert, select, widened
@@ -190,8 +191,9 @@ def spacing(x: ArrayLike, /) -> Array:
     smallest = scalar_like(x, float(dtypes.finfo(x.dtype).smallest_subnormal))
     last = highest(x.aval)  # Infinity, unless the dtype has none.
     step = select(abs(x) == last, math.nan, nextafter(x, copysign(last, x)) - x)
-    # XLA's arithmetic flushes subnormal results to zero.
-    return strong(select((x == 0) | (step == 0), select(x < 0, -smallest, smallest), step))
+    # XLA's arithmetic flushes subnormal numbers to zero, so only their bits tell them from -0.
+    is_negative = signbit(x) & (float_bits(x) << 1 != 0)
+    return strong(select((x == 0) | (step == 0), select(is_negative, -smallest, smallest), step))
 
 
 def _power_of_two(exponent: Array, dtype: DType) -> Array:

@@ -32,7 +32,14 @@ from xlafront._src.values.dtypes import DTypeLike
 from xlafront._src.values.types import ShapedArray
 
 
+def _complex_quotient(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """NumPy's overflows near the largest floats, and is NaN for some infinite divisors."""
+    return np.where(np.isinf(y) & np.isfinite(x), 0, np.divide(x, y, dtype=np.complex128))
+
+
 def _div_numpy(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    if x.dtype.kind == "c":
+        return _complex_quotient(x, y)
     if x.dtype.kind not in "iu":
         return np.divide(x, y)
     # XLA rounds toward zero, and gives all ones for a zero divisor.
@@ -183,7 +190,7 @@ def _integer_pow_numpy(x: np.ndarray, *, y: int) -> np.ndarray:
     if y == 0:
         return np.ones_like(x)
     result = _by_squaring(x, builtins.abs(y), np.multiply)
-    return result if y > 0 else 1 / result
+    return result if y > 0 else _div_numpy(np.ones((), x.dtype), result)
 
 
 def _lower_integer_pow(ctx: Emitter, out: ShapedArray, x: Value, *, y: int) -> Value:

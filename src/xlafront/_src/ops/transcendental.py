@@ -10,6 +10,7 @@ from xlafront._src.backend.emit import Emitter, Value
 from xlafront._src.base.naming import named
 from xlafront._src.core.primitive import Primitive
 from xlafront._src.ops.bits import shift_right_logical
+from xlafront._src.ops.complex_parts import complex, imag, real
 from xlafront._src.ops.elementwise import (
     FLOAT,
     INEXACT,
@@ -54,6 +55,60 @@ def _expm1_numpy(x: np.ndarray) -> np.ndarray:
     return result
 
 
+def _log1p_numpy(x: np.ndarray) -> np.ndarray:
+    if x.dtype.kind != "c":
+        return np.log1p(x)
+    # NumPy forms `1 + x`, which rounds a small `x` away.
+    x = x.astype(np.complex128)
+    result = np.asarray(np.log1p(x))
+    near_zero = np.log1p(x.real * (2 + x.real) + x.imag * x.imag) / 2
+    result.real = np.where(np.abs(x) < 0.5, near_zero, result.real)
+    return result
+
+
+def _reciprocal_numpy(x: np.ndarray) -> np.ndarray:
+    """NumPy's reciprocal of a complex infinity is NaN, where XLA's is zero."""
+    return np.where(np.isinf(x), 0, 1 / x) if x.dtype.kind == "c" else 1 / x
+
+
+def _lower_wave(op: str, of_parts: Callable[[Array, Array], Array]) -> Callable[..., Value]:
+    """XLA's complex sine and cosine subtract exponentials, and lose a small imaginary part."""
+
+    def lower(ctx: Emitter, out: ShapedArray, x: Value) -> Value:
+        if out.kind == "c":
+            return ctx.call(lambda z: of_parts(real(z), imag(z)), x)
+        return of_reals(ctx, out, x)
+
+    of_reals = hlo(op)
+    return lower
+
+
+def _times(wave: Array, growth: Array) -> Array:
+    """A zero of the wave stays zero where the hyperbolic factor overflows."""
+    return select(wave == 0, wave, wave * growth)
+
+
+def _sin_of_parts(a: Array, b: Array) -> Array:
+    return complex(_times(sin(a), cosh(b)), cos(a) * sinh(b))
+
+
+def _cos_of_parts(a: Array, b: Array) -> Array:
+    return complex(cos(a) * cosh(b), -_times(sin(a), sinh(b)))
+
+
+def _safe_scale(size: Array, like: Array) -> Array:
+    """A power of two, by which a number of this size can be multiplied and then squared."""
+    limit = 2.0 ** (dtypes.finfo(size.dtype).maxexp // 3)
+    scale = select(size < 1 / limit, limit**2, scalar_like(size, 1))
+    return convert(select(size > limit, limit**-2, scale), like.dtype, True)
+
+
+def _asinh_slope(x: Array, _: Array) -> Array:
+    scale = _safe_scale(abs(x) + 1, x)
+    x = x * scale
+    return scale * rsqrt(scale * scale + x * x)
+
+
 def _exp2(x: Array) -> Array:
     # Unlike `exp`, `pow` is exact at the integers.
     return exp(x * math.log(2)) if x.aval.kind == "c" else pow(2, x)
@@ -63,19 +118,21 @@ exp_p = _smooth("exp", np.exp, "exponential", lambda x, y: y)
 exp2_p = _smooth("exp2", np.exp2, None, lambda x, y: math.log(2) * y, expand=_exp2)
 expm1_p = _smooth("expm1", _expm1_numpy, "exponential_minus_one", lambda x, y: exp(x))
 log_p = elementwise("log", INEXACT, np.log, "log", lambda t, out, x: t / x)
-log1p_p = elementwise("log1p", INEXACT, np.log1p, "log_plus_one", lambda t, out, x: t / (1 + x))
+log1p_p = elementwise("log1p", INEXACT, _log1p_numpy, "log_plus_one", lambda t, out, x: t / (1 + x))
 logistic_p = _smooth(
     "logistic",
-    lambda x: 1 / (1 + np.exp(-x)),
+    lambda x: _reciprocal_numpy(1 + np.exp(-x)),
     None,
     lambda x, y: y * (1 - y),
     expand=lambda x: 1 / (1 + exp(-x)),
 )
 sqrt_p = _smooth("sqrt", np.sqrt, "sqrt", lambda x, y: 0.5 / y)
-rsqrt_p = _smooth("rsqrt", lambda x: 1 / np.sqrt(x), "rsqrt", lambda x, y: -0.5 * (y / x))
+rsqrt_p = _smooth(
+    "rsqrt", lambda x: _reciprocal_numpy(np.sqrt(x)), "rsqrt", lambda x, y: -0.5 * (y / x)
+)
 cbrt_p = elementwise("cbrt", FLOAT, np.cbrt, "cbrt", lambda t, y, x: t * ((1 / 3) / (y * y)))
-sin_p = _smooth("sin", np.sin, "sine", lambda x, y: cos(x))
-cos_p = _smooth("cos", np.cos, "cosine", lambda x, y: -sin(x))
+sin_p = _smooth("sin", np.sin, _lower_wave("stablehlo.sine", _sin_of_parts), lambda x, y: cos(x))
+cos_p = _smooth("cos", np.cos, _lower_wave("stablehlo.cosine", _cos_of_parts), lambda x, y: -sin(x))
 tan_p = _smooth("tan", np.tan, "tan", lambda x, y: 1 + y * y)
 asin_p = _smooth("asin", np.arcsin, "chlo.asin", lambda x, y: rsqrt((1 - x) * (1 + x)))
 acos_p = _smooth("acos", np.arccos, "chlo.acos", lambda x, y: -rsqrt((1 - x) * (1 + x)))
@@ -83,7 +140,7 @@ atan_p = _smooth("atan", np.arctan, "chlo.atan", lambda x, y: 1 / (1 + x * x))
 sinh_p = _smooth("sinh", np.sinh, "chlo.sinh", lambda x, y: cosh(x))
 cosh_p = _smooth("cosh", np.cosh, "chlo.cosh", lambda x, y: sinh(x))
 tanh_p = _smooth("tanh", np.tanh, "tanh", lambda x, y: (1 + y) * (1 - y))
-asinh_p = _smooth("asinh", np.arcsinh, "chlo.asinh", lambda x, y: rsqrt(1 + x * x))
+asinh_p = _smooth("asinh", np.arcsinh, "chlo.asinh", _asinh_slope)
 acosh_p = _smooth("acosh", np.arccosh, "chlo.acosh", lambda x, y: rsqrt(x - 1) * rsqrt(x + 1))
 atanh_p = _smooth("atanh", np.arctanh, "chlo.atanh", lambda x, y: 1 / ((1 - x) * (1 + x)))
 
@@ -94,13 +151,21 @@ def _atan2_numpy(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     return np.arctan2(x, y)
 
 
+def _over_squared_length(x: Array, y: Array) -> Array:
+    """`x / (x * x + y * y)`, even where the squares overflow or underflow."""
+    scale = _safe_scale(abs(x) + abs(y), x)
+    x, y = x * scale, y * scale
+    square = x * x + y * y
+    return select(abs(square) == math.inf, 0, x / square * scale)
+
+
 atan2_p = elementwise(
     "atan2",
     INEXACT,
     _atan2_numpy,
     "atan2",
-    lambda t, out, x, y: t * (y / (x * x + y * y)),
-    lambda t, out, x, y: t * (-x / (x * x + y * y)),
+    lambda t, out, x, y: t * _over_squared_length(y, x),
+    lambda t, out, x, y: t * -_over_squared_length(x, y),
 )
 
 

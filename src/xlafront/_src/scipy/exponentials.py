@@ -74,13 +74,29 @@ def entr(x: ArrayLike) -> Array:
     return select(x < 0, -math.inf, xlogy(-x, x))
 
 
+def _log_ratio(p: Array, q: Array) -> Array:
+    """The quotient is the more accurate, unless it overflows or underflows."""
+    ratio = log(p / q)
+    return select(isfinite(ratio), ratio, log(p) - log(q))
+
+
+# Left to the chain rule, the slopes would divide twice, and XLA would multiply the divisors.
+_log_ratio_p = elementwise(
+    "log_ratio",
+    FLOAT,
+    None,
+    None,
+    lambda t, out, p, q: t / p,
+    lambda t, out, p, q: -t / q,
+    expand=_log_ratio,
+)
+
+
 @composite()
 def rel_entr(p: ArrayLike, q: ArrayLike) -> Array:
     """Elementwise `p * log(p / q)`; infinite outside its domain."""
     p, q = real_operands("rel_entr", p, q)
-    # The quotient is the more accurate, unless it overflows or underflows.
-    ratio = log(p / q)
-    inside = p * select(isfinite(ratio), ratio, log(p) - log(q))
+    inside = p * _log_ratio_p.bind(p, q)
     outside = ((p < 0) & (q == q)) | ((q < 0) & (p == p))
     return select(outside, math.inf, select((p == 0) & (q >= 0), 0, inside))
 
