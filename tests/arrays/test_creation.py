@@ -63,6 +63,13 @@ def test_traced_offsets_and_counts():
         xf.jit(jnp.arange)(2)
 
 
+def test_a_traced_offset_far_outside_the_matrix():
+    tri = xf.jit(lambda k: jnp.tri(3, k=k))
+    assert tri(2**31 - 1).all() and tri(np.uint32(2**31)).all()
+    with xf.enable_x64():
+        assert not tri(-(2**32)).any()
+
+
 def test_pad_with_a_function():
     fill = lambda row, widths, axis, options: row.at[: widths[0]].set(options["value"] + axis)
     assert jnp.pad(jnp.ones((1, 1)), (1, 0), fill, value=5).tolist() == [[6, 5], [6, 1]]

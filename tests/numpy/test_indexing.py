@@ -66,6 +66,14 @@ def test_narrow_and_unsigned_indices():
     on_both_routes(f, [200, 299, 299] * 2, np.arange(300), *indices)
 
 
+def test_unravel_index_keeps_a_dtype_that_holds_its_results():
+    with xf.enable_x64():
+        for dtype in ("int8", "uint16", "uint64"):
+            got = xnp.unravel_index(np.array([7, 99], dtype), (3, 5))
+            assert [(x.dtype, x.tolist()) for x in got] == [(dtype, [1, 2]), (dtype, [2, 4])]
+    assert xnp.unravel_index(np.int8(-1), (2, 400)) == (1, 399)
+
+
 def test_a_list_may_hold_traced_indices():
     on_both_routes(lambda x, i: [x[[[i, 0], [1, -i]]]], [[[3, 0], [1, 1]]], FOUR, 3)
 

@@ -118,6 +118,18 @@ def test_reduce_recognises_standard_folds():
     assert jaxpr.eqns[0].primitive.name == "reduce_sum"
 
 
+def test_vectorize_without_a_signature_takes_any_result():
+    got = xnp.vectorize(lambda s: {"row": s * xnp.ones(3)})(np.float32([1, 2]))
+    assert_close(got["row"], np.float32([[1] * 3, [2] * 3]))
+
+
+def test_convolution_of_integers_is_exact_if_they_are_preferred():
+    x, y = np.int32([2**24 + 1, 2]), np.int32([1, 3])
+    for name in ("convolve", "correlate"):
+        got = getattr(xnp, name)(x, y, "full", preferred_element_type="int32")
+        assert_close(got, getattr(np, name)(x, y, "full"))
+
+
 def test_vectorize_passes_excluded_arguments_and_none():
     pick = xnp.vectorize(lambda x, how, _, *, by: getattr(xnp, how)(x, by), excluded={1, "by"})
     assert_close(pick(MATRIX, "multiply", None, by=2), 2 * MATRIX)

@@ -129,6 +129,16 @@ def test_a_mesh_of_one_device_needs_no_communication():
     assert result.tolist() == [0, 1] and result.sharding.mesh is mesh
 
 
+def test_iterators_are_read_once_and_a_spent_one_is_refused():
+    lanes = lambda f: xf.vmap(f, axis_name="i")(np.float32([3, 4])).tolist()
+    assert lanes(lambda x: lax.pshuffle(x, "i", iter([1, 0]))) == [4, 3]
+    assert lanes(lambda x: lax.pmean(x, "i", axis_index_groups=iter([[0, 1]]))) == [3.5, 3.5]
+    swap = zip([0, 1], [1, 0])
+    assert lanes(lambda x: lax.ppermute(x, "i", swap)) == [4, 3]
+    with pytest.raises(TypeError, match="used it up"):
+        lanes(lambda x: lax.ppermute(x, "i", swap))
+
+
 def test_sizes_are_python_numbers():
     seen = []
     f = lambda x: seen.extend([lax.psum(1, "i"), lax.axis_size(("i", "j")), lax.pmean(2.0, "j")])

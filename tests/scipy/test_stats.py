@@ -57,6 +57,17 @@ def test_derivatives_of_the_log_density(family):
             check_grads(module.logpdf, (0.7, *shapes, 0.1, 1.5), 2)
 
 
+def test_a_certain_count_has_probability_one():
+    assert stats.binom.logpmf(0, 0, 0.3) == stats.binom.logpmf(7, 7, 1.0) == 0
+
+
+def test_check_grads_takes_a_tolerance_for_each_dtype():
+    check = lambda limits: check_grads(stats.norm.pdf, [np.float32(0.3)], 1, "fwd", limits, limits)
+    check({np.float32: 1e-2, np.float64: 0})
+    with pytest.raises(AssertionError):
+        check({np.float32: 0, np.float64: 1})
+
+
 def test_a_far_tail():
     assert stats.expon.logsf(1000.0) == -1000
 

@@ -1,7 +1,7 @@
 """Checking derivatives against finite differences."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,8 +10,10 @@ from xlafront._src.api.autodiff import jvp, vjp
 from xlafront._src.base import tree
 from xlafront._src.values import dtypes
 from xlafront._src.values.convert import as_array, typeof
+from xlafront._src.values.dtypes import DType, DTypeLike
 
 Function = Callable[..., Any]
+Tolerance = float | Mapping[DTypeLike, float] | None
 _TOLERANCES = {"float16": 1e-2, "float32": 2e-3, "float64": 1e-5}
 
 
@@ -43,18 +45,25 @@ def _pairing(xs: Sequence[np.ndarray], ys: Sequence[np.ndarray]) -> np.ndarray:
     return np.asarray(sum(np.sum(_wide(x) * y).real for x, y in zip(xs, ys, strict=True)))
 
 
+def _tolerance(given: Tolerance, dtype: DType) -> float:
+    default = _TOLERANCES.get(dtypes.to_real(dtype).name, 1e-1)
+    if isinstance(given, Mapping):
+        return next((value for key, value in given.items() if np.dtype(key) == dtype), default)
+    return default if given is None else given
+
+
 @dataclasses.dataclass
 class _Check:
     modes: Sequence[str]
-    atol: float | None
-    rtol: float | None
+    atol: Tolerance
+    rtol: Tolerance
     step: float
 
     def compare(self, got: np.ndarray, want: np.ndarray, sources: Any, what: str) -> None:
-        """The default tolerance is that of the coarsest of `sources`. It grows with the size."""
-        names = [dtypes.to_real(x.dtype).name for x in _inexact_leaves(sources)]
-        default = max((_TOLERANCES.get(name, 1e-1) for name in names), default=0)
-        atol, rtol = (default if given is None else given for given in (self.atol, self.rtol))
+        """The tolerance is that of the coarsest of `sources`. It grows with the size."""
+        found = [x.dtype for x in _inexact_leaves(sources)]
+        atol = max((_tolerance(self.atol, dtype) for dtype in found), default=0)
+        rtol = max((_tolerance(self.rtol, dtype) for dtype in found), default=0)
         np.testing.assert_allclose(
             _wide(got), _wide(want), rtol * got.size, atol * got.size, err_msg=what
         )
@@ -96,16 +105,17 @@ def check_grads(
     args: Sequence[Any],
     order: int,
     modes: Sequence[str] = ("fwd", "rev"),
-    atol: float | None = None,
-    rtol: float | None = None,
+    atol: Tolerance = None,
+    rtol: Tolerance = None,
     eps: float | None = None,
 ) -> None:
     """Raise `AssertionError` if the derivatives of `f` at `args` differ from finite differences.
 
     Every combination of `modes` is checked up to `order`, along one random direction, with steps
-    of `eps`. Finite differences are coarse in float32, so prefer 64-bit types.
+    of `eps`. Finite differences are coarse in float32, so prefer 64-bit types. A tolerance is a
+    number, or a dict from dtypes to numbers.
     """
-    modes = (modes,) if isinstance(modes, str) else modes
+    modes = (modes,) if isinstance(modes, str) else tuple(modes)
     if order < 1 or not modes or not set(modes) <= {"fwd", "rev"}:
         raise ValueError(
             f"check_grads needs order >= 1 and modes 'fwd' or 'rev', got {order} and {modes}."

@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 
 from xlafront._src.api.composite import composite
-from xlafront._src.numpy.promotion import promote_inexact
+from xlafront._src.numpy.promotion import promote, promote_inexact
 from xlafront._src.ops.complex_parts import conj
 from xlafront._src.ops.convolution import conv_general_dilated
+from xlafront._src.ops.elementwise import convert
 from xlafront._src.ops.precision import PrecisionLike
 from xlafront._src.ops.shapes import expand_dims, reshape, rev
+from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array, ArrayLike
 from xlafront._src.values.dtypes import DTypeLike
 
@@ -49,9 +51,13 @@ def convolution_part(
     return reshape(result, shape)
 
 
-def _vectors(name: str, a: ArrayLike, v: ArrayLike, mode: str) -> list[Array]:
+def _vectors(name: str, a: ArrayLike, v: ArrayLike, mode: str, preferred: DTypeLike) -> list[Array]:
     check_mode(name, mode)
-    arrays = promote_inexact(name, a, v)
+    dtype = None if preferred is None else dtypes.requested_dtype(preferred, name)
+    if dtype is not None and dtypes.KINDS[dtype] in "iu":
+        arrays = [convert(x, dtype) if x.aval.kind == "b" else x for x in promote(name, a, v)]
+    else:
+        arrays = promote_inexact(name, a, v)
     if any(x.ndim != 1 or not x.size for x in arrays):
         shapes = " and ".join(str(x.shape) for x in arrays)
         raise ValueError(f"{name} takes two non-empty 1-dimensional arrays, got shapes {shapes}.")
@@ -74,8 +80,8 @@ def convolve(
     precision: PrecisionLike = None,
     preferred_element_type: DTypeLike = None,
 ) -> Array:
-    """The convolution of two vectors. Integers become floats."""
-    x, y = _vectors("convolve", a, v, mode)
+    """The convolution of two vectors. Integers become floats, unless integers are preferred."""
+    x, y = _vectors("convolve", a, v, mode, preferred_element_type)
     return convolution_part(x, y, *_extent(mode, x, y), precision, preferred_element_type)
 
 
@@ -88,7 +94,7 @@ def correlate(
     precision: PrecisionLike = None,
     preferred_element_type: DTypeLike = None,
 ) -> Array:
-    """The cross-correlation of two vectors. Integers become floats."""
-    x, y = _vectors("correlate", a, v, mode)
+    """The cross-correlation of two vectors. Integers are treated as in `convolve`."""
+    x, y = _vectors("correlate", a, v, mode, preferred_element_type)
     extent = _extent(mode, x, y, late=x.size < y.size)
     return convolution_part(x, matched_filter(y), *extent, precision, preferred_element_type)

@@ -5,6 +5,7 @@ from typing import Any
 
 from xlafront._src.numpy.promotion import operand
 from xlafront._src.numpy.shapes import moveaxis, ravel
+from xlafront._src.ops.arithmetic import clamp
 from xlafront._src.ops.creation import broadcasted_iota, cast
 from xlafront._src.ops.elementwise import select
 from xlafront._src.ops.layout import collapse
@@ -30,6 +31,9 @@ def _row_and_column(name: str, rows: int, columns: int | None, k: Any) -> tuple[
     k = operand(name, k)
     if k.ndim or k.aval.kind not in "iu":
         raise ValueError(f"{name}: k must be an integer scalar, got {k.aval}.")
+    # Limited first, since neither the cast nor the sum may wrap.
+    if k.itemsize >= 4:
+        k = clamp(0 if k.aval.kind == "u" else -rows, k, columns)
     return row + cast(k, dtypes.int32), column
 
 

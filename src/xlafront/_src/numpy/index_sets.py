@@ -15,7 +15,7 @@ from xlafront._src.numpy.shapes import broadcast_arrays
 from xlafront._src.numpy.taking import take_along_axis, wrapped
 from xlafront._src.ops.broadcasting import filled
 from xlafront._src.ops.creation import iota
-from xlafront._src.ops.elementwise import convert, select
+from xlafront._src.ops.elementwise import convert, select, sub
 from xlafront._src.ops.index_maps import as_index, clamped, index_dtype
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array, ArrayLike
@@ -74,17 +74,21 @@ def unravel_index(indices: ArrayLike, shape: Any) -> tuple[Array, ...]:
     sizes = list(shape) if np.iterable(shape) else [shape]
     if flat.aval.kind not in "iu" or any(np.ndim(size) for size in sizes):
         raise TypeError("unravel_index needs integer indices, and a shape with one axis.")
+    dtype = flat.dtype
     if flat.itemsize < 4:
         flat = convert(flat, dtypes.int32)
+        if not all(type(size) is int and size - 1 <= dtypes.iinfo(dtype).max for size in sizes):
+            dtype = flat.dtype  # The narrow one might not hold the results.
     columns = []
     for size in sizes[::-1]:
         size = convert(operand("unravel_index", size), flat.dtype, True)
         flat, column = flat // size, flat % size
         columns.append((column, size))
     # What is left is 0 in bounds, and -1 for a negative position in bounds.
-    above, below = flat > 0, flat < -1 if flat.aval.kind == "i" else False
+    above, below = flat > 0, flat < (-1 if flat.aval.kind == "i" else 0)
     return tuple(
-        select(above, size - 1, select(below, 0, column)) for column, size in columns[::-1]
+        convert(select(above, sub(size, 1), select(below, 0, column)), dtype, column.weak_type)
+        for column, size in columns[::-1]
     )
 
 

@@ -45,11 +45,11 @@ def _loop_shape(role: str, shape: Shape, core: Core, sizes: dict[str, int]) -> S
     return shape[:extra]
 
 
-def _check_results(result: Any, cores: Sequence[Core] | None, sizes: dict[str, int]) -> None:
+def _check_results(result: Any, cores: Sequence[Core], sizes: dict[str, int]) -> None:
     results = result if isinstance(result, tuple) else (result,)
-    if cores is not None and len(cores) != len(results):
+    if len(cores) != len(results):
         raise TypeError(f"vectorize: expected {len(cores)} outputs, got {len(results)}.")
-    for x, core in zip(results, cores or [()] * len(results), strict=True):
+    for x, core in zip(results, cores, strict=True):
         _loop_shape("output", operand("vectorize", x).shape, core, sizes)
 
 
@@ -79,6 +79,7 @@ def vectorize(
     Unlike NumPy's, it traces `pyfunc` once and runs on whole arrays. Arguments that are None, or
     whose position or name is in `excluded`, are passed as they are.
     """
+    excluded = frozenset(excluded)
     if not all(isinstance(key, str) or (isinstance(key, int) and key >= 0) for key in excluded):
         raise ValueError(f"vectorize: excluded takes names and positions from 0, got {excluded}.")
     inputs, outputs = (None, None) if signature is None else _parse(signature)
@@ -105,7 +106,8 @@ def vectorize(
         def on_cores(*values: Array) -> Any:
             given = dict(zip(arrays, values, strict=True))
             result = pyfunc(*[given.get(i, x) for i, x in enumerate(args)], **kwargs)
-            _check_results(result, outputs, sizes)
+            if outputs is not None:
+                _check_results(result, outputs, sizes)
             return result
 
         return _map_over(on_cores, list(arrays.values()), loops)

@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from xlafront._src.base import tree
@@ -58,6 +58,8 @@ def psum(x: Any, axis_name: Any, *, axis_index_groups: Any = None) -> Any:
 
 def pmean(x: Any, axis_name: Any, *, axis_index_groups: Any = None) -> Any:
     """The mean over a named axis."""
+    if axis_index_groups is not None:
+        axis_index_groups = list(map(tuple, axis_index_groups))  # They are read twice.
     count = psum(1, axis_name, axis_index_groups=axis_index_groups)
     totals = psum(x, axis_name, axis_index_groups=axis_index_groups)
     return tree.tree_map(lambda total: total / count, totals)
@@ -184,6 +186,11 @@ def ppermute(x: Any, axis_name: Any, perm: Sequence[tuple[int, int]]) -> Any:
     """Send values along (source, target) pairs. A member that is no target gets zeros."""
     team = only_team(teams(axis_name), "ppermute")
     pairs = tuple([(operator.index(source), operator.index(target)) for source, target in perm])
+    if not pairs and isinstance(perm, Iterator):
+        raise TypeError(
+            "ppermute got an iterator that is empty, perhaps since an earlier call used it up. "
+            "Pass a list: list(zip(sources, targets))."
+        )
     if not all(-team.size <= index < team.size for pair in pairs for index in pair):
         raise ValueError(f"ppermute got {pairs}, but the axis has size {team.size}.")
     pairs = tuple([(source % team.size, target % team.size) for source, target in pairs])
@@ -194,6 +201,7 @@ def ppermute(x: Any, axis_name: Any, perm: Sequence[tuple[int, int]]) -> Any:
 
 def pshuffle(x: Any, axis_name: Any, perm: Sequence[int]) -> Any:
     """Member `i` gets the value of member `perm[i]`."""
+    perm = list(perm)
     if sorted(perm) != list(range(axis_size(axis_name))):
         raise ValueError(f"pshuffle needs a permutation of the axis, got {perm}.")
     return ppermute(x, axis_name, [(source, target) for target, source in enumerate(perm)])

@@ -13,7 +13,7 @@ from xlafront._src.base.naming import named
 from xlafront._src.numpy.floats import floor
 from xlafront._src.numpy.promotion import real_operands
 from xlafront._src.numpy.transcendental import arctan2, exp, expm1, log, log1p, logaddexp, tan
-from xlafront._src.ops.elementwise import select
+from xlafront._src.ops.elementwise import select, stop_gradient_p
 from xlafront._src.scipy.exponentials import expit, logit, xlog1py, xlogy
 from xlafront._src.scipy.gamma_functions import betainc, betaln, gammainc, gammaincc, gammaln
 from xlafront._src.values.array import Array
@@ -94,6 +94,12 @@ def _if_positive(result: Array, *parameters: Array) -> Array:
     for parameter in parameters:
         result = select(parameter > 0, result, math.nan)
     return result
+
+
+def _log_choose(n: Array, k: Array) -> Array:
+    """Exactly zero at either end, so that a certain outcome has probability one."""
+    result = -betaln(k + 1, n - k + 1) - log1p(n)
+    return result - select((k == 0) | (k == n), stop_gradient_p.bind(result), 0)
 
 
 def _discrete(
@@ -201,7 +207,7 @@ BINOM = _discrete(
     "n p",
     lambda n, p: (n >= 0) & _is_probability(p),
     lambda n, p: n,
-    lambda k, n, p: xlogy(k, p) + xlog1py(n - k, -p) - betaln(k + 1, n - k + 1) - log1p(n),
+    lambda k, n, p: xlogy(k, p) + xlog1py(n - k, -p) + _log_choose(n, k),
 )
 POISSON = _discrete(
     "poisson",
