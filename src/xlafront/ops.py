@@ -1,3 +1,6 @@
 """Reductions over labelled segments."""
 
+from xlafront._src.base.strictness import guard_exports as _guard_exports
 from xlafront._src.numpy.segments import segment_max, segment_min, segment_prod, segment_sum
+
+_guard_exports(globals())

@@ -1,5 +1,6 @@
 """Pseudo-random numbers from explicit keys."""
 
+from xlafront._src.base.strictness import guard_exports as _guard_exports
 from xlafront._src.random.continuous import (
     cauchy,
     double_sided_maxwell,
@@ -50,3 +51,5 @@ from xlafront._src.random.keys import (
 from xlafront._src.random.matrices import multivariate_normal, orthogonal
 from xlafront._src.random.normal import normal, truncated_normal
 from xlafront._src.random.uniform import bits, uniform
+
+_guard_exports(globals())

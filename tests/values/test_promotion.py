@@ -61,11 +61,13 @@ def test_standard_promotion(x64):
 
 
 @pytest.mark.parametrize("x64", [False, True])
-def test_strict_promotion_changes_only_weak_types(x64):
+def test_strict_promotion_changes_only_weak_types_and_reals_beside_their_complex(x64):
     with xf.enable_x64(x64), xf.numpy_dtype_promotion("strict"):
         for row, column, result in cells(x64):
             if all(code == result or code.endswith("*") for code in (row, column)):
                 assert_sum_is(row, column, result)
+            elif {row, column} in ({"f32", "c64"}, {"f64", "c128"}):
+                assert xnp.add(value(row), value(column)).dtype == value(result).dtype
             else:
                 with pytest.raises(ValueError, match="strict"):
                     xnp.add(value(row), value(column))
@@ -89,6 +91,6 @@ def test_rank_promotion_can_be_refused():
     matrix, vector = xnp.ones((2, 2)), xnp.ones(2)
     with xf.numpy_rank_promotion("raise"):
         assert (matrix + 1).shape == (2, 2)
-        for f in (xnp.add, xnp.logical_and, lambda x, y: xnp.where(x, y, y)):
+        for f in (xnp.add, xnp.logical_and, xnp.clip):
             with pytest.raises(ValueError, match="different rank"):
                 f(matrix, vector)

@@ -3,6 +3,7 @@
 from typing import Any as _Any
 
 from xlafront._src.base.modules import load_submodule as _load_submodule
+from xlafront._src.base.strictness import guard_exports as _guard_exports
 from xlafront._src.nn.activations import (
     celu,
     elu,
@@ -33,6 +34,8 @@ from xlafront._src.nn.attention import dot_product_attention
 from xlafront._src.nn.normalization import log_softmax, logmeanexp, one_hot, softmax, standardize
 from xlafront._src.numpy.softmax import logsumexp
 from xlafront._src.numpy.transcendental import tanh
+
+_guard_exports(globals())
 
 
 def __getattr__(name: str) -> _Any:

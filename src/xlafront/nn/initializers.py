@@ -1,5 +1,6 @@
 """Ways to fill a new parameter array from a key."""
 
+from xlafront._src.base.strictness import guard_exports as _guard_exports
 from xlafront._src.nn.initializers import (
     Initializer,
     constant,
@@ -22,3 +23,5 @@ from xlafront._src.nn.initializers import (
     variance_scaling,
     zeros,
 )
+
+_guard_exports(globals())

@@ -35,6 +35,7 @@ from numpy import (
 from numpy.exceptions import ComplexWarning
 
 from xlafront._src.base.modules import load_submodule as _load_submodule
+from xlafront._src.base.strictness import guard_exports as _guard_exports
 from xlafront._src.numpy.arithmetic import (
     absolute,
     conjugate,
@@ -368,6 +369,8 @@ atan, atan2, atanh = (arctan, arctan2, arctanh)
 degrees, radians = (rad2deg, deg2rad)
 bitwise_invert = bitwise_not = invert
 bitwise_left_shift, bitwise_right_shift = (left_shift, right_shift)
+
+_guard_exports(globals())
 
 
 def __getattr__(name: str) -> _Any:

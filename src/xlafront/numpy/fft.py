@@ -1,5 +1,6 @@
 """Discrete Fourier transforms."""
 
+from xlafront._src.base.strictness import guard_exports as _guard_exports
 from xlafront._src.numpy.fft import (
     fft,
     fft2,
@@ -20,3 +21,5 @@ from xlafront._src.numpy.fft import (
     rfftfreq,
     rfftn,
 )
+
+_guard_exports(globals())

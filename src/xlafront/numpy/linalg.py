@@ -1,5 +1,6 @@
 """NumPy's linear algebra. Failures give NaN, and leading axes are batch axes."""
 
+from xlafront._src.base.strictness import guard_exports as _guard_exports
 from xlafront._src.linalg.determinants import det, slogdet
 from xlafront._src.linalg.norms import cond, matrix_norm, norm, vector_norm
 from xlafront._src.linalg.numpy_factors import (
@@ -33,3 +34,5 @@ from xlafront._src.linalg.numpy_solvers import (
 )
 from xlafront._src.numpy.products import vecdot
 from xlafront._src.numpy.shapes import matrix_transpose
+
+_guard_exports(globals())

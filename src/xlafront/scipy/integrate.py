@@ -1,3 +1,6 @@
 """Integration of samples."""
 
+from xlafront._src.base.strictness import guard_exports as _guard_exports
 from xlafront._src.numpy.calculus import trapezoid
+
+_guard_exports(globals())

@@ -1,5 +1,6 @@
 """SciPy's linear algebra. Failures give NaN, and leading axes are batch axes."""
 
+from xlafront._src.base.strictness import guard_exports as _guard_exports
 from xlafront._src.linalg.matrix_functions import expm, expm_frechet, solve_sylvester, sqrtm
 from xlafront._src.linalg.scipy_factors import (
     cho_factor,
@@ -27,3 +28,5 @@ from xlafront._src.linalg.special_matrices import (
     hilbert,
     toeplitz,
 )
+
+_guard_exports(globals())

@@ -1,5 +1,6 @@
 """Special functions."""
 
+from xlafront._src.base.strictness import guard_exports as _guard_exports
 from xlafront._src.numpy.softmax import logsumexp
 from xlafront._src.numpy.transcendental import i0
 from xlafront._src.scipy.exponentials import (
@@ -38,3 +39,5 @@ from xlafront._src.scipy.gamma_functions import (
     zeta,
 )
 from xlafront._src.scipy.normal import erf, erfc, erfcx, erfinv, log_ndtr, ndtr, ndtri
+
+_guard_exports(globals())

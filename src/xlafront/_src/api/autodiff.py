@@ -66,6 +66,12 @@ class Differentiated:
         self.origin.input_names = lambda: keep(names(), _inexact(_avals(primals)))
         self.flat = FlatFunction(self._call, self.in_tree, self.origin.function)
         self.aux_leaves: list[Any] = []
+        # Nothing traces an integer NumPy array. Converted, it would meet a check on `n + 0.5`
+        # that a plain call of the function does not.
+        self._unconverted: dict[int, np.ndarray] = {}
+        if local.settings.numpy_dtype_promotion == "strict":
+            is_integer = lambda x: isinstance(x, np.ndarray) and x.dtype.kind in "biu"
+            self._unconverted = {i: x for i, x in enumerate(leaves) if is_integer(x)}
 
     def describe(self, leaf: int) -> str:
         return f"In {self.origin}, the argument {self._names()[leaf]}"
@@ -86,6 +92,8 @@ class Differentiated:
         return result[0]
 
     def __call__(self, *primals: Any) -> list[Any]:
+        if self._unconverted:
+            primals = tuple(self._unconverted.get(i, x) for i, x in enumerate(primals))
         results = self.flat(*primals)
         if self.has_aux:
             owns = local.trace.owns

@@ -9,6 +9,7 @@ from xlafront._src.api.trees import check_callable, flatten_operands
 from xlafront._src.base import tree
 from xlafront._src.base.config import local, override
 from xlafront._src.base.source import function_name
+from xlafront._src.base.strictness import called_back
 from xlafront._src.core.primitive import Primitive
 from xlafront._src.ops.callbacks import (
     Callback,
@@ -51,6 +52,8 @@ def host_side(
             for position, value, dtype in zip(positions, values, kinds, strict=True):
                 filled[position] = _as_received(value, dtype)
         args, kwargs = unflatten(filled)
+        if local.settings.inside is not None:  # An eager `grad` runs it from within a rule.
+            return called_back(function)(*args, **kwargs)
         return function(*args, **kwargs)
 
     return call, operands

@@ -1,13 +1,13 @@
 """Library functions of many operations, traced once per signature."""
 
-import functools
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from xlafront._src.api.jit import Jitted
 from xlafront._src.backend.lower import Request
 from xlafront._src.base.config import local
 from xlafront._src.base.source import LIBRARY, user_source
+from xlafront._src.base.strictness import library_function
 from xlafront._src.control.call import call
 from xlafront._src.control.run import cheap_runner, evaluates_eagerly, fits_numpy
 from xlafront._src.core.stage import Closure, eval_jaxpr
@@ -41,5 +41,8 @@ def composite(*static_argnames: str) -> Callable[[F], F]:
     Unlike `jit`, small eager calls run on NumPy, and short bodies are spliced into their caller.
     Python scalars arrive as weakly typed arrays.
     """
-    decorate: Any = functools.partial(_Composite, static_argnames=static_argnames)
+
+    def decorate(fun: F) -> F:
+        return cast(F, _Composite(library_function(fun), static_argnames=static_argnames))
+
     return decorate

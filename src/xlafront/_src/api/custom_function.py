@@ -20,6 +20,7 @@ from xlafront._src.base.config import local
 from xlafront._src.base.errors import RuleTypeError
 from xlafront._src.base.lists import drop, keep, merge
 from xlafront._src.base.source import function_name
+from xlafront._src.base.strictness import called_back
 from xlafront._src.control.captured import captured_by
 from xlafront._src.control.custom_call import apply_custom
 from xlafront._src.core.primitive import Zero
@@ -62,6 +63,7 @@ class Invocation:
 
     def __init__(self, owner: "CustomFunction", args: Sequence[Any]) -> None:
         self.name, self.fun = function_name(owner.fun), owner.fun
+        self.inside = local.settings.inside  # Whoever made the call wrote its rules.
         count = len(args)
         if any(not -count <= i < count for i in owner.nondiff_argnums):
             raise TypeError(
@@ -78,6 +80,12 @@ class Invocation:
 
     def all_arguments(self, dynamic: Sequence[Any]) -> list[Any]:
         return merge(self.is_static, self.statics, dynamic)
+
+    def run_rule(self, rule: Callable[..., Any], *args: Any) -> Any:
+        """`rule(*args)`, judged by the strict options as the function itself was."""
+        if local.settings.inside != self.inside:
+            rule = called_back(rule, self.inside)
+        return rule(*args)
 
     def function(self, *leaves: Any) -> list[Any]:
         flat = FlatFunction(lambda *xs: self.fun(*self.all_arguments(xs)), self.in_tree, self.name)

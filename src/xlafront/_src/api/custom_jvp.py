@@ -61,7 +61,7 @@ class custom_jvp(CustomFunction):
     def _differentiate(self, call: Invocation, primals: Any, tangents: Any) -> Any:
         shown = [shown_to_rule(t, self.symbolic_zeros) for t in tangents]
         unflatten = call.in_tree.unflatten
-        result = self.jvp(*call.statics, unflatten(primals), unflatten(shown))
+        result = call.run_rule(self.jvp, *call.statics, unflatten(primals), unflatten(shown))
         outs, out_tangents = call.pair_from(self.jvp, result, "tangent")
         leaves, treedef = tree.flatten(out_tangents)
         if treedef != call.out_tree:

@@ -65,7 +65,7 @@ class custom_vjp(CustomFunction):
     def _differentiate(self, call: Invocation, primals: Any, tangents: Any) -> Any:
         perturbed = nonzero(tangents)
         shown = list(map(CustomVJPPrimal, primals, perturbed)) if self.symbolic_zeros else primals
-        result = self.fwd(*call.all_arguments(call.in_tree.unflatten(shown)))
+        result = call.run_rule(self.fwd, *call.all_arguments(call.in_tree.unflatten(shown)))
         outs, residuals = call.pair_from(self.fwd, result, "residuals")
         inexact = tuple(x.aval.kind in "fc" for x in outs)
         backward = _Backward(self, call, residuals, primals, outs, perturbed)
@@ -125,7 +125,8 @@ class _Backward:
                 next(out_cts) if bit else shown_to_rule(ct, self.symbolic_zeros)
                 for ct, bit in zip(cts, given, strict=True)
             ]
-            result = self.bwd(*self.call.statics, residuals, self.out_tree.unflatten(shown))
+            args = *self.call.statics, residuals, self.out_tree.unflatten(shown)
+            result = self.call.run_rule(self.bwd, *args)
             results = keep(self._checked(result), self.perturbed)
             returned = nonzero(results)
             return keep(results, returned)

@@ -47,7 +47,9 @@ def fori_loop(
         raise TypeError(
             f"The bounds of fori_loop must be scalars, got {start.aval} and {stop.aval}."
         )
-    dtype, weak = dtypes.join((start.dtype, start.weak_type), (stop.dtype, stop.weak_type))
+    dtype, weak = dtypes.join(
+        (start.dtype, start.weak_type), (stop.dtype, stop.weak_type), by="fori_loop"
+    )
     first, last = start._known(), stop._known()
     start, stop = convert(start, dtype, weak), convert(stop, dtype, weak)
     step = lambda state: Counted(state.i + 1, body_fun(*state))

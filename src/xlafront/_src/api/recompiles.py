@@ -73,7 +73,7 @@ def _static_change(name: str, old: Any, new: Any) -> Change:
 
 
 def _changes(fun: Any, old: Signature, new: Signature) -> Iterator[Change]:
-    for option in (field.name for field in dataclasses.fields(Settings)):
+    for option in (field.name for field in dataclasses.fields(Settings) if field.init):
         a, b = getattr(old.settings, option), getattr(new.settings, option)
         if a != b:
             yield Change(

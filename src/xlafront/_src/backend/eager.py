@@ -11,6 +11,7 @@ from xlafront._src.backend.execute import Executable
 from xlafront._src.backend.lower import Request, lower_program
 from xlafront._src.base.caches import Cache
 from xlafront._src.base.config import ThreadState, local
+from xlafront._src.base.strictness import as_rule
 from xlafront._src.base.tracebacks import tidy
 from xlafront._src.core.primitive import Params, Primitive
 from xlafront._src.core.stage import stage_equation
@@ -72,7 +73,7 @@ def _expansion_plan(expand: Callable[..., Any]) -> Plan:
         with under(EVAL):
             return expand(*args, **params)
 
-    return run
+    return as_rule(run) if local.settings.is_strict else run
 
 
 def _compiled_plan(primitive: Primitive, args: Sequence[Any], params: Params) -> Plan:

@@ -15,6 +15,7 @@ from xlafront._src.backend.host import HostCall
 from xlafront._src.base import xla
 from xlafront._src.base.config import local
 from xlafront._src.base.source import Source, warn
+from xlafront._src.base.strictness import as_rule
 from xlafront._src.core.jaxpr import Jaxpr, jaxprs_in
 from xlafront._src.core.primitive import Params, Primitive
 from xlafront._src.values.devices import current_device, platform_named, refuse_waiting
@@ -166,6 +167,7 @@ def _aliases(jaxpr: Jaxpr, request: Request) -> dict[int, int]:
     return aliases
 
 
+@as_rule
 def lower_program(
     jaxpr: Jaxpr,
     forms: Sequence[Form],

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import operator
 import os
 import threading
 import weakref
@@ -9,6 +10,8 @@ from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
 from xlafront._src.base.naming import named
+
+RULE = "<rule>"  # See `Settings.inside`.
 
 
 @dataclasses.dataclass(frozen=True, eq=False, slots=True, weakref_slot=True)
@@ -45,13 +48,21 @@ class Settings:
     mesh: Any = None
     checked_axes: frozenset[Hashable] = frozenset()  # The manual axes that `vma` tracks.
     accelerator_waits: bool = False  # For the callback that this code is part of.
+    inside: str | None = None  # Whose code is running; `base/strictness.py` explains.
+    is_strict: bool = dataclasses.field(init=False)  # Whether an option may judge that code.
+
+    def __post_init__(self) -> None:
+        lenient = (self.numpy_dtype_promotion, self.numpy_rank_promotion) == ("standard", "allow")
+        is_strict = (self.debug_indices or not lenient) and self.inside != RULE
+        object.__setattr__(self, "is_strict", is_strict)
 
     @property
     def watches_values(self) -> bool:
         return self.debug_nans or self.debug_infs
 
 
-_FIELDS = tuple(field.name for field in dataclasses.fields(Settings))
+_FIELDS = tuple(field.name for field in dataclasses.fields(Settings) if field.init)
+_values = operator.attrgetter(*_FIELDS)
 # These change only what is reported. They stay out of cache keys, so that watching for
 # compilations causes none.
 _reporting: dict[str, Any] = {
@@ -83,7 +94,7 @@ _interned: "weakref.WeakValueDictionary[tuple[Any, ...], Settings]" = weakref.We
 
 
 def _changed(settings: Settings, changes: dict[str, Any]) -> Settings:
-    values = tuple(changes.get(name, getattr(settings, name)) for name in _FIELDS)
+    values: tuple[Any, ...] = tuple(map(changes.get, _FIELDS, _values(settings)))
     return _interned.get(values) or _interned.setdefault(values, Settings(*values))
 
 
@@ -127,6 +138,7 @@ class ThreadState(threading.local):
     source: Any = None  # When set, new equations take this location instead of the caller's.
     scope: str = ""  # The enclosing `named_scope`s, joined by slashes.
     unchecked: tuple[Any, ...] = ()  # Finished traces, for `check_tracer_leaks`.
+    shadow: "_Shadow | None" = None
 
 
 local = ThreadState()
@@ -137,12 +149,31 @@ def reporting(name: str) -> Any:
     return local.overrides.get(name, _reporting[name])
 
 
+class _Shadow:
+    """The attributes that one thread has set on `local`, within the reach of other threads."""
+
+    def __init__(self) -> None:
+        self.attributes = vars(local)
+
+    def refresh(self) -> None:
+        """Lay the thread's overrides over the process-wide settings."""
+        if overrides := self.attributes.get("overrides"):
+            self.attributes["settings"] = _changed(ThreadState.settings, overrides)
+        else:
+            self.attributes.pop("settings", None)
+
+
+_shadows: "weakref.WeakSet[_Shadow]" = weakref.WeakSet()  # Each is kept alive by its thread.
+_lock = threading.RLock()
+
+
 def _apply(overrides: dict[str, Any]) -> None:
-    local.overrides = overrides
-    if overrides:
-        local.settings = _changed(ThreadState.settings, overrides)
-    else:
-        vars(local).pop("settings", None)
+    with _lock:
+        if local.shadow is None:
+            local.shadow = _Shadow()
+            _shadows.add(local.shadow)
+        local.overrides = overrides
+        local.shadow.refresh()
 
 
 def set_locally(**changes: Any) -> None:
@@ -152,12 +183,15 @@ def set_locally(**changes: Any) -> None:
 
 @contextlib.contextmanager
 def override(**changes: Any) -> Iterator[None]:
-    """Change settings for this thread, inside a `with` block."""
+    """Change settings for this thread, inside a `with` block. Its end restores only those."""
     outer = local.overrides
-    _apply(outer | changes)
+    _apply(inner := outer | changes)
     try:
         yield
     finally:
+        if local.overrides is not inner:  # The block has called `set_locally`.
+            others = {name: x for name, x in local.overrides.items() if name not in changes}
+            outer = others | {name: outer[name] for name in changes if name in outer}
         _apply(outer)
 
 
@@ -172,8 +206,10 @@ class Config:
         change = {name: _validated(name, val)}
         if name in _reporting:
             _reporting.update(change)
-        ThreadState.settings = _changed(ThreadState.settings, change)
-        _apply(local.overrides)
+        with _lock:
+            ThreadState.settings = _changed(ThreadState.settings, change)
+            for shadow in list(_shadows):
+                shadow.refresh()
 
     def read(self, name: str) -> Any:
         """The value of an option in this thread."""

@@ -15,6 +15,7 @@ from xlafront._src.base import tree
 from xlafront._src.base.caches import Cache
 from xlafront._src.base.config import local
 from xlafront._src.base.source import located
+from xlafront._src.base.strictness import called_back
 from xlafront._src.control.custom_call import bind_custom
 from xlafront._src.control.run import run_cheaply
 from xlafront._src.core import primitive as core
@@ -68,8 +69,10 @@ class Primitive(core.Primitive):
             check_callable(function, f"The primitive {name}")
         if effect is not None and not isinstance(effect, Effect):
             raise TypeError(f"The effect of {name} must be an extend.Effect, got {effect!r}.")
-        self._function, self._effect = definition, effect
-        self._jvp_rule, self._transpose_rule, self._batch_rule = jvp, transpose, batch
+        self._function, self._effect = called_back(definition), effect
+        self._jvp_rule, self._transpose_rule, self._batch_rule = (
+            rule and called_back(rule) for rule in (jvp, transpose, batch)
+        )
         self._definitions: Cache[Any, Jaxpr] = Cache(256)
         own = PURE if effect is None else frozenset([effect])
         super().__init__(

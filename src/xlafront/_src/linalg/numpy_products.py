@@ -4,6 +4,7 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
+from xlafront._src.base.strictness import checks_as
 from xlafront._src.numpy import diagonals, products
 from xlafront._src.numpy.promotion import operand
 from xlafront._src.values.array import Array, ArrayLike
@@ -61,6 +62,7 @@ def tensordot(
     return products.tensordot(x1, x2, axes, **options, out_sharding=out_sharding)
 
 
+@checks_as("matmul")
 def multi_dot(arrays: Sequence[ArrayLike], *, precision: Any = None) -> Array:
     """A chain of matrix products, in the cheapest order. Its ends may be vectors."""
     factors = [operand("multi_dot", x) for x in arrays]

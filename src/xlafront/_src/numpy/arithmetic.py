@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from xlafront._src.base.strictness import checks_as
 from xlafront._src.numpy.promotion import (
     binary_function,
     operand,
@@ -112,6 +113,7 @@ def power(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     return result
 
 
+@checks_as("floor_divide")
 def divmod(x1: ArrayLike, x2: ArrayLike, /) -> tuple[Array, Array]:
     """The pair of `x1 // x2` and `x1 % x2`."""
     return floor_divide(x1, x2), remainder(x1, x2)

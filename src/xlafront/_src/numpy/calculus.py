@@ -18,6 +18,7 @@ from xlafront._src.ops.elementwise import convert, select
 from xlafront._src.ops.shapes import reshape
 from xlafront._src.ops.slicing import replaced, slice_in_dim
 from xlafront._src.values.array import Array, ArrayLike
+from xlafront._src.values.convert import scalar_like
 from xlafront._src.values.types import as_axes, as_axis
 
 
@@ -96,7 +97,8 @@ def gradient(
     """The derivative along each axis by central differences; a list if there are several."""
     if edge_order not in (None, 1, 2):
         raise ValueError(f"gradient: edge_order must be 1 or 2, got {edge_order}.")
-    values, *spacings = promote_inexact("gradient", f, *(varargs or [1]))
+    values, *spacings = promote_inexact("gradient", f, *varargs)
+    spacings = spacings or [scalar_like(values, 1)]
     axes = as_axes(axis, values.ndim)
     if len(spacings) not in (1, len(axes)):
         raise TypeError(f"gradient needs one spacing, or one for each of {len(axes)} axes.")
@@ -110,6 +112,8 @@ def trapezoid(
     y: ArrayLike, x: ArrayLike | None = None, dx: ArrayLike = 1.0, axis: int = -1
 ) -> Array:
     """The integral along an axis by the trapezoidal rule."""
+    if x is None:  # Integer samples are promoted to floats whatever the spacing.
+        (y,) = promote_inexact("trapezoid", y)
     values, steps = promote_inexact("trapezoid", y, dx if x is None else x)
     values = moveaxis(values, axis, -1)
     if x is not None:

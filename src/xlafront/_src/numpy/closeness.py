@@ -1,6 +1,7 @@
 """Comparing within a tolerance, and comparing whole arrays."""
 
 from xlafront._src.api.composite import composite
+from xlafront._src.base.strictness import checks_as
 from xlafront._src.numpy import reductions
 from xlafront._src.numpy.conversion import asarray
 from xlafront._src.numpy.floats import isfinite
@@ -35,6 +36,7 @@ def isclose(
     return _is_close(x, y, relative, absolute, bool(equal_nan))
 
 
+@checks_as("isclose")
 def allclose(
     a: ArrayLike,
     b: ArrayLike,
@@ -46,6 +48,7 @@ def allclose(
     return reductions.all(isclose(a, b, rtol, atol, equal_nan))
 
 
+@checks_as("equal")
 def array_equal(a1: ArrayLike, a2: ArrayLike, equal_nan: bool = False) -> Array:
     """Whether the shapes and all elements are equal."""
     x, y = asarray(a1), asarray(a2)

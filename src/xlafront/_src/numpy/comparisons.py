@@ -6,7 +6,7 @@ from typing import Any
 from xlafront._src.core.primitive import Primitive
 from xlafront._src.numpy.promotion import (
     binary_function,
-    check_rank_promotion,
+    check_arguments,
     operand,
     promote,
     to_numeric,
@@ -85,9 +85,8 @@ def truth(name: str, x: Any) -> Array:
 
 
 def _logical(name: str, primitive: Primitive, x: Any, y: Any) -> Array:
-    arrays = truth(name, x), truth(name, y)
-    check_rank_promotion(name, arrays)
-    return primitive.bind(*arrays)
+    check_arguments(name, x, y)
+    return primitive.bind(truth(name, x), truth(name, y))
 
 
 def logical_and(x: ArrayLike, y: ArrayLike, /) -> Array:

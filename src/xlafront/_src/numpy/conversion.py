@@ -7,6 +7,7 @@ import numpy as np
 
 from xlafront._src.backend.eager import EVAL
 from xlafront._src.base.config import local
+from xlafront._src.base.strictness import checks_as
 from xlafront._src.core.trace import Tracer
 from xlafront._src.numpy.promotion import operand
 from xlafront._src.ops.creation import cast, unshared
@@ -81,6 +82,8 @@ def _from_nest(nest: Any, dtype: DType, meant: DType) -> Array:
     found: list[Any] = []
     nest = _normalized(nest, found)
     if dtype is None:
+        if local.settings.is_strict and found:
+            dtypes.join(*map(dtypes.dtype_and_weakness, found), by="array")
         dtype = dtypes.result_type(*found) if found else dtypes.default_float()
         meant = dtype if local.settings.enable_x64 else _TO_64_BITS.get(dtype, dtype)
     arrays = [x for x in found if isinstance(x, Array)]
@@ -146,6 +149,7 @@ def array(
     return place(x, either_placement(device, out_sharding))
 
 
+@checks_as("array")
 def asarray(
     a: Any,
     dtype: DTypeLike = None,

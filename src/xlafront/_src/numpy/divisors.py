@@ -4,7 +4,7 @@ import numpy as np
 
 from xlafront._src.api.while_loop import while_loop
 from xlafront._src.numpy import reductions
-from xlafront._src.numpy.promotion import promote_together
+from xlafront._src.numpy.promotion import check_arguments, promote
 from xlafront._src.numpy.shapes import broadcast_arrays
 from xlafront._src.ops.arithmetic import rem
 from xlafront._src.ops.elementwise import INTEGER, elementwise, select
@@ -23,7 +23,7 @@ _gcd_p = elementwise("gcd", INTEGER, np.gcd, None, expand=_euclid)
 
 
 def _integers(name: str, x1: ArrayLike, x2: ArrayLike) -> list[Array]:
-    arrays = promote_together(name, x1, x2)
+    arrays = promote(name, x1, x2)
     if arrays[0].aval.kind not in INTEGER:
         raise ValueError(f"{name} takes integers, got {arrays[0].dtype}.")
     return arrays
@@ -36,5 +36,6 @@ def gcd(x1: ArrayLike, x2: ArrayLike) -> Array:
 
 def lcm(x1: ArrayLike, x2: ArrayLike) -> Array:
     """The least common multiple of each pair."""
+    check_arguments("lcm", x1, x2)
     x, y = _integers("lcm", x1, x2)
     return abs(x) // _gcd_p.bind(x, y) * abs(y)

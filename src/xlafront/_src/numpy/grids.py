@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from xlafront._src.api.vmap import vmap
+from xlafront._src.base.strictness import library_function
 from xlafront._src.core.trace import concrete_value
 from xlafront._src.numpy.conversion import array, asarray
 from xlafront._src.numpy.joining import concatenate, stack
@@ -86,6 +87,7 @@ class _Grid:
     def __init__(self, sparse: bool) -> None:
         self._sparse = sparse
 
+    @library_function
     def __getitem__(self, key: slice | tuple[slice, ...]) -> Any:
         if isinstance(key, slice):
             return _range(key)

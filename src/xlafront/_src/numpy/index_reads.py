@@ -1,5 +1,6 @@
 """`x[index]`."""
 
+import functools
 import math
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from xlafront._src.backend.eager import EVAL, is_at_hand, numpy_is_allowed
 from xlafront._src.base.config import local
+from xlafront._src.base.strictness import library_function
 from xlafront._src.control.run import evaluates_eagerly
 from xlafront._src.numpy.index_expressions import Index, parse, window, windows
 from xlafront._src.ops.broadcasting import broadcast_to, filled
@@ -29,6 +31,13 @@ def getitem(x: Array, index: Any) -> Array:
         basic = _BASIC.issuperset(map(type, index if type(index) is tuple else (index,)))
         if basic and numpy_is_allowed():
             return _read_on_host(x, index)
+    if local.settings.is_strict:
+        return _read_strictly(x, index)
+    return read(x, parse(index, x.aval.shape))
+
+
+@functools.partial(library_function, name="a read")
+def _read_strictly(x: Array, index: Any) -> Array:
     parsed = parse(index, x.aval.shape)
     if local.settings.debug_indices:
         check_indices("a read", parsed.array_entries())

@@ -7,6 +7,7 @@ from typing import Any
 from xlafront._src.base.config import local
 from xlafront._src.base.naming import named
 from xlafront._src.base.source import warn
+from xlafront._src.base.strictness import library_function
 from xlafront._src.numpy.applying import scatter_apply
 from xlafront._src.numpy.conversion import asarray
 from xlafront._src.numpy.index_expressions import Index, parse, window, windows
@@ -70,7 +71,8 @@ def _common(x: Array, values: Any, overwrites: bool) -> tuple[Array, Array]:
             return x, literal(values, aval.dtype, aval.weak_type)
     values = asarray(values)
     if values.aval.dtype != aval.dtype:
-        dtype, _ = dtypes.join((aval.dtype, aval.weak_type), (values.dtype, values.weak_type))
+        types = (aval.dtype, aval.weak_type), (values.dtype, values.weak_type)
+        dtype, _ = dtypes.join(*types, by="at[]")
         if dtype != aval.dtype and not (aval.weak_type and dtypes.KINDS[dtype] == aval.kind):
             warn(
                 f"An indexed update cannot safely cast values from {values.dtype} to {x.dtype}. "
@@ -157,7 +159,7 @@ def _method(name: str, doc: str, how: Scatter, finish: Any = None) -> Callable[.
         )
         return place(result if finish is None else finish(x, result), out_sharding)
 
-    return named(method, name, doc)
+    return library_function(named(method, name, doc), "at[]")
 
 
 class Selection:
@@ -181,6 +183,7 @@ class Selection:
             check_indices(what, index.array_entries(wrap))
         return index
 
+    @library_function
     def get(
         self,
         *,
@@ -203,6 +206,7 @@ class Selection:
         result = read(x, index, mode, fill_value, unique_indices, indices_are_sorted, by_gather)
         return place(result, out_sharding)
 
+    @library_function
     def apply(
         self,
         func: Callable[[Array], Any],

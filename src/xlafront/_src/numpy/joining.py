@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from xlafront._src.base.strictness import checks_as
 from xlafront._src.core.trace import concrete_value
 from xlafront._src.numpy.conversion import astype
 from xlafront._src.numpy.promotion import operand, promote, refuse_out
@@ -48,6 +49,7 @@ def concatenate(arrays: Arrays, axis: int | None = 0, dtype: DTypeLike = None) -
     return slicing.concatenate(xs, axis)
 
 
+@checks_as("concatenate")
 def concat(arrays: Arrays, /, *, axis: int | None = 0) -> Array:
     """The Array API's name for `concatenate`."""
     return concatenate(arrays, axis)
@@ -67,28 +69,33 @@ def unstack(x: ArrayLike, /, *, axis: int = 0) -> tuple[Array, ...]:
     return layout.unstack(operand("unstack", x), axis)
 
 
+@checks_as("concatenate")
 def vstack(tup: Arrays, dtype: DTypeLike = None) -> Array:
     """Join along the first axis. Vectors count as rows."""
     return concatenate([atleast_2d(x) for x in _rows("vstack", tup)], 0, dtype)
 
 
+@checks_as("concatenate")
 def hstack(tup: Arrays, dtype: DTypeLike = None) -> Array:
     """Join along the second axis, or vectors end to end."""
     xs = [atleast_1d(x) for x in _rows("hstack", tup)]
     return concatenate(xs, 1 if xs and xs[0].ndim > 1 else 0, dtype)
 
 
+@checks_as("concatenate")
 def dstack(tup: Arrays, dtype: DTypeLike = None) -> Array:
     """Join along the third axis."""
     return concatenate([atleast_3d(x) for x in _rows("dstack", tup)], 2, dtype)
 
 
+@checks_as("concatenate")
 def column_stack(tup: Arrays) -> Array:
     """Join along the second axis. Vectors count as columns."""
     xs = [operand("column_stack", x) for x in _rows("column_stack", tup)]
     return concatenate([x if x.ndim > 1 else reshape(x, (x.size, 1)) for x in xs], 1)
 
 
+@checks_as("concatenate")
 def append(arr: ArrayLike, values: ArrayLike, axis: int | None = None) -> Array:
     """`arr` followed by `values`; both are flattened if `axis` is None."""
     return concatenate([arr, values], axis)
@@ -108,6 +115,7 @@ def _block(nest: Any) -> tuple[Array, int]:
     return concatenate([layout.broadcast_to_rank(x, rank) for x in parts], -depth), depth
 
 
+@checks_as("concatenate")
 def block(arrays: Any) -> Array:
     """Assemble nested lists of blocks. The innermost lists run along the last axis."""
     return _block(arrays)[0]

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from xlafront._src.base.strictness import library_function
 from xlafront._src.numpy import (
     arithmetic,
     conversion,
@@ -74,9 +75,9 @@ _FUNCTIONS: list[Any] = [
     *[sorting.sort, sorting.argsort, sorting.argpartition, masks.nonzero],
 ]
 _METHODS: dict[str, Callable[..., Any]] = {
-    **{function.__name__: function for function in _FUNCTIONS},
+    **{function.__name__: library_function(function) for function in _FUNCTIONS},
     "astype": _astype,
-    "compress": _compress,
+    "compress": library_function(_compress),
     "conj": arithmetic.conjugate,
     "conjugate": arithmetic.conjugate,
     "flatten": shapes.ravel,
@@ -84,7 +85,7 @@ _METHODS: dict[str, Callable[..., Any]] = {
     "to_device": _to_device,
     "transpose": _transpose,
     "__array_namespace__": dtype_queries.array_namespace,
-    "__round__": _round,
+    "__round__": library_function(_round),
     "__dlpack__": interop.to_dlpack,
     "__dlpack_device__": interop.dlpack_device,
 }

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from xlafront._src.base.strictness import library_function
 from xlafront._src.base.tracebacks import tidy
 from xlafront._src.numpy import arithmetic, comparisons, products
 from xlafront._src.values.array import Array
@@ -12,6 +13,8 @@ _COMMON = (Array, float, int)
 
 
 def _operator(function: Callable[..., Array], reflected: bool = False) -> Callable[..., Any]:
+    function = library_function(function)
+
     def forward(self: Array, other: Any) -> Any:
         try:
             if isinstance(other, _COMMON) or is_array_like(other):
@@ -82,4 +85,4 @@ def install() -> None:
     for name, function in _COMPARISONS.items():
         setattr(Array, f"__{name}__", _operator(function))
     for name, unary in _UNARY.items():
-        setattr(Array, f"__{name}__", unary)
+        setattr(Array, f"__{name}__", library_function(unary))

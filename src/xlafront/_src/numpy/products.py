@@ -162,6 +162,7 @@ def vecdot(
 ) -> Array:
     """Inner products along one axis, conjugating `x1` and broadcasting over the other axes."""
     x, y = (move_axis(v, as_axis(axis, v.ndim), v.ndim - 1) for v in _pair("vecdot", x1, x2))
+    check_rank_promotion("vecdot", [x, y])
     if x.shape[-1] != y.shape[-1]:
         raise ValueError(f"vecdot: the vectors have lengths {x.shape[-1]} and {y.shape[-1]}.")
     row, column = expand_dims(conjugate(x), [-2]), expand_dims(y, [-1])
@@ -216,7 +217,6 @@ def cross(
     if axis is not None:
         axisa = axisb = axisc = axis
     x, y = (convert(v, v.dtype) for v in _pair("cross", a, b))
-    check_rank_promotion("cross", [x, y])
 
     def components(v: Array, along: int) -> list[Array]:
         v = move_axis(v, as_axis(along, v.ndim), v.ndim - 1)

@@ -1,13 +1,12 @@
 """NumPy-style functions promote their operands here; primitives demand equal dtypes."""
 
-import os
-import sys
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from xlafront._src.base.config import local
 from xlafront._src.base.naming import named
-from xlafront._src.base.source import PACKAGE_ROOT, warn
+from xlafront._src.base.source import warn
+from xlafront._src.base.strictness import judges, library_function, needs_no_guard
 from xlafront._src.base.tracebacks import with_line
 from xlafront._src.core.primitive import Primitive
 from xlafront._src.ops.elementwise import convert
@@ -42,7 +41,7 @@ def promote(name: str, *args: Any, to: Widening = None) -> list[Array]:
         (x.aval.dtype, x.aval.weak_type) if isinstance(x, Array) else dtypes.dtype_and_weakness(x)
         for x in values
     ]
-    dtype, weak = dtypes.join(*types)
+    dtype, weak = dtypes.join(*types, by=name)
     if to is not None:
         dtype = to(dtype)
     promoted: list[Array] = []
@@ -61,25 +60,23 @@ def promote_inexact(name: str, *args: Any) -> list[Array]:
     return promote(name, *args, to=dtypes.to_inexact)
 
 
-def _in_a_rule() -> bool:
-    """Whether a transformation's rule made this call, with no code of the user's in between."""
-    frame: Any = sys._getframe()
-    while frame is not None and (path := frame.f_code.co_filename).startswith(PACKAGE_ROOT):
-        if os.path.basename(os.path.dirname(path)) == "transforms":
-            return True
-        frame = frame.f_back
-    return False
-
-
 def check_rank_promotion(name: str, arrays: Sequence[Array]) -> None:
     """Honour the `numpy_rank_promotion` option."""
     mode = local.settings.numpy_rank_promotion
-    if mode != "allow" and len({x.ndim for x in arrays} - {0}) > 1 and not _in_a_rule():
+    if mode != "allow" and len({x.ndim for x in arrays} - {0}) > 1 and judges(name):
         shapes = " ".join(str(x.shape) for x in arrays)
         message = f"{name} broadcasts shapes of different rank, {shapes}, and numpy_rank_promotion"
         if mode == "raise":
             raise ValueError(f"{message} is 'raise'.")
         warn(f"{message} is 'warn'.")
+
+
+def check_arguments(name: str, *args: Any) -> None:
+    """Honour both promotion options, for a function that does not call `promote_together`."""
+    if local.settings.is_strict and judges(name):
+        values = [x if type(x) in PYTHON_SCALARS else operand(name, x) for x in args]
+        dtypes.join(*map(dtypes.dtype_and_weakness, values), by=name)
+        check_rank_promotion(name, [x for x in values if isinstance(x, Array)])
 
 
 def promote_together(name: str, *args: Any, to: Widening = None) -> list[Array]:
@@ -118,6 +115,7 @@ def unary_function(
 
     By default the other dtypes are converted to floats.
     """
+    general = general and library_function(general, name)
 
     def function(x: Any, /) -> Array:
         if not isinstance(x, Array):
@@ -126,7 +124,7 @@ def unary_function(
             return local.trace.process(primitive, (x,), {})
         return primitive.bind(*promote_inexact(name, x)) if general is None else general(x)
 
-    return named(function, name, doc, "xlafront.numpy")
+    return needs_no_guard(named(function, name, doc, "xlafront.numpy"))
 
 
 def binary_function(
@@ -143,6 +141,7 @@ def binary_function(
     Operands that need no promotion go straight to the primitive: this is the hottest path in
     tracing. `on_overflow` replaces the operands when a Python int does not fit the other's dtype.
     """
+    general = general and library_function(general, name)
 
     def function(x: Any, y: Any, /) -> Array:
         if isinstance(x, Array):
@@ -168,7 +167,7 @@ def binary_function(
             x, y = promote(name, *on_overflow(x, y), to=to)
         return primitive.bind(x, y) if general is None or x.aval.kind in kinds else general(x, y)
 
-    return named(function, name, doc, "xlafront.numpy")
+    return needs_no_guard(named(function, name, doc, "xlafront.numpy"))
 
 
 def twos_complement(x: Any, y: Any) -> tuple[Any, Any]:

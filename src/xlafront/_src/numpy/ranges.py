@@ -11,7 +11,7 @@ from xlafront._src.core.trace import concrete_value
 from xlafront._src.numpy.arithmetic import power, sign
 from xlafront._src.numpy.conversion import asarray, either_placement
 from xlafront._src.numpy.floats import floor
-from xlafront._src.numpy.promotion import operand
+from xlafront._src.numpy.promotion import check_arguments, operand
 from xlafront._src.numpy.shapes import broadcast_arrays, moveaxis
 from xlafront._src.numpy.transcendental import log10
 from xlafront._src.ops.creation import broadcasted_iota, cast, iota, unshared
@@ -91,6 +91,7 @@ def _ends(name: str, start: Any, stop: Any, dtype: DTypeLike) -> tuple[Array, Ar
     """The two ends in the inexact dtype to compute in, and the dtype of the result."""
     start, stop = (x if type(x) in PYTHON_SCALARS else operand(name, x) for x in (start, stop))
     if dtype is None:
+        check_arguments(name, start, stop)
         dtype = dtypes.to_inexact(dtypes.result_type(start, stop))
     dtype = dtypes.requested_dtype(dtype, name)
     working = dtypes.to_inexact(dtype)

@@ -2,9 +2,10 @@
 
 from typing import Any
 
+from xlafront._src.base.config import local
 from xlafront._src.numpy.arithmetic import maximum, minimum
 from xlafront._src.numpy.comparisons import truth
-from xlafront._src.numpy.promotion import check_rank_promotion, operand, promote
+from xlafront._src.numpy.promotion import check_arguments, operand, promote
 from xlafront._src.ops.elementwise import select_n_p
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array, ArrayLike
@@ -12,9 +13,7 @@ from xlafront._src.values.array import Array, ArrayLike
 
 def where(condition: ArrayLike, x: ArrayLike, y: ArrayLike, /) -> Array:
     """`x` where the condition holds, and else `y`. The other side's derivative is ignored."""
-    arrays = truth("where", condition), *promote("where", y, x)
-    check_rank_promotion("where", arrays)
-    return select_n_p.bind(*arrays)
+    return select_n_p.bind(truth("where", condition), *promote("where", y, x))
 
 
 def clip(
@@ -28,6 +27,8 @@ def clip(
         limits = dtypes.iinfo(x.dtype)
         low = None if type(low) is int and low < limits.min else low
         high = None if type(high) is int and high > limits.max else high
+    if local.settings.is_strict:
+        check_arguments("clip", x, *[bound for bound in (low, high) if bound is not None])
     if low is not None:
         x = maximum(low, x)
     if high is not None:

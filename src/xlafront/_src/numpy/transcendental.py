@@ -9,8 +9,8 @@ from xlafront._src.core.primitive import Primitive
 from xlafront._src.numpy import arithmetic
 from xlafront._src.numpy.promotion import (
     binary_function,
+    promote,
     promote_inexact,
-    promote_together,
     real_operands,
     strong,
     unary_function,
@@ -192,5 +192,5 @@ def angle(z: ArrayLike, deg: bool = False) -> Array:
 
 def heaviside(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     """The step function of `x1`, whose value at zero is `x2`."""
-    x, at_zero = promote_together("heaviside", x1, x2, to=to_inexact)
+    x, at_zero = promote("heaviside", x1, x2, to=to_inexact)
     return select(x < 0, 0, select(x > 0, 1, select(x == 0, at_zero, x)))

@@ -7,6 +7,7 @@ from typing import Any
 
 from xlafront._src.api.scan import scan
 from xlafront._src.api.tracing import eval_shape
+from xlafront._src.base.strictness import called_back, library_function
 from xlafront._src.numpy import selection, shapes
 from xlafront._src.numpy.conversion import asarray
 from xlafront._src.numpy.joining import concatenate
@@ -50,7 +51,7 @@ class ufunc:
         self.__doc__, self.__module__ = func.__doc__, getattr(func, "__module__", __name__)
         self.nin, self.nout, self.identity = operator.index(nin), operator.index(nout), identity
         self.nargs = nargs or self.nin
-        self._call = call or vectorize(func)
+        self._call = call or vectorize(called_back(func))
         self._reduce, self._accumulate = reduce or self._fold, accumulate or self._fold_running
         self._at, self._reduceat = at or self._apply_at, reduceat or self._fold_segments
         self._definition = (func, self.__name__, nin, nout, call, reduce, accumulate, at, reduceat)
@@ -93,6 +94,7 @@ class ufunc:
     def _combine(self, total: Array, *others: Array) -> Array:
         return asarray(self._call(total, *others), total.dtype)
 
+    @library_function
     def reduce(
         self,
         a: ArrayLike,
@@ -138,6 +140,7 @@ class ufunc:
         result = scan(step, first, (rows, None if where is None else as_rows(where)))[0]
         return keep_dims(result, x.shape, axes) if keepdims else result
 
+    @library_function
     def accumulate(
         self, a: ArrayLike, axis: int = 0, dtype: DTypeLike = None, out: None = None
     ) -> Array:
@@ -154,6 +157,7 @@ class ufunc:
             rows = concatenate([rows[:1], rest])
         return shapes.moveaxis(rows, 0, axis)
 
+    @library_function
     def reduceat(
         self, a: ArrayLike, indices: Any, axis: int = 0, dtype: DTypeLike = None, out: None = None
     ) -> Array:
@@ -175,6 +179,7 @@ class ufunc:
         result = scan(step, rows[starts], (iota(starts.dtype, len(rows)), rows))[0]
         return shapes.moveaxis(result, 0, axis)
 
+    @library_function
     def at(
         self, a: ArrayLike, indices: Any, b: ArrayLike | None = None, /, *, inplace: bool = True
     ) -> Array:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+from xlafront._src.base.strictness import library_function
 from xlafront._src.numpy import (
     arithmetic,
     comparisons,
@@ -24,7 +25,7 @@ from xlafront._src.values.types import Shape, as_axes
 
 
 def _binary(function: Callable[..., Array], identity: Any = None, **methods: Any) -> ufunc:
-    public = ufunc(function, 2, 1, identity=identity, call=function, **methods)
+    public = ufunc(function, 2, 1, identity=identity, call=library_function(function), **methods)
     public.__module__ = "xlafront.numpy"
     return public
 

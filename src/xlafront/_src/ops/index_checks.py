@@ -1,42 +1,29 @@
 """`debug_indices`: runtime checks of the indices that users give."""
 
-import os
-import sys
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 
-from xlafront._src.base.source import PACKAGE_ROOT, describe, text_of, user_source
+from xlafront._src.base.source import describe, text_of, user_source
+from xlafront._src.base.strictness import as_rule, judges
 from xlafront._src.ops.callbacks import raise_when
 from xlafront._src.ops.reductions import reduce_or
 from xlafront._src.values.array import Array
-
-_FORWARDERS = ("methods.py", "refs.py")  # They pass a user's index on as it is.
-
-
-def _given_by_user() -> bool:
-    """Whether the user called the function that is checking: the library clamps on purpose."""
-    frame: Any = sys._getframe(2)
-    own = frame.f_code.co_filename
-    while frame is not None and (file := frame.f_code.co_filename).startswith(PACKAGE_ROOT):
-        if file != own and os.path.basename(file) not in _FORWARDERS:
-            return False
-        frame = frame.f_back
-    return True
 
 
 def check_indices(what: str, entries: Iterable[tuple[Array, int, int, int, bool]]) -> None:
     """Raise `IndexError` at run time for an index out of range.
 
     Each entry has the indices, their axis, its size, the size of the window at each index, and
-    whether negative indices have been wrapped.
+    whether negative indices have been wrapped. Only the user's are checked: the library clamps on
+    purpose.
     """
-    if _given_by_user():
+    if judges(what):
         for entry in entries:
             _check(what, *entry)
 
 
+@as_rule
 def _check(what: str, indices: Array, axis: int, size: int, window: int, wrapped: bool) -> None:
     source = user_source()
     outside = lambda i: (i < 0) | (i > size - window)

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 from xlafront._src.api.composite import composite
-from xlafront._src.base.config import override
 from xlafront._src.base.naming import named
 from xlafront._src.numpy.promotion import operand
 from xlafront._src.ops.broadcasting import broadcast_shapes
@@ -87,8 +86,7 @@ def sampler(kinds: str, *parameters: str, align: bool = True) -> Callable[[F], F
                 arguments["shape"] = sample_shape(name, arguments["shape"], *shapes)
                 if kinds == "f":
                     arguments |= {n: convert(arguments[n], arguments["dtype"]) for n in parameters}
-            with override(numpy_rank_promotion="allow", numpy_dtype_promotion="standard"):
-                return body(**arguments)
+            return body(**arguments)
 
         named(draw, name)
         cached = composite(*[n for n in declared if n not in ("key", *parameters)])(draw)

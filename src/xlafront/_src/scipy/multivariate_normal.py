@@ -3,6 +3,7 @@
 import math
 
 from xlafront._src.api.composite import composite
+from xlafront._src.base.strictness import checks_as
 from xlafront._src.linalg.cholesky import cholesky
 from xlafront._src.linalg.triangular import triangular_solve
 from xlafront._src.numpy import reductions, shapes
@@ -53,6 +54,7 @@ def logpdf(x: ArrayLike, mean: ArrayLike, cov: ArrayLike, allow_singular: None =
     return _logpdf(*promote_inexact("multivariate_normal.logpdf", x, mean, cov))
 
 
+@checks_as("logpdf")
 def pdf(x: ArrayLike, mean: ArrayLike, cov: ArrayLike) -> Array:
     """The density."""
     return exp(logpdf(x, mean, cov))

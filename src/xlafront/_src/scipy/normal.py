@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from xlafront._src.api.composite import composite
+from xlafront._src.base.strictness import checks_as
 from xlafront._src.numpy.promotion import promote_inexact, real_operands, strong
 from xlafront._src.numpy.transcendental import exp, log, log1p, sqrt
 from xlafront._src.ops import special
@@ -144,6 +145,7 @@ def logpdf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
     return -0.5 * z**2 - log(_ROOT_TAU * abs(scale))
 
 
+@checks_as("logpdf")
 def pdf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
     """The normal density."""
     return exp(logpdf(x, loc, scale))

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from xlafront._src.base.config import local, override
 from xlafront._src.base.source import Lanes, Source, describe, located, noted, user_source
+from xlafront._src.base.strictness import run_as_rule
 from xlafront._src.core.jaxpr import Jaxpr, jaxprs_in
 from xlafront._src.core.primitive import Params, Primitive, Rule
 from xlafront._src.core.stage import Closure, StagingTrace, memoized, stage
@@ -77,6 +78,8 @@ class BatchTrace(Trace):
         return values, tuple(dims)
 
     def process(self, primitive: Primitive, args: Sequence[Any], params: Params) -> Any:
+        if local.settings.is_strict:
+            return run_as_rule(BatchTrace.process, self, primitive, args, params)
         dims: list[Any] = [None] * len(args)
         values, inputs = list(args), 0
         for i, x in enumerate(args):

@@ -6,6 +6,7 @@ from typing import Any
 from xlafront._src.base.config import local
 from xlafront._src.base.lists import Mask, keep, spread
 from xlafront._src.base.source import Derivative, Source, describe, noted, user_source
+from xlafront._src.base.strictness import run_as_rule
 from xlafront._src.core.jaxpr import Jaxpr
 from xlafront._src.core.primitive import LINEAR, Params, Primitive, Zero
 from xlafront._src.core.stage import Closure, StagedTracer, memoized, stage
@@ -81,6 +82,8 @@ class JVPTrace(Trace):
         )
 
     def process(self, primitive: Primitive, args: Sequence[Any], params: Params) -> Any:
+        if local.settings.is_strict:
+            return run_as_rule(self.process, primitive, args, params)
         if primitive.on_jvp is not None:
             return primitive.on_jvp(self, args, params)
         primals = list(args)

@@ -7,6 +7,7 @@ from typing import Any
 from xlafront._src.base.config import local
 from xlafront._src.base.lists import Mask, cut, drop, keep, merge, spread
 from xlafront._src.base.source import BACKWARD, LIBRARY
+from xlafront._src.base.strictness import as_rule
 from xlafront._src.base.tracebacks import blame_forward_line
 from xlafront._src.core.jaxpr import Eqn, Jaxpr, Var
 from xlafront._src.core.primitive import UndefinedPrimal, Zero
@@ -71,6 +72,7 @@ def _transpose_single(eqn: Eqn, ct: Any, operands: list[Any]) -> Sequence[Any]:
     return [None if x is None or type(x) is Zero else ct.with_value(x) for x in values]
 
 
+@as_rule
 def backward_pass(linear: Closure, cts: Sequence[Any], keep_masks: bool = False) -> list[Any]:
     """Pull cotangents back through a closure in which every equation is linear, as a `Router`
     makes them. Cotangents may be `Zero`, in and out.

@@ -9,6 +9,7 @@ import numpy as np
 from xlafront._src.base.config import local
 from xlafront._src.base.errors import TypePromotionError
 from xlafront._src.base.source import warn
+from xlafront._src.base.strictness import judges
 
 DType = Any  # A NumPy dtype, or `key_dtype`.
 DTypeLike = Any
@@ -245,10 +246,19 @@ def _join(types: tuple[tuple[DType, bool], ...], x64: bool, strict: bool) -> tup
     return dtype, (all_weak or not isinstance(least, str)) and dtype != bool_
 
 
-def join(*types: tuple[DType, bool]) -> tuple[DType, bool]:
-    """The (dtype, weak) pair to which the given pairs promote."""
+def join(*types: tuple[DType, bool], by: str | None = None) -> tuple[DType, bool]:
+    """The (dtype, weak) pair to which the given pairs promote.
+
+    Strict promotion applies only to the arguments of a function, which `by` names.
+    """
     settings = local.settings
-    return _join(types, settings.enable_x64, settings.numpy_dtype_promotion == "strict")
+    strict = settings.numpy_dtype_promotion == "strict" and by is not None and judges(by)
+    if strict and by != "result_type":  # As in JAX, a real array may meet its complex dtype.
+        widened = {
+            to_real(dtype): dtype for dtype, weak in types if KINDS[dtype] == "c" and not weak
+        }
+        types = tuple((widened.get(dtype, dtype), weak) for dtype, weak in types)
+    return _join(types, settings.enable_x64, strict)
 
 
 def dtype_and_weakness(x: Any) -> tuple[DType, bool]:
@@ -267,7 +277,8 @@ def result_type(*args: Any, return_weak_type_flag: bool = False) -> Any:
     """The dtype of an arithmetic operation on these values or dtypes."""
     if not args:
         raise ValueError("result_type needs at least one array or dtype.")
-    dtype, weak = join(*(dtype_and_weakness(float if x is None else x) for x in args))
+    types = [dtype_and_weakness(float if x is None else x) for x in args]
+    dtype, weak = join(*types, by="result_type")
     if weak:
         kind = KINDS[dtype]
         dtype = default_uint() if kind == "u" else canonicalize_dtype(_WEAK_NODES[kind])
@@ -279,7 +290,8 @@ def promote_types(a: DTypeLike, b: DTypeLike) -> DType:
     pairs = tuple((as_dtype(t), t is int or t is float or t is complex) for t in (a, b))
     # Two dtypes of at most 32 bits stay within 32 bits, unless 64-bit types are on.
     x64 = local.settings.enable_x64 or any(dtype in _TO_32_BITS for dtype, _ in pairs)
-    return _join(pairs, x64, local.settings.numpy_dtype_promotion == "strict")[0]
+    strict = local.settings.numpy_dtype_promotion == "strict" and judges("promote_types")
+    return _join(pairs, x64, strict)[0]
 
 
 def accumulator(dtype: DType) -> DType:

@@ -1,7 +1,10 @@
 """The Bernoulli distribution."""
 
+from xlafront._src.base.strictness import guard_exports as _guard_exports
 from xlafront._src.scipy.distributions import BERNOULLI as _FUNCTIONS
 
 cdf = _FUNCTIONS["cdf"]
 logpmf = _FUNCTIONS["logpmf"]
 pmf = _FUNCTIONS["pmf"]
+
+_guard_exports(globals())

@@ -1,6 +1,9 @@
 """The binomial distribution."""
 
+from xlafront._src.base.strictness import guard_exports as _guard_exports
 from xlafront._src.scipy.distributions import BINOM as _FUNCTIONS
 
 logpmf = _FUNCTIONS["logpmf"]
 pmf = _FUNCTIONS["pmf"]
+
+_guard_exports(globals())

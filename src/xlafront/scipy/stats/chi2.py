@@ -1,5 +1,6 @@
 """The chi-squared distribution."""
 
+from xlafront._src.base.strictness import guard_exports as _guard_exports
 from xlafront._src.scipy.distributions import CHI2 as _FUNCTIONS
 
 cdf = _FUNCTIONS["cdf"]
@@ -8,3 +9,5 @@ logpdf = _FUNCTIONS["logpdf"]
 logsf = _FUNCTIONS["logsf"]
 pdf = _FUNCTIONS["pdf"]
 sf = _FUNCTIONS["sf"]
+
+_guard_exports(globals())

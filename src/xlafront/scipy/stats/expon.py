@@ -1,5 +1,6 @@
 """The exponential distribution."""
 
+from xlafront._src.base.strictness import guard_exports as _guard_exports
 from xlafront._src.scipy.distributions import EXPON as _FUNCTIONS
 
 cdf = _FUNCTIONS["cdf"]
@@ -9,3 +10,5 @@ logsf = _FUNCTIONS["logsf"]
 pdf = _FUNCTIONS["pdf"]
 ppf = _FUNCTIONS["ppf"]
 sf = _FUNCTIONS["sf"]
+
+_guard_exports(globals())

@@ -1,5 +1,6 @@
 """The uniform distribution."""
 
+from xlafront._src.base.strictness import guard_exports as _guard_exports
 from xlafront._src.scipy.distributions import UNIFORM as _FUNCTIONS
 
 cdf = _FUNCTIONS["cdf"]
@@ -7,3 +8,5 @@ logpdf = _FUNCTIONS["logpdf"]
 pdf = _FUNCTIONS["pdf"]
 ppf = _FUNCTIONS["ppf"]
 sf = _FUNCTIONS["sf"]
+
+_guard_exports(globals())

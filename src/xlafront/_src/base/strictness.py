@@ -1,0 +1,136 @@
+"""Keeps the options that judge the user's code from judging the library's.
+
+Those options are `numpy_dtype_promotion`, `numpy_rank_promotion` and `debug_indices`. The library
+is written with the same operators and functions as its users' programs, but it promotes,
+broadcasts and clamps on purpose. So while one of the options is on, `Settings.inside` says whose
+code is running:
+
+- None: the user's. Every check applies.
+- A name: the library function that the user called. Only the checks made under that name apply,
+  and they are the ones on its arguments.
+- `RULE`: a rule, a lowering or a rewrite. No check applies.
+
+Being a setting, it is part of every cache key: a trace made for the library never answers for the
+user's own call. With the options off it stays None, and the wrappers here only pass the call on.
+"""
+
+import functools
+import sys
+import types
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+from xlafront._src.base import tree
+from xlafront._src.base.config import RULE, local, override
+
+F = TypeVar("F", bound=Callable[..., Any])
+T = TypeVar("T")
+
+_guards: dict[Callable[..., Any], Any] = {}  # From a library function to what users get for it.
+_delegates: dict[Callable[..., Any], str] = {}
+
+
+def judges(name: str) -> bool:
+    """Whether a check made by the function `name` is about what the user wrote.
+
+    A name with dots, such as "norm.pdf", goes by any of its parts.
+    """
+    inside = local.settings.inside
+    return inside is None or inside in name.split(".")
+
+
+def run_as_rule(fun: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
+    """Call `fun` with no check applied. Hot paths test `Settings.is_strict` before they do this."""
+    with override(inside=RULE):
+        return fun(*args, **kwargs)
+
+
+def as_rule(fun: F) -> F:
+    """Decorator for a function that applies rules, and none of whose operations are the user's."""
+
+    @functools.wraps(fun)
+    def unjudged(*args: Any, **kwargs: Any) -> Any:
+        if local.settings.is_strict:
+            return run_as_rule(fun, *args, **kwargs)
+        return fun(*args, **kwargs)
+
+    return cast(F, unjudged)
+
+
+def called_back(fun: F, inside: str | None = None) -> F:
+    """`fun`, judged as the user's code wherever the library calls it; or as part of `inside`."""
+
+    @functools.wraps(fun, updated=())
+    def resumed(*args: Any, **kwargs: Any) -> Any:
+        if local.settings.inside == inside:
+            return fun(*args, **kwargs)
+        with override(inside=inside):
+            return fun(*args, **kwargs)
+
+    return cast(F, resumed)
+
+
+def _is_function(x: Any) -> bool:
+    """Dtypes, ufuncs and pytrees can be called too, but a wrapper would hide what they are."""
+    is_plain = isinstance(x, (types.FunctionType, types.MethodType, functools.partial))
+    return (is_plain or hasattr(x, "__wrapped__")) and tree.structure(x) == tree.LEAF
+
+
+def _as_argument(x: Any) -> Any:
+    """A function among the arguments is the user's, such as the operator of `cg`."""
+    if type(x) in (list, tuple) and any(map(_is_function, x)):
+        return type(x)(map(_as_argument, x))
+    return called_back(x) if _is_function(x) else x
+
+
+def checks_as(name: str) -> Callable[[F], F]:
+    """Decorator for a function that leaves the checks on its arguments to the one called `name`."""
+
+    def decorate(fun: F) -> F:
+        _delegates[fun] = name
+        return fun
+
+    return decorate
+
+
+def library_function(fun: F, name: str | None = None) -> F:
+    """`fun`, with only its arguments judged. It checks them as `name`, by default its own."""
+    if fun in _guards:
+        return _guards[fun]
+    name = name or _delegates.get(fun, fun.__name__)
+
+    def enter(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        keywords = {key: _as_argument(x) for key, x in kwargs.items()}
+        with override(inside=name):
+            return fun(*map(_as_argument, args), **keywords)
+
+    @functools.wraps(fun)
+    def guarded(*args: Any, **kwargs: Any) -> Any:
+        if local.settings.is_strict and local.settings.inside is None:
+            return enter(args, kwargs)
+        return fun(*args, **kwargs)
+
+    _guards[fun] = guarded
+    return cast(F, needs_no_guard(guarded))
+
+
+def needs_no_guard(fun: F) -> F:
+    """Exempt from `library_function` one that has no insides to hide, or hides them itself."""
+    _guards[fun] = fun
+    return fun
+
+
+def guard_exports(namespace: dict[str, Any]) -> None:
+    """Apply `library_function` to each function that a public module exports.
+
+    The result also replaces the function where it was defined, as a decorator's would, because
+    pickle finds a function by that name.
+    """
+    for name, fun in list(namespace.items()):
+        if name.startswith("_") or not isinstance(fun, types.FunctionType):
+            continue
+        if fun.__module__.startswith("xlafront."):  # Some are NumPy's own.
+            namespace[name] = library_function(fun)
+            home = vars(sys.modules[fun.__module__])
+            if fun.__name__ in home and home[fun.__name__] is fun:
+                home[fun.__name__] = namespace[name]
