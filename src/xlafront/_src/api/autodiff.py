@@ -162,9 +162,21 @@ def _present(mask: Mask, tangents: Sequence[Any], avals: Sequence[ShapedArray]) 
 def jvp(
     fun: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any], has_aux: bool = False
 ) -> tuple[Any, ...]:
-    """Forward mode: `fun(*primals)` and its derivative along `tangents`.
+    """Evaluate a function and its derivative along a direction, in forward mode.
 
-    With `has_aux`, `fun` returns `(result, aux)`, and `aux` comes third.
+    Args:
+        fun: takes and returns pytrees of arrays.
+        primals: a tuple or list of the arguments of `fun`.
+        tangents: the direction, with the structure, shapes and dtypes of `primals`. The tangent of
+            an integer has dtype `float0`.
+        has_aux: `fun` returns `(result, aux)`, and `aux` is passed on undifferentiated.
+
+    Returns:
+        `(result, tangent)`, two pytrees of one structure. With `has_aux`, `aux` comes third.
+
+    Example:
+        >>> print(*xf.jvp(lambda x: x**2, (3.0,), (1.0,)))
+        9.0 6.0
     """
     if not isinstance(primals, (tuple, list)) or not isinstance(tangents, (tuple, list)):
         raise TypeError(
@@ -217,9 +229,23 @@ def linearized(f: Differentiated, direction: str) -> tuple[Any, Partial]:
 
 @boundary
 def linearize(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
-    """`fun(*primals)`, and its derivative there as a linear function of tangents.
+    """Evaluate a function, and make its derivative there a linear function of tangents.
 
     The linear function repeats none of the work or effects of `fun`.
+
+    Args:
+        fun: takes and returns pytrees of arrays.
+        *primals: the arguments of `fun`.
+        has_aux: `fun` returns `(result, aux)`, and `aux` is passed on undifferentiated.
+
+    Returns:
+        `(result, push)`, where `push` takes one tangent per argument and returns the result's
+        tangent. With `has_aux`, `aux` comes third.
+
+    Example:
+        >>> y, push = xf.linearize(lambda x: x**2, 3.0)
+        >>> print(y, push(1.0), push(2.0))
+        9.0 6.0 12.0
     """
     f = Differentiated("linearize", fun, primals, {}, range(len(primals)), has_aux)
     return f.with_aux(*linearized(f, "push"))
@@ -234,9 +260,24 @@ def _refuse_reduce_axes(reduce_axes: Sequence[Any]) -> None:
 def vjp(
     fun: Callable[..., Any], *primals: Any, has_aux: bool = False, reduce_axes: Sequence[Any] = ()
 ) -> tuple[Any, ...]:
-    """Reverse mode: `fun(*primals)`, and a pullback from its cotangent to those of `primals`.
+    """Evaluate a function, and make the pullback that reverse mode uses.
 
     The pullback is a pytree whose leaves are the residuals. It repeats no effect of `fun`.
+
+    Args:
+        fun: takes and returns pytrees of arrays.
+        *primals: the arguments of `fun`.
+        has_aux: `fun` returns `(result, aux)`, and `aux` is passed on undifferentiated.
+        reduce_axes: must be empty.
+
+    Returns:
+        `(result, pull)`, where `pull` takes a cotangent like the result and returns a tuple with
+        one cotangent per argument. With `has_aux`, `aux` comes third.
+
+    Example:
+        >>> z, pull = xf.vjp(lambda x, y: x * y, 2.0, 5.0)
+        >>> print(z, *pull(1.0))
+        10.0 5.0 2.0
     """
     _refuse_reduce_axes(reduce_axes)
     f = Differentiated("vjp", fun, primals, {}, range(len(primals)), has_aux)
@@ -247,7 +288,21 @@ def vjp(
 def linear_transpose(
     fun: Callable[..., Any], *primals: Any, reduce_axes: Sequence[Any] = ()
 ) -> Callable[..., Any]:
-    """The transpose of a linear function. Only the shapes and dtypes of `primals` matter."""
+    """Make the transpose of a linear function, without evaluating it.
+
+    Args:
+        fun: linear in all its arguments together.
+        *primals: stand for those arguments. Only their shapes and dtypes matter.
+        reduce_axes: must be empty.
+
+    Returns:
+        A function that takes a pytree like the result of `fun`, and returns a tuple like `primals`.
+
+    Example:
+        >>> transposed = xf.linear_transpose(xnp.cumsum, xnp.zeros(3))
+        >>> print(*transposed(xnp.ones(3)))
+        [3. 2. 1.]
+    """
     _refuse_reduce_axes(reduce_axes)
     leaves, in_tree = tree.flatten(primals)
     avals = [typeof(x) for x in leaves]
@@ -314,13 +369,23 @@ def value_and_grad(
     allow_int: bool = False,
     reduce_axes: Sequence[Any] = (),
 ) -> Callable[..., Any]:
-    """A function that returns the scalar `fun(...)` and its gradient.
+    """Make a function that computes both the value and the gradient of `fun`, in one pass.
 
     Args:
-        argnums: the positional argument to differentiate, or a sequence of them.
+        fun: returns a real scalar.
+        argnums: the position of the argument to differentiate, or a sequence of positions.
         has_aux: `fun` returns `(scalar, aux)`, and the value is that pair.
         holomorphic: `fun` is complex-differentiable, with complex inputs and output.
-        allow_int: accept integer inputs, whose gradient has dtype float0.
+        allow_int: accept integer inputs. Their gradient has dtype `float0`.
+        reduce_axes: must be empty.
+
+    Returns:
+        A function with the arguments of `fun`, which returns `(value, gradient)`. The gradient is a
+        pytree like the chosen argument, or a tuple of those if `argnums` is a sequence.
+
+    Example:
+        >>> print(*xf.value_and_grad(lambda x: x**3)(2.0))
+        8.0 12.0
     """
     check_callable(fun, "grad")
     _refuse_reduce_axes(reduce_axes)
@@ -357,10 +422,25 @@ def grad(
     allow_int: bool = False,
     reduce_axes: Sequence[Any] = (),
 ) -> Callable[..., Any]:
-    """A function that returns the gradient of the scalar `fun(...)`.
+    """Make a function that computes the gradient of `fun`.
 
-    The arguments are those of `value_and_grad`. With `has_aux` it returns `(gradient, aux)`.
     Outside `jit`, `fun` sees concrete values, so it may branch and loop on them.
+
+    Args:
+        fun: returns a real scalar.
+        argnums: the position of the argument to differentiate, or a sequence of positions.
+        has_aux: `fun` returns `(scalar, aux)`, and `aux` is passed on undifferentiated.
+        holomorphic: `fun` is complex-differentiable, with complex inputs and output.
+        allow_int: accept integer inputs. Their gradient has dtype `float0`.
+        reduce_axes: must be empty.
+
+    Returns:
+        A function with the arguments of `fun`. It returns a pytree like the chosen argument, or a
+        tuple of those if `argnums` is a sequence. With `has_aux`, it returns `(gradient, aux)`.
+
+    Example:
+        >>> print(xf.grad(lambda x: x**3)(2.0))
+        12.0
     """
     both = value_and_grad(fun, argnums, has_aux, holomorphic, allow_int, reduce_axes)
 

@@ -95,10 +95,25 @@ def debug_callback(
     partitioned: bool = False,
     **kwargs: Any,
 ) -> Any:
-    """Call `callback(*args, **kwargs)` at run time, with NumPy arrays in place of arrays.
+    """Call a Python function at run time, for its effect.
 
-    The calls are those of the plain Python program, in its order, whatever `ordered` says.
-    With only options, it returns a function that takes the rest.
+    The calls are those of the plain Python program, in its order, under every transformation.
+
+    Args:
+        callback: called as `callback(*args, **kwargs)`. Its result is discarded.
+        *args, **kwargs: pytrees, whose arrays arrive as NumPy arrays.
+        ordered: has no effect, as the calls are always ordered.
+        partitioned: must be False.
+
+    Returns:
+        None. Without `callback`, a function that takes it and the arguments.
+
+    Example:
+        >>> seen = []
+        >>> record = lambda x: xf.debug.callback(lambda value: seen.append(int(value)), x)
+        >>> xf.jit(xf.vmap(record))(xnp.arange(3))
+        >>> seen
+        [0, 1, 2]
     """
     refuse_partitioned(partitioned)
     if callback is None:
@@ -193,11 +208,26 @@ def pure_callback(
     vmap_method: str | None = None,
     **kwargs: Any,
 ) -> Any:
-    """Call a pure Python function at run time. It may be skipped or called again.
+    """Call a pure Python function at run time, and use its result.
 
-    Under `vmap` it is called once per lane, unless `vmap_method` is "expand_dims" or
-    "broadcast_all": then it gets the whole batch, and unbatched arguments gain a leading axis of
-    size one or of the batch's size.
+    The call may be skipped or repeated. To differentiate it, wrap it in `custom_jvp`.
+
+    Args:
+        callback: called as `callback(*args, **kwargs)`.
+        result_shape_dtypes: a pytree like its result, of arrays or `ShapeDtypeStruct`s.
+        *args, **kwargs: pytrees, whose arrays arrive as NumPy arrays.
+        sharding: has no effect.
+        vmap_method: with None, "sequential" or "sequential_unrolled", `vmap` calls it once per
+            lane. With "expand_dims" or "broadcast_all" it gets the whole batch, and unbatched
+            arguments gain a leading axis of size one or of the batch's size.
+
+    Returns:
+        What `callback` returned, as arrays.
+
+    Example:
+        >>> f = xf.jit(lambda x: xf.pure_callback(np.sort, x, x))
+        >>> print(f(xnp.array([3, 1, 2])))
+        [1 2 3]
     """
     if vmap_method not in _VMAP_METHODS:
         raise ValueError(f"vmap_method must be one of {_VMAP_METHODS}, got {vmap_method!r}.")

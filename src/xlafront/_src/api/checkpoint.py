@@ -37,12 +37,21 @@ def checkpoint(
     Recomputation is silent: effects happen once, and what they return is saved.
 
     Args:
+        fun: takes and returns pytrees of arrays. Without it, `checkpoint` returns a decorator.
         prevent_cse: keep XLA from undoing the recomputation. Inside `scan` it is not needed.
         policy: which results to save after all; see `checkpoint_policies`.
         static_argnums, static_argnames: arguments that stay Python values.
         memory_budget: instead of recomputing everything, choose checkpoints, in loops too, so that
-            at most this many bytes of residuals are live at once. `print_checkpoint_plan` in
-            `ad_checkpoint` shows the choice.
+            at most this many bytes of residuals are live at once. It excludes `policy`.
+            `print_checkpoint_plan` in `ad_checkpoint` shows the choice.
+
+    Returns:
+        A function with the same values and derivatives as `fun`.
+
+    Example:
+        >>> f = xf.checkpoint(lambda x: xnp.sin(xnp.sin(x)))  # Saves only x.
+        >>> print(xf.grad(f)(0.0))
+        1.0
     """
     options: dict[str, Any] = {"prevent_cse": prevent_cse, "policy": policy}
     if fun is None:
@@ -78,5 +87,5 @@ def checkpoint(
 
 
 def checkpoint_name(x: Any, name: str) -> Any:
-    """Name the arrays in a pytree, for the policies that save by name."""
+    """Return the pytree `x` with its arrays labelled `name`, for policies that save by name."""
     return tree.tree_map(lambda leaf: name_p.bind(as_array(leaf), name=name), x)

@@ -21,7 +21,14 @@ def closure_convert(
 ) -> tuple[Callable[..., Any], list[Any]]:
     """Make arguments of the differentiable values that `fun` closes over.
 
-    Returns `(converted, values)`, where `converted(*args, *values)` is `fun(*args)`.
+    A custom derivative rule can then treat those values like any other argument.
+
+    Args:
+        fun: a function that may close over traced floats.
+        *example_args: arguments with the structure, shapes and dtypes of those it will get.
+
+    Returns:
+        `(converted, values)`, where `converted(*args, *values)` is `fun(*args)`.
     """
     leaves, in_tree = tree.flatten(example_args)
     (jaxpr, consts), out_tree = stage_tree(
@@ -41,7 +48,22 @@ def closure_convert(
 
 
 def custom_gradient(fun: Callable[..., Any]) -> Callable[..., Any]:
-    """`custom_vjp` for a function that returns its result and a closure, the backward rule."""
+    """`custom_vjp` for a function that returns its backward rule as a closure.
+
+    Args:
+        fun: returns `(result, rule)`. The rule takes the result's cotangent, and returns one
+            cotangent per argument: in a tuple, if there are several.
+
+    Returns:
+        A function that returns only the result, and is differentiated by the rule.
+
+    Example:
+        >>> @xf.custom_gradient
+        ... def reversed_gradient(x):
+        ...     return x, lambda cotangent: -cotangent
+        >>> print(xf.grad(reversed_gradient)(3.0))
+        -1.0
+    """
 
     @custom_vjp
     @wraps(fun)

@@ -31,9 +31,18 @@ class _FoldingTrace(Trace):
 
 @contextlib.contextmanager
 def ensure_compile_time_eval() -> Iterator[None]:
-    """Inside, an operation on known values runs at once, even while a function is being traced.
+    """Context manager: run operations on known values at once, even while tracing.
 
     Operations on traced values, and those with effects, are traced as usual.
+
+    Example:
+        >>> @xf.jit
+        ... def f(x):
+        ...     with xf.ensure_compile_time_eval():
+        ...         count = int(xnp.arange(3).sum())
+        ...     return x[:count]
+        >>> print(f(xnp.arange(5)))
+        [0 1 2]
     """
     with contextlib.nullcontext() if local.trace is EVAL else _FoldingTrace(local.trace.origin):
         yield

@@ -78,8 +78,22 @@ def cond(
 ) -> Any:
     """`true_fun(*operands) if pred else false_fun(*operands)`, for a predicate that is traced.
 
-    Under `vmap` both branches compute, but effects and gradients are those of the one taken.
-    The older `cond(pred, true_operand, true_fun, false_operand, false_fun)` works too.
+    Both branches are traced. Under `vmap` both compute, but effects and gradients are those of the
+    one taken. The older `cond(pred, true_operand, true_fun, false_operand, false_fun)` works too.
+
+    Args:
+        pred: a boolean or numeric scalar.
+        true_fun, false_fun: must return the same structure, shapes and dtypes.
+        *operands: pytrees of arrays, passed to the branch.
+        operand: a single operand, given by name instead.
+
+    Returns:
+        The result of the branch that is taken.
+
+    Example:
+        >>> f = xf.jit(lambda x: xf.lax.cond(x > 0, xnp.sqrt, xnp.negative, x))
+        >>> print(f(4.0), f(-4.0))
+        2.0 4.0
     """
     if len(operands) == 2 and callable(operands[1]) and not callable(true_fun):
         on_true, on_false = false_fun, operands[1]
@@ -100,7 +114,22 @@ def cond(
 def switch(
     index: Any, branches: Sequence[Callable[..., Any]], *operands: Any, operand: Any = _NO_OPERAND
 ) -> Any:
-    """`branches[index](*operands)`. An index that is out of range is clamped."""
+    """`branches[index](*operands)`, for an index that is traced.
+
+    Args:
+        index: an integer scalar. One that is out of range is clamped.
+        branches: functions that all return the same structure, shapes and dtypes.
+        *operands: pytrees of arrays, passed to the branch.
+        operand: a single operand, given by name instead.
+
+    Returns:
+        The result of the branch that is taken.
+
+    Example:
+        >>> branches = [lambda x: x + 1, lambda x: x * 10]
+        >>> print(xf.lax.switch(0, branches, 3), xf.lax.switch(7, branches, 3))
+        4 30
+    """
     number, branches = as_array(index), list(branches)
     if number.ndim or number.aval.kind not in "iu":
         raise TypeError(f"The index of switch must be an integer scalar, got {number.aval}.")
@@ -115,7 +144,17 @@ def switch(
 def platform_dependent(
     *args: Any, default: Callable[..., Any] | None = None, **per_platform: Callable[..., Any]
 ) -> Any:
-    """Call the function named after the platform (`cpu`, `cuda`, `tpu`), or else `default`."""
+    """Choose a function by the platform for which the program is compiled.
+
+    Args:
+        *args: pytrees of arrays, passed to the function.
+        default: the function for any platform that has none of its own.
+        **per_platform: functions under the names `cpu`, `cuda` or `tpu`. All are traced, and must
+            return the same structure, shapes and dtypes.
+
+    Returns:
+        The result of the function that is chosen.
+    """
     functions = per_platform if default is None else per_platform | {"default": default}
     index = platform_index_p.bind(platforms=tuple(functions))
     return _choose("platform_dependent", index, list(functions.values()), list(functions), args)

@@ -22,8 +22,23 @@ T = TypeVar("T")
 class custom_jvp(CustomFunction):
     """Give a function a derivative rule of its own. Reverse mode transposes that rule.
 
-    Arguments in `nondiff_argnums` or `nondiff_argnames` may be any Python value. The function and
-    its rule may close over traced values, but not over one that is being differentiated.
+    The function and its rule may close over traced values, but not over one that is being
+    differentiated.
+
+    Args:
+        fun: the function. Give it a rule with `defjvp` or `defjvps`.
+        nondiff_argnums, nondiff_argnames: arguments that are not differentiated, and may be any
+            Python value. The rule gets them first.
+
+    Example:
+        >>> @xf.custom_jvp
+        ... def straight_through(x):
+        ...     return xnp.round(x)
+        >>> @straight_through.defjvp
+        ... def rule(primals, tangents):
+        ...     return straight_through(*primals), tangents[0]
+        >>> print(*xf.value_and_grad(straight_through)(1.7))
+        2.0 1.0
     """
 
     kind = "custom_jvp"
@@ -77,12 +92,23 @@ class custom_jvp(CustomFunction):
 
 
 def zero_from_primal(val: Any, symbolic_zeros: bool = False) -> Any:
-    """Zero tangents for a pytree of primal values."""
+    """Zero tangents for the pytree `val`: arrays, or with `symbolic_zeros`, `SymbolicZero`s."""
     zero = lambda x: shown_to_rule(Zero(tangent_type(typeof(x))), symbolic_zeros)
     return tree.tree_map(zero, val)
 
 
 def stop_gradient(x: T) -> T:
-    """The same pytree, through which no derivative flows."""
+    """Treat values as constants when differentiating.
+
+    Args:
+        x: any pytree.
+
+    Returns:
+        The same values, whose derivative is zero.
+
+    Example:
+        >>> print(xf.grad(lambda x: x * xf.lax.stop_gradient(x))(3.0))
+        3.0
+    """
     stops = lambda leaf: isinstance(leaf, Tracer) and leaf.aval.kind in "fc"
     return tree.tree_map(lambda leaf: stop_gradient_p.bind(leaf) if stops(leaf) else leaf, x)

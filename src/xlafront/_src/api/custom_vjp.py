@@ -32,8 +32,20 @@ class CustomVJPPrimal:
 class custom_vjp(CustomFunction):
     """Give a function a reverse-mode rule of its own.
 
-    Forward mode works too if the backward rule is linear, by transposing it. The options are
-    those of `custom_jvp`.
+    Forward mode works too if the backward rule is linear, by transposing it.
+
+    Args:
+        fun: the function. Give it its rules with `defvjp`.
+        nondiff_argnums, nondiff_argnames: arguments that are not differentiated, and may be any
+            Python value. The backward rule gets them first.
+
+    Example:
+        >>> @xf.custom_vjp
+        ... def clip_gradient(x):
+        ...     return x
+        >>> clip_gradient.defvjp(lambda x: (x, None), lambda _, ct: (xnp.clip(ct, -1, 1),))
+        >>> print(xf.grad(lambda x: 5 * clip_gradient(x))(2.0))
+        1.0
     """
 
     kind = "custom_vjp"

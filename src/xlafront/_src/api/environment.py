@@ -12,7 +12,10 @@ from xlafront._src.values.devices import devices
 
 
 def print_environment_info(return_string: bool = False) -> str | None:
-    """Print the versions, devices and options that a bug report needs, or return them."""
+    """Print the versions, devices and options that a bug report needs.
+
+    With `return_string`, it returns that text and prints nothing.
+    """
     found = devices()
     facts = {
         "xlafront": __version__,

@@ -15,12 +15,12 @@ def _call_on_leaves(method: str, x: Any) -> Any:
 
 
 def block_until_ready(x: Any) -> Any:
-    """Wait until every array in a pytree has been computed, and return the pytree."""
+    """Wait until every array in the pytree `x` has been computed, and return `x`."""
     return _call_on_leaves("block_until_ready", x)
 
 
 def copy_to_host_async(x: Any) -> Any:
-    """Start copying every array in a pytree to the host, and return the pytree."""
+    """Start copying every array in the pytree `x` to the host, and return `x`."""
     return _call_on_leaves("copy_to_host_async", x)
 
 
@@ -31,5 +31,5 @@ def _fetched(x: Any) -> Any:
 
 
 def device_get(x: Any) -> Any:
-    """A pytree with its arrays as read-only NumPy arrays. Keys and tracers stay as they are."""
+    """The pytree `x` with its arrays as read-only NumPy arrays. Keys and tracers stay."""
     return tree.tree_map(_fetched, copy_to_host_async(x))

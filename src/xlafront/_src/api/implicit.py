@@ -115,10 +115,26 @@ def custom_linear_solve(
     symmetric: bool = False,
     has_aux: bool = False,
 ) -> Any:
-    """`x = solve(matvec, b)`, differentiated through `matvec(x) == b` and not through the solver.
+    """Solve `matvec(x) == b`, and differentiate through that equation and not the solver.
 
-    `transpose_solve(vecmat, b)` solves the transposed system, for reverse mode; a `symmetric` map
-    needs none. With `has_aux`, the solvers return `(x, aux)`.
+    Args:
+        matvec: a linear function from pytrees like `b` to pytrees like `b`. Derivatives reach what
+            it closes over.
+        b: the right-hand side, a pytree of arrays.
+        solve: `solve(matvec, b)` returns `x`. It need not be differentiable.
+        transpose_solve: `transpose_solve(vecmat, b)` solves the transposed system. Reverse mode
+            needs it, unless the map is symmetric.
+        symmetric: `matvec` is its own transpose.
+        has_aux: the solvers return `(x, aux)`.
+
+    Returns:
+        What `solve` returns.
+
+    Example:
+        >>> divide = lambda matvec, b: b / matvec(xnp.ones_like(b))
+        >>> x = lambda a: xf.lax.custom_linear_solve(lambda x: a * x, 8.0, divide, symmetric=True)
+        >>> print(*xf.value_and_grad(x)(2.0))
+        4.0 -2.0
     """
     return linear_solve(matvec, b, solve, transpose_solve, symmetric=symmetric, has_aux=has_aux)
 
@@ -168,10 +184,27 @@ def custom_root(
     tangent_solve: Callable[..., Any],
     has_aux: bool = False,
 ) -> Any:
-    """`x = solve(f, initial_guess)`, differentiated through `f(x) == 0` in what `f` closes over.
+    """Solve `f(x) == 0`, and differentiate through that equation and not the solver.
 
-    `tangent_solve(g, y)` solves `g(x) == y` for the linear `g`. With `has_aux`, `solve` returns
-    `(x, aux)`.
+    Args:
+        f: a function from pytrees like `initial_guess` to the same. Derivatives reach what it
+            closes over.
+        initial_guess: a pytree of arrays. It gets no derivative.
+        solve: `solve(f, initial_guess)` returns the root. It need not be differentiable.
+        tangent_solve: `tangent_solve(g, y)` solves `g(x) == y`, where `g` is `f` linearized at the
+            root.
+        has_aux: `solve` returns `(x, aux)`.
+
+    Returns:
+        What `solve` returns.
+
+    Example:
+        >>> def newton(f, x):
+        ...     return xf.lax.fori_loop(0, 8, lambda _, x: x - f(x) / xf.grad(f)(x), x)
+        >>> def root(a):
+        ...     return xf.lax.custom_root(lambda x: x * x - a, 1.0, newton, lambda g, y: y / g(1.0))
+        >>> print(*xf.value_and_grad(root)(4.0))
+        2.0 0.25
     """
     space = _Space(initial_guess, "custom_root")
     residual, _ = space.stage(f, "function")

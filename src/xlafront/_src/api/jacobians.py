@@ -68,7 +68,26 @@ def jacfwd(
     has_aux: bool = False,
     holomorphic: bool = False,
 ) -> Callable[..., Any]:
-    """The Jacobian, column by column in forward mode. The arguments are those of `grad`."""
+    """Make a function that computes the Jacobian of `fun`, column by column in forward mode.
+
+    It suits functions with no more inputs than outputs.
+
+    Args:
+        fun: takes and returns pytrees of arrays.
+        argnums: the position of the argument to differentiate, or a sequence of positions.
+        has_aux: `fun` returns `(result, aux)`, and `aux` is passed on undifferentiated.
+        holomorphic: `fun` is complex-differentiable. Otherwise its inputs must be real floats.
+
+    Returns:
+        A function with the arguments of `fun`. For each array of the result, it returns a pytree
+        like the chosen argument, of blocks with the output's axes and then the input's. With
+        `has_aux`, it returns `(jacobian, aux)`.
+
+    Example:
+        >>> print(xf.jacfwd(lambda x: x * x[0])(xnp.array([2.0, 3.0])))
+        [[4. 0.]
+         [3. 2.]]
+    """
     check_callable(fun, "jacfwd")
 
     @wraps(fun)
@@ -103,7 +122,25 @@ def jacrev(
     holomorphic: bool = False,
     allow_int: bool = False,
 ) -> Callable[..., Any]:
-    """The Jacobian, row by row in reverse mode. The arguments are those of `grad`."""
+    """Make a function that computes the Jacobian of `fun`, row by row in reverse mode.
+
+    It suits functions with fewer outputs than inputs. `jacobian` is another name for it.
+
+    Args:
+        fun: takes and returns pytrees of arrays.
+        argnums: the position of the argument to differentiate, or a sequence of positions.
+        has_aux: `fun` returns `(result, aux)`, and `aux` is passed on undifferentiated.
+        holomorphic: `fun` is complex-differentiable. Otherwise its outputs must be real floats.
+        allow_int: accept integer inputs. Their blocks have dtype `float0`.
+
+    Returns:
+        A function with the arguments of `fun`, whose result is laid out like that of `jacfwd`.
+
+    Example:
+        >>> print(xf.jacrev(lambda x: x * x[0])(xnp.array([2.0, 3.0])))
+        [[4. 0.]
+         [3. 2.]]
+    """
     check_callable(fun, "jacrev")
 
     @wraps(fun)
@@ -134,5 +171,19 @@ def hessian(
     has_aux: bool = False,
     holomorphic: bool = False,
 ) -> Callable[..., Any]:
-    """The Hessian, in forward mode over reverse mode. The arguments are those of `grad`."""
+    """Make a function that computes the Hessian of `fun`, in forward mode over reverse mode.
+
+    Args:
+        fun: takes and returns pytrees of arrays; most often it returns a scalar.
+        argnums, has_aux, holomorphic: as for `jacfwd`.
+
+    Returns:
+        A function with the arguments of `fun`. Each block of its result has the output's axes, and
+        then those of two inputs. With `has_aux`, it returns `(hessian, aux)`.
+
+    Example:
+        >>> print(xf.hessian(lambda x: x[0] ** 2 * x[1])(xnp.array([1.0, 3.0])))
+        [[6. 2.]
+         [2. 0.]]
+    """
     return jacfwd(jacrev(fun, argnums, has_aux, holomorphic), argnums, has_aux, holomorphic)

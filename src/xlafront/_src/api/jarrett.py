@@ -76,8 +76,20 @@ def _jvp(jaxpr: Jaxpr, name: str, primals: Sequence[Any], tangents: Sequence[Any
 
 
 def jarrett(fun: Callable[..., Any]) -> Callable[..., Any]:
-    """Make reverse mode save one array per differentiated input of an elementwise function,
-    however long its chain of operations is.
+    """Make reverse mode save one array per differentiated input of an elementwise function.
+
+    That holds however long its chain of operations is.
+
+    Args:
+        fun: a function of positional arguments, made of elementwise operations. Others are refused.
+
+    Returns:
+        A function with the same values and derivatives as `fun`.
+
+    Example:
+        >>> f = xf.jarrett(lambda x: xnp.sin(xnp.sin(xnp.sin(x))))
+        >>> print(xf.grad(f)(0.0))
+        1.0
     """
     check_callable(fun, "jarrett")
     name = function_name(fun)

@@ -376,17 +376,30 @@ def jit(
 ) -> Any:
     """Compile a function with XLA, once for each signature that it is called with.
 
+    A signature is the arguments' structure, shapes and dtypes, and the values of the static ones.
+    The function's Python code runs only when it is traced for a new signature.
+
     Args:
         fun: takes and returns pytrees of arrays. Without it, `jit` returns a decorator.
         in_shardings, out_shardings: tree prefixes of the arguments and of the result.
-        static_argnums, static_argnames: arguments that stay Python values while tracing. They
-            must be hashable, and each new value compiles again.
-        donate_argnums, donate_argnames: arguments whose memory the result may reuse. Those that
-            it does reuse are deleted.
-        keep_unused: unused arguments are always kept.
+        static_argnums, static_argnames: arguments that stay Python values while tracing. They must
+            be hashable, and each new value compiles again.
+        donate_argnums, donate_argnames: arguments whose memory the result may reuse. Those that it
+            does reuse are deleted.
+        keep_unused: has no effect, as unused arguments are always kept.
         device, backend: where to run; short for `out_shardings` on one device.
         inline: inside another trace, splice the function in instead of leaving a call.
         compiler_options: XLA's options, by name.
+
+    Returns:
+        A function like `fun`. Its methods `trace` and `lower` stop before running it.
+
+    Example:
+        >>> @xf.jit(static_argnames="count")
+        ... def doubled_head(x, count):
+        ...     return 2 * x[:count]
+        >>> print(doubled_head(xnp.arange(5), count=3))
+        [0 2 4]
     """
     if device is not None or backend is not None:
         out_shardings = SingleDeviceSharding(device or local_devices(backend=backend)[0])

@@ -38,8 +38,24 @@ def fori_loop(
 ) -> T:
     """`value = body_fun(i, value)` for `i` in `range(lower, upper)`.
 
-    It is a `scan` if the bounds are known while tracing, and a `while_loop` otherwise; the options
-    are theirs. Reverse mode works either way.
+    It is a `scan` if the bounds are known while tracing, and a `while_loop` otherwise. Reverse mode
+    works either way.
+
+    Args:
+        lower, upper: integer scalars. `upper` is excluded.
+        body_fun: takes the index and the value, and returns a value of the same structure, shapes
+            and dtypes.
+        init_val: the first value, a pytree of arrays.
+        unroll: as for `scan`. It needs known bounds.
+        max_steps: as for `while_loop`. More steps than that raise `RuntimeError`.
+        checkpoints, progress: as for `scan` or `while_loop`, whichever it becomes.
+
+    Returns:
+        The last value.
+
+    Example:
+        >>> print(xf.lax.fori_loop(1, 5, lambda i, product: product * i, 1))
+        24
     """
     check_callable(body_fun, "fori_loop")
     start, stop = as_array(lower), as_array(upper)
@@ -80,7 +96,20 @@ def fori_loop(
 def map(f: Callable[[Any], Any], xs: Any, *, batch_size: int | None = None) -> Any:
     """Apply `f` to each slice along the leading axis, in a loop, and stack the results.
 
-    With `batch_size`, each step takes that many slices at once, under `vmap`; 0 means all.
+    Unlike `vmap`, it holds the intermediates of only one step at a time.
+
+    Args:
+        f: takes and returns a pytree of arrays.
+        xs: a pytree of arrays whose leading axes have one size.
+        batch_size: each step takes that many slices at once, under `vmap`; 0 means all. It need not
+            divide their number.
+
+    Returns:
+        A pytree like the result of `f`, with a new leading axis.
+
+    Example:
+        >>> print(xf.lax.map(xnp.sum, xnp.arange(6).reshape(3, 2)))
+        [1 5 9]
     """
     check_callable(f, "map")
     over = lambda g, items: scan_as(
@@ -122,7 +151,19 @@ def associative_scan(
 ) -> Any:
     """All prefix reductions by an associative `fn`, in logarithmic depth.
 
-    `fn` is applied to many elements at once: its arguments keep the scanned axis.
+    Args:
+        fn: combines two pytrees like `elems`, the earlier first. It is applied to many elements at
+            once: its arguments keep the scanned axis.
+        elems: a pytree of arrays that have one size along `axis`.
+        reverse: start from the last element.
+        axis: the axis to scan.
+
+    Returns:
+        A pytree like `elems`, in which position `i` combines the elements up to and including `i`.
+
+    Example:
+        >>> print(xf.lax.associative_scan(xnp.add, xnp.array([1, 2, 3, 4])))
+        [ 1  3  6 10]
     """
     check_callable(fn, "associative_scan")
     leaves, treedef = flatten_operands(elems, "In associative_scan, elems")

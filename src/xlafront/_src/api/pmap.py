@@ -199,11 +199,21 @@ def pmap(
     With several processes, each passes and gets the slices of its own devices.
 
     Args:
+        fun: takes and returns pytrees of arrays.
         axis_name: lets collectives such as `lax.psum` refer to the mapped axis.
         in_axes, out_axes: as for `vmap`. A result with None is taken from the first device.
         static_broadcasted_argnums, donate_argnums: as the static and donated numbers of `jit`.
         devices, backend: where to run; by default, on the first devices of the default platform.
         axis_size: the number of devices in all processes.
+
+    Returns:
+        A function like `fun`, whose arguments and results have one more axis, with a slice per
+        device.
+
+    Example:
+        >>> share = xf.pmap(lambda x: x / xf.lax.psum(x, "i"), axis_name="i")
+        >>> print(share(xnp.array([1.0, 3.0])))  # With two devices or more.
+        [0.25 0.75]
     """
     check_callable(fun, "pmap")
     return _Pmapped(

@@ -92,13 +92,37 @@ debug_print = _printer(
     lambda text: sys.stdout.write(text + "\n"),
     """Print `fmt.format(*args, **kwargs)` at run time.
 
-    The lines are those of the plain Python program, in its order, whatever `ordered` says.
+    The lines are those of the plain Python program, in its order, under every transformation.
+
+    Args:
+        fmt: a format string that uses every argument. An f-string with a traced value is refused.
+        *args, **kwargs: the values for its fields. A spec such as `{:.2f}` formats each element.
+        ordered: has no effect, as the lines are always ordered.
+        partitioned: must be False.
+        skip_format_check: do not check `fmt` against the arguments while tracing.
+
+    Returns:
+        None. Without `fmt`, a function that takes it and the values.
+
+    Example:
+        >>> @xf.jit
+        ... def f(x):
+        ...     xf.debug.print("x = {x:.1f}", x=x)
+        >>> f(xnp.array([0.25, 3.0]))
+        x = [0.2 3.0]
     """,
 )
 debug_log = _printer(
     "debug.log",
     lambda text: logging.getLogger("xlafront.debug").info("%s", text),
-    """Like `debug.print`, to the logger `xlafront.debug` at level INFO.""",
+    """Like `debug.print`, to the logger `xlafront.debug` at level INFO.
+
+    Args:
+        fmt, *args, **kwargs, ordered, partitioned, skip_format_check: as for `debug.print`.
+
+    Returns:
+        None. Without `fmt`, a function that takes it and the values.
+    """,
 )
 
 
@@ -106,6 +130,22 @@ def debug_check(pred: Any, fmt: str, /, *args: Any, **kwargs: Any) -> None:
     """Raise `CheckError(fmt.format(*args, **kwargs))` at run time, unless all of `pred` is true.
 
     It is an effect, like `debug.print`. On one device, a check that passes never calls the host.
+
+    Args:
+        pred: a boolean scalar or array.
+        fmt: the message, a format string as for `debug.print`.
+        *args, **kwargs: the values for its fields.
+
+    Example:
+        >>> @xf.jit
+        ... def root(x):
+        ...     xf.debug.check(x >= 0, "{x} is negative", x=x)
+        ...     return xnp.sqrt(x)
+        >>> try:
+        ...     root(-1.0)
+        ... except xf.errors.CheckError as error:
+        ...     print(str(error).splitlines()[0])
+        -1.0 is negative
     """
     _check_format("debug.check", fmt, args, kwargs)
     (holds,) = as_operands([pred], lambda _: "The condition of debug.check", refs=False)

@@ -12,16 +12,31 @@ from xlafront._src.values.convert import as_array
 
 
 def new_ref(init_val: Any) -> Any:
-    """A mutable array that starts as `init_val`.
+    """Make a mutable array.
 
     Functions may take it or close over it, under any transformation, but may not return it.
+
+    Args:
+        init_val: its first contents, which fix its shape and dtype.
+
+    Returns:
+        A `Ref`. Read it with `ref[...]`, and write it with `ref[...] = value`; any index works.
+
+    Example:
+        >>> counts = xf.new_ref(xnp.zeros(3, int))
+        >>> @xf.jit
+        ... def count(i):
+        ...     counts[i] += 1
+        >>> count(1)
+        >>> print(counts[...])
+        [0 1 0]
     """
     x = as_array(init_val)
     return new_ref_p.bind(convert(x, x.dtype))
 
 
 def freeze(ref: Any) -> Array:
-    """The final contents of a ref, which cannot be used afterwards."""
+    """The final contents of `ref`, as an array. The ref cannot be used afterwards."""
     return freeze_p.bind(_checked(ref))
 
 
@@ -43,7 +58,7 @@ def _is_whole(index: Any) -> bool:
 
 
 def get(ref: Any, idx: Any = ...) -> Array:
-    """`ref[idx]`."""
+    """Read `ref[idx]`, by default all of it. Later writes do not change the array returned."""
     whole = get(ref.base, ref.index) if isinstance(ref, View) else get_p.bind(_checked(ref))
     return whole if _is_whole(idx) else whole[idx]
 
@@ -56,7 +71,7 @@ def _as_dtype(value: Any, dtype: Any) -> Array:
 
 
 def set(ref: Any, idx: Any, value: Any) -> None:
-    """`ref[idx] = value`."""
+    """Write `ref[idx] = value`. The value is broadcast to the part that is indexed."""
     if not _is_whole(idx):
         whole = get(ref)
         value = whole.at[idx].set(_as_dtype(value, whole.dtype))
@@ -70,7 +85,7 @@ def set(ref: Any, idx: Any, value: Any) -> None:
 
 
 def swap(ref: Any, idx: Any, value: Any) -> Array:
-    """Write `ref[idx]`, and return what it held."""
+    """Write `ref[idx] = value`, and return the array that was there."""
     old = get(ref, idx)
     set(ref, idx, value)
     return old

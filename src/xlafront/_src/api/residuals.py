@@ -35,13 +35,27 @@ def saved_residuals(
 
 
 def print_saved_residuals(f: Callable[..., Any], *args: Any, **kwargs: Any) -> None:
-    """Print one line for each value that reverse mode keeps for the backward pass of `f`."""
+    """Print one line for each value that reverse mode keeps for the backward pass of `f`.
+
+    Args:
+        f: the function to examine. It is only traced.
+        *args, **kwargs: its arguments.
+
+    Example:
+        >>> xf.ad_checkpoint.print_saved_residuals(xf.checkpoint(lambda x: xnp.sin(x)), xnp.ones(3))
+        f32[3] from the argument x
+    """
     for aval, origin in saved_residuals(f, *args, **kwargs):
         print(f"{aval.str_short(short_dtypes=True)} {origin}")
 
 
 def print_checkpoint_plan(f: Callable[..., Any], *args: Any, **kwargs: Any) -> None:
-    """Print, by source line, what each `checkpoint` with a `memory_budget` in `f` saves."""
+    """Print, by source line, what each `checkpoint` with a `memory_budget` in `f` saves.
+
+    Args:
+        f: the function to examine. It is only traced.
+        *args, **kwargs: its arguments.
+    """
     flat, leaves, _ = flatten_call(f, args, kwargs)
     plans: list[str] = []
     token = listener.set(plans)

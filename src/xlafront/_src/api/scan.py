@@ -88,16 +88,31 @@ def scan(
     checkpoints: int | None = None,
     progress: bool | str = False,
 ) -> tuple[Any, Any]:
-    """Loop `carry, y = f(carry, x)` over the leading axis of `xs`. Returns `(carry, stacked ys)`.
+    """Loop `carry, y = f(carry, x)` over the leading axis of `xs`, and stack the `y`s.
+
+    The body is compiled once, however many steps there are.
 
     Args:
+        f: returns a carry with the structure, shapes and dtypes of the one it got, and any pytree
+            `y`.
         init: the first carry. A Python scalar in it takes the dtype that the body gives it.
-        length: the number of steps, if there is no `xs`.
+        xs: a pytree of arrays whose leading axes have one size, or None.
+        length: the number of steps. It is needed only if there is no `xs`.
         reverse: go from the last slice to the first. `ys` keeps the order of `xs`.
         unroll: steps per iteration of the compiled loop; True for all of them.
+        _split_transpose: has no effect.
         checkpoints: in reverse mode, store about this many carries instead of every step's
             residuals, and recompute the rest.
         progress: show a bar for the forward pass, with this label if it is a string. Needs tqdm.
+
+    Returns:
+        `(carry, ys)`: the last carry, and the `y`s along a new leading axis.
+
+    Example:
+        >>> step = lambda total, x: (total + x, total)
+        >>> total, before = xf.lax.scan(step, 0, xnp.array([1, 2, 3]))
+        >>> print(total, before)
+        6 [0 1 3]
     """
     check_callable(f, "scan")
     return scan_as("scan", f, f, init, xs, length, reverse, unroll, checkpoints, progress)

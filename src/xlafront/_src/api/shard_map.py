@@ -132,14 +132,26 @@ def shard_map(
 
     Args:
         f: takes and returns pytrees of blocks. Without it, `shard_map` returns a decorator.
-        in_specs: a tree prefix of the arguments that says how to split them. None passes any
-            Python value whole. By default, concrete arrays are split as they are sharded.
+        in_specs: a tree prefix of the arguments that says how to split them. None passes any Python
+            value whole. By default, concrete arrays are split as they are sharded.
         out_specs: a tree prefix of the result that says how to join the blocks. Along a mesh axis
             that a spec leaves out, all devices must hold the same block.
         mesh: by default, the current one.
         axis_names: the mesh axes to map, by default all. The compiler partitions along the rest.
-        check_vma: track which values vary between devices. That checks `out_specs`, and spares
-            the backward pass needless sums.
+        check_vma: track which values vary between devices. That checks `out_specs`, and spares the
+            backward pass needless sums.
+
+    Returns:
+        A function of whole arrays, which takes positional arguments. A block has the rank of its
+        array.
+
+    Example:
+        >>> mesh = xf.make_mesh((2,), ("x",))  # With two devices or more.
+        >>> @xf.shard_map(mesh=mesh, in_specs=xf.P("x"), out_specs=xf.P())
+        ... def total(block):
+        ...     return xf.lax.psum(block.sum(), "x")
+        >>> print(total(xnp.arange(4)))
+        6
     """
     if f is None:
         options = {"in_specs": in_specs, "mesh": mesh, "axis_names": axis_names}

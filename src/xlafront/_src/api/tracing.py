@@ -18,10 +18,22 @@ def make_jaxpr(
     axis_env: Sequence[tuple[Any, int]] | None = None,
     return_shape: bool = False,
 ) -> Callable[..., Any]:
-    """A function that returns the jaxpr of `fun` for its arguments.
+    """Make a function that traces `fun`, and returns the program instead of running it.
 
-    `axis_env` declares named axes as (name, size). With `return_shape`, the shapes of the result
-    come second.
+    Args:
+        fun: takes and returns pytrees of arrays.
+        static_argnums: the positions of the arguments that stay Python values.
+        axis_env: (name, size) pairs that declare named axes for collectives.
+        return_shape: also return the result's structure, shapes and dtypes.
+
+    Returns:
+        A function with the arguments of `fun`. It returns a jaxpr, or `(jaxpr, shapes)` with
+        `return_shape`.
+
+    Example:
+        >>> jaxpr = xf.make_jaxpr(lambda x: xnp.sin(x) * x)(1.0)
+        >>> [eqn.primitive.name for eqn in jaxpr.eqns]
+        ['sin', 'mul']
     """
     check_callable(fun, "make_jaxpr")
 
@@ -37,7 +49,20 @@ def make_jaxpr(
 
 @boundary
 def eval_shape(fun: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    """The shapes and dtypes of `fun(*args, **kwargs)`, without computing anything."""
+    """The shapes and dtypes of `fun(*args, **kwargs)`, without computing anything.
+
+    Args:
+        fun: takes and returns pytrees of arrays. It is only traced.
+        *args, **kwargs: pytrees of arrays, scalars or `ShapeDtypeStruct`s.
+
+    Returns:
+        A pytree like the result, of `ShapeDtypeStruct`s.
+
+    Example:
+        >>> x = xf.ShapeDtypeStruct((1000, 20), "float32")
+        >>> xf.eval_shape(lambda x: x @ x.T, x)
+        ShapeDtypeStruct(shape=(1000, 1000), dtype=float32)
+    """
     return _afresh(fun, ())._trace(args, kwargs, lambda closure: closure).out_info
 
 

@@ -120,12 +120,22 @@ def vmap(
     """Apply a function to every slice of its arguments along an axis, as array operations.
 
     Args:
+        fun: takes and returns pytrees of arrays, and is written for one slice, or lane.
         in_axes: the axis to map, or None not to map; or a tuple with one tree prefix of those per
             positional argument. Other keyword arguments are mapped along axis 0.
-        out_axes: a tree prefix of the result that says where the mapped axis goes.
+        out_axes: a tree prefix of the result that says where the mapped axis goes. None is for a
+            result that is the same in all lanes.
         axis_name: lets collectives such as `lax.psum` refer to the mapped axis.
         axis_size: the number of lanes, if no argument is mapped.
         spmd_axis_name: the mesh axes over which sharding constraints split the mapped axis.
+
+    Returns:
+        A function like `fun`, whose mapped arguments and results have one more axis.
+
+    Example:
+        >>> rows, vector = xnp.array([[1, 2], [3, 4]]), xnp.array([10, 1])
+        >>> print(xf.vmap(xnp.dot, in_axes=(0, None))(rows, vector))
+        [12 34]
     """
     check_callable(fun, "vmap")
     in_axes = tuple(in_axes) if isinstance(in_axes, list) else in_axes

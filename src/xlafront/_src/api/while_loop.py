@@ -35,11 +35,22 @@ def while_loop(
     """Apply `body_fun` for as long as `cond_fun` holds. Reverse mode works, by recomputation.
 
     Args:
+        cond_fun: takes the value, and returns a boolean scalar.
+        body_fun: takes the value, and returns one of the same structure, shapes and dtypes.
+        init_val: the first value, a pytree of arrays.
         max_steps: a bound on the number of steps; going beyond it raises `RuntimeError`. It lets
             reverse mode store more and replay less, and save what effects return.
         checkpoints: how many carries reverse mode stores. The default is 32, or with `max_steps`
             enough that no step is replayed more than twice.
         progress: count the forward pass's steps on a bar, as in `scan`.
+
+    Returns:
+        The first value for which `cond_fun` is false.
+
+    Example:
+        >>> double_past_ten = lambda x: xf.lax.while_loop(lambda x: x < 10, lambda x: 2 * x, x)
+        >>> print(*xf.value_and_grad(double_past_ten)(3.0))
+        12.0 4.0
     """
     check_callable(cond_fun, "while_loop")
     check_callable(body_fun, "while_loop")

@@ -253,5 +253,8 @@ numpy_rank_promotion = _switch("numpy_rank_promotion", "allow, report or refuse 
 
 
 def disable_jit(disable: bool = True) -> Any:
-    """Context manager, for this thread: run `jit` and control flow as plain Python."""
+    """Context manager, for this thread: run `jit` and control flow as plain Python.
+
+    It takes `disable=False` to undo an enclosing one.
+    """
     return override(disable_jit=bool(disable))

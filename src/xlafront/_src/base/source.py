@@ -112,7 +112,10 @@ def function_name(fun: Any) -> str:
 
 @contextlib.contextmanager
 def named_scope(name: str) -> Iterator[None]:
-    """Label the operations traced inside, for profiles and pictures of the program."""
+    """Context manager: label the operations traced inside with the string `name`.
+
+    Profiles and pictures of the program show the label. Nested scopes are joined by slashes.
+    """
     if not isinstance(name, str):
         raise TypeError(f"named_scope takes a string, not {type(name).__name__}.")
     outer = local.scope

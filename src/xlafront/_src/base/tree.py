@@ -105,19 +105,33 @@ _register_mapping(collections.defaultdict, sorted, collections.defaultdict)
 
 
 def leaves(tree: Any, is_leaf: Callable[[Any], bool] | None = None) -> list[Any]:
-    """The leaves of a pytree, in order."""
+    """A list of the leaves of `tree`, in order. `is_leaf` is as for `flatten`."""
     return flatten(tree, is_leaf)[0]
 
 
 def structure(tree: Any, is_leaf: Callable[[Any], bool] | None = None) -> Any:
-    """The treedef of a pytree."""
+    """The `PyTreeDef` of `tree`: all but its leaves. `is_leaf` is as for `flatten`."""
     return flatten(tree, is_leaf)[1]
 
 
 def tree_map(
     f: Callable[..., Any], tree: Any, *rest: Any, is_leaf: Callable[[Any], bool] | None = None
 ) -> Any:
-    """Apply `f` to each leaf of `tree` and the matching subtrees of `rest`."""
+    """Apply a function to each leaf of a pytree.
+
+    Args:
+        f: takes a leaf of `tree`, and then what each of `rest` has in that place.
+        tree: the pytree that gives the result its structure.
+        *rest: pytrees of that structure, which may have whole subtrees where `tree` has leaves.
+        is_leaf: says of a node of `tree` whether to treat it as a leaf.
+
+    Returns:
+        A pytree like `tree`, of the results of `f`.
+
+    Example:
+        >>> xf.tree.map(lambda x, y: x + y, {"a": 1, "b": [2, 3]}, {"a": 10, "b": [20, 30]})
+        {'a': 11, 'b': [22, 33]}
+    """
     first, treedef = flatten(tree, is_leaf)
     if not rest:
         return treedef.unflatten([f(leaf) for leaf in first])

@@ -16,7 +16,16 @@ def register_pytree_node(
     unflatten_func: Function,
     flatten_with_keys_func: Function | None = None,
 ) -> None:
-    """Make a type a node, given `node -> (children, static)` and `(static, children) -> node`."""
+    """Make a class a pytree node, so that transformations look inside its instances.
+
+    Args:
+        nodetype: the class. Its subclasses are not registered with it.
+        flatten_func: takes a node, and returns `(children, static)`. The static data becomes part
+            of the structure, so it must be hashable.
+        unflatten_func: takes `(static, children)`, and returns a node. The children may be tracers
+            or any other objects.
+        flatten_with_keys_func: like `flatten_func`, with each child as a pair (key, child).
+    """
     tree.register_node(nodetype, flatten_func, unflatten_func, flatten_with_keys_func)
 
 
@@ -26,7 +35,14 @@ def register_pytree_with_keys(
     unflatten_func: Function,
     flatten_func: Function | None = None,
 ) -> None:
-    """`register_pytree_node`, for a function that gives each child as a pair (key, child)."""
+    """`register_pytree_node`, for a class that names its children in paths.
+
+    Args:
+        nodetype: the class.
+        flatten_with_keys: takes a node, and returns its (key, child) pairs and its static data.
+        unflatten_func: takes `(static, children)`, and returns a node.
+        flatten_func: a quicker way to the same children without their keys, if there is one.
+    """
 
     def without_keys(node: Any) -> tuple[list[Any], Any]:
         keyed, static = flatten_with_keys(node)
@@ -36,14 +52,22 @@ def register_pytree_with_keys(
 
 
 def register_pytree_node_class(cls: Class) -> Class:
-    """Decorator for a class with the methods `tree_flatten` and `tree_unflatten`."""
+    """Decorator that makes the class `cls` a pytree node, and returns it.
+
+    The class needs a method `tree_flatten()` that returns `(children, static)`, and a class method
+    `tree_unflatten(static, children)`.
+    """
     methods: Any = cls
     tree.register_node(cls, methods.tree_flatten, methods.tree_unflatten)
     return cls
 
 
 def register_pytree_with_keys_class(cls: Class) -> Class:
-    """Decorator for a class with the methods `tree_flatten_with_keys` and `tree_unflatten`."""
+    """Decorator that makes the class `cls` a pytree node with named children, and returns it.
+
+    The class needs a method `tree_flatten_with_keys()` that returns (key, child) pairs and static
+    data, and a class method `tree_unflatten(static, children)`.
+    """
     methods: Any = cls
     plain = getattr(cls, "tree_flatten", None)
     register_pytree_with_keys(cls, methods.tree_flatten_with_keys, methods.tree_unflatten, plain)
@@ -51,13 +75,13 @@ def register_pytree_with_keys_class(cls: Class) -> Class:
 
 
 def register_static(cls: Class) -> Class:
-    """Decorator that makes instances part of the structure. They must be hashable."""
+    """Decorator that makes instances of `cls` part of the structure. They must be hashable."""
     register_pytree_with_keys(cls, lambda node: ((), node), lambda node, _: node)
     return cls
 
 
 def static(**kwargs: Any) -> Any:
-    """A `dataclasses.field` that `register_dataclass` keeps in the structure."""
+    """A `dataclasses.field(**kwargs)` that `register_dataclass` keeps in the structure."""
     metadata = {**(kwargs.pop("metadata", None) or {}), "static": True}
     return dataclasses.field(metadata=metadata, **kwargs)
 
@@ -68,9 +92,27 @@ def register_dataclass(
     meta_fields: Sequence[str] | None = None,
     drop_fields: Sequence[str] = (),
 ) -> Any:
-    """Make a dataclass a node: `data_fields` are its children, and `meta_fields` are static.
+    """Make a dataclass a pytree node. It can serve as a decorator.
 
-    By default, the static fields are those declared with `tree.static`.
+    Args:
+        nodetype: a dataclass, or any class whose constructor takes the fields by name.
+        data_fields, meta_fields: the names of the children, and of the static fields, whose values
+            must be hashable. Give both or neither. By default, the static fields are those declared
+            with `tree.static`.
+        drop_fields: fields to leave out, which get their defaults when a node is rebuilt.
+
+    Returns:
+        `nodetype`.
+
+    Example:
+        >>> import dataclasses
+        >>> @xf.tree_util.register_dataclass
+        ... @dataclasses.dataclass
+        ... class Layer:
+        ...     weight: float
+        ...     name: str = xf.tree.static()
+        >>> xf.tree.map(lambda x: 2 * x, Layer(1.5, "first"))
+        Layer(weight=3.0, name='first')
     """
     if (data_fields is None) != (meta_fields is None):
         raise TypeError("register_dataclass takes both data_fields and meta_fields, or neither.")

@@ -41,10 +41,22 @@ def reduce(
     dimensions: Sequence[int],
     out_sharding: Any = None,
 ) -> Any:
-    """Fold a pytree of arrays of one shape over `dimensions`.
+    """Fold a function over some axes of arrays.
 
-    `computation` combines two pytrees of scalars. It must be associative and commutative, with
-    `init_values` as its identity. Unlike in JAX, it may capture traced values.
+    Args:
+        operands: a pytree of arrays of one shape.
+        init_values: a pytree like it, of scalars of the same dtypes: the identity of `computation`.
+        computation: combines two such pytrees of scalars into one. It must be associative,
+            commutative and free of effects. It may capture traced values.
+        dimensions: the axes to fold over.
+        out_sharding: how the result is laid out over devices.
+
+    Returns:
+        A pytree like `operands`, without those axes.
+
+    Example:
+        >>> print(xf.lax.reduce(xnp.array([[1, 2], [4, 8]]), 0, lambda a, b: a | b, (1,)))
+        [ 3 12]
     """
     treedef = tree.structure(operands)
     if tree.structure(init_values) != treedef or not treedef.num_leaves:

@@ -46,10 +46,29 @@ def reduce_window(
     base_dilation: Sequence[int] | None = None,
     window_dilation: Sequence[int] | None = None,
 ) -> Any:
-    """Fold `computation` over each window, from `init_value`. Padding takes no part.
+    """Fold a function over each position of a sliding window, as pooling does.
 
-    `operand` may be a pytree of arrays of one shape. Any computation can be differentiated; those
-    other than a sum, a maximum or a minimum are then unrolled over the window.
+    Any computation can be differentiated; those other than a sum, a maximum or a minimum are then
+    unrolled over the window.
+
+    Args:
+        operand: an array, or a pytree of arrays of one shape.
+        init_value: a scalar of the same dtype, or a pytree of them, from which each fold starts.
+        computation: combines two such scalars or pytrees into one, as `lax.add` and `lax.max` do.
+        window_dimensions: the window's size along every axis.
+        window_strides: its step along every axis; by default one.
+        padding: "VALID", "SAME", "SAME_LOWER", or (before, after) per axis. Padding takes no part
+            in the fold.
+        base_dilation, window_dilation: the distance between neighbouring elements of the operand
+            and of the window, per axis; by default one.
+
+    Returns:
+        A pytree like `operand`, with one element per position of the window.
+
+    Example:
+        >>> x = xnp.array([1.0, 5.0, 4.0, 2.0])
+        >>> print(xf.lax.reduce_window(x, -xnp.inf, xf.lax.max, (2,), (2,)))
+        [5. 4.]
     """
     (leaves, structure), (inits, init_structure) = tree.flatten(operand), tree.flatten(init_value)
     if structure != init_structure or not leaves:

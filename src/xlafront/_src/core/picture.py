@@ -183,6 +183,13 @@ def jaxpr_html(jaxpr: Any, title: str = "jaxpr") -> str:
     """A web page of a jaxpr: its nested programs, types, effects, source lines and largest values.
 
     In a notebook, a jaxpr displays like this by itself.
+
+    Args:
+        jaxpr: from `make_jaxpr(fun)(*args)` or `jit(fun).trace(*args).jaxpr`.
+        title: of the page.
+
+    Returns:
+        The text of an HTML document.
     """
     if not hasattr(jaxpr, "eqns"):
         raise TypeError(

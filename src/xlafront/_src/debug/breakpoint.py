@@ -157,8 +157,11 @@ def breakpoint(
         backend: the only one is "cli".
         filter_frames: leave out the library's frames.
         num_frames: how many frames to keep, from the innermost.
-        token: returned as it is. Breakpoints are always ordered.
-        kwargs: `stdin` and `stdout`, for other streams than the process's.
+        ordered, token: have no effect, as breakpoints are always ordered.
+        **kwargs: `stdin` and `stdout`, for other streams than the process's.
+
+    Returns:
+        `token`, as it is.
     """
     if backend not in (None, "cli"):
         raise ValueError(f"The only backend of debug.breakpoint is 'cli', not {backend!r}.")

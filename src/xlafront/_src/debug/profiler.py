@@ -52,7 +52,16 @@ class StepTraceAnnotation(TraceAnnotation):
 def annotate_function(
     func: Callable[..., Any], name: str | None = None, **details: Any
 ) -> Callable[..., Any]:
-    """`func`, with each call inside a `TraceAnnotation`."""
+    """Make each call of a function a named span in profiles.
+
+    Args:
+        func: the function.
+        name: of the span; by default the function's.
+        **details: shown with the span.
+
+    Returns:
+        `func`, wrapped in a `TraceAnnotation`.
+    """
     label = name or getattr(func, "__qualname__", None) or function_name(func)
 
     @functools.wraps(func)
@@ -69,7 +78,11 @@ def start_trace(
     create_perfetto_trace: bool = False,
     profiler_options: Any = None,
 ) -> None:
-    """Record until `stop_trace`. The arguments are those of `trace`."""
+    """Record a profile until `stop_trace`. Only one can be recorded at a time.
+
+    Args:
+        log_dir, create_perfetto_link, create_perfetto_trace, profiler_options: as for `trace`.
+    """
     with _lock:
         if _recordings:
             raise RuntimeError("A profile is already being recorded. Call stop_trace() first.")
@@ -112,7 +125,7 @@ def trace(
     create_perfetto_trace: bool = False,
     profiler_options: Any = None,
 ) -> Iterator[None]:
-    """Context manager: profile what runs inside. Wait for its results before leaving.
+    """Profile what runs inside a `with` block. Wait for its results before leaving.
 
     Args:
         log_dir: gets `plugins/profile/<time>/`, with a `.xplane.pb` for TensorBoard and a
@@ -120,6 +133,9 @@ def trace(
         create_perfetto_link, create_perfetto_trace: copy the latter to `perfetto_trace.json.gz`,
             and print its path. No server is started.
         profiler_options: a `ProfileOptions`.
+
+    Returns:
+        A context manager.
     """
     start_trace(log_dir, create_perfetto_link, create_perfetto_trace, profiler_options)
     try:

@@ -70,7 +70,12 @@ inspect_sharding_p: Primitive = Primitive(
 
 
 def inspect_array_sharding(value: Any, *, callback: Callable[[Sharding], Any]) -> None:
-    """Call `callback` with the sharding of each array. Under `jit`, that happens on compiling."""
+    """Report how arrays are laid out, even inside `jit`, where it happens on compiling.
+
+    Args:
+        value: a pytree of arrays, which may be traced.
+        callback: called with the `Sharding` of each.
+    """
     for leaf in tree.leaves(value):
         inspect_sharding_p.bind(as_array(leaf), report=_Report(callback))
 
@@ -87,7 +92,13 @@ def visualize_sharding(
 ) -> None:
     """Print a grid of the devices that hold each block of a vector or a matrix.
 
-    The grid is plain text, unless `use_color` and `color_map` maps [0, 1] to RGB triples.
+    Args:
+        shape: of the array, with one axis or two.
+        sharding: its layout.
+        use_color, color_map: the grid is plain text, unless `use_color` is true and `color_map`
+            maps [0, 1] to RGB triples.
+        scale, min_width: a cell is `scale * min_width` characters wide.
+        max_width: cells shrink to keep the grid within this width, but never below their labels.
     """
     if len(shape) not in (1, 2):
         raise ValueError(f"Only vectors and matrices can be drawn, not the shape {tuple(shape)}.")
@@ -113,6 +124,20 @@ def visualize_sharding(
 
 
 def visualize_array_sharding(arr: Any, **kwargs: Any) -> None:
-    """`visualize_sharding` for an array, which may be traced."""
+    """Print a grid of the devices that hold each block of an array.
+
+    Args:
+        arr: a vector or a matrix, which may be traced.
+        **kwargs: the options of `visualize_sharding`.
+
+    Example:
+        >>> rows = xf.NamedSharding(xf.make_mesh((2,), ("x",)), xf.P("x"))  # With two CPU devices.
+        >>> xf.debug.visualize_array_sharding(xf.device_put(xnp.ones((4, 4)), rows))
+        +---------+
+        |  CPU 0  |
+        +---------+
+        |  CPU 1  |
+        +---------+
+    """
     show = lambda sharding: visualize_sharding(arr.shape, sharding, **kwargs)
     inspect_array_sharding(arr, callback=show)

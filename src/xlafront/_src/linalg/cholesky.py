@@ -29,9 +29,16 @@ from xlafront._src.values.types import ShapedArray
 
 
 def cholesky(x: ArrayLike, *, symmetrize_input: bool = True) -> Array:
-    """The lower triangular `l` with `x = l @ l.conj().mT`; NaN unless `x` is positive definite.
+    """The Cholesky factor of a Hermitian, positive definite matrix.
 
-    Without `symmetrize_input`, the value and the derivative read only the lower triangle.
+    Args:
+        x: of shape (..., n, n).
+        symmetrize_input: average `x` with its adjoint. Otherwise the value and the derivative read
+            only the lower triangle.
+
+    Returns:
+        The lower triangular `l` with `x = l @ l.conj().mT`. It holds NaN if `x` is not positive
+        definite.
     """
     x = as_array(x)
     side("cholesky", x)
@@ -81,7 +88,15 @@ def cholesky_solve(factor: Array, b: Array, lower: bool) -> Array:
 
 @composite()
 def cholesky_update(r_matrix: ArrayLike, w_vector: ArrayLike) -> Array:
-    """The upper Cholesky factor of `r.T @ r + outer(w, w)`, in quadratic time."""
+    """Update a Cholesky factor by a matrix of rank one, in quadratic time.
+
+    Args:
+        r_matrix: a real upper triangular `r`, of shape (n, n).
+        w_vector: a vector `w` of the same dtype, of shape (n,).
+
+    Returns:
+        The upper factor of `r.T @ r + outer(w, w)`, with a non-negative diagonal.
+    """
     r, w = as_array(r_matrix), as_array(w_vector)
     common_dtype("cholesky_update", [r.aval, w.aval], FLOAT)
     if w.ndim != 1 or r.shape != w.shape * 2:
@@ -108,7 +123,16 @@ def symmetric_product(
     beta: float = 0.0,
     symmetrize_output: bool = False,
 ) -> Array:
-    """`alpha * a @ a.mT + beta * c`. `symmetrize_output` mirrors its lower triangle."""
+    """`alpha * a @ a.mT + beta * c`.
+
+    Args:
+        a_matrix, c_matrix: `a` and `c`, of shapes (..., n, k) and (..., n, n) and one dtype.
+        alpha, beta: scalar weights.
+        symmetrize_output: mirror the result's lower triangle into its upper one.
+
+    Returns:
+        An array like `c_matrix`.
+    """
     a, c = as_array(a_matrix), as_array(c_matrix)
     common_dtype("symmetric_product", [a.aval, c.aval], INEXACT)
     if a.ndim < 2 or c.shape != (*a.shape[:-1], a.shape[-2]):

@@ -20,7 +20,17 @@ def schur(
     sort_eig_vals: bool = False,
     select_callable: Callable[..., Any] | None = None,
 ) -> list[Array]:
-    """`[t, z]` with `x = z @ t @ z.conj().mT`. A real `t` has 2x2 blocks for complex pairs."""
+    """The Schur decomposition `x = z @ t @ z.conj().mT`.
+
+    Args:
+        x: of shape (..., n, n).
+        compute_schur_vectors: also return the unitary `z`.
+        sort_eig_vals, select_callable: unsupported; they must keep their defaults.
+
+    Returns:
+        `[t, z]`, or `[t]`. `t` is upper triangular, but a real one has 2x2 blocks for complex pairs
+        of eigenvalues.
+    """
     if sort_eig_vals or select_callable is not None:
         raise NotImplementedError("schur cannot sort or select eigenvalues.")
     return schur_p.bind(as_array(x), compute_schur_vectors=bool(compute_schur_vectors))
@@ -54,7 +64,15 @@ schur_p = routine(
 
 
 def hessenberg(a: ArrayLike) -> list[Array]:
-    """The upper Hessenberg form with the reflectors below it, and the reflectors' scales."""
+    """Reduce a matrix to upper Hessenberg form by Householder reflectors.
+
+    Args:
+        a: of shape (..., n, n).
+
+    Returns:
+        `[h, taus]`: the Hessenberg form with the reflectors below its subdiagonal, and their
+        `n - 1` scales.
+    """
     return hessenberg_p.bind(as_array(a))
 
 
@@ -76,7 +94,16 @@ hessenberg_p = routine(
 
 
 def tridiagonal(a: ArrayLike, *, lower: bool = True) -> list[Array]:
-    """Of a Hermitian matrix: the reflectors, the real diagonal and off-diagonal, and the scales."""
+    """Reduce a Hermitian matrix to real tridiagonal form by Householder reflectors.
+
+    Args:
+        a: of shape (..., n, n).
+        lower: read the lower triangle, and not the upper one.
+
+    Returns:
+        `[reflectors, d, e, taus]`: a matrix with the reflectors in that triangle, the diagonal, the
+        off-diagonal, and the reflectors' scales.
+    """
     return tridiagonal_p.bind(as_array(a), lower=bool(lower))
 
 

@@ -73,9 +73,19 @@ def eigh(
     subset_by_index: tuple[int, int] | None = None,
     implementation: EighImplementation | None = None,
 ) -> tuple[Array, Array]:
-    """The eigenvectors and the ascending eigenvalues of a Hermitian matrix, in that order.
+    """The eigenvectors and the eigenvalues of a Hermitian matrix, in that order.
 
-    Without `symmetrize_input`, the value and the derivative read only one triangle.
+    Args:
+        x: of shape (..., n, n).
+        lower: read the lower triangle, and not the upper one.
+        symmetrize_input: average `x` with its adjoint. Otherwise the value and the derivative read
+            only that triangle.
+        sort_eigenvalues: has no effect, as they always ascend.
+        subset_by_index: (start, stop) of the eigenvalues to return. All are still computed.
+        implementation: an `EighImplementation`; by default the platform's own.
+
+    Returns:
+        `(v, w)`, where column `v[..., :, i]` belongs to the real eigenvalue `w[..., i]`.
     """
     del sort_eigenvalues  # False allows any order, so also this one.
     v, w = hermitian_spectrum(as_array(x), lower, symmetrize_input, True, implementation)
@@ -167,10 +177,18 @@ def eig(
     implementation: EigImplementation | None = None,
     use_magma: bool | None = None,
 ) -> list[Array]:
-    """The complex eigenvalues, then the left and the right eigenvectors that are asked for.
+    """The eigenvalues and the eigenvectors of a square matrix.
 
-    An eigenvector has unit length, and its largest component is real. Its derivative exists only
-    if that component is unique and the eigenvalues are distinct, so it must be enabled.
+    Args:
+        x: of shape (..., n, n).
+        compute_left_eigenvectors, compute_right_eigenvectors: which vectors to return.
+        enable_eigvec_derivs: allow derivatives of the vectors. They exist only if the eigenvalues
+            are distinct, and each vector has a single largest component.
+        implementation, use_magma: anything but LAPACK is refused.
+
+    Returns:
+        A list of the complex eigenvalues, then the left and the right eigenvectors that are asked
+        for, as columns. Each has unit length, and its largest component is real.
     """
     if use_magma or implementation not in (None, EigImplementation.LAPACK):
         raise NotImplementedError("eig is implemented only with LAPACK.")

@@ -31,12 +31,28 @@ _UNROLLED_SWAPS = 8
 
 
 def lu(x: ArrayLike) -> list[Array]:
-    """Both triangular factors in one matrix, the row swaps, and the row order that they give."""
+    """The LU decomposition with partial pivoting: `x[permutation] = l @ u`.
+
+    Args:
+        x: of shape (..., m, n).
+
+    Returns:
+        `[lu, pivots, permutation]`: both factors in one matrix, without the unit diagonal of `l`;
+        the `min(m, n)` row swaps; and the order of the `m` rows that they give.
+    """
     return lu_p.bind(as_array(x))
 
 
 def lu_pivots_to_permutation(pivots: ArrayLike, permutation_size: int) -> Array:
-    """The order of the rows after swapping each row `i` with row `pivots[i]` in turn."""
+    """The order of the rows after swapping each row `i` with row `pivots[i]` in turn.
+
+    Args:
+        pivots: integers of shape (..., k), as `lu` returns them.
+        permutation_size: the number of rows, at least `k`.
+
+    Returns:
+        Integers of shape (..., permutation_size).
+    """
     size = operator.index(permutation_size)
     return lu_pivots_to_permutation_p.bind(as_array(pivots), permutation_size=size)
 

@@ -36,21 +36,49 @@ def qr(
     full_matrices: bool = True,
     use_magma: bool | None = None,
 ) -> tuple[Array, ...]:
-    """`(q, r)` with `x = q @ r`; with `pivoting`, `(q, r, p)` with `x[:, p] = q @ r`."""
+    """The QR decomposition: `q` has orthonormal columns, and `r` is upper triangular.
+
+    Args:
+        x: of shape (..., m, n).
+        pivoting: reorder the columns so that the diagonal of `r` falls in magnitude.
+        full_matrices: make `q` square. Otherwise it has `min(m, n)` columns.
+        use_magma: must not be true.
+
+    Returns:
+        `(q, r)` with `x = q @ r`; with `pivoting`, `(q, r, p)` with `x[:, p] = q @ r`.
+    """
     if use_magma:
         raise NotImplementedError("qr: MAGMA is not supported.")
     return tuple(qr_p.bind(as_array(x), pivoting=bool(pivoting), full_matrices=bool(full_matrices)))
 
 
 def householder_product(a: ArrayLike, taus: ArrayLike) -> Array:
-    """The leading columns of the product of the reflectors stored below the diagonal of `a`."""
+    """Multiply Householder reflectors out.
+
+    Args:
+        a: of shape (..., m, n), with the reflectors below its diagonal.
+        taus: their scales, of shape (..., k), where `k <= n <= m`.
+
+    Returns:
+        The first `n` columns of the product.
+    """
     return householder_product_p.bind(as_array(a), as_array(taus))[0]
 
 
 def ormqr(
     a: ArrayLike, taus: ArrayLike, c: ArrayLike, *, left: bool = True, transpose: bool = False
 ) -> Array:
-    """Multiply `c` by a product of reflectors, or by its adjoint, without forming it."""
+    """Multiply a matrix by a product `q` of Householder reflectors, without forming `q`.
+
+    Args:
+        a, taus: the reflectors and their scales, as for `householder_product`.
+        c: the matrix, or a stack of them.
+        left: compute `q @ c`, and not `c @ q`.
+        transpose: use the adjoint of `q`.
+
+    Returns:
+        An array like `c`.
+    """
     a, taus, c = as_array(a), as_array(taus), as_array(c)
     (product,) = ormqr_p.bind(a, taus, c, left=bool(left), transpose=bool(transpose))
     return product if taus.size else c

@@ -60,7 +60,20 @@ def svd(
     subset_by_index: tuple[int, int] | None = None,
     algorithm: SvdAlgorithm | None = None,
 ) -> Any:
-    """`(u, s, vh)` with `x = u * s @ vh` and descending `s`; without `compute_uv`, just `s`."""
+    """The singular value decomposition.
+
+    Args:
+        x: of shape (..., m, n).
+        full_matrices: make `u` and `vh` square. Otherwise they hold `min(m, n)` vectors each, and
+            `x = u * s @ vh` for a single matrix.
+        compute_uv: also return the singular vectors.
+        subset_by_index: (start, stop) of the singular values to return. All are still computed.
+            With vectors, it needs `full_matrices=False`.
+        algorithm: an `SvdAlgorithm`; by default the platform's own.
+
+    Returns:
+        `(u, s, vh)`, with `s` real and descending; without `compute_uv`, just `s`.
+    """
     s, *vectors = svd_p.bind(
         as_array(x),
         full_matrices=bool(full_matrices and compute_uv),

@@ -30,7 +30,19 @@ def triangular_solve(
     conjugate_a: bool = False,
     unit_diagonal: bool = False,
 ) -> Array:
-    """Solve `op(a) @ x = b`, or `x @ op(a) = b`, reading one triangle of `a`."""
+    """Solve `x @ op(a) = b` or `op(a) @ x = b`, for a triangular `a`.
+
+    Args:
+        a: of shape (..., n, n). Only one triangle is read.
+        b: matrices or vectors, with the dtype and the leading axes of `a`.
+        left_side: solve `op(a) @ x = b`. The default is the other equation.
+        lower: read the lower triangle, and not the upper one.
+        transpose_a, conjugate_a: what `op` does.
+        unit_diagonal: take the diagonal to be ones, without reading it.
+
+    Returns:
+        `x`, an array like `b`.
+    """
     a, b = as_array(a), as_array(b)
     dtype, vector = b.dtype, b.ndim == a.ndim - 1 > 0
     if a.dtype == dtype and dtype in (dtypes.float16, dtypes.bfloat16):

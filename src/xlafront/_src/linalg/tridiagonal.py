@@ -33,9 +33,16 @@ from xlafront._src.values.types import ShapedArray
 def tridiagonal_solve(
     dl: ArrayLike, d: ArrayLike, du: ArrayLike, b: ArrayLike, *, perturb_singular: bool = False
 ) -> Array:
-    """Solve with the matrix whose row `i` holds `dl[i], d[i], du[i]` around the diagonal.
+    """Solve a tridiagonal system.
 
-    `dl[0]` and `du[-1]` lie outside it. `perturb_singular` moves tiny pivots away from zero.
+    Args:
+        dl, d, du: of shape (..., n). Row `i` of the matrix holds `dl[i], d[i], du[i]` around the
+            diagonal, so `dl[0]` and `du[-1]` lie outside it.
+        b: the right-hand sides, of shape (..., n, k).
+        perturb_singular: move tiny pivots away from zero.
+
+    Returns:
+        The solutions, an array like `b`.
     """
     arrays = map(as_array, (dl, d, du, b))
     return tridiagonal_solve_p.bind(*arrays, perturb_singular=bool(perturb_singular))[0]

@@ -117,7 +117,15 @@ gelu_p = _fused(
 
 
 def gelu(x: ArrayLike, approximate: bool = True) -> Array:
-    """`x` times the normal CDF of `x`, or times its approximation by `tanh`."""
+    """The Gaussian error linear unit: `x` times the normal CDF of `x`.
+
+    Args:
+        x: an array. Integers become floats.
+        approximate: use the CDF's approximation by `tanh`, and not the error function.
+
+    Returns:
+        An array of the shape of `x`.
+    """
     x = _inexact("gelu", x)
     return (gelu_tanh_p if approximate else gelu_p).bind(convert(x, x.aval.dtype))
 
@@ -168,7 +176,7 @@ def celu(x: ArrayLike, alpha: ArrayLike = 1.0) -> Array:
 
 @composite()
 def selu(x: ArrayLike) -> Array:
-    """The scaled `elu` that keeps mean zero and variance one (Klambauer et al., 2017)."""
+    """The scaled `elu` of `x` that keeps mean zero and variance one (Klambauer et al., 2017)."""
     return 1.0507009873554805 * elu(x, 1.6732632423543772)
 
 
@@ -208,7 +216,7 @@ def soft_sign(x: ArrayLike) -> Array:
 
 @composite()
 def squareplus(x: ArrayLike, b: ArrayLike = 4) -> Array:
-    """`(x + sqrt(x**2 + b)) / 2`."""
+    """`(x + sqrt(x**2 + b)) / 2`, a smooth `relu` that gets sharper as `b` nears zero."""
     x = _meeting("squareplus", x)
     return (x + sqrt(x * x + b)) / 2
 
@@ -227,7 +235,15 @@ def sparse_sigmoid(x: ArrayLike) -> Array:
 
 
 def glu(x: ArrayLike, axis: int = -1) -> Array:
-    """The first half of `x` along an axis, times the sigmoid of the second half."""
+    """The gated linear unit: the first half of `x`, times the sigmoid of the second half.
+
+    Args:
+        x: an array. Integers become floats.
+        axis: the axis to halve, whose size must be even.
+
+    Returns:
+        An array like `x`, but half as long along `axis`.
+    """
     x = _inexact("glu", x)
     axis = as_axis(axis, x.ndim)
     half, odd = divmod(x.shape[axis], 2)

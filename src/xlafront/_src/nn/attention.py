@@ -125,14 +125,27 @@ def dot_product_attention(
 
     Args:
         query: of shape (batch, targets, heads, width). The batch axis may be left out.
-        key, value: of shape (batch, sources, key heads, width); key heads divide heads.
-        bias, mask: broadcast to (batch, heads, targets, sources). A true mask takes part.
+        key, value: of shape (batch, sources, key heads, width) and the dtype of `query`. The key
+            heads must divide the heads; each serves a group of consecutive ones.
+        bias: added to the scores. It broadcasts to (batch, heads, targets, sources).
+        mask: booleans that broadcast likewise. A source takes part where it is true.
         scale: by default `width ** -0.5`.
         is_causal: a target attends to no later source.
-        query_seq_lengths, key_value_seq_lengths: per batch element, where padding starts.
-        local_window_size: how many sources to the (left, right) of a target it attends to.
+        query_seq_lengths, key_value_seq_lengths: per batch element, where padding starts. Padded
+            targets give zeros.
+        local_window_size: how many sources to the (left, right) of a target it attends to, or one
+            number for both.
         implementation: None or "xla".
         return_residual: also return the scores' `logsumexp`, of shape (batch, targets, heads).
+
+    Returns:
+        An array like `query`; with `return_residual`, `(result, residual)`.
+
+    Example:
+        >>> query = key = xnp.zeros((3, 1, 1))  # Equal scores: each target takes a mean.
+        >>> value = xnp.array([2.0, 4.0, 6.0]).reshape(3, 1, 1)
+        >>> print(xf.nn.dot_product_attention(query, key, value, is_causal=True).ravel())
+        [2. 3. 4.]
     """
     if implementation not in (None, "xla"):
         raise ValueError(f"Unsupported implementation {implementation!r}; there is only 'xla'.")

@@ -31,7 +31,11 @@ _TRUNCATED_COMPLEX_DEVIATION = 0.9531116438049121
 
 @runtime_checkable
 class Initializer(Protocol):
-    """A function from a key and a shape to an array."""
+    """A function from a key and a shape to an array.
+
+    Call it as `init(key, shape, dtype=None, out_sharding=None)`. Without a `dtype`, it uses the one
+    that it was made with, or else the default float dtype.
+    """
 
     def __call__(
         self, key: Any, shape: Any, dtype: Any = None, out_sharding: Any = None
@@ -47,17 +51,43 @@ def _initializer(fill: Callable[[Any, Shape, DType], Array], default_dtype: Any)
 
 
 def constant(value: Any, dtype: Any = None) -> Initializer:
-    """An initializer that broadcasts `value`."""
+    """Make an initializer that ignores its key, and repeats a value.
+
+    Args:
+        value: a scalar, or an array that broadcasts to the shape.
+        dtype: the initializer's default dtype.
+
+    Returns:
+        An `Initializer`.
+    """
     return _initializer(lambda key, shape, dtype: full(shape, value, dtype), dtype)
 
 
 def zeros(key: Any, shape: Any, dtype: Any = None, out_sharding: Any = None) -> Array:
-    """All zeros. The key is unused."""
+    """The initializer that gives zeros.
+
+    Args:
+        key: unused.
+        shape, dtype: of the result. The dtype is by default float32, or float64 with x64.
+        out_sharding: how the result is laid out over devices.
+
+    Returns:
+        An array of zeros.
+    """
     return constant(0)(key, shape, dtype, out_sharding)
 
 
 def ones(key: Any, shape: Any, dtype: Any = None, out_sharding: Any = None) -> Array:
-    """All ones. The key is unused."""
+    """The initializer that gives ones.
+
+    Args:
+        key: unused.
+        shape, dtype: of the result. The dtype is by default float32, or float64 with x64.
+        out_sharding: how the result is laid out over devices.
+
+    Returns:
+        An array of ones.
+    """
     return constant(1)(key, shape, dtype, out_sharding)
 
 
@@ -68,19 +98,44 @@ def _scaled(draw: Callable[[Any, Shape, DType], Array], scale: Any, dtype: Any) 
 
 
 def uniform(scale: Any = 1e-2, dtype: Any = None) -> Initializer:
-    """An initializer of uniform samples in [0, scale)."""
+    """Make an initializer of uniform samples in [0, scale).
+
+    Args:
+        scale: the upper bound.
+        dtype: the initializer's default dtype.
+
+    Returns:
+        An `Initializer`.
+    """
     return _scaled(random_uniform, scale, dtype)
 
 
 def normal(stddev: Any = 1e-2, dtype: Any = None) -> Initializer:
-    """An initializer of normal samples of mean zero."""
+    """Make an initializer of normal samples of mean zero.
+
+    Args:
+        stddev: their standard deviation.
+        dtype: the initializer's default dtype.
+
+    Returns:
+        An `Initializer`.
+    """
     return _scaled(gaussian.normal, stddev, dtype)
 
 
 def truncated_normal(
     stddev: Any = 1e-2, dtype: Any = None, lower: Any = -2.0, upper: Any = 2.0
 ) -> Initializer:
-    """An initializer of standard normal samples within (lower, upper), times `stddev`."""
+    """Make an initializer of standard normal samples within (lower, upper), times `stddev`.
+
+    Args:
+        stddev: the standard deviation before truncation. That of the samples is smaller.
+        dtype: the initializer's default dtype.
+        lower, upper: the bounds, in units of `stddev`.
+
+    Returns:
+        An `Initializer`.
+    """
     draw = lambda key, shape, dtype: gaussian.truncated_normal(key, lower, upper, shape, dtype)
     return _scaled(draw, stddev, dtype)
 
@@ -131,9 +186,28 @@ def variance_scaling(
     batch_axis: Axes = (),
     dtype: Any = None,
 ) -> Initializer:
-    """An initializer of mean zero and variance `scale / fan`, where `mode` says which fan.
+    """Make an initializer of mean zero and variance `scale / fan`.
 
     Axes that are neither input, output nor batch axes are a receptive field, part of both fans.
+
+    Args:
+        scale: the variance for a fan of one.
+        mode: which fan: "fan_in", "fan_out", their mean "fan_avg", or their geometric mean
+            "fan_geo_avg".
+        distribution: "normal", "uniform", or "truncated_normal", which is cut off at two standard
+            deviations and then scaled to the full variance.
+        in_axis, out_axis: the axis or axes of the inputs, and of the outputs.
+        batch_axis: the axis or axes that count in neither fan.
+        dtype: the initializer's default dtype, which may be complex.
+
+    Returns:
+        An `Initializer`.
+
+    Example:
+        >>> init = xf.nn.initializers.variance_scaling(1.0, "fan_in", "normal")
+        >>> weights = init(xf.random.key(0), (100, 50))
+        >>> print(f"{weights.var():.2f}")
+        0.01
     """
     check_option("mode", mode, *_FAN_MODES)
     check_option("distribution", distribution, "truncated_normal", "normal", "uniform")
@@ -152,7 +226,17 @@ def _preset(name: str, scale: float, mode: str, distribution: str) -> Callable[.
     ) -> Initializer:
         return variance_scaling(scale, mode, distribution, in_axis, out_axis, batch_axis, dtype)
 
-    return named(preset, name, f"`variance_scaling({scale}, {mode!r}, {distribution!r}, ...)`.")
+    doc = f"""`variance_scaling({scale}, {mode!r}, {distribution!r}, ...)`.
+
+    Args:
+        in_axis, out_axis: the axis or axes of the inputs, and of the outputs.
+        batch_axis: the axis or axes that count in neither fan.
+        dtype: the initializer's default dtype.
+
+    Returns:
+        An `Initializer` of mean zero and variance `{scale} / {mode}`.
+    """
+    return named(preset, name, doc)
 
 
 glorot_normal = _preset("glorot_normal", 1, "fan_avg", "truncated_normal")
@@ -164,7 +248,16 @@ lecun_uniform = _preset("lecun_uniform", 1, "fan_in", "uniform")
 
 
 def orthogonal(scale: Any = 1.0, column_axis: int = -1, dtype: Any = None) -> Initializer:
-    """An initializer of scaled orthogonal matrices; all axes but `column_axis` form the rows."""
+    """Make an initializer of matrices whose rows or columns, whichever are fewer, are orthogonal.
+
+    Args:
+        scale: the length of those rows or columns.
+        column_axis: the axis of the columns. All other axes together form the rows.
+        dtype: the initializer's default dtype.
+
+    Returns:
+        An `Initializer` for shapes of two axes or more.
+    """
 
     def draw(key: Any, shape: Shape, dtype: DType) -> Array:
         if len(shape) < 2:
@@ -178,7 +271,16 @@ def orthogonal(scale: Any = 1.0, column_axis: int = -1, dtype: Any = None) -> In
 
 
 def delta_orthogonal(scale: Any = 1.0, column_axis: int = -1, dtype: Any = None) -> Initializer:
-    """An initializer of convolution kernels: orthogonal at the centre, and zero elsewhere."""
+    """Make an initializer of convolution kernels: orthogonal at the centre, and zero elsewhere.
+
+    Args:
+        scale, column_axis: as for `orthogonal`, which fills the matrix at the centre.
+        dtype: the initializer's default dtype.
+
+    Returns:
+        An `Initializer` for shapes of one to three spatial axes and then (inputs, outputs), with no
+        more inputs than outputs.
+    """
 
     def fill(key: Any, shape: Shape, dtype: DType) -> Array:
         if not 3 <= len(shape) <= 5 or shape[-2] > shape[-1]:

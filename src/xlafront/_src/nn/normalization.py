@@ -67,19 +67,51 @@ def _masked(primitive: Primitive, x: Any, axis: Any, where: Any, fill: Callable[
 
 
 def softmax(x: ArrayLike, axis: Any = -1, where: ArrayLike | None = None) -> Array:
-    """`exp(x)`, scaled to sum to one. Elements that `where` leaves out give zero."""
+    """`exp(x)`, scaled to sum to one, without overflow.
+
+    Args:
+        x: the scores. Integers become floats.
+        axis: the axis or axes to sum over; None means all.
+        where: a mask that broadcasts to `x`. Elements that it leaves out give zero.
+
+    Returns:
+        Probabilities, of the shape of `x`.
+
+    Example:
+        >>> print(xf.nn.softmax(xnp.zeros(3), where=xnp.array([True, False, True])))
+        [0.5 0.  0.5]
+    """
     return _masked(softmax_p, x, axis, where, lambda aval: 0)
 
 
 def log_softmax(x: ArrayLike, axis: Any = -1, where: ArrayLike | None = None) -> Array:
-    """The logarithm of `softmax`. Elements that `where` leaves out give minus infinity."""
+    """The logarithm of `softmax`, which stays accurate where that underflows.
+
+    Args:
+        x: the scores. Integers become floats.
+        axis: the axis or axes to normalize over; None means all.
+        where: a mask that broadcasts to `x`. Elements that it leaves out give minus infinity.
+
+    Returns:
+        Log-probabilities, of the shape of `x`.
+    """
     return _masked(log_softmax_p, x, axis, where, lowest)
 
 
 def logmeanexp(
     x: ArrayLike, axis: Any = None, where: ArrayLike | None = None, keepdims: bool = False
 ) -> Array:
-    """`log(mean(exp(x)))`, without overflow."""
+    """`log(mean(exp(x)))`, without overflow.
+
+    Args:
+        x: an array. Integers become floats.
+        axis: the axis or axes to average over; None means all.
+        where: a mask of the elements that count.
+        keepdims: keep the averaged axes, with size one.
+
+    Returns:
+        An array of floats.
+    """
     (x,) = promote_inexact("logmeanexp", x)
     total = formulas.logsumexp(x, axis, keepdims=keepdims, where=where)
     counted = broadcast_to(truth("logmeanexp", True if where is None else where), x.shape)
@@ -99,7 +131,17 @@ def standardize(
 ) -> Array:
     """Shift and scale to mean zero and variance one.
 
-    The "fast" variance is `mean(x**2) - mean**2`; the "stable" one subtracts the mean first.
+    Args:
+        x: an array. Integers become floats.
+        axis: the axis or axes over which the statistics are taken; None means all.
+        mean, variance: statistics to use in place of computed ones. They broadcast against `x`.
+        epsilon: added to the variance.
+        where: a mask of the elements that count in the statistics.
+        algorithm: for the variance. "fast" is `mean(x**2) - mean**2`; "stable" subtracts the mean
+            first.
+
+    Returns:
+        `(x - mean) / sqrt(variance + epsilon)`.
     """
     if algorithm not in ("fast", "stable"):
         raise ValueError(f"algorithm must be 'fast' or 'stable', got {algorithm!r}.")
@@ -156,7 +198,24 @@ def _one_hot(x: Array, num_classes: int, dtype: DType, axis: int) -> Array:
 def one_hot(
     x: Any, num_classes: int, *, dtype: Any = None, axis: Any = -1, out_sharding: Any = None
 ) -> Array:
-    """Indicators of `x` along a new axis, or a named one. An index out of range gives zeros."""
+    """Encode indices as vectors that are one at the index and zero elsewhere.
+
+    Args:
+        x: the indices. One that is negative or too large gives only zeros.
+        num_classes: the length of each vector, known while tracing.
+        dtype: of the result; by default float32, or float64 with x64.
+        axis: the position of the new axis. Or the name of a mapped axis of size `num_classes`, each
+            of whose members then gets its own element.
+        out_sharding: how the result is laid out over devices.
+
+    Returns:
+        An array with the axes of `x` and, unless `axis` is a name, the new one.
+
+    Example:
+        >>> print(xf.nn.one_hot(xnp.array([2, -1]), 3))
+        [[0. 0. 1.]
+         [0. 0. 0.]]
+    """
     x, num_classes = asarray(x), operator.index(num_classes)
     dtype = dtypes.requested_dtype(float if dtype is None else dtype, "one_hot")
     if hasattr(axis, "__index__"):

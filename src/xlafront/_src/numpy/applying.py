@@ -58,7 +58,15 @@ def scatter_apply(
 ) -> Array:
     """Apply a scalar function to each element of each window, once per window that holds it.
 
-    Reverse-mode derivatives need `unique_indices`.
+    Args:
+        operand, scatter_indices, dimension_numbers, indices_are_sorted, mode, out_sharding: as for
+            `scatter`.
+        func: takes a scalar and returns one, which is cast to the operand's dtype.
+        update_shape: the shape that the updates of that `scatter` would have.
+        unique_indices: a promise that no windows overlap. Reverse-mode derivatives need it.
+
+    Returns:
+        A copy of `operand` with those elements replaced.
     """
     x, indices, shape = as_array(operand), as_array(scatter_indices), as_shape(update_shape)
     options: dict[str, Any] = {

@@ -68,8 +68,18 @@ def _segment_function(
 
     doc = f"""{doc} of the rows of `data` that have each id.
 
-    Ids that are negative or too large are dropped. With `bucket_size`, that many rows are reduced
-    at a time, which limits rounding error.
+    Args:
+        data: an array.
+        segment_ids: an integer for each row; or, with more axes, for each slice along as many
+            leading axes of `data`.
+        num_segments: the number of ids. The default, one more than the largest, needs concrete ids.
+        indices_are_sorted, unique_indices: promises that the ids ascend, and that none repeats.
+        bucket_size: reduce that many rows at a time, which limits rounding error.
+        mode: as for `lax.scatter`. By default, ids that are negative or too large are dropped.
+        out_sharding: how the result is laid out over devices.
+
+    Returns:
+        An array with one row per id. An id without rows gets the reduction's identity.
     """
     return named(function, name, doc)
 

@@ -86,7 +86,16 @@ def logsumexp(
 ) -> Any:
     """`log(sum(b * exp(a)))`, without overflow.
 
-    With `return_sign`, the logarithm of the sum's absolute value, and the sum's sign.
+    Args:
+        a: the exponents. Integers become floats.
+        axis: the axis or axes to sum over; None means all.
+        b: weights that broadcast against `a`; by default one.
+        keepdims: keep the summed axes, with size one.
+        return_sign: allow for a negative sum, which otherwise gives NaN.
+        where: a mask of the elements that count.
+
+    Returns:
+        An array. With `return_sign`, the logarithm of the sum's absolute value, and the sum's sign.
     """
     if b is None:
         (x,), weights = promote_inexact("logsumexp", a), None

@@ -77,10 +77,28 @@ def _locate(primitive: Primitive, operand: ArrayLike, axis: int, index_dtype: DT
 
 
 def argmax(operand: ArrayLike, axis: int, index_dtype: DTypeLike) -> Array:
-    """The position of the first maximum along an axis. NaN wins."""
+    """The position of the first maximum along an axis. NaN wins.
+
+    Args:
+        operand: an array.
+        axis: the axis to search, which must not be empty.
+        index_dtype: the integer dtype of the result.
+
+    Returns:
+        An array of positions, with the other axes of `operand`.
+    """
     return _locate(argmax_p, operand, axis, index_dtype)
 
 
 def argmin(operand: ArrayLike, axis: int, index_dtype: DTypeLike) -> Array:
-    """The position of the first minimum along an axis. NaN wins."""
+    """The position of the first minimum along an axis. NaN wins.
+
+    Args:
+        operand: an array.
+        axis: the axis to search, which must not be empty.
+        index_dtype: the integer dtype of the result.
+
+    Returns:
+        An array of positions, with the other axes of `operand`.
+    """
     return _locate(argmin_p, operand, axis, index_dtype)

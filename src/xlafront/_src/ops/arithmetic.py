@@ -80,7 +80,15 @@ rem = binary(rem_p, "Elementwise remainder, with the sign of `x`.")
 
 
 def mul(x: ArrayLike, y: ArrayLike, *, out_dtype: DTypeLike = None) -> Array:
-    """Elementwise product, computed in `out_dtype` if that is given."""
+    """Elementwise `x * y`.
+
+    Args:
+        x, y: arrays of one dtype, or Python numbers, which broadcast together.
+        out_dtype: if given, both are cast to it before they are multiplied.
+
+    Returns:
+        The products.
+    """
     if out_dtype is not None:
         dtype = dtypes.requested_dtype(out_dtype, "mul")
         x, y = (convert(factor, dtype) for factor in operands(x, y))
@@ -118,13 +126,13 @@ min_p = elementwise("min", ORDERED, _extremum(np.minimum, np.bitwise_or), "minim
 
 
 def max(x: ArrayLike, y: ArrayLike) -> Array:
-    """Elementwise maximum. NaN wins."""
+    """The elementwise maximum of `x` and `y`, which have one dtype. NaN wins."""
     x, y = operands(x, y)
     return select(precedes(x, y) | (y != y), y, x) if x.aval.kind == "c" else max_p.bind(x, y)
 
 
 def min(x: ArrayLike, y: ArrayLike) -> Array:
-    """Elementwise minimum. NaN wins."""
+    """The elementwise minimum of `x` and `y`, which have one dtype. NaN wins."""
     x, y = operands(x, y)
     return select(precedes(y, x) | (y != y), y, x) if x.aval.kind == "c" else min_p.bind(x, y)
 
@@ -146,7 +154,14 @@ clamp_p = elementwise(
 
 
 def clamp(min: ArrayLike, x: ArrayLike, max: ArrayLike) -> Array:
-    """Limit `x` to an interval. At either end the derivative is zero."""
+    """Limit `x` to an interval. At either end the derivative is zero.
+
+    Args:
+        min, x, max: arrays of one dtype, or Python numbers, which broadcast together.
+
+    Returns:
+        `minimum(maximum(x, min), max)`.
+    """
     low, x, high = operands(min, x, max)
     return _clamped(low, x, high) if x.aval.kind == "c" else clamp_p.bind(low, x, high)
 
@@ -221,7 +236,7 @@ square = unary(square_p, "Elementwise `x * x`.")
 
 
 def integer_pow(x: ArrayLike, y: int) -> Array:
-    """Raise to a fixed integer power, by repeated multiplication."""
+    """`x ** y` by repeated multiplication, for an integer `y` that is known while tracing."""
     x, y = as_array(x), operator.index(y)
     if y < 0 and x.aval.kind in "iu":
         raise TypeError(f"Integers cannot be raised to negative powers, got {x.aval} ** {y}.")

@@ -29,7 +29,7 @@ optimization_barrier_p: Primitive = Primitive(
 
 
 def optimization_barrier(operand: T, /) -> T:
-    """Return a pytree unchanged. XLA moves no computation across it, and merges none."""
+    """Return the pytree `operand` unchanged. XLA moves and merges no computation across it."""
     leaves, structure = tree.flatten(operand)
     return structure.unflatten(
         optimization_barrier_p.bind(*map(as_array, leaves)) if leaves else []

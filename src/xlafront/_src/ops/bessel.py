@@ -72,10 +72,10 @@ bessel_i_p: Primitive = elementwise(
 
 
 def bessel_i0e(x: ArrayLike) -> Array:
-    """The modified Bessel function of order zero, times `exp(-abs(x))`."""
+    """The modified Bessel function of order zero at `x`, times `exp(-abs(x))`."""
     return bessel_ie_p.bind(as_array(x), order=0)
 
 
 def bessel_i1e(x: ArrayLike) -> Array:
-    """The modified Bessel function of order one, times `exp(-abs(x))`."""
+    """The modified Bessel function of order one at `x`, times `exp(-abs(x))`."""
     return bessel_ie_p.bind(as_array(x), order=1)

@@ -109,7 +109,15 @@ bitcast_convert_type_p: Primitive = Primitive(
 
 
 def bitcast_convert_type(operand: ArrayLike, new_dtype: DTypeLike) -> Array:
-    """Reinterpret the bits. A narrower dtype adds a last axis, and a wider one consumes it."""
+    """Reinterpret an array's bits as another dtype.
+
+    Args:
+        operand: an array. For a wider dtype, its last axis must hold exactly one new element.
+        new_dtype: the dtype to read the bits as.
+
+    Returns:
+        An array of `new_dtype`. A narrower dtype adds a last axis, and a wider one consumes it.
+    """
     x, dtype = as_array(operand), dtypes.canonicalize_dtype(new_dtype)
     if x.aval.dtype == dtype:
         return convert(x, dtype)

@@ -32,7 +32,7 @@ def broadcast_to(x: Array, shape: Shape) -> Array:
 
 
 def broadcast_shapes(*shapes: Sequence[int]) -> Shape:
-    """The shape to which all the given ones broadcast."""
+    """The shape to which all the `shapes` broadcast. If there is none, it raises `ValueError`."""
     result = [1] * max(map(len, shapes), default=0)
     for shape in shapes:
         for axis, size in enumerate(shape, len(result) - len(shape)):

@@ -39,7 +39,23 @@ def _members(found: Sequence[Team]) -> int:
 
 
 def psum(x: Any, axis_name: Any, *, axis_index_groups: Any = None) -> Any:
-    """The sum over a named axis. That of a Python number is a Python number."""
+    """Sum over the members of a named axis: the devices or lanes that it maps over.
+
+    Args:
+        x: a pytree of arrays. Booleans are counted as int32.
+        axis_name: a name that an enclosing `shard_map`, `pmap` or `vmap` binds, or a tuple of them.
+        axis_index_groups: lists of positions that together cover the axis once. Each list is then
+            summed on its own.
+
+    Returns:
+        A pytree like `x`, in which every member has the sum. That of a Python number is a Python
+        number.
+
+    Example:
+        >>> share = lambda x: x / xf.lax.psum(x, "i")
+        >>> print(xf.vmap(share, axis_name="i")(xnp.array([1.0, 3.0])))
+        [0.25 0.75]
+    """
     found = teams(axis_name, axis_index_groups)
     even = all(len(set(map(len, team.groups or ()))) < 2 for team in found)
 
@@ -57,7 +73,20 @@ def psum(x: Any, axis_name: Any, *, axis_index_groups: Any = None) -> Any:
 
 
 def pmean(x: Any, axis_name: Any, *, axis_index_groups: Any = None) -> Any:
-    """The mean over a named axis."""
+    """Average over the members of a named axis.
+
+    Args:
+        x: a pytree of arrays.
+        axis_name, axis_index_groups: as for `psum`.
+
+    Returns:
+        A pytree like `x`, in which every member has the mean. Integers become floats.
+
+    Example:
+        >>> centre = lambda x: x - xf.lax.pmean(x, "i")
+        >>> print(xf.vmap(centre, axis_name="i")(xnp.array([1.0, 3.0])))
+        [-1.  1.]
+    """
     if axis_index_groups is not None:
         axis_index_groups = list(map(tuple, axis_index_groups))  # They are read twice.
     count = psum(1, axis_name, axis_index_groups=axis_index_groups)
@@ -72,17 +101,44 @@ def _extremum(primitive: Primitive, x: Any, found: Sequence[Team]) -> Any:
 
 
 def pmax(x: Any, axis_name: Any, *, axis_index_groups: Any = None) -> Any:
-    """The maximum over a named axis."""
+    """Take the maximum over the members of a named axis.
+
+    Args:
+        x: a pytree of arrays.
+        axis_name, axis_index_groups: as for `psum`.
+
+    Returns:
+        A pytree like `x`, in which every member has the maximum.
+    """
     return _extremum(pmax_p, x, teams(axis_name, axis_index_groups))
 
 
 def pmin(x: Any, axis_name: Any, *, axis_index_groups: Any = None) -> Any:
-    """The minimum over a named axis."""
+    """Take the minimum over the members of a named axis.
+
+    Args:
+        x: a pytree of arrays.
+        axis_name, axis_index_groups: as for `psum`.
+
+    Returns:
+        A pytree like `x`, in which every member has the minimum.
+    """
     return _extremum(pmin_p, x, teams(axis_name, axis_index_groups))
 
 
 def axis_index(axis_name: Any) -> Array:
-    """This device's or lane's position along a named axis."""
+    """This device's or lane's position along a named axis.
+
+    Args:
+        axis_name: a name, or a tuple of names, whose positions then count in row-major order.
+
+    Returns:
+        An int32 scalar.
+
+    Example:
+        >>> print(xf.vmap(lambda: xf.lax.axis_index("i"), axis_name="i", axis_size=3)())
+        [0 1 2]
+    """
     index: Any = None
     for team in teams(axis_name):
         position = axis_index_p.bind(team=team)
@@ -99,9 +155,22 @@ def all_gather(
     tiled: bool = False,
     to: str = "varying",
 ) -> Any:
-    """Everyone's arrays, stacked along a new `axis`, or joined along an old one if `tiled`.
+    """Give every member of a named axis the arrays of all members.
 
-    With `to="invarying"`, `shard_map` knows that all devices hold the same result.
+    Args:
+        x: a pytree of arrays.
+        axis_name, axis_index_groups: as for `psum`.
+        axis: the axis of the result along which the members' arrays lie.
+        tiled: join them along an existing axis. Otherwise they are stacked along a new one.
+        to: "varying", or "invarying" to let `shard_map` know that all devices hold the same result.
+
+    Returns:
+        A pytree like `x`, of the gathered arrays.
+
+    Example:
+        >>> print(xf.vmap(lambda x: xf.lax.all_gather(x, "i"), axis_name="i")(xnp.arange(2)))
+        [[0 1]
+         [0 1]]
     """
     if to not in ("varying", "invarying"):
         raise ValueError(f"all_gather's `to` is 'varying' or 'invarying', not {to!r}.")
@@ -135,7 +204,22 @@ def psum_scatter(
     axis_index_groups: Any = None,
     tiled: bool = False,
 ) -> Any:
-    """The sum over a named axis, of which each member gets one entry, or one block if `tiled`."""
+    """Sum over a named axis, and give each member its own part of the sum.
+
+    Args:
+        x: a pytree of arrays.
+        axis_name, axis_index_groups: as for `psum`.
+        scatter_dimension: the axis that is dealt out. It has one entry per member.
+        tiled: deal out equal blocks, so that the axis may have any multiple of that size.
+
+    Returns:
+        A pytree like `x`. The dealt axis is gone or, if `tiled`, as long as a block.
+
+    Example:
+        >>> x = xnp.array([[1, 2], [10, 20]])
+        >>> print(xf.vmap(lambda x: xf.lax.psum_scatter(x, "i"), axis_name="i")(x))
+        [11 22]
+    """
     found = teams(axis_name, axis_index_groups)
 
     def scatter(leaf: Array) -> Array:
@@ -156,9 +240,24 @@ def all_to_all(
     axis_index_groups: Any = None,
     tiled: bool = False,
 ) -> Any:
-    """Deal `split_axis` out to the members, and stack what arrives along `concat_axis`.
+    """Send a part of each member's array to every member of a named axis.
 
-    If `tiled`, blocks are dealt and joined, so that the rank stays the same.
+    Args:
+        x: a pytree of arrays.
+        axis_name, axis_index_groups: as for `psum`.
+        split_axis: the axis that is dealt out, and so removed. It has one entry per member.
+        concat_axis: the new axis of the result along which the parts that arrive are stacked.
+        tiled: deal out equal blocks of `split_axis`, and join them along the existing
+            `concat_axis`.
+
+    Returns:
+        A pytree like `x`, whose arrays keep their rank and their number of elements.
+
+    Example:
+        >>> x = xnp.array([[1, 2], [3, 4]])
+        >>> print(xf.vmap(lambda x: xf.lax.all_to_all(x, "i", 0, 0), axis_name="i")(x))
+        [[1 3]
+         [2 4]]
     """
     found = teams(axis_name, axis_index_groups)
     sizes, count = [team.group_size for team in found], _members(found)
@@ -178,12 +277,35 @@ def all_to_all(
 
 
 def pswapaxes(x: Any, axis_name: Any, axis: int, *, axis_index_groups: Any = None) -> Any:
-    """Swap a named axis with an axis of the array."""
+    """Swap a named axis with an axis of the array.
+
+    Args:
+        x: a pytree of arrays.
+        axis_name, axis_index_groups: as for `psum`.
+        axis: an axis with one entry per member.
+
+    Returns:
+        A pytree like `x`. Entry `j` of member `i` is what was entry `i` of member `j`.
+    """
     return all_to_all(x, axis_name, axis, axis, axis_index_groups=axis_index_groups)
 
 
 def ppermute(x: Any, axis_name: Any, perm: Sequence[tuple[int, int]]) -> Any:
-    """Send values along (source, target) pairs. A member that is no target gets zeros."""
+    """Send values between the members of a named axis.
+
+    Args:
+        x: a pytree of arrays.
+        axis_name: as for `psum`.
+        perm: (source, target) pairs of positions. No source and no target may occur twice.
+
+    Returns:
+        A pytree like `x`, of what this member received: zeros, if it is no target.
+
+    Example:
+        >>> shift = lambda x: xf.lax.ppermute(x, "i", [(0, 1), (1, 2)])
+        >>> print(xf.vmap(shift, axis_name="i")(xnp.array([7, 8, 9])))
+        [0 7 8]
+    """
     team = only_team(teams(axis_name), "ppermute")
     pairs = tuple([(operator.index(source), operator.index(target)) for source, target in perm])
     if not pairs and isinstance(perm, Iterator):
@@ -200,7 +322,16 @@ def ppermute(x: Any, axis_name: Any, perm: Sequence[tuple[int, int]]) -> Any:
 
 
 def pshuffle(x: Any, axis_name: Any, perm: Sequence[int]) -> Any:
-    """Member `i` gets the value of member `perm[i]`."""
+    """Permute values among the members of a named axis.
+
+    Args:
+        x: a pytree of arrays.
+        axis_name: as for `psum`.
+        perm: a permutation of all the positions.
+
+    Returns:
+        For member `i`, the `x` of member `perm[i]`.
+    """
     perm = list(perm)
     if sorted(perm) != list(range(axis_size(axis_name))):
         raise ValueError(f"pshuffle needs a permutation of the axis, got {perm}.")
@@ -208,7 +339,16 @@ def pshuffle(x: Any, axis_name: Any, perm: Sequence[int]) -> Any:
 
 
 def pbroadcast(x: Any, axis_name: Any, source: int) -> Any:
-    """Every member gets the value of member `source`."""
+    """Give every member of a named axis the value of one of them.
+
+    Args:
+        x: a pytree of arrays.
+        axis_name: as for `psum`.
+        source: that member's position, known while tracing.
+
+    Returns:
+        The `x` of member `source`.
+    """
     if not 0 <= source < (size := axis_size(axis_name)):
         raise ValueError(f"pbroadcast got the source {source}, but the axis has size {size}.")
 
@@ -221,7 +361,16 @@ def pbroadcast(x: Any, axis_name: Any, source: int) -> Any:
 
 
 def pcast(x: Any, axis_name: Any, *, to: str) -> Any:
-    """Type a value as varying along mesh axes, so that its gradient is not summed over them."""
+    """Type a value as varying along mesh axes, so that its gradient is not summed over them.
+
+    Args:
+        x: a pytree of arrays, inside a `shard_map`.
+        axis_name: a name or a tuple of names. Those that `check_vma` does not track have no effect.
+        to: must be "varying".
+
+    Returns:
+        The same values.
+    """
     if to != "varying":
         raise NotImplementedError(f"pcast supports only to='varying', not {to!r}.")
     names = [name for team in teams(axis_name) if team.checked for name in team.names]

@@ -73,7 +73,7 @@ complex: Callable[..., Array] = binary(
 
 
 def conj(x: ArrayLike) -> Array:
-    """The complex conjugate. The result is complex even if `x` is real."""
+    """The complex conjugate of `x`. The result is complex even if `x` is real."""
     x = as_array(x)
     return complex(x, 0) if x.aval.kind == "f" else conj_p.bind(x)
 

@@ -49,13 +49,32 @@ def conv_general_dilated(
 ) -> Array:
     """XLA's convolution, which slides the kernel `rhs` over `lhs` without flipping it.
 
+    Arguments with an entry per spatial axis follow the order of the letters in the kernel's layout.
+
     Args:
-        padding: "VALID", "SAME", "SAME_LOWER", or (before, after) per spatial axis.
-        lhs_dilation, rhs_dilation: the distance between neighbouring elements, per spatial axis.
-        dimension_numbers: layouts such as ("NHWC", "HWIO", "NHWC"); the default is channels first.
-            Per-axis arguments follow the order of the spatial letters in the kernel's layout.
-        feature_group_count, batch_group_count: cut the input's features, or its batch, into
-            groups, each of which makes its own share of the output's features.
+        lhs: the input; by default of shape (batch, features, spatial axes...).
+        rhs: the kernel, of the same dtype; by default of shape (output features, input features per
+            group, spatial axes...).
+        window_strides: the kernel's step along each spatial axis.
+        padding: "VALID", "SAME", "SAME_LOWER", or (before, after) per spatial axis. With
+            `lhs_dilation`, it must be pairs.
+        lhs_dilation, rhs_dilation: the distance between neighbouring elements of the input and of
+            the kernel, per spatial axis; by default one.
+        dimension_numbers: the layouts of the input, the kernel and the result, such as ("NHWC",
+            "HWIO", "NHWC"), or a `ConvDimensionNumbers`.
+        feature_group_count, batch_group_count: cut the input's features, or its batch, into groups,
+            each of which makes its own share of the output's features.
+        precision, preferred_element_type, out_sharding: as for `dot_general`.
+
+    Returns:
+        An array in the result's layout; by default (batch, output features, spatial axes...).
+
+    Example:
+        >>> images, kernel = xnp.ones((1, 8, 8, 3)), xnp.ones((3, 3, 3, 16))
+        >>> xf.lax.conv_general_dilated(
+        ...     images, kernel, (2, 2), "SAME", dimension_numbers=("NHWC", "HWIO", "NHWC")
+        ... ).shape
+        (1, 4, 4, 16)
     """
     x, kernel = as_array(lhs), as_array(rhs)
     numbers = conv_dimension_numbers(x.shape, kernel.shape, dimension_numbers)

@@ -36,7 +36,21 @@ def conv(
     precision: PrecisionLike = None,
     preferred_element_type: DTypeLike = None,
 ) -> Array:
-    """A convolution with channels first."""
+    """A convolution with channels first. The kernel is not flipped.
+
+    Args:
+        lhs: the input, of shape (batch, features, spatial axes...).
+        rhs: the kernel, of shape (output features, features, spatial axes...).
+        window_strides, padding, precision, preferred_element_type: as for `conv_general_dilated`.
+
+    Returns:
+        An array of shape (batch, output features, spatial axes...).
+
+    Example:
+        >>> signal, kernel = xnp.array([[[1.0, 2.0, 4.0]]]), xnp.array([[[-1.0, 1.0]]])
+        >>> print(xf.lax.conv(signal, kernel, (1,), "VALID"))
+        [[[1. 2.]]]
+    """
     return conv_with_general_padding(
         lhs, rhs, window_strides, padding, None, None, precision, preferred_element_type
     )
@@ -52,7 +66,16 @@ def conv_with_general_padding(
     precision: PrecisionLike = None,
     preferred_element_type: DTypeLike = None,
 ) -> Array:
-    """A dilated convolution with channels first."""
+    """A dilated convolution with channels first.
+
+    Args:
+        lhs, rhs: the input and the kernel, as for `conv`.
+        window_strides, padding, lhs_dilation, rhs_dilation, precision, preferred_element_type: as
+            for `conv_general_dilated`.
+
+    Returns:
+        An array of shape (batch, output features, spatial axes...).
+    """
     return conv_general_dilated(
         *(lhs, rhs, window_strides, padding, lhs_dilation, rhs_dilation),
         precision=precision,
@@ -72,10 +95,22 @@ def conv_transpose(
     preferred_element_type: DTypeLike = None,
     use_consistent_padding: bool = False,
 ) -> Array:
-    """A convolution with fractional strides. The default layout is channels last.
+    """A convolution with fractional strides, which enlarges its input.
 
-    "SAME" and "VALID" name the padding of the forward convolution; pairs do so only with
-    `use_consistent_padding`. With `transpose_kernel`, it is that convolution's gradient.
+    Args:
+        lhs: the input; by default of shape (batch, spatial axes..., features).
+        rhs: the kernel; by default of shape (spatial axes..., features, output features).
+        strides: those of the forward convolution, by which each spatial axis grows.
+        padding: "SAME" or "VALID", which name the forward convolution's padding; or (before, after)
+            pairs, which pad the dilated input.
+        rhs_dilation, dimension_numbers, precision, preferred_element_type: as for
+            `conv_general_dilated`, but the default layout is channels last.
+        transpose_kernel: flip the kernel and swap its feature axes. The result is then the gradient
+            of the forward convolution with this kernel.
+        use_consistent_padding: let pairs too name the forward convolution's padding.
+
+    Returns:
+        An array in the result's layout; by default (batch, spatial axes..., output features).
     """
     x, kernel = as_array(lhs), as_array(rhs)
     layout = channels_last(x.ndim) if dimension_numbers is None else dimension_numbers
@@ -110,7 +145,18 @@ def conv_general_dilated_patches(
     precision: PrecisionLike = None,
     preferred_element_type: DTypeLike = None,
 ) -> Array:
-    """The elements under each window, along the feature axis in the order (feature, taps...)."""
+    """Extract the windows that a convolution would see.
+
+    Args:
+        lhs: the input.
+        filter_shape: the window's size along each spatial axis.
+        window_strides, padding, lhs_dilation, rhs_dilation, dimension_numbers, precision,
+            preferred_element_type: as for `conv_general_dilated`.
+
+    Returns:
+        An array like that convolution's result. Its feature axis holds each window's elements, in
+        the order (feature, taps...).
+    """
     x, sizes = as_array(lhs), as_shape(filter_shape)
     numbers = conv_dimension_numbers(x.shape, (1, 1, *sizes), dimension_numbers)
     features, taps = x.shape[numbers.lhs_spec[1]], math.prod(sizes)
@@ -139,8 +185,16 @@ def conv_general_dilated_local(
 ) -> Array:
     """A convolution with a kernel of its own at each position.
 
-    The spatial axes of `rhs` are the output's, and its input axis runs over one patch, as
-    `conv_general_dilated_patches` orders it.
+    Args:
+        lhs: the input.
+        rhs: the kernels. Their spatial axes are the output's, and their input axis runs over one
+            patch, as `conv_general_dilated_patches` orders it.
+        filter_shape: the window's size along each spatial axis.
+        window_strides, padding, lhs_dilation, rhs_dilation, dimension_numbers, precision: as for
+            `conv_general_dilated`.
+
+    Returns:
+        An array in the result's layout.
     """
     x, kernel = as_array(lhs), as_array(rhs)
     numbers = conv_dimension_numbers(x.shape, kernel.shape, dimension_numbers)

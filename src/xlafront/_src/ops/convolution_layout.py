@@ -26,7 +26,14 @@ ConvGeneralDilatedDimensionNumbers = tuple[str, str, str] | ConvDimensionNumbers
 
 
 def conv_general_permutations(dimension_numbers: Sequence[str]) -> tuple[Shape, Shape, Shape]:
-    """The fields of `ConvDimensionNumbers`, from layouts such as ("NHWC", "HWIO", "NHWC")."""
+    """The fields of `ConvDimensionNumbers`, from layouts.
+
+    Args:
+        dimension_numbers: three layouts, such as ("NHWC", "HWIO", "NHWC").
+
+    Returns:
+        The tuple `(lhs_spec, rhs_spec, out_spec)`.
+    """
     spatial = [letter for letter in dimension_numbers[1] if letter not in "OI"]
     specs = []
     for layout, roles in zip(dimension_numbers, ("NC", "OI", "NC"), strict=True):
@@ -43,7 +50,16 @@ def conv_general_permutations(dimension_numbers: Sequence[str]) -> tuple[Shape, 
 def conv_dimension_numbers(
     lhs_shape: Sequence[int], rhs_shape: Sequence[int], dimension_numbers: Any
 ) -> ConvDimensionNumbers:
-    """Checked `ConvDimensionNumbers`, from three layouts. None means channels first."""
+    """Check a convolution's layouts, and turn them into positions of axes.
+
+    Args:
+        lhs_shape, rhs_shape: of the input and the kernel. Only their ranks matter.
+        dimension_numbers: three layouts such as ("NHWC", "HWIO", "NHWC"), a `ConvDimensionNumbers`,
+            or None for channels first.
+
+    Returns:
+        A `ConvDimensionNumbers`.
+    """
     rank = len(lhs_shape)
     if len(rhs_shape) != rank or rank < 2:
         raise TypeError(
@@ -84,7 +100,16 @@ def conv_shape_tuple(
     pads: Any,
     batch_group_count: int = 1,
 ) -> Shape:
-    """The shape of a convolution in the default layout."""
+    """The shape of a convolution in the default layout.
+
+    Args:
+        lhs_shape, rhs_shape: of the input and the kernel, with channels first.
+        strides, pads, batch_group_count: as the strides, padding and group count of
+            `conv_general_dilated`.
+
+    Returns:
+        (batch, output features, spatial sizes...).
+    """
     batch, _, *spatial = as_shape(lhs_shape)
     if batch % batch_group_count:
         raise ValueError(f"batch_group_count {batch_group_count} must divide the batch, {batch}.")
@@ -99,7 +124,15 @@ def conv_general_shape_tuple(
     padding: Any,
     dimension_numbers: Any,
 ) -> Shape:
-    """The shape of a convolution in any layout."""
+    """The shape of a convolution in any layout.
+
+    Args:
+        lhs_shape, rhs_shape: of the input and the kernel.
+        window_strides, padding, dimension_numbers: as for `conv_general_dilated`.
+
+    Returns:
+        A tuple of sizes, in the result's layout.
+    """
     numbers = conv_dimension_numbers(lhs_shape, rhs_shape, dimension_numbers)
     shapes = by_role(lhs_shape, numbers.lhs_spec), by_role(rhs_shape, numbers.rhs_spec)
     return by_position(conv_shape_tuple(*shapes, window_strides, padding), numbers.out_spec)
@@ -129,7 +162,16 @@ def conv_transpose_shape_tuple(
     padding: Any,
     dimension_numbers: Any,
 ) -> Shape:
-    """The shape of the result of `conv_transpose`."""
+    """The shape of the result of `conv_transpose`.
+
+    Args:
+        lhs_shape, rhs_shape: of the input and the kernel.
+        window_strides, padding: as the strides and padding of `conv_transpose`.
+        dimension_numbers: the layouts. Here None means channels first.
+
+    Returns:
+        A tuple of sizes, in the result's layout.
+    """
     numbers = conv_dimension_numbers(lhs_shape, rhs_shape, dimension_numbers)
     batch, features, *spatial = by_role(lhs_shape, numbers.lhs_spec)
     kernel = by_role(rhs_shape, numbers.rhs_spec)

@@ -42,7 +42,16 @@ iota_p = Primitive(
 def broadcasted_iota(
     dtype: DTypeLike, shape: Any, dimension: int, *, out_sharding: Any = None
 ) -> Array:
-    """An array whose elements are their own index along one axis."""
+    """An array whose elements are their own index along one axis.
+
+    Args:
+        dtype, shape: of the result.
+        dimension: the axis along which the elements count up from zero.
+        out_sharding: how the result is laid out over devices.
+
+    Returns:
+        An array that is constant along all other axes.
+    """
     shape = as_shape(shape)
     counts = iota_p.bind(
         dtype=dtypes.canonicalize_dtype(dtype),
@@ -53,7 +62,7 @@ def broadcasted_iota(
 
 
 def iota(dtype: DTypeLike, size: int) -> Array:
-    """The numbers from 0 to `size - 1`."""
+    """A vector of `dtype` that holds the numbers from 0 to `size - 1`."""
     return broadcasted_iota(dtype, (size,), 0)
 
 
@@ -94,7 +103,17 @@ def _fill(name: str, shape: Shape, value: Array, sharding: Any) -> Array:
 def full(
     shape: Any, fill_value: ArrayLike, dtype: DTypeLike = None, *, sharding: Any = None
 ) -> Array:
-    """An array whose elements are all one scalar."""
+    """An array whose elements are all one scalar.
+
+    Args:
+        shape: of the result.
+        fill_value: a scalar, which may be traced.
+        dtype: of the result; by default that of `fill_value`.
+        sharding: how the result is laid out over devices.
+
+    Returns:
+        The filled array.
+    """
     if dtype is None:
         return _fill("full", as_shape(shape), as_array(fill_value), sharding)
     value = cast(fill_value, dtypes.requested_dtype(dtype, "full"))
@@ -104,7 +123,17 @@ def full(
 def full_like(
     x: Any, fill_value: ArrayLike, dtype: DTypeLike = None, shape: Any = None, sharding: Any = None
 ) -> Array:
-    """`full`, with the shape, dtype, weakness and placement of `x` as defaults."""
+    """`full`, with the shape, dtype, weakness and placement of `x` as defaults.
+
+    Args:
+        x: the array to resemble. Its values are not read.
+        fill_value: a scalar, which may be traced.
+        dtype, shape, sharding: replace those of `x`. Its placement is taken only outside
+            transformations, and only if it is committed.
+
+    Returns:
+        The filled array.
+    """
     like = typeof(x)
     if dtype is None:
         value = cast(fill_value, like.dtype, like.weak_type)
@@ -117,12 +146,20 @@ def full_like(
 
 
 def empty(shape: Any, dtype: DTypeLike, *, out_sharding: Any = None) -> Array:
-    """An array whose contents do not matter. They are zeros."""
+    """An array whose contents do not matter.
+
+    Args:
+        shape, dtype: of the result.
+        out_sharding: how the result is laid out over devices.
+
+    Returns:
+        An array of zeros.
+    """
     return full(shape, 0, dtype, sharding=out_sharding)
 
 
 def dtype(x: Any) -> DType:
-    """The canonical dtype of a value or of a dtype-like."""
+    """The canonical dtype of `x`, which is a value or a dtype-like."""
     return dtypes.dtype_and_weakness(x)[0]
 
 

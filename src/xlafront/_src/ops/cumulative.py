@@ -192,6 +192,16 @@ def _function(primitive: Primitive, doc: str) -> Callable[..., Array]:
         x = as_array(operand)
         return primitive.bind(x, axis=as_axis(axis, x.aval.ndim), reverse=bool(reverse))
 
+    doc = f"""{doc}
+
+    Args:
+        operand: an array.
+        axis: the axis to run along.
+        reverse: run from the last element to the first.
+
+    Returns:
+        An array like `operand`. The result at each position includes that position's element.
+    """
     return named(function, primitive.name, doc)
 
 

@@ -71,7 +71,25 @@ def dynamic_slice(
     *,
     allow_negative_indices: bool | Sequence[bool] = True,
 ) -> Array:
-    """The window of the given sizes that starts at one scalar index per axis."""
+    """Read a window of a fixed size, at a position that may be traced.
+
+    A window that would stick out is moved back inside. `debug_indices` makes that an error.
+
+    Args:
+        operand: the array to read.
+        start_indices: one integer scalar per axis, as a sequence or a vector.
+        slice_sizes: the window's shape, known while tracing.
+        allow_negative_indices: whether a negative start counts from the end; one flag, or one per
+            axis. Otherwise it is out of range.
+
+    Returns:
+        An array of shape `slice_sizes`.
+
+    Example:
+        >>> x = xnp.arange(6)
+        >>> print(xf.lax.dynamic_slice(x, [1], [3]), xf.lax.dynamic_slice(x, [5], [3]))
+        [1 2 3] [3 4 5]
+    """
     x = as_array(operand)
     starts = _starts(x.aval.shape, start_indices, allow_negative_indices)
     return _read(x, starts, as_shape(slice_sizes), allow_negative_indices)
@@ -84,7 +102,23 @@ def dynamic_update_slice(
     *,
     allow_negative_indices: bool | Sequence[bool] = True,
 ) -> Array:
-    """The operand with `update` written at one scalar index per axis."""
+    """Write a window, at a position that may be traced.
+
+    A window that would stick out is moved back inside. `debug_indices` makes that an error.
+
+    Args:
+        operand: the array to start from. It is not changed.
+        update: an array of the same dtype and rank, and no larger along any axis.
+        start_indices: one integer scalar per axis, as a sequence or a vector.
+        allow_negative_indices: as for `dynamic_slice`.
+
+    Returns:
+        A copy of `operand` that holds `update`.
+
+    Example:
+        >>> print(xf.lax.dynamic_update_slice(xnp.zeros(5), xnp.ones(2), [1]))
+        [0. 1. 1. 0. 0.]
+    """
     x, update = operands(as_array(operand), update)
     starts = _starts(x.aval.shape, start_indices, allow_negative_indices)
     return _write(x, update, starts, allow_negative_indices)
@@ -104,7 +138,18 @@ def dynamic_slice_in_dim(
     *,
     allow_negative_indices: bool = True,
 ) -> Array:
-    """`dynamic_slice` along one axis."""
+    """`dynamic_slice` along one axis.
+
+    Args:
+        operand: the array to read.
+        start_index: an integer scalar, which may be traced.
+        slice_size: the window's length, known while tracing.
+        axis: the axis to slice. The others are kept whole.
+        allow_negative_indices: whether a negative start counts from the end.
+
+    Returns:
+        An array like `operand`, of size `slice_size` along `axis`.
+    """
     x = as_array(operand)
     shape, axis = x.aval.shape, as_axis(axis, x.aval.ndim)
     starts = _starts_along(shape, axis, start_index, allow_negative_indices)
@@ -125,13 +170,34 @@ def dynamic_index_in_dim(
     *,
     allow_negative_indices: bool = True,
 ) -> Array:
-    """Read one position along an axis."""
+    """Read one position along an axis. The position may be traced.
+
+    Args:
+        operand: the array to read.
+        index: an integer scalar, which is clamped to the axis.
+        axis: the axis to index.
+        keepdims: keep that axis, with size one.
+        allow_negative_indices: whether a negative index counts from the end.
+
+    Returns:
+        The slice at `index`.
+    """
     x = dynamic_slice_in_dim(operand, index, 1, axis, allow_negative_indices=allow_negative_indices)
     return x if keepdims else _without(x, axis)
 
 
 def index_in_dim(operand: ArrayLike, index: int, axis: int = 0, keepdims: bool = True) -> Array:
-    """Read one position along an axis, known while tracing."""
+    """Read one position along an axis, known while tracing.
+
+    Args:
+        operand: the array to read.
+        index: an integer; a negative one counts from the end. Out of range, it raises `IndexError`.
+        axis: the axis to index.
+        keepdims: keep that axis, with size one.
+
+    Returns:
+        The slice at `index`.
+    """
     x, index = as_array(operand), operator.index(index)
     size = x.shape[as_axis(axis, x.ndim)]
     if not -size <= index < size:
@@ -148,7 +214,18 @@ def dynamic_update_slice_in_dim(
     *,
     allow_negative_indices: bool = True,
 ) -> Array:
-    """`dynamic_update_slice` along one axis."""
+    """`dynamic_update_slice` along one axis.
+
+    Args:
+        operand: the array to start from. It is not changed.
+        update: an array of the same dtype and rank. Along the other axes it starts at zero.
+        start_index: an integer scalar, which may be traced.
+        axis: the axis that `start_index` is on.
+        allow_negative_indices: whether a negative start counts from the end.
+
+    Returns:
+        A copy of `operand` that holds `update`.
+    """
     x, update = operands(as_array(operand), update)
     starts = _starts_along(x.shape, as_axis(axis, x.ndim), start_index, allow_negative_indices)
     return _write(x, update, starts, allow_negative_indices)
@@ -162,7 +239,18 @@ def dynamic_update_index_in_dim(
     *,
     allow_negative_indices: bool = True,
 ) -> Array:
-    """Write one position along an axis. The update may leave that axis out."""
+    """Write one position along an axis. The position may be traced.
+
+    Args:
+        operand: the array to start from. It is not changed.
+        update: a slice of the same dtype, which may leave `axis` out.
+        index: an integer scalar, which is clamped to the axis.
+        axis: the axis to index.
+        allow_negative_indices: whether a negative index counts from the end.
+
+    Returns:
+        A copy of `operand` that holds `update`.
+    """
     x, update = operands(as_array(operand), update)
     if update.ndim == x.ndim - 1:
         update = expand_dims(update, [axis])

@@ -119,6 +119,7 @@ def unary(primitive: Primitive, doc: str, name: str = "") -> Callable[[ArrayLike
     def function(x: ArrayLike) -> Array:
         return primitive.bind(as_array(x))
 
+    doc += "\n\n`x` is an array or a scalar, and is not promoted. The result has its shape."
     return named(function, name or primitive.name, doc, "xlafront.lax")
 
 
@@ -132,6 +133,10 @@ def binary(
             return primitive.bind(x, y)
         return primitive.bind(*operands(x, y))
 
+    doc += (
+        "\n\n`x` and `y` are arrays of one dtype, or Python numbers, which adopt it."
+        "\nThe result has the shape to which they broadcast."
+    )
     return named(function, name or primitive.name, doc, "xlafront.lax")
 
 
@@ -209,7 +214,15 @@ select_n_p = Primitive(
 
 
 def select(pred: ArrayLike, on_true: ArrayLike, on_false: ArrayLike) -> Array:
-    """Choose elementwise. The derivative of the side that is not chosen is ignored."""
+    """Choose elementwise. The derivative of the side that is not chosen is ignored.
+
+    Args:
+        pred: booleans.
+        on_true, on_false: values of one dtype. All three arguments broadcast together.
+
+    Returns:
+        `on_true` where `pred` is true, and `on_false` elsewhere.
+    """
     if isinstance(on_true, Array) and isinstance(on_false, Array):
         return select_n_p.bind(as_array(pred), on_false, on_true)
     return select_n_p.bind(as_array(pred), *operands(on_false, on_true))
@@ -267,7 +280,17 @@ def convert(x: Array, dtype: DType, weak_type: bool = False) -> Array:
 
 
 def convert_element_type(operand: ArrayLike, new_dtype: DTypeLike) -> Array:
-    """Cast elementwise. Floats saturate when they become integers."""
+    """Cast an array to another dtype.
+
+    Args:
+        operand: an array or a scalar.
+        new_dtype: the dtype to cast to. On the way to an integer dtype, floats round toward zero
+            and saturate, NaN becomes zero, and integers wrap. Complex numbers lose their imaginary
+            part in a real dtype, with a warning.
+
+    Returns:
+        An array of the same shape, which is not weakly typed.
+    """
     dtype = dtypes.requested_dtype(new_dtype, "convert_element_type")
     kind = dtypes.KINDS[dtype]
     if kind in _HOLDS.get(type(operand), "") and (type(operand) is not int or kind in "fc"):

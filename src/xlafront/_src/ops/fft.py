@@ -31,7 +31,18 @@ class FftType(enum.IntEnum):
 
 
 def fft(x: ArrayLike, fft_type: FftType | str, fft_lengths: Sequence[int]) -> Array:
-    """Transform the last axes, whose sizes on the side of the signal are `fft_lengths`."""
+    """The discrete Fourier transform over the last axes.
+
+    Args:
+        x: the signal, or for an inverse transform the spectrum. RFFT refuses complex numbers.
+        fft_type: an `FftType` or its name.
+        fft_lengths: the sizes that the transformed axes have in the signal.
+
+    Returns:
+        A complex array, or a real one for IRFFT. The spectrum of a real signal has
+        `fft_lengths[-1] // 2 + 1` elements along its last axis. The inverses divide by the signal's
+        size.
+    """
     if isinstance(fft_type, str):
         if fft_type.upper() not in FftType.__members__:
             raise ValueError(f"fft_type must be one of {list(FftType.__members__)}: {fft_type!r}.")

@@ -80,7 +80,37 @@ def gather(
     fill_value: ArrayLike | None = None,
     out_sharding: Any = None,
 ) -> Array:
-    """XLA's gather: read a window of the operand at each index vector."""
+    """XLA's gather: read a window of the operand at each index vector.
+
+    Indexing, as in `x[indices]`, is a simpler way to most gathers.
+
+    Args:
+        operand: the array to read.
+        start_indices: integers, whose last axis holds the index vectors. Negative ones are out of
+            bounds.
+        dimension_numbers: a `GatherDimensionNumbers`, which gives each axis its role.
+        slice_sizes: the window's size along each axis of the operand.
+        unique_indices, indices_are_sorted: promises that no windows overlap, and that the indices
+            ascend. If one is false, the result or its gradient may be wrong.
+        mode: a `GatherScatterMode` or its name, for windows that are out of bounds. By default they
+            are moved inside.
+        fill_value: the scalar that such a window holds in the mode "fill". By default it is NaN,
+            the least signed integer, the greatest unsigned one, or True.
+        out_sharding: how the result is laid out over devices.
+
+    Returns:
+        An array with the window's axes at `offset_dims`, and the leading axes of `start_indices` in
+        the other places.
+
+    Example:
+        >>> x = xnp.arange(12).reshape(4, 3)
+        >>> rows = xf.lax.GatherDimensionNumbers(
+        ...     offset_dims=(1,), collapsed_slice_dims=(0,), start_index_map=(0,)
+        ... )
+        >>> print(xf.lax.gather(x, xnp.array([[2], [0]]), rows, slice_sizes=(1, 3)))
+        [[6 7 8]
+         [0 1 2]]
+    """
     x = as_array(operand)
     indices, sizes = _indices_for(x, start_indices), as_shape(slice_sizes)
     numbers = normalized(GatherDimensionNumbers, dimension_numbers)
@@ -117,7 +147,16 @@ def gather_along(x: Array, indices: Array, axis: int, **options: Any) -> Array:
 
 
 def index_take(src: ArrayLike, idxs: Any, axes: Sequence[int]) -> Array:
-    """Read at one vector of indices per axis in `axes`. Indices wrap around."""
+    """Read at one vector of indices per axis.
+
+    Args:
+        src: the array to read.
+        idxs: integer vectors of one length, one for each of `axes`. Indices wrap around.
+        axes: the axes to index.
+
+    Returns:
+        An array whose first axis runs over the indices, followed by the other axes of `src`.
+    """
     x = as_array(src)
     axes, columns = as_axes(axes, x.ndim), [as_array(i) for i in idxs]
     dtype = index_dtype(x.shape, columns)
@@ -396,6 +435,36 @@ def scatter_function(
         )
         return place(result, out_sharding)
 
+    doc = f"""{doc}
+
+    `x.at[indices]` is a simpler way to most scatters.
+
+    Args:
+        operand: the array to start from. It is not changed.
+        scatter_indices: integers, whose last axis holds the index vectors. Negative ones are out
+            of bounds.
+        updates: of the operand's dtype. The axes `update_window_dims` run over a window, and the
+            others match the leading axes of `scatter_indices`.
+        dimension_numbers: a `ScatterDimensionNumbers`, which gives each axis its role.
+        indices_are_sorted, unique_indices: promises that the indices ascend, and that no windows
+            overlap. If one is false, the result or its gradient may be wrong.
+        mode: a `GatherScatterMode` or its name, for windows that are out of bounds. By default
+            they are dropped.
+        out_sharding: how the result is laid out over devices.
+
+    Returns:
+        An updated copy of `operand`.
+
+    Example:
+        All the scatters are called alike. This one adds to single elements.
+
+        >>> elements = xf.lax.ScatterDimensionNumbers(
+        ...     update_window_dims=(), inserted_window_dims=(0,), scatter_dims_to_operand_dims=(0,)
+        ... )
+        >>> indices, updates = xnp.array([[2], [0], [2]]), xnp.array([1, 5, 1])
+        >>> print(xf.lax.scatter_add(xnp.zeros(4, int), indices, updates, elements))
+        [5 0 2 0]
+    """
     return named(function, name or primitive.name.replace("-", "_"), doc, "xlafront.lax")
 
 

@@ -125,17 +125,17 @@ random_gamma_grad_p = _incomplete_gamma("random_gamma_grad", None, _sample_slope
 
 
 def igamma(a: ArrayLike, x: ArrayLike) -> Array:
-    """The regularized lower incomplete gamma function."""
+    """The regularized lower incomplete gamma function: the CDF at `x` of a gamma of shape `a`."""
     return igamma_p.bind(*operands(a, x))
 
 
 def igammac(a: ArrayLike, x: ArrayLike) -> Array:
-    """The regularized upper incomplete gamma function."""
+    """The regularized upper incomplete gamma function, `1 - igamma(a, x)`."""
     return igammac_p.bind(*operands(a, x))
 
 
 def igamma_grad_a(a: ArrayLike, x: ArrayLike) -> Array:
-    """The derivative of `igamma` in `a`."""
+    """The derivative of `igamma(a, x)` in `a`."""
     return igamma_grad_a_p.bind(*operands(a, x))
 
 
@@ -190,5 +190,13 @@ betainc_p = elementwise(
 
 
 def betainc(a: ArrayLike, b: ArrayLike, x: ArrayLike) -> Array:
-    """The regularized incomplete beta function."""
+    """The regularized incomplete beta function.
+
+    Args:
+        a, b: positive floats.
+        x: floats in [0, 1], of the same dtype. All three broadcast together.
+
+    Returns:
+        The CDF at `x` of the beta distribution with the parameters `a` and `b`.
+    """
     return betainc_p.bind(*operands(a, b, x))

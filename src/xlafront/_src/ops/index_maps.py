@@ -26,7 +26,15 @@ _INT32_MAX = 2**31 - 1
 
 
 class GatherDimensionNumbers(NamedTuple):
-    """The roles of a gather's axes, as in XLA. Index vectors lie along the indices' last axis."""
+    """The roles of a gather's axes, as in XLA. Index vectors lie along the indices' last axis.
+
+    Attributes:
+        offset_dims: the result's axes that run over a window, in ascending order.
+        collapsed_slice_dims: the operand's axes of window size one that the result leaves out.
+        start_index_map: the operand's axis for each component of an index vector.
+        operand_batching_dims, start_indices_batching_dims: axes that are matched in pairs, so
+            that each slice of the indices reads its own slice of the operand.
+    """
 
     offset_dims: tuple[int, ...]
     collapsed_slice_dims: tuple[int, ...]
@@ -36,7 +44,15 @@ class GatherDimensionNumbers(NamedTuple):
 
 
 class ScatterDimensionNumbers(NamedTuple):
-    """The roles of a scatter's axes, as in XLA. Index vectors lie along the indices' last axis."""
+    """The roles of a scatter's axes, as in XLA. Index vectors lie along the indices' last axis.
+
+    Attributes:
+        update_window_dims: the updates' axes that run over a window, in ascending order.
+        inserted_window_dims: the operand's axes of window size one that the updates leave out.
+        scatter_dims_to_operand_dims: the operand's axis for each component of an index vector.
+        operand_batching_dims, scatter_indices_batching_dims: axes that are matched in pairs, so
+            that each slice of the indices writes its own slice of the operand.
+    """
 
     update_window_dims: Sequence[int]
     inserted_window_dims: Sequence[int]

@@ -19,36 +19,79 @@ def reshape(
     *,
     out_sharding: Any = None,
 ) -> Array:
-    """Give the elements, in row-major order after transposing by `dimensions`, a new shape."""
+    """Give the elements, in row-major order, a new shape.
+
+    Args:
+        operand: an array.
+        new_sizes: a shape with as many elements. It cannot hold -1.
+        dimensions: a permutation by which the operand is transposed first.
+        out_sharding: how the result is laid out over devices.
+
+    Returns:
+        An array of shape `new_sizes`.
+    """
     return place(shapes.reshape(operand, new_sizes, dimensions), out_sharding)
 
 
 def broadcast_in_dim(
     operand: ArrayLike, shape: Any, broadcast_dimensions: Sequence[int], *, out_sharding: Any = None
 ) -> Array:
-    """Broadcast to `shape`; axis `i` of the operand becomes axis `broadcast_dimensions[i]`."""
+    """Broadcast to a shape, with a say in where each axis goes.
+
+    Args:
+        operand: an array.
+        shape: of the result.
+        broadcast_dimensions: for each axis of the operand, the axis of the result that it becomes.
+            It must have that axis's size, or size one.
+        out_sharding: how the result is laid out over devices.
+
+    Returns:
+        An array of `shape`.
+
+    Example:
+        >>> print(xf.lax.broadcast_in_dim(xnp.arange(2), (2, 3), (0,)))
+        [[0 0 0]
+         [1 1 1]]
+    """
     return place(broadcasting.broadcast_in_dim(operand, shape, broadcast_dimensions), out_sharding)
 
 
 def broadcast(operand: ArrayLike, sizes: Sequence[int], *, out_sharding: Any = None) -> Array:
-    """Add leading axes of the given sizes."""
+    """Repeat an array along new leading axes.
+
+    Args:
+        operand: an array.
+        sizes: of the new axes.
+        out_sharding: how the result is laid out over devices.
+
+    Returns:
+        An array of shape `(*sizes, *operand.shape)`.
+    """
     x = as_array(operand)
     return place(broadcasting.broadcast_to(x, as_shape(sizes) + x.shape), out_sharding)
 
 
 def broadcast_like(arr: ArrayLike, like_arr: ArrayLike) -> Array:
-    """Broadcast to the shape of another array."""
+    """Broadcast `arr` to the shape of `like_arr`."""
     return broadcasting.broadcast_to(as_array(arr), typeof(like_arr).shape)
 
 
 def broadcast_to_rank(x: ArrayLike, rank: int) -> Array:
-    """Add leading axes of size one until there are `rank` axes."""
+    """Give `x` leading axes of size one until it has `rank` axes."""
     x = as_array(x)
     return shapes.reshape(x, (1,) * (rank - x.ndim) + x.shape)
 
 
 def collapse(operand: ArrayLike, start_dimension: int, stop_dimension: int | None = None) -> Array:
-    """Merge the axes `start_dimension:stop_dimension` into one."""
+    """Merge a range of axes into one.
+
+    Args:
+        operand: an array.
+        start_dimension, stop_dimension: the range, as in a Python slice. None means to the end.
+
+    Returns:
+        The reshaped array.
+    """
     x = as_array(operand)
     start, stop, _ = slice(start_dimension, stop_dimension).indices(x.ndim)
     if stop < start:
@@ -57,7 +100,7 @@ def collapse(operand: ArrayLike, start_dimension: int, stop_dimension: int | Non
 
 
 def stack(operands: Sequence[ArrayLike], axis: int = 0) -> Array:
-    """Join arrays of one shape and dtype along a new axis."""
+    """Join the `operands`, which have one shape and dtype, along a new axis at position `axis`."""
     arrays = [as_array(x) for x in operands]
     if not arrays:
         raise ValueError("Need at least one array to stack.")
@@ -71,7 +114,7 @@ def stack(operands: Sequence[ArrayLike], axis: int = 0) -> Array:
 
 
 def unstack(x: ArrayLike, axis: int = 0) -> tuple[Array, ...]:
-    """The slices along an axis, without that axis."""
+    """A tuple of the slices of `x` along `axis`, each without that axis."""
     x = as_array(x)
     axis = as_axis(axis, x.ndim)
     rest = x.shape[:axis] + x.shape[axis + 1 :]
@@ -80,7 +123,7 @@ def unstack(x: ArrayLike, axis: int = 0) -> tuple[Array, ...]:
 
 
 def tile(operand: ArrayLike, reps: Sequence[int]) -> Array:
-    """Repeat the whole array `reps[i]` times along each axis `i`."""
+    """Repeat the whole `operand` `reps[i]` times along each axis `i`."""
     x, reps = as_array(operand), as_shape(reps)
     if len(reps) != x.ndim:
         raise TypeError(f"tile needs one count per axis, got {reps} for shape {x.shape}.")

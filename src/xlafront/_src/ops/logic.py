@@ -56,7 +56,16 @@ bitwise_not = unary(not_p, "Elementwise `~x`.", "bitwise_not")
 
 
 def select_n(which: ArrayLike, *cases: ArrayLike) -> Array:
-    """Choose among the cases elementwise, by a boolean or an integer, which is clamped."""
+    """Choose among several arrays elementwise.
+
+    Args:
+        which: integers, which are clamped to the range of the cases. For two cases they may be
+            booleans, of which False takes the first.
+        *cases: arrays of one dtype, which broadcast with each other and with `which`.
+
+    Returns:
+        At each position, the element of `cases[which]`.
+    """
     index, options = as_array(which), operands(*cases)
     if not options:
         raise ValueError("select_n needs at least one case.")

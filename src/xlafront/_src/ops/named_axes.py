@@ -109,7 +109,7 @@ def only_team(found: Sequence[Team], what: str) -> Team:
 
 
 def axis_size(axis_name: Any) -> int:
-    """The size of a named axis, or of several together."""
+    """The size of the mapped axis `axis_name`, or of a tuple of them together, as a Python int."""
     return math.prod([team.size for team in teams(axis_name)])
 
 

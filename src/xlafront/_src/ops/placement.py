@@ -135,11 +135,20 @@ def device_put(
     """Put the arrays of a pytree on devices. Inside `jit`, it is a sharding constraint.
 
     Args:
+        x: a pytree of arrays or scalars.
         device: a tree prefix of devices, shardings or specs, to which the results are committed.
             With None, arrays go to the default device unless they are committed.
-        src: not needed, as every array knows where it is.
+        src: has no effect, as every array knows where it is.
         donate: a tree prefix; the arrays that had to be copied are deleted.
         may_alias: a tree prefix; False copies even the arrays that are in place.
+
+    Returns:
+        A pytree like `x`, of arrays.
+
+    Example:
+        >>> x = xf.device_put(np.arange(4), xf.devices()[0])
+        >>> x.committed, x.device == xf.devices()[0]
+        (True, True)
     """
     leaves, treedef = tree.flatten(x)
     options = {"device": device, "donate": donate, "may_alias": may_alias}
@@ -162,14 +171,39 @@ def device_put(
 
 
 def with_sharding_constraint(x: Any, shardings: Any) -> Any:
-    """Make the compiler lay out these values, and their derivatives, as `shardings` say."""
+    """Make the compiler lay out these values, and their derivatives, as `shardings` say.
+
+    Args:
+        x: a pytree of arrays. Outside `jit`, they are moved at once.
+        shardings: a tree prefix of shardings, or of specs for the current mesh. None asks for
+            nothing.
+
+    Returns:
+        The same values.
+
+    Example:
+        >>> mesh = xf.make_mesh((2,), ("x",))  # With two devices or more.
+        >>> rows = xf.NamedSharding(mesh, xf.P("x"))
+        >>> y = xf.jit(lambda x: xf.lax.with_sharding_constraint(2 * x, rows))(xnp.ones((4, 3)))
+        >>> y.addressable_shards[0].data.shape
+        (2, 3)
+    """
     leaves, treedef = tree.flatten(x)
     wanted = tree.broadcast_prefix(shardings, treedef, "The shardings")
     return treedef.unflatten(list(map(place, map(as_array, leaves), wanted)))
 
 
 def reshard(xs: Any, out_shardings: Any, *, reduction_order: None = None) -> Any:
-    """The same values, laid out by a tree prefix of shardings or specs."""
+    """Lay arrays out anew over the devices.
+
+    Args:
+        xs: a pytree of arrays.
+        out_shardings: a tree prefix of shardings, or of specs for the current mesh.
+        reduction_order: must be None.
+
+    Returns:
+        The same values.
+    """
     if reduction_order is not None:
         raise NotImplementedError("reduction_order is unsupported: no array is left unreduced.")
     return with_sharding_constraint(xs, out_shardings)
@@ -178,7 +212,16 @@ def reshard(xs: Any, out_shardings: Any, *, reduction_order: None = None) -> Any
 def auto_axes(
     f: Callable[..., Any] | None = None, /, *, axes: Any = None, out_sharding: Any = None
 ) -> Any:
-    """`f`, with its result laid out by `out_sharding`. Every axis is already automatic."""
+    """Wrap a function so that its result has a given layout.
+
+    Args:
+        f: the function. Without it, the result is a decorator.
+        axes: has no effect, as every mesh axis is already automatic.
+        out_sharding: a tree prefix of shardings or specs for the result.
+
+    Returns:
+        A function like `f`, which also takes `out_sharding` by name.
+    """
     if f is None:
         return functools.partial(auto_axes, axes=axes, out_sharding=out_sharding)
 

@@ -27,7 +27,16 @@ def ragged_dot(
 ) -> Array:
     """Multiply consecutive groups of the rows of `lhs` by the matrices of `rhs` in turn.
 
-    Rows beyond the last group give zeros. It costs as much as a dense product per group.
+    It costs as much as a dense product per group.
+
+    Args:
+        lhs, rhs: of shapes (m, k) and (groups, k, n).
+        group_sizes: how many rows each group has: integers, which may be traced.
+        group_offset: must be None.
+        precision, preferred_element_type, out_sharding, reduction_order: as for `dot_general`.
+
+    Returns:
+        An array of shape (m, n). Rows beyond the last group are zero.
     """
     if group_offset is not None:
         raise NotImplementedError("ragged_dot does not support group_offset.")

@@ -101,7 +101,17 @@ def reduce_sum(
     out_sharding: Any = None,
     reduction_order: Any = None,
 ) -> Array:
-    """The sum over some axes."""
+    """The sum over some axes.
+
+    Args:
+        operand: an array.
+        axes: a sequence of the axes to reduce.
+        out_sharding: how the result is laid out over devices.
+        reduction_order: must be None.
+
+    Returns:
+        An array of the same dtype, without those axes.
+    """
     refuse_reduction_order(reduction_order)
     return place(reduce_with(reduce_sum_p, operand, axes), out_sharding)
 
@@ -113,31 +123,50 @@ def reduce_max(
     out_sharding: Any = None,
     reduction_order: Any = None,
 ) -> Array:
-    """The maximum over some axes. NaN wins."""
+    """The maximum over some axes. NaN wins.
+
+    Args:
+        operand: an array.
+        axes: a sequence of the axes to reduce.
+        out_sharding: how the result is laid out over devices.
+        reduction_order: must be None.
+
+    Returns:
+        An array of the same dtype, without those axes.
+    """
     refuse_reduction_order(reduction_order)
     return place(reduce_with(reduce_max_p, operand, axes), out_sharding)
 
 
 def reduce_min(operand: ArrayLike, axes: Sequence[int], *, out_sharding: Any = None) -> Array:
-    """The minimum over some axes. NaN wins."""
+    """The minimum over some axes. NaN wins.
+
+    Args:
+        operand: an array.
+        axes: a sequence of the axes to reduce.
+        out_sharding: how the result is laid out over devices.
+
+    Returns:
+        An array of the same dtype, without those axes.
+    """
     return place(reduce_with(reduce_min_p, operand, axes), out_sharding)
 
 
 def reduce_or(operand: ArrayLike, axes: Sequence[int]) -> Array:
-    """Bitwise or over some axes."""
+    """The bitwise or of `operand`, booleans or integers, over the sequence `axes`."""
     return reduce_with(reduce_or_p, operand, axes)
 
 
 def reduce_and(operand: ArrayLike, axes: Sequence[int]) -> Array:
-    """Bitwise and over some axes."""
+    """The bitwise and of `operand`, booleans or integers, over the sequence `axes`."""
     return reduce_with(reduce_and_p, operand, axes)
 
 
 def reduce_xor(operand: ArrayLike, axes: Sequence[int]) -> Array:
-    """Bitwise exclusive or over some axes."""
+    """The bitwise exclusive or of `operand`, booleans or integers, over the sequence `axes`."""
     return reduce_with(reduce_xor_p, operand, axes)
 
 
 def reduce_prod(operand: ArrayLike, axes: Sequence[int]) -> Array:
-    """The product over some axes."""
+    """The product of `operand` over the sequence `axes`, in its own dtype."""
     return reduce_with(reduce_prod_p, operand, axes)

@@ -60,7 +60,15 @@ is_finite = unary(is_finite_p, "Whether each element is neither infinite nor NaN
 
 
 def round(x: ArrayLike, rounding_method: RoundingMethod = RoundingMethod.AWAY_FROM_ZERO) -> Array:
-    """Round to the nearest integer."""
+    """Round to the nearest integer.
+
+    Args:
+        x: an array of floats.
+        rounding_method: where halves go. The default, away from zero, is not NumPy's.
+
+    Returns:
+        An array like `x`.
+    """
     return round_p.bind(as_array(x), rounding_method=RoundingMethod(rounding_method))
 
 
@@ -155,7 +163,17 @@ reduce_precision_p: Primitive = elementwise(
 
 
 def reduce_precision(operand: ArrayLike, exponent_bits: int, mantissa_bits: int) -> Array:
-    """Round to a narrower float format without subnormals, and keep the dtype."""
+    """Round to a narrower float format without subnormals, and keep the dtype.
+
+    Args:
+        operand: an array of floats.
+        exponent_bits: the format's exponent width, at least one. Numbers beyond its range become
+            infinite or zero.
+        mantissa_bits: the format's mantissa width, without the implicit leading bit.
+
+    Returns:
+        An array like `operand`.
+    """
     exponent_bits, mantissa_bits = operator.index(exponent_bits), operator.index(mantissa_bits)
     if exponent_bits < 1 or mantissa_bits < 0:
         raise ValueError(

@@ -17,7 +17,7 @@ Batched = tuple[Any, Any]
 
 
 def transpose(operand: ArrayLike, permutation: Sequence[int]) -> Array:
-    """Permute the axes."""
+    """Permute the axes: axis `i` of the result is axis `permutation[i]` of `operand`."""
     x, permutation = as_array(operand), as_shape(permutation)
     if permutation == tuple(range(x.aval.ndim)):
         return x
@@ -102,7 +102,7 @@ reshape_p: Primitive = Primitive(
 
 
 def squeeze(array: ArrayLike, dimensions: Sequence[int]) -> Array:
-    """Remove axes of size one."""
+    """Remove the axes `dimensions` from `array`. Each must have size one."""
     x = as_array(array)
     axes = as_axes(dimensions, x.ndim)
     if any(x.shape[axis] != 1 for axis in axes):
@@ -111,7 +111,7 @@ def squeeze(array: ArrayLike, dimensions: Sequence[int]) -> Array:
 
 
 def expand_dims(array: ArrayLike, dimensions: Sequence[int]) -> Array:
-    """Insert axes of size one, at the given positions of the result."""
+    """Give `array` new axes of size one, at the positions `dimensions` of the result."""
     x = as_array(array)
     ndim = x.aval.ndim + len(dimensions)
     axes, sizes = as_axes(dimensions, ndim), iter(x.aval.shape)
@@ -119,7 +119,7 @@ def expand_dims(array: ArrayLike, dimensions: Sequence[int]) -> Array:
 
 
 def rev(operand: ArrayLike, dimensions: Sequence[int]) -> Array:
-    """Reverse the order of the elements along some axes."""
+    """Reverse the order of the elements of `operand` along each of the axes `dimensions`."""
     x = as_array(operand)
     axes = tuple(as_axis(axis, x.ndim) for axis in dimensions)
     return rev_p.bind(x, dimensions=as_axes(axes, x.ndim)) if axes else x

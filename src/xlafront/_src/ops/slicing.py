@@ -45,7 +45,17 @@ def slice(
     limit_indices: Sequence[int],
     strides: Sequence[int] | None = None,
 ) -> Array:
-    """`operand[start:limit:stride]` along each axis, with `0 <= start <= limit <= size`."""
+    """`operand[start:limit:stride]` along each axis.
+
+    Args:
+        operand: the array to read.
+        start_indices, limit_indices: one integer per axis, known while tracing, with
+            `0 <= start <= limit <= size`.
+        strides: one positive step per axis; by default one.
+
+    Returns:
+        The slice, which keeps every axis.
+    """
     x, starts, limits = as_array(operand), as_shape(start_indices), as_shape(limit_indices)
     ones = (1,) * len(starts)
     steps = ones if strides is None else as_shape(strides)
@@ -61,7 +71,18 @@ def slice_in_dim(
     stride: int = 1,
     axis: int = 0,
 ) -> Array:
-    """Slice along one axis. Negative indices count from the end."""
+    """Slice along one axis.
+
+    Args:
+        operand: the array to read.
+        start_index, limit_index: known while tracing. Negative ones count from the end, and None
+            stands for an end. Unlike in Python, they must be in range.
+        stride: a positive step.
+        axis: the axis to slice.
+
+    Returns:
+        The slice, which keeps every axis.
+    """
     x = as_array(operand)
     axis = as_axis(axis, x.ndim)
     size = x.shape[axis]
@@ -146,7 +167,20 @@ slice_p: Primitive = Primitive(
 def pad(
     operand: ArrayLike, padding_value: ArrayLike, padding_config: Sequence[Sequence[int]]
 ) -> Array:
-    """Add (before, after, between) elements along each axis. Negative edges remove elements."""
+    """Add elements around and between those of an array.
+
+    Args:
+        operand: an array.
+        padding_value: a scalar of its dtype.
+        padding_config: (before, after, between) for each axis. A negative edge removes elements.
+
+    Returns:
+        The padded array.
+
+    Example:
+        >>> print(xf.lax.pad(xnp.array([1, 2, 3]), 0, [(2, 0, 1)]))
+        [0 0 1 0 2 0 3]
+    """
     return pad_p.bind(
         *operands(as_array(operand), padding_value),
         padding_config=tuple(map(as_shape, padding_config)),
@@ -249,7 +283,7 @@ pad_p: Primitive = Primitive(
 
 
 def concatenate(operands: Sequence[ArrayLike], dimension: int) -> Array:
-    """Join arrays along an existing axis."""
+    """Join the `operands`, which have one dtype, along their existing axis `dimension`."""
     arrays = [as_array(x) for x in operands]
     if not arrays:
         raise ValueError("concatenate needs at least one array.")
@@ -291,7 +325,16 @@ concatenate_p: Primitive = Primitive(
 
 
 def split(operand: ArrayLike, sizes: Sequence[int], axis: int = 0) -> list[Array]:
-    """Cut an array into consecutive pieces of the given sizes."""
+    """Cut an array into consecutive pieces.
+
+    Args:
+        operand: an array.
+        sizes: the pieces' lengths, which add up to that of the axis.
+        axis: the axis to cut.
+
+    Returns:
+        A list with one array per size.
+    """
     x = as_array(operand)
     return split_p.bind(x, sizes=as_shape(sizes), axis=as_axis(axis, x.ndim))
 

@@ -24,7 +24,21 @@ from xlafront._src.values.types import ShapedArray, as_axis, tangent_type
 
 
 def sort(operand: Any, dimension: int = -1, is_stable: bool = True, num_keys: int = 1) -> Any:
-    """Sort an array, or a sequence of arrays by the first `num_keys` of them. NaN comes last."""
+    """Sort in ascending order along an axis. NaN comes last.
+
+    Args:
+        operand: an array, or a sequence of arrays of one shape, which are all reordered alike.
+        dimension: the axis to sort along.
+        is_stable: keep equal elements in their order.
+        num_keys: how many of the arrays are compared. Each breaks the ties of those before it.
+
+    Returns:
+        The sorted array, or a tuple of them for a sequence.
+
+    Example:
+        >>> print(*xf.lax.sort((xnp.array([3, 1, 2]), xnp.array([7, 8, 9]))))
+        [1 2 3] [8 9 7]
+    """
     many = isinstance(operand, Sequence)
     arrays = [as_array(x) for x in (operand if many else [operand])]
     if not arrays:
@@ -41,7 +55,15 @@ def sort(operand: Any, dimension: int = -1, is_stable: bool = True, num_keys: in
 def sort_key_val(
     keys: ArrayLike, values: ArrayLike, dimension: int = -1, is_stable: bool = True
 ) -> tuple[Array, Array]:
-    """Sort `keys`, and move `values` with them."""
+    """Sort `keys`, and move `values` with them.
+
+    Args:
+        keys, values: arrays of one shape.
+        dimension, is_stable: as for `sort`.
+
+    Returns:
+        The pair of reordered arrays.
+    """
     return sort((keys, values), dimension, is_stable)
 
 
@@ -105,8 +127,20 @@ sort_p: Primitive = Primitive(
 def top_k(operand: ArrayLike, k: int, *, axis: int = -1, is_stable: bool = True) -> list[Array]:
     """The `k` largest elements along an axis, largest first, and their positions.
 
-    Ties always go to the lower position. Floats are in IEEE's total order, so a NaN is the largest
-    or the smallest according to its sign.
+    Floats are in IEEE's total order, so a NaN is the largest or the smallest according to its sign.
+
+    Args:
+        operand: an array with at least one axis.
+        k: how many to take, known while tracing.
+        axis: the axis to search.
+        is_stable: has no effect, as ties always go to the lower position.
+
+    Returns:
+        `[values, positions]`, both of size `k` along `axis`.
+
+    Example:
+        >>> print(*xf.lax.top_k(xnp.array([5, 9, 1, 7]), 2))
+        [9 7] [1 3]
     """
     x = as_array(operand)
     if not x.ndim:
@@ -169,7 +203,18 @@ def approx_max_k(
     reduction_input_size_override: int = -1,
     aggregate_to_topk: bool = True,
 ) -> list[Array]:
-    """`top_k`. It is exact, which meets every recall target, and always has `k` results."""
+    """The `k` largest elements, largest first, and their positions. It is exact, like `top_k`.
+
+    Args:
+        operand: an array with at least one axis.
+        k: how many to take, known while tracing.
+        reduction_dimension: the axis to search.
+        recall_target: in (0, 1]. An exact result meets every target.
+        reduction_input_size_override, aggregate_to_topk: have no effect.
+
+    Returns:
+        `[values, positions]`, both always of size `k` along that axis.
+    """
     if not 0 < recall_target <= 1:
         raise ValueError(f"recall_target must be in (0, 1], got {recall_target}.")
     return top_k(operand, k, axis=reduction_dimension)
@@ -183,7 +228,15 @@ def approx_min_k(
     reduction_input_size_override: int = -1,
     aggregate_to_topk: bool = True,
 ) -> list[Array]:
-    """The `k` smallest elements, smallest first, and their positions. It is exact."""
+    """The `k` smallest elements, smallest first, and their positions. It is exact.
+
+    Args:
+        operand, k, reduction_dimension, recall_target: as for `approx_max_k`.
+        reduction_input_size_override, aggregate_to_topk: have no effect.
+
+    Returns:
+        `[values, positions]`, both always of size `k` along that axis.
+    """
     x = as_array(operand)
     flip = operator.invert if x.aval.kind in "biu" else operator.neg
     values, positions = approx_max_k(flip(x), k, reduction_dimension, recall_target)

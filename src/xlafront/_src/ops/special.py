@@ -126,7 +126,7 @@ digamma: Callable[..., Array] = unary(digamma_p, "The derivative of `lgamma`.")
 
 
 def polygamma(m: ArrayLike, x: ArrayLike) -> Array:
-    """The derivative of order `m` of `digamma`."""
+    """The derivative of order `m` of `digamma` at `x`. Both are floats of one dtype."""
     return polygamma_p.bind(*operands(m, x))
 
 

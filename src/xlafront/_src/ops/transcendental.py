@@ -37,6 +37,10 @@ def approximated(primitive: Primitive, doc: str) -> Callable[..., Array]:
             raise NotImplementedError(f"{primitive.name} supports only the default accuracy.")
         return primitive.bind(as_array(x))
 
+    doc += (
+        "\n\n`x` is an array or a scalar, and is not promoted. The result has its shape and dtype."
+        "\n`accuracy` must be None."
+    )
     return named(function, primitive.name, doc, "xlafront.lax")
 
 

@@ -23,7 +23,16 @@ def padtype_to_pads(
     window_strides: Sequence[int],
     padding: str,
 ) -> list[tuple[int, int]]:
-    """The (before, after) padding per axis that "VALID", "SAME" or "SAME_LOWER" stands for."""
+    """The padding that a name stands for.
+
+    Args:
+        in_shape, window_shape, window_strides: one size or step per axis.
+        padding: "VALID" for none, or "SAME" for `ceil(size / stride)` windows, with any odd element
+            at the end. "SAME_LOWER" puts that at the start.
+
+    Returns:
+        A list of (before, after), one per axis.
+    """
     name = padding.upper()
     if name == "VALID":
         return [(0, 0)] * len(in_shape)
@@ -193,7 +202,16 @@ def reduce_window_shape_tuple(
     base_dilation: Sequence[int] | None = None,
     window_dilation: Sequence[int] | None = None,
 ) -> Shape:
-    """The shape of the result of `reduce_window`."""
+    """The shape of the result of `reduce_window`.
+
+    Args:
+        operand_shape: the shape of the operand.
+        window_dimensions, window_strides, padding, base_dilation, window_dilation: as for
+            `reduce_window`.
+
+    Returns:
+        The number of windows along each axis.
+    """
     shape = as_shape(operand_shape)
     geometry = window_dimensions, window_strides, padding, base_dilation, window_dilation
     return Window.over("reduce_window", shape, *geometry).positions(shape)

@@ -135,7 +135,19 @@ def poisson(
     method: str = "exact",
     out_sharding: Any = None,
 ) -> Array:
-    """Poisson counts; -1 for a negative or NaN rate. The "approximate" method has no loop."""
+    """Sample the Poisson distribution.
+
+    Args:
+        key: a single key.
+        lam: the rate, which is rounded to float32. It gets no derivative.
+        shape: of the result. Parameters must broadcast to it; by default it is their common shape.
+        dtype: an integer dtype; by default int32, or int64 with x64.
+        method: "exact", or "approximate", which has no rejection loop.
+        out_sharding: how the result is laid out over devices.
+
+    Returns:
+        Counts of `shape` and `dtype`; -1 where the rate is negative or NaN.
+    """
     check_option("method", method, "exact", "approximate")
     lam = broadcast_to(convert(stop_gradient_p.bind(lam), dtypes.float32), shape)
     counts = (_exact_poisson if method == "exact" else _approximate_poisson)(key, lam)
@@ -167,7 +179,17 @@ def _binomial_by_rejection(key: Array, n: Array, p: Array) -> Array:
 
 @sampler("f", "n", "p", align=False)
 def binomial(key: Any, n: Any, p: Any, shape: Any = None, dtype: Any = None) -> Array:
-    """The number of successes in `n` trials, as floats; NaN where a parameter is invalid."""
+    """Sample the number of successes in `n` trials.
+
+    Args:
+        key: a single key.
+        n, p: the number of trials, and the probability of each success. They get no derivative.
+        shape: of the result. Parameters must broadcast to it; by default it is their common shape.
+        dtype: a float dtype; by default float32, or float64 with x64.
+
+    Returns:
+        Counts as floats, of `shape` and `dtype`; NaN where a parameter is invalid.
+    """
     shape = sample_shape("binomial", shape, n.shape, p.shape)
     working = dtypes.float64 if dtypes.result_type(n, p, 1.0) == dtypes.float64 else dtypes.float32
     n, p = (broadcast_to(convert(stop_gradient_p.bind(x), working), shape) for x in (n, p))
@@ -194,7 +216,20 @@ def binomial(key: Any, n: Any, p: Any, shape: Any = None, dtype: Any = None) -> 
 def multinomial(
     key: Any, n: Any, p: Any, *, shape: Any = None, dtype: Any = None, unroll: int | bool = 1
 ) -> Array:
-    """Float counts of the outcomes along the last axis of `p`; `shape` leaves that axis out."""
+    """Sample how often each outcome occurs in `n` trials.
+
+    Args:
+        key: a single key.
+        n: the number of trials.
+        p: the outcomes' probabilities, along the last axis.
+        shape: the result's leading axes, to which `n` and those of `p` must broadcast. By default
+            it is their common shape.
+        dtype: a float dtype; by default float32, or float64 with x64.
+        unroll: passed to the `scan` over the outcomes.
+
+    Returns:
+        Counts as floats, of shape `(*shape, p.shape[-1])`.
+    """
     if not p.ndim:
         raise ValueError("multinomial needs a p with at least one axis, got a scalar.")
     shape = sample_shape("multinomial", shape, n.shape, p.shape[:-1]) + p.shape[-1:]

@@ -48,7 +48,24 @@ def _saturate(x: Array, low: int, high: int, dtype: DType) -> Array:
 def randint(
     key: Any, shape: Any, minval: Any, maxval: Any, dtype: Any = None, *, out_sharding: Any = None
 ) -> Array:
-    """Uniform integers in [minval, maxval), within the dtype's range; `minval` if that is empty."""
+    """Sample integers uniformly from [minval, maxval).
+
+    Args:
+        key: a single key.
+        shape: of the result.
+        minval, maxval: the bounds, which must broadcast to `shape`. They are clipped to the range
+            of `dtype`.
+        dtype: an integer dtype; by default int32, or int64 with x64.
+        out_sharding: how the result is laid out over devices.
+
+    Returns:
+        An array of `shape` and `dtype`. Where the range is empty, it holds `minval`.
+
+    Example:
+        >>> dice = xf.random.randint(xf.random.key(0), (100,), 1, 7)
+        >>> print(xnp.unique(dice))
+        [1 2 3 4 5 6]
+    """
     minval, maxval = (
         x if x.aval.kind in "iu" else convert(x, dtypes.default_int()) for x in (minval, maxval)
     )
@@ -75,7 +92,22 @@ def randint(
 def bernoulli(
     key: Any, p: Any = 0.5, shape: Any = None, mode: str = "low", *, out_sharding: Any = None
 ) -> Array:
-    """Booleans that are true with probability `p`. Use the mode "high" for a tiny `p`."""
+    """Sample booleans that are true with probability `p`.
+
+    Args:
+        key: a single key.
+        p: a float, or an array of floats.
+        shape: of the result. Parameters must broadcast to it; by default it is their common shape.
+        mode: "low", or "high" for a `p` that is not well above its dtype's epsilon.
+        out_sharding: how the result is laid out over devices.
+
+    Returns:
+        A boolean array of `shape`.
+
+    Example:
+        >>> print(xf.random.bernoulli(xf.random.key(0), xnp.array([0.0, 1.0])))
+        [False  True]
+    """
     check_option("mode", mode, "low", "high")
     if p.aval.kind != "f":
         raise TypeError(f"The probability p of bernoulli must be a float, got {p.aval}.")
@@ -89,7 +121,18 @@ def bernoulli(
 def geometric(
     key: Any, p: Any, shape: Any = None, dtype: Any = None, *, out_sharding: Any = None
 ) -> Array:
-    """The number of trials up to and including the first success."""
+    """Sample the number of trials up to and including the first success.
+
+    Args:
+        key: a single key.
+        p: the probability of each success.
+        shape: of the result. Parameters must broadcast to it; by default it is their common shape.
+        dtype: an integer dtype; by default int32, or int64 with x64.
+        out_sharding: how the result is laid out over devices.
+
+    Returns:
+        An array of `shape` and `dtype`, from one upward.
+    """
     p = convert(p, dtypes.to_inexact(p.dtype))
     u = unit_uniform(key, shape, p.dtype)
     return convert(floor(log(select(u == 0, 1, u)) / log1p(-p)) + 1, dtype)
@@ -106,9 +149,24 @@ def categorical(
     *,
     out_sharding: Any = None,
 ) -> Array:
-    """Indices along `axis`, drawn with probabilities `softmax(logits, axis)`.
+    """Sample indices with the probabilities `softmax(logits, axis)`.
 
-    Without `replace`, the draws along the extra leading axes of `shape` are distinct.
+    Args:
+        key: a single key.
+        logits: log-probabilities, up to a constant. Minus infinity excludes a category.
+        axis: the axis of the categories.
+        shape: of the result. The other axes of `logits` must broadcast to it, and are the default.
+        replace: if False, the draws along the extra leading axes of `shape` are distinct.
+        mode: how finely the tails are drawn, as for `gumbel`.
+        out_sharding: how the result is laid out over devices.
+
+    Returns:
+        An integer array of `shape`.
+
+    Example:
+        >>> logits = xnp.log(xnp.array([0.0, 1.0, 0.0]))
+        >>> print(xf.random.categorical(xf.random.key(0), logits, shape=(4,)))
+        [1 1 1 1]
     """
     logits = convert(logits, dtypes.to_inexact(logits.dtype))
     axis = as_axis(axis, logits.ndim)
@@ -153,7 +211,23 @@ def permutation(
     *,
     out_sharding: Any = None,
 ) -> Array:
-    """Shuffle `x`, or `arange(x)`, along an axis; with `independent`, each vector on its own."""
+    """Shuffle an array, or a range of integers.
+
+    Args:
+        key: a single key.
+        x: an array, or a concrete integer that stands for `arange(x)`.
+        axis: the axis to shuffle along.
+        independent: shuffle each vector along `axis` on its own. Otherwise whole slices move.
+        out_sharding: how the result is laid out over devices.
+
+    Returns:
+        A shuffled copy.
+
+    Example:
+        >>> order = xf.random.permutation(xf.random.key(0), 5)
+        >>> print(xnp.sort(order))
+        [0 1 2 3 4]
+    """
     key = single_key("permutation", key)
     items, count = _population("permutation", x)
     if items is None:
@@ -182,7 +256,25 @@ def choice(
     axis: int = 0,
     mode: str | None = None,
 ) -> Array:
-    """Draw slices of `a` along an axis, or elements of `arange(a)`, with weights `p`."""
+    """Sample from the slices of an array, or from a range of integers.
+
+    Args:
+        key: a single key.
+        a: an array, or a concrete integer that stands for `arange(a)`.
+        shape: of the draws.
+        replace: whether an item may be drawn more than once.
+        p: a weight for each item; they need not sum to one. By default all are equal.
+        axis: the axis of `a` along which the items lie.
+        mode: as for `gumbel`. It matters only with `p` and without `replace`.
+
+    Returns:
+        An array like `a`, with the axes of `shape` in place of `axis`.
+
+    Example:
+        >>> rows = xnp.arange(12).reshape(4, 3)
+        >>> xf.random.choice(xf.random.key(0), rows, (2,), replace=False).shape
+        (2, 3)
+    """
     check_option("mode", mode, None, "low", "high", "highest")
     key, shape = single_key("choice", key), as_shape(shape)
     items, count = _population("choice", a)

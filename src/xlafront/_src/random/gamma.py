@@ -114,7 +114,19 @@ def gamma(
     method: str = "exact",
     out_sharding: Any = None,
 ) -> Array:
-    """Gamma samples of scale one, differentiable in `a`. The "approximate" method has no loop."""
+    """Sample the gamma distribution of scale one.
+
+    Args:
+        key: a single key.
+        a: the positive shape parameter, in which the samples are differentiable.
+        shape: of the result. Parameters must broadcast to it; by default it is their common shape.
+        dtype: a float dtype; by default float32, or float64 with x64.
+        method: "exact", or "approximate", which has no rejection loop.
+        out_sharding: how the result is laid out over devices.
+
+    Returns:
+        An array of `shape` and `dtype`.
+    """
     return _gamma(key, a, shape, method, in_logs=False)
 
 
@@ -128,7 +140,19 @@ def loggamma(
     method: str = "exact",
     out_sharding: Any = None,
 ) -> Array:
-    """The logarithms of `gamma`'s samples, which do not underflow for a small `a`."""
+    """Sample the logarithms of `gamma`'s samples, which do not underflow for a small `a`.
+
+    Args:
+        key: a single key.
+        a: the positive shape parameter, in which the samples are differentiable.
+        shape: of the result. Parameters must broadcast to it; by default it is their common shape.
+        dtype: a float dtype; by default float32, or float64 with x64.
+        method: "exact", or "approximate", which has no rejection loop.
+        out_sharding: how the result is laid out over devices.
+
+    Returns:
+        An array of `shape` and `dtype`.
+    """
     return _gamma(key, a, shape, method, in_logs=True)
 
 
@@ -143,7 +167,19 @@ def beta(
     method: str = "exact",
     out_sharding: Any = None,
 ) -> Array:
-    """Beta samples."""
+    """Sample the beta distribution, whose density is proportional to `x**(a-1) * (1-x)**(b-1)`.
+
+    Args:
+        key: a single key.
+        a, b: positive parameters.
+        shape: of the result. Parameters must broadcast to it; by default it is their common shape.
+        dtype: a float dtype; by default float32, or float64 with x64.
+        method: "exact", or "approximate", which has no rejection loop.
+        out_sharding: how the result is laid out over devices.
+
+    Returns:
+        An array of `shape` and `dtype`, within [0, 1].
+    """
     a_key, b_key = split(key)
     log_a = loggamma(a_key, a, shape, dtype, method=method)
     return logistic(log_a - loggamma(b_key, b, shape, dtype, method=method))
@@ -153,7 +189,19 @@ def beta(
 def dirichlet(
     key: Any, alpha: Any, shape: Any = None, dtype: Any = None, *, out_sharding: Any = None
 ) -> Array:
-    """Points of the simplex along the last axis of `alpha`; `shape` leaves that axis out."""
+    """Sample the Dirichlet distribution: vectors of probabilities.
+
+    Args:
+        key: a single key.
+        alpha: positive concentrations, along the last axis.
+        shape: the result's leading axes. Those of `alpha` must broadcast to it, and are the
+            default.
+        dtype: a float dtype; by default float32, or float64 with x64.
+        out_sharding: how the result is laid out over devices.
+
+    Returns:
+        An array of shape `(*shape, alpha.shape[-1])`, whose last axis sums to one.
+    """
     if not alpha.ndim:
         raise ValueError("dirichlet needs an alpha with at least one axis, got a scalar.")
     shape = sample_shape("dirichlet", shape, alpha.shape[:-1])
@@ -170,7 +218,19 @@ def chisquare(
     method: str = "exact",
     out_sharding: Any = None,
 ) -> Array:
-    """Chi-square samples with `df` degrees of freedom."""
+    """Sample the chi-square distribution.
+
+    Args:
+        key: a single key.
+        df: the degrees of freedom.
+        shape: of the result. Parameters must broadcast to it; by default it is their common shape.
+        dtype: a float dtype; by default float32, or float64 with x64.
+        method: "exact", or "approximate", which has no rejection loop.
+        out_sharding: how the result is laid out over devices.
+
+    Returns:
+        An array of `shape` and `dtype`.
+    """
     return 2 * gamma(key, df / 2, shape, dtype, method=method)
 
 
@@ -184,7 +244,18 @@ def f(
     *,
     out_sharding: Any = None,
 ) -> Array:
-    """Samples of Snedecor's F distribution."""
+    """Sample Snedecor's F distribution.
+
+    Args:
+        key: a single key.
+        dfnum, dfden: the degrees of freedom of the numerator and of the denominator.
+        shape: of the result. Parameters must broadcast to it; by default it is their common shape.
+        dtype: a float dtype; by default float32, or float64 with x64.
+        out_sharding: how the result is laid out over devices.
+
+    Returns:
+        An array of `shape` and `dtype`.
+    """
     below_key, above_key = split(key)
     above = loggamma(above_key, dfnum / 2, shape, dtype)
     return exp(above - loggamma(below_key, dfden / 2, shape, dtype)) * (dfden / dfnum)
@@ -194,7 +265,18 @@ def f(
 def t(
     key: Any, df: Any, shape: Any = None, dtype: Any = None, *, out_sharding: Any = None
 ) -> Array:
-    """Samples of Student's t distribution."""
+    """Sample Student's t distribution.
+
+    Args:
+        key: a single key.
+        df: the degrees of freedom.
+        shape: of the result. Parameters must broadcast to it; by default it is their common shape.
+        dtype: a float dtype; by default float32, or float64 with x64.
+        out_sharding: how the result is laid out over devices.
+
+    Returns:
+        An array of `shape` and `dtype`.
+    """
     normal_key, gamma_key = split(key)
     return normal(normal_key, shape, dtype) * sqrt(df / chisquare(gamma_key, df, shape, dtype))
 
@@ -203,7 +285,18 @@ def t(
 def generalized_normal(
     key: Any, p: Any, shape: Any = (), dtype: Any = None, *, out_sharding: Any = None
 ) -> Array:
-    """Samples whose density is proportional to `exp(-abs(x) ** p)`."""
+    """Sample a density that is proportional to `exp(-abs(x) ** p)`.
+
+    Args:
+        key: a single key.
+        p: the positive exponent, which must broadcast to `shape`.
+        shape: of the result.
+        dtype: a float dtype; by default float32, or float64 with x64.
+        out_sharding: how the result is laid out over devices.
+
+    Returns:
+        An array of `shape` and `dtype`.
+    """
     gamma_key, sign_key = split(key)
     return rademacher(sign_key, shape, dtype) * exp(loggamma(gamma_key, 1 / p, shape, dtype) / p)
 
@@ -212,7 +305,19 @@ def generalized_normal(
 def ball(
     key: Any, d: int, p: Any = 2, shape: Any = (), dtype: Any = None, *, out_sharding: Any = None
 ) -> Array:
-    """Uniform points of the unit ball of the `p`-norm in `d` dimensions (Barthe et al., 2005)."""
+    """Sample points of a unit ball uniformly (Barthe et al., 2005).
+
+    Args:
+        key: a single key.
+        d: the number of dimensions.
+        p: the order of the norm that defines the ball.
+        shape: the result's leading axes.
+        dtype: a float dtype; by default float32, or float64 with x64.
+        out_sharding: how the result is laid out over devices.
+
+    Returns:
+        An array of shape `(*shape, d)`.
+    """
     direction_key, slack_key = split(key)
     p = p[..., None]
     points = generalized_normal(direction_key, p, (*shape, d), dtype)

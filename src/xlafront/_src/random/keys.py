@@ -34,7 +34,14 @@ _KEY = ShapedArray((), dtypes.key_dtype)
 
 
 def key_dtype(impl_spec: Any = None) -> DType:
-    """The dtype of an implementation's keys. The only implementation is "threefry2x32"."""
+    """The dtype of an implementation's keys.
+
+    Args:
+        impl_spec: None, "threefry2x32" or the key dtype. There is no other implementation.
+
+    Returns:
+        The dtype of the arrays that `key` makes.
+    """
     if impl_spec not in (None, _IMPL, dtypes.key_dtype):
         raise ValueError(f"Unsupported PRNG implementation {impl_spec!r}; there is only {_IMPL!r}.")
     return dtypes.key_dtype
@@ -47,7 +54,24 @@ def _check_impl(impl: Any, dtype: Any) -> None:
 
 
 def key(seed: ArrayLike, *, impl: Any = None, dtype: Any = None) -> Array:
-    """A key from an integer. Unless x64 is enabled, only the seed's low 32 bits count."""
+    """Make a random key from an integer.
+
+    A sampler gives the same numbers whenever it gets the same key. Derive a new key for each use,
+    with `split` or `fold_in`.
+
+    Args:
+        seed: a scalar integer, which may be traced. Without x64, only its low 32 bits count.
+        impl, dtype: the generator, by name or by key dtype; give at most one. There is only
+            "threefry2x32".
+
+    Returns:
+        A scalar array of the key dtype.
+
+    Example:
+        >>> key = xf.random.key(42)
+        >>> print(key.shape, xf.random.key_data(key))
+        () [ 0 42]
+    """
     _check_impl(impl, dtype)
     if isinstance(seed, (np.ndarray, np.integer)) and seed.dtype.kind in "iu" and not seed.ndim:
         seed = int(seed) % 2 ** max(32, 8 * seed.itemsize)
@@ -63,7 +87,15 @@ def key(seed: ArrayLike, *, impl: Any = None, dtype: Any = None) -> Array:
 
 
 def PRNGKey(seed: ArrayLike, *, impl: Any = None) -> Array:
-    """The data of `key(seed)`, a `uint32[2]`, which serves as a key too."""
+    """Make a key in the form of raw data, which every function here accepts too.
+
+    Args:
+        seed: a scalar integer, as for `key`.
+        impl: None or "threefry2x32".
+
+    Returns:
+        `key_data(key(seed))`, a uint32 array of shape (2,).
+    """
     return random_unwrap_p.bind(key(seed, impl=impl))
 
 
@@ -90,29 +122,50 @@ def _in_form_of(original: Any, keys: Array) -> Array:
 
 
 def key_data(keys: ArrayLike) -> Array:
-    """The two words of each key, along a new last axis."""
+    """The raw data of `keys`: a uint32 array with the two words of each along a new last axis."""
     return random_unwrap_p.bind(_typed("key_data", keys))
 
 
 def wrap_key_data(key_bits_array: ArrayLike, *, impl: Any = None, dtype: Any = None) -> Array:
-    """The inverse of `key_data`."""
+    """Make typed keys from raw data: the inverse of `key_data`.
+
+    Args:
+        key_bits_array: uint32, of shape (..., 2).
+        impl, dtype: as for `key`.
+
+    Returns:
+        Keys of shape (...).
+    """
     _check_impl(impl, dtype)
     return random_wrap_p.bind(operand("wrap_key_data", key_bits_array))
 
 
 def key_impl(keys: ArrayLike) -> str:
-    """The name of the keys' implementation."""
+    """The name of the generator that `keys` belong to, which is always "threefry2x32"."""
     _typed("key_impl", keys)
     return _IMPL
 
 
 def clone(key: ArrayLike) -> Array:
-    """The same keys, to say that using them again is deliberate."""
+    """Return `key` unchanged, to say that using it again is deliberate."""
     return _in_form_of(key, _typed("clone", key))
 
 
 def fold_in(key: ArrayLike, data: ArrayLike) -> Array:
-    """A new key from a key and a 32-bit integer."""
+    """Derive a new key from a key and an integer, such as the number of a step.
+
+    Args:
+        key: a single key.
+        data: a scalar integer, which may be traced. It is cast to uint32.
+
+    Returns:
+        A key in the form of `key`: typed, or raw data.
+
+    Example:
+        >>> key = xf.random.key(0)
+        >>> print(xf.random.fold_in(key, 1) == xf.random.fold_in(key, 2))
+        False
+    """
     parent = single_key("fold_in", key)
     if isinstance(data, (np.ndarray, np.generic)):
         data = np.asarray(data).astype(uint32)
@@ -124,7 +177,20 @@ def fold_in(key: ArrayLike, data: ArrayLike) -> Array:
 
 
 def split(key: ArrayLike, num: int | tuple[int, ...] = 2) -> Array:
-    """An array of `num` new keys; `num` may be a shape."""
+    """Derive several independent keys from one.
+
+    Args:
+        key: a single key. Do not also sample with it.
+        num: how many keys, or their shape.
+
+    Returns:
+        An array of keys in the form of `key`: typed, or raw data with a last axis of size two.
+
+    Example:
+        >>> key, subkey = xf.random.split(xf.random.key(0))
+        >>> xf.random.split(key, (4, 3)).shape
+        (4, 3)
+    """
     parent, shape = single_key("split", key), as_shape(num)
     if local.settings.threefry_partitionable:
         return _in_form_of(key, _blocks(parent, shape, dtypes.key_dtype))

@@ -36,7 +36,20 @@ def multivariate_normal(
     *,
     out_sharding: Any = None,
 ) -> Array:
-    """Normal vectors; `shape` leaves their own axis out. A singular `cov` needs "svd"."""
+    """Sample normal vectors with a given mean and covariance.
+
+    Args:
+        key: a single key.
+        mean, cov: of shapes (..., n) and (..., n, n).
+        shape: the result's leading axes, to which those of `mean` and `cov` must broadcast. By
+            default it is their common shape.
+        dtype: the float dtype of the noise; by default float32, or float64 with x64.
+        method: how `cov` is factored: "cholesky", "eigh" or "svd". A singular one needs "svd".
+        out_sharding: how the result is laid out over devices.
+
+    Returns:
+        An array of shape `(*shape, n)`, in the common dtype of the noise, `mean` and `cov`.
+    """
     check_option("method", method, "cholesky", "eigh", "svd")
     mean, cov = promote_inexact("multivariate_normal", mean, cov)
     if not mean.ndim or cov.shape[-2:] != mean.shape[-1:] * 2:
@@ -59,7 +72,19 @@ def orthogonal(
     *,
     out_sharding: Any = None,
 ) -> Array:
-    """Haar-distributed `n` by `m` matrices with orthonormal rows or columns (Mezzadri, 2007)."""
+    """Sample matrices with orthonormal rows or columns, uniformly (Mezzadri, 2007).
+
+    Args:
+        key: a single key.
+        n: the number of rows.
+        shape: the result's leading axes.
+        dtype: a float dtype, or a complex one for unitary matrices.
+        m: the number of columns; by default `n`.
+        out_sharding: how the result is laid out over devices.
+
+    Returns:
+        An array of shape `(*shape, n, m)`.
+    """
     m = n if m is None else m
     q, r = qr(normal(key, (*shape, max(n, m), min(n, m)), dtype), full_matrices=False)
     q = q * sign(r.diagonal(0, -2, -1))[..., None, :]

@@ -53,7 +53,22 @@ def normal(
     mode: str | None = None,
     out_sharding: Any = None,
 ) -> Array:
-    """Standard normal samples. The modes "high" and "highest" spend more bits on the tails."""
+    """Sample the normal distribution of mean zero and variance one.
+
+    Args:
+        key: a single key.
+        shape: of the result.
+        dtype: a float or complex dtype; by default float32, or float64 with x64.
+        mode: "low", the default; or "high" or "highest", which spend more bits on the tails.
+        out_sharding: how the result is laid out over devices.
+
+    Returns:
+        An array of `shape` and `dtype`.
+
+    Example:
+        >>> print(xf.random.normal(xf.random.key(0), (3,)).round(2))
+        [ 1.62  2.03 -0.43]
+    """
     check_option("mode", mode, None, "low", "high", "highest")
     if dtypes.KINDS[dtype] == "c":
         real, imaginary = (normal(k, shape, dtypes.to_real(dtype), mode=mode) for k in split(key))
@@ -92,7 +107,19 @@ def truncated_normal(
     mode: str = "low",
     out_sharding: Any = None,
 ) -> Array:
-    """Standard normal samples within (lower, upper). Use the mode "high" far out in a tail."""
+    """Sample the standard normal distribution, restricted to an interval.
+
+    Args:
+        key: a single key.
+        lower, upper: the interval's ends, which are excluded and may be infinite.
+        shape: of the result. Parameters must broadcast to it; by default it is their common shape.
+        dtype: a float dtype; by default float32, or float64 with x64.
+        mode: "low", or "high" for an interval far out in a tail.
+        out_sharding: how the result is laid out over devices.
+
+    Returns:
+        An array of `shape` and `dtype`.
+    """
     check_option("mode", mode, "low", "high")
     if mode == "low":
         z = _SQRT2 * erf_inv(uniform(key, shape, dtype, erf(lower / _SQRT2), erf(upper / _SQRT2)))

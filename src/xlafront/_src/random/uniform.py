@@ -37,7 +37,18 @@ def bits(
     num_streams: int | None = None,
     out_sharding: Any = None,
 ) -> Any:
-    """Uniform unsigned integers; with `num_streams`, a tuple of that many independent arrays."""
+    """Sample uniformly random bits.
+
+    Args:
+        key: a single key.
+        shape: of the result.
+        dtype: an unsigned dtype of 8 to 64 bits; by default uint32, or uint64 with x64.
+        num_streams: 1, 2 or 4, to draw that many independent arrays at once.
+        out_sharding: how the result is laid out over devices.
+
+    Returns:
+        An array of `shape` and `dtype`; with `num_streams`, a tuple of them.
+    """
     check_option("num_streams", num_streams, None, 1, 2, 4)
     if dtype in dtypes.NARROW_INTS:
         raise ValueError(f"bits draws 8, 16, 32 or 64 bits, not {dtype}.")
@@ -63,7 +74,23 @@ def uniform(
     *,
     out_sharding: Any = None,
 ) -> Array:
-    """Uniform floats in [minval, maxval)."""
+    """Sample floats uniformly from [minval, maxval).
+
+    Args:
+        key: a single key.
+        shape: of the result.
+        dtype: a float dtype; by default float32, or float64 with x64.
+        minval, maxval: the bounds, which must broadcast to `shape`.
+        out_sharding: how the result is laid out over devices.
+
+    Returns:
+        An array of `shape` and `dtype`.
+
+    Example:
+        >>> x = xf.random.uniform(xf.random.key(0), (1000,), minval=2.0, maxval=3.0)
+        >>> print(x.dtype, x.min() >= 2, x.max() < 3)
+        float32 True True
+    """
     return maximum(minval, unit_uniform(key, shape, dtype) * (maxval - minval) + minval)
 
 

@@ -145,10 +145,22 @@ def resize(
     antialias: bool = True,
     precision: PrecisionLike = Precision.HIGHEST,
 ) -> Array:
-    """Resample along each axis whose size changes.
+    """Resample an image along each axis whose size changes.
 
-    `method` is "nearest", which keeps the dtype, or one of "linear", "cubic", "cubic-pytorch",
-    "lanczos3", "lanczos5" and "area". `antialias` widens the filter when the image shrinks.
+    Args:
+        image: an array with any number of axes.
+        shape: of the result, with a size for every axis, the batch and the channels included.
+        method: "nearest", "linear", "cubic", "cubic-pytorch", "lanczos3", "lanczos5" or "area", or
+            a `ResizeMethod`.
+        antialias: widen the filter when the image shrinks. "nearest" has no filter to widen.
+        precision: of the products with the filter, as for `lax.dot_general`.
+
+    Returns:
+        An array of `shape`. Integers become floats, except with "nearest".
+
+    Example:
+        >>> print(xf.image.resize(xnp.array([0.0, 4.0]), (4,), "linear"))
+        [0. 1. 3. 4.]
     """
     x, shape, method = _arguments("resize", image, shape, method)
     if any(count and not size for size, count in zip(x.shape, shape, strict=True)):
@@ -194,7 +206,15 @@ def scale_and_translate(
 ) -> Array:
     """Resample so that position `p` moves to `p * scale + translation` along each spatial axis.
 
-    Samples from outside the image are zero. `scale` and `translation` are differentiable.
+    Args:
+        image: an array. Integers become floats.
+        shape: of the result, with a size for every axis.
+        spatial_dims: the axes to resample.
+        scale, translation: one number for each of those axes. Both are differentiable.
+        method, antialias, precision: as for `resize`, but "nearest" is refused.
+
+    Returns:
+        An array of `shape`. Samples from outside the image are zero.
     """
     x, shape, method = _arguments("scale_and_translate", image, shape, method)
     if method is ResizeMethod.NEAREST:

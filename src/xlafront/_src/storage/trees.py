@@ -34,8 +34,17 @@ def _named_leaves(tree: Any) -> tuple[dict[str, Any], Any]:
 def save(path: str | os.PathLike[str], tree: Any) -> None:
     """Write a pytree to a safetensors file. A crash leaves the previous file whole.
 
-    Leaves may be arrays, keys, refs, NumPy values, Python numbers, strings and bytes. Of a
-    function only the name is kept, and `load` takes it from `like`.
+    Args:
+        path: the file to write or replace.
+        tree: its leaves may be arrays, keys, refs, NumPy values, Python numbers, strings and bytes.
+            Of a function only the name is kept, and `load` takes it from `like`.
+
+    Example:
+        >>> params = {"w": xnp.arange(3.0), "step": 7}
+        >>> xf.save("params.safetensors", params)
+        >>> loaded = xf.load("params.safetensors", like=params)
+        >>> print(loaded["w"], loaded["step"])
+        [0. 1. 2.] 7
     """
     file, records, tensors = Path(path), {}, {}
     for name, leaf in _named_leaves(tree)[0].items():
@@ -146,8 +155,12 @@ def load(path: str | os.PathLike[str], like: Any = None) -> Any:
     """Read a safetensors file, whichever library wrote it.
 
     Args:
+        path: the file to read.
         like: a pytree with the same leaves, as arrays or `ShapeDtypeStruct`s, which gives the
-            result its structure and shardings. Without it, the result is a flat dict by name.
+            result its structure and shardings.
+
+    Returns:
+        A pytree like `like`. Without that, a flat dict of the leaves by name.
     """
     with files.reading(Path(path)) as file:
         records = _records(file)

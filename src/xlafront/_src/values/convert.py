@@ -141,7 +141,14 @@ def as_operand(x: Any) -> Any:
 
 
 def typeof(x: Any) -> ShapedArray:
-    """The type of an array, a scalar, a ref, or anything with a shape and a dtype."""
+    """The type of a value, as transformations see it.
+
+    Args:
+        x: an array, a scalar, a ref, or anything with a shape and a dtype.
+
+    Returns:
+        An object with `shape`, `dtype` and `weak_type`.
+    """
     if isinstance(x, ShapedArray):
         return x
     if isinstance(aval := getattr(x, "aval", None), ShapedArray):

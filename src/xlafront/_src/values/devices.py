@@ -126,7 +126,15 @@ def default_backend() -> str:
 
 
 def devices(backend: str | None = None) -> list[Any]:
-    """All devices of a platform, across processes."""
+    """All devices of a platform, across processes.
+
+    Args:
+        backend: a platform's name, such as "cpu", "gpu" or "tpu"; by default `default_backend()`.
+
+    Returns:
+        A list of `Device`s. For several on the CPU, set the option `num_cpu_devices` before the
+        first computation.
+    """
     running, wanted = client(backend), local.settings.num_cpu_devices
     if running.platform == "cpu" and 0 < wanted != running.local_device_count():
         raise RuntimeError(
@@ -137,24 +145,32 @@ def devices(backend: str | None = None) -> list[Any]:
 
 
 def process_index(backend: str | None = None) -> int:
-    """The number of this process, from zero."""
+    """The number of this process, from zero. `backend` is as for `devices`."""
     return client(backend).process_index()
 
 
 def process_count(backend: str | None = None) -> int:
-    """The number of processes."""
+    """The number of processes. `backend` is as for `devices`."""
     return len(process_indices(backend))
 
 
 def process_indices(backend: str | None = None) -> list[int]:
-    """The numbers of all processes."""
+    """A sorted list of the numbers of all processes. `backend` is as for `devices`."""
     return sorted({device.process_index for device in devices(backend)})
 
 
 def local_devices(
     process_index: int | None = None, backend: str | None = None, host_id: int | None = None
 ) -> list[Any]:
-    """The devices of one process, by default this one. `host_id` is an old name for its index."""
+    """The devices of one process.
+
+    Args:
+        process_index, host_id: two names for the process's number; by default, this one's.
+        backend: as for `devices`.
+
+    Returns:
+        A list of `Device`s.
+    """
     process = next(
         i for i in (process_index, host_id, client(backend).process_index()) if i is not None
     )
@@ -165,12 +181,12 @@ def local_devices(
 
 
 def device_count(backend: str | None = None) -> int:
-    """The number of devices, across processes."""
+    """The number of devices, across processes. `backend` is as for `devices`."""
     return len(devices(backend))
 
 
 def local_device_count(backend: str | None = None) -> int:
-    """The number of devices of this process."""
+    """The number of devices of this process. `backend` is as for `devices`."""
     return len(local_devices(backend=backend))
 
 

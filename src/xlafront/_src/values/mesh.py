@@ -138,7 +138,12 @@ class BaseMesh(Interned):
 
 
 class AbstractMesh(BaseMesh):
-    """A mesh's axes without its devices, which come from the operands."""
+    """A mesh's axes without its devices, which come from the operands.
+
+    Args:
+        axis_sizes, axis_names: a size and a distinct name for each axis.
+        axis_types: an `AxisType` for each axis; by default `Auto`.
+    """
 
     def __new__(cls, axis_sizes: Sequence[int], axis_names: Any, axis_types: Any = None) -> Self:
         axes = _named_axes(axis_sizes, axis_names, axis_types)
@@ -152,7 +157,18 @@ class AbstractMesh(BaseMesh):
 
 
 class Mesh(BaseMesh):
-    """An array of devices with a name for each axis. `with mesh:` makes it the current mesh."""
+    """An array of devices with a name for each axis. `with mesh:` makes it the current mesh.
+
+    Args:
+        devices: an array or nested lists of distinct devices of one platform.
+        axis_names: a distinct name for each of its axes.
+        axis_types: an `AxisType` for each axis; by default `Auto`.
+
+    Example:
+        >>> grid = np.reshape(xf.devices()[:4], (2, 2))  # With four devices or more.
+        >>> dict(xf.sharding.Mesh(grid, ("data", "model")).shape)
+        {'data': 2, 'model': 2}
+    """
 
     devices: np.ndarray
 
@@ -199,7 +215,21 @@ def make_mesh(
     *,
     devices: Sequence[Any] | None = None,
 ) -> Mesh:
-    """A mesh of the first devices, in their order."""
+    """Make a mesh of the first devices, in their order.
+
+    Args:
+        axis_sizes, axis_names: a size and a distinct name for each axis.
+        axis_types: an `AxisType` for each axis. The default is `Explicit`, which behaves as `Auto`.
+        devices: those to take from; by default all. There must be enough.
+
+    Returns:
+        A `Mesh`.
+
+    Example:
+        >>> mesh = xf.make_mesh((4, 2), ("data", "model"))  # With eight devices or more.
+        >>> mesh.size, mesh.shape["data"]
+        (8, 4)
+    """
     devices = runtime.devices() if devices is None else list(devices)
     if axis_types is None:
         axis_types = (AxisType.Explicit,) * len(axis_sizes)
@@ -227,6 +257,15 @@ class set_mesh:
     """Choose the mesh that bare `PartitionSpec`s refer to, in this thread.
 
     As a context manager, it restores the previous mesh at the end of the block.
+
+    Args:
+        mesh: a `Mesh` or an `AbstractMesh`, or None for no mesh.
+
+    Example:
+        >>> with xf.set_mesh(xf.make_mesh((2,), ("x",))):  # With two devices or more.
+        ...     x = xf.device_put(xnp.arange(4), xf.P("x"))
+        >>> print(x.addressable_shards[1].data)
+        [2 3]
     """
 
     def __init__(self, mesh: BaseMesh | None) -> None:
@@ -267,6 +306,15 @@ class PartitionSpec:
     """For each axis of an array, the mesh axes that split it: none, one, or a tuple of them.
 
     In a constraint, `UNCONSTRAINED` leaves an axis to the compiler.
+
+    Args:
+        *partitions: for each leading axis of the array, None, a mesh axis's name, or a tuple of
+            names with the slowest first. Further axes stay whole.
+
+    Example:
+        >>> mesh = xf.make_mesh((2, 2), ("x", "y"))  # With four devices or more.
+        >>> xf.NamedSharding(mesh, xf.P(None, ("x", "y"))).shard_shape((8, 8))
+        (8, 2)
     """
 
     __slots__ = ("partitions",)

@@ -139,7 +139,12 @@ class Sharding(Interned):
 
 
 class SingleDeviceSharding(Sharding):
-    """The whole array on one device."""
+    """The whole array on one device.
+
+    Args:
+        device: one of `devices()`.
+        memory_kind: None or "device".
+    """
 
     def __new__(cls, device: Any, *, memory_kind: str | None = None) -> Self:
         if not isinstance(device, xla.Device):
@@ -166,7 +171,20 @@ class SingleDeviceSharding(Sharding):
 
 
 class NamedSharding(Sharding):
-    """An array split over the axes of a mesh as `spec` says, and copied along the others."""
+    """An array split over the axes of a mesh as `spec` says, and copied along the others.
+
+    Args:
+        mesh: a `Mesh`, or an `AbstractMesh`.
+        spec: a `PartitionSpec` that uses each mesh axis at most once. An axis of the array must be
+            divisible by the number of its parts.
+        memory_kind: None or "device".
+
+    Example:
+        >>> mesh = xf.make_mesh((2,), ("x",))  # With two devices or more.
+        >>> x = xf.device_put(xnp.arange(4), xf.NamedSharding(mesh, xf.P("x")))
+        >>> print(*[shard.data for shard in x.addressable_shards])
+        [0 1] [2 3]
+    """
 
     mesh: Any
     spec: PartitionSpec

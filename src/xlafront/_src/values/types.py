@@ -203,7 +203,13 @@ def as_axes(axes: Any, ndim: int) -> tuple[int, ...]:
 
 
 class ShapeDtypeStruct:
-    """Stands for an array where only its shape, dtype and sharding matter."""
+    """Stands for an array where only its shape, dtype and sharding matter.
+
+    Args:
+        shape, dtype: of the array.
+        sharding: its layout, if that matters.
+        weak_type: whether it adopts another operand's dtype, as a Python scalar does.
+    """
 
     __slots__ = ("dtype", "shape", "sharding", "weak_type")
 
