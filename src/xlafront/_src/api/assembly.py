@@ -54,7 +54,7 @@ def make_array_from_single_device_arrays(
     pieces = [by_device[device] for device in sharding._local_devices]
     if dtype is not None and any(x.dtype != canonicalize_dtype(dtype) for x in pieces):
         raise ValueError(f"The arrays have dtype {pieces[0].dtype}, not {dtype}.")
-    return _assemble(as_shape(shape), sharding, pieces, [x._on_device() for x in pieces])
+    return _assemble(as_shape(shape), sharding, pieces, [x._own_buffer() for x in pieces])
 
 
 def make_array_from_callback(

@@ -49,7 +49,7 @@ def suits_numpy(aval: ShapedArray) -> bool:
 
 
 def _numpy_plan(primitive: Primitive, result: Any, detach: bool) -> Plan:
-    """`detach` copies the result, which could otherwise be a view that pins a large operand."""
+    """`detach` copies the result, which could otherwise be a view that pins a larger operand."""
     rule: Any = primitive.numpy
     convert: Any = np.array if detach else np.asarray
 
@@ -110,7 +110,9 @@ def _plan(primitive: Primitive, args: Sequence[Any], params: Params) -> Plan:
     if at_home and numpy_is_allowed() and all(map(suits_numpy, results)):
         small = all(map(suits_numpy, avals))
         if primitive.numpy is not None and (small or primitive.reads_little):
-            return _unless_remote(primitive, _numpy_plan(primitive, result, detach=not small))
+            shrinks = any(out.nbytes < aval.nbytes for out in results for aval in avals)
+            detach = not small or (shrinks and not primitive.elementwise)
+            return _unless_remote(primitive, _numpy_plan(primitive, result, detach))
         if primitive.expand is not None and small:
             return _unless_remote(primitive, _expansion_plan(primitive.expand))
     return _compiled_plan(primitive, args, params)

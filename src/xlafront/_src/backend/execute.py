@@ -193,6 +193,7 @@ class Executable:
                 args[i].delete()
         else:
             for i in donated:
+                buffers[i] = None  # Held here, it would count as shared, and be copied.
                 buffers[i] = args[i]._surrender()
         return buffers
 

@@ -10,6 +10,7 @@ from xlafront._src.backend.eager import QUIET
 from xlafront._src.core.jaxpr import Eqn, Jaxpr, Var
 from xlafront._src.core.stage import rebind
 from xlafront._src.values.array import ConcreteArray, from_host
+from xlafront._src.values.views import compact
 
 
 def _on_hosts(eqn: Eqn) -> Callable[..., Any]:
@@ -40,6 +41,6 @@ def numpy_program(jaxpr: Jaxpr) -> Callable[[Sequence[Any]], list[ConcreteArray]
                     env[var] = np.asarray(value, var.aval.storage)
             else:
                 env[outvars[0]] = np.asarray(result, outvars[0].aval.storage)
-        return [from_host(env[x], x.aval) for x in jaxpr.outvars]
+        return [from_host(compact(env[x], x.aval.storage), x.aval) for x in jaxpr.outvars]
 
     return lambda args: QUIET.copy().run(run, args)

@@ -12,6 +12,8 @@ from typing import Any
 
 import numpy as np
 
+from xlafront._src.base.xla_imports import without_importing_jax
+
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")  # Read once, when jaxlib loads.
 
 from jaxlib.version import __version__ as jaxlib_version
@@ -102,7 +104,17 @@ def blocks_of(proto: Any, ndim: int, device_count: int) -> tuple[tuple[int, ...]
 
 def pieces_of(buffer: Buffer) -> list[Buffer]:
     """The part on each of this process's devices, in the sharding's order, without a copy."""
-    return buffer._arrays
+    return without_importing_jax(getattr, buffer, "_arrays")
+
+
+def address(buffer: Buffer) -> int:
+    """Where the memory of a buffer on one device starts."""
+    return without_importing_jax(buffer.unsafe_buffer_pointer)
+
+
+def start_fetch(buffer: Buffer) -> None:
+    """Begin the transfer that `fetch` will wait for."""
+    without_importing_jax(buffer._copy_single_device_array_to_host_async)
 
 
 def put(
@@ -120,12 +132,12 @@ def fetch(buffer: Buffer) -> np.ndarray:
     if is_forked() and not buffer.is_ready():
         refuse_fork()
     if VERSION >= (0, 11):
-        return buffer._to_np_array_did_copy()[0]
+        return without_importing_jax(buffer._to_np_array_did_copy)[0]
     try:
         buffer.block_until_ready()
         return np.asarray(memoryview(buffer))
     except (BufferError, ValueError):  # Not on CPU, or a dtype that the protocol cannot name.
-        return buffer._single_device_array_to_np_array_did_copy()[0]
+        return without_importing_jax(buffer._single_device_array_to_np_array_did_copy)[0]
 
 
 def copy_to(buffer: Buffer, devices: Sequence[Any], sharding: Any) -> Buffer:

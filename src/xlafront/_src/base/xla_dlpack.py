@@ -8,6 +8,7 @@ import ml_dtypes
 import numpy as np
 
 from xlafront._src.base import xla
+from xlafront._src.base.xla_imports import without_importing_jax
 
 _TYPE_NAMES = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex", 6: "bool"}
 _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
@@ -35,13 +36,18 @@ def _row_major_type(capsule: Any) -> xla.BufferType | None:
     return xla.BufferType(shape, np.dtype(getattr(ml_dtypes, name, name)))
 
 
+def _as_buffer(capsule: object, device: xla.Device, stream: int | None) -> xla.Buffer:
+    convert = xla.native.dlpack_managed_tensor_to_buffer
+    return without_importing_jax(convert, capsule, device, stream)
+
+
 def adopt(source: Any, device: Any) -> tuple[xla.BufferType, xla.Buffer] | None:
     """A buffer that shares the memory of an object on a GPU, if its layout is XLA's."""
     stream = device.get_stream_for_external_ready_events()
     capsule = source.__dlpack__(stream=stream)
     if (kind := _row_major_type(capsule)) is None:
         return None
-    buffer = xla.native.dlpack_managed_tensor_to_buffer(capsule, device, stream)
+    buffer = _as_buffer(capsule, device, stream)
     return kind, xla.result_handler(kind, xla.runtime_sharding([device]))(buffer)
 
 
@@ -53,4 +59,4 @@ def export(buffer: xla.Buffer, stream: Any, max_version: Any, copied: bool) -> A
 
 def read(capsule: Any, cpu_device: Any) -> np.ndarray:
     """The contents of a capsule of host memory, in a dtype that NumPy cannot import itself."""
-    return xla.fetch(xla.native.dlpack_managed_tensor_to_buffer(capsule, cpu_device, None))
+    return xla.fetch(_as_buffer(capsule, cpu_device, None))

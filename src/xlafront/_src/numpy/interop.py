@@ -56,7 +56,7 @@ def to_dlpack(
         return xla_dlpack.export(x._on_device(), None, max_version, True)
     # A value that is only on the host may be a view that other arrays share.
     copied = type(x) is Literal or (x._buffer is None if copy is None else copy)
-    buffer = x._fresh_buffer() if copied else x._on_device()
+    buffer = x.__copy__()._on_device() if copied else x._on_device()
     return xla_dlpack.export(buffer, stream, max_version, copied)
 
 

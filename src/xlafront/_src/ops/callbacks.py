@@ -69,7 +69,7 @@ def _on_host(callback: Callback, results: Any, lanes: Shape) -> Callable[..., An
         spread = [np.broadcast_to(x, (*lanes, *x.shape[len(lanes) :])) for x in operands]
         for lane in np.argwhere(np.broadcast_to(when, lanes)).tolist():
             index: Any = (*lane, ...)
-            parts = [np.array(x[index]) for x in spread]
+            parts = [np.array(x[index], order="C") for x in spread]
             values = check(lane, *parts) if type(callback) is Check else function(results, *parts)
             for out, value in zip(outs, values, strict=True):
                 out[index] = value
@@ -80,7 +80,7 @@ def _on_host(callback: Callback, results: Any, lanes: Shape) -> Callable[..., An
 
 def _impl(when: Any, *args: Any, callback: Callback, results: Any, lanes: Shape, **_: Any) -> Any:
     run = _on_host(callback, results, lanes)
-    values = run(when._known(), *[np.array(x._known()) for x in args])
+    values = run(when._known(), *[np.array(x._peek(), order="C") for x in args])
     avals = _result_types(results=results, lanes=lanes)
     return [from_host(np.array(value), aval) for value, aval in zip(values, avals, strict=True)]
 

@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import operator
+import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -23,6 +24,7 @@ from xlafront._src.values.sharding import (
     sharding_of,
 )
 from xlafront._src.values.types import Shape, ShapedArray
+from xlafront._src.values.views import sealed
 
 # Up to this many elements, NumPy is done before XLA has been called, let alone has compiled.
 SMALL = 1 << 14
@@ -145,8 +147,9 @@ class Shard:
 class ConcreteArray(Array):
     """An array with a value. With neither a host value nor a buffer, it has been deleted.
 
-    Nothing outside the library holds a writeable reference to `_host`. What an accelerator has
-    computed never gets one, so that looking at an array does not change where operations on it run.
+    `_host` may have any strides, and nothing outside the library can write to it. What an
+    accelerator has computed never gets one, so that looking at an array does not change where
+    operations on it run. Arrays may share both: see `_alias`.
     """
 
     __slots__ = ("_buffer", "_form", "_host")
@@ -177,6 +180,12 @@ class ConcreteArray(Array):
                 self._host = host
         return host
 
+    def _peek(self) -> np.ndarray:
+        """`_known`, but a value that had to be assembled from shards is not kept."""
+        if self._host is None and self._buffer is not None and self.sharding.num_devices > 1:
+            return self._alias()._known()
+        return self._known()
+
     def _is_remote(self) -> bool:
         """Whether reading the value takes a transfer from an accelerator."""
         return self._host is None and sharding_of(self._form)._devices[0].platform != "cpu"
@@ -198,9 +207,26 @@ class ConcreteArray(Array):
             return xla.copy_to(self._buffer, sharding._devices, sharding._runtime(self.ndim))
         return sharding._upload(np.asarray(self._known(), order="C"), copy)
 
+    def _alias(self) -> "ConcreteArray":
+        """An array that shares this one's memory, but not its deletion or donation."""
+        return ConcreteArray(self.aval, self._form, self._buffer, self._host)
+
+    def _own_buffer(self) -> xla.Buffer:
+        """A buffer that no alias holds, for handing to code that may overwrite or consume it."""
+        if self._buffer is None:
+            return self._on_device()
+        if sys.getrefcount(self._buffer) > 2:  # The slot and the argument are two.
+            sharding = self.sharding
+            self._buffer = xla.copy_to(
+                self._buffer, sharding._devices, sharding._runtime(self.ndim)
+            )
+        return self._buffer
+
     def _surrender(self) -> xla.Buffer:
         """Give up the buffer, for donation."""
-        buffer = self._fresh_buffer() if self._buffer is None else self._buffer
+        if self._buffer is not None:
+            self._host = None  # It may be a view, which would count as a holder of the buffer.
+        buffer = self._own_buffer()
         self._host = self._buffer = None
         return buffer
 
@@ -284,8 +310,9 @@ class ConcreteArray(Array):
         return self._host is not None or self._on_device().is_ready()
 
     def copy_to_host_async(self) -> None:
-        if self._host is None and self.sharding.num_devices == 1:
-            self._on_device()._copy_single_device_array_to_host_async()
+        self._check_alive()
+        if self._is_remote() and self.sharding.num_devices == 1:
+            xla.start_fetch(self._buffer)
 
     def delete(self) -> None:
         self._host = self._buffer = None
@@ -294,7 +321,7 @@ class ConcreteArray(Array):
         return self._host is None and self._buffer is None
 
     def unsafe_buffer_pointer(self) -> int:
-        return self._on_device().unsafe_buffer_pointer()
+        return xla.address(self._on_device())
 
     def item(self, *args: Any) -> Any:
         return self._numbers().item(*args)
@@ -303,12 +330,22 @@ class ConcreteArray(Array):
         return self._numbers().tolist()
 
     def tobytes(self, order: Any = "C") -> bytes:
-        return self._numbers().tobytes(order)
+        return np.asarray(self._numbers(), order="C").tobytes(order)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        view = self._numbers().view()
-        view.flags.writeable = False
-        return np.array(view, dtype, copy=copy)
+        if copy:
+            return np.array(self._numbers(), dtype, order="C")
+        view = sealed(self._numbers())
+        return view if dtype is None else np.array(view, dtype, copy=copy)
+
+    def __buffer__(self, flags: int) -> memoryview:
+        """The buffer protocol, which Python classes can have from Python 3.12 on."""
+        return memoryview(self.__array__())
+
+    def __bytes__(self) -> bytes:
+        if not self.aval.ndim and self.aval.kind in "iu":
+            return bytes(operator.index(self))  # That many zeros, as for any integer.
+        return self.tobytes()
 
     def __bool__(self) -> bool:
         if self.aval.size != 1:
@@ -362,12 +399,16 @@ class ConcreteArray(Array):
         return f"Array({body}," + " " * (1 if fits else 6) + tail  # As JAX prints it.
 
     def __reduce__(self) -> Any:
-        return restore_array, (np.array(self._known()), self.aval.dtype, self.aval.weak_type)
+        return restore_array, (
+            np.array(self._peek(), order="C"),
+            self.aval.dtype,
+            self.aval.weak_type,
+        )
 
     def __copy__(self) -> "ConcreteArray":
         if self._is_remote() and not local.settings.accelerator_waits:
             return ConcreteArray(self.aval, self._form, self._fresh_buffer(), None)
-        return ConcreteArray(self.aval, self._form, None, np.array(self._known()))
+        return ConcreteArray(self.aval, self._form, None, np.array(self._peek(), order="C"))
 
     def __deepcopy__(self, memo: Any) -> "ConcreteArray":
         return self.__copy__()

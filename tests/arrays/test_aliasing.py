@@ -1,0 +1,138 @@
+"""Arrays share memory with NumPy and with each other, and no program can tell."""
+
+import copy
+import hashlib
+import pickle
+import sys
+import tracemalloc
+
+import numpy as np
+import pytest
+from checks import run_script
+
+import xlafront as xf
+import xlafront.numpy as xnp
+from xlafront import lax
+
+donate = xf.jit(lambda x: x + 1, donate_argnums=0)
+GRID = np.arange(6, dtype="float32").reshape(2, 3)
+STRIDED = {
+    "transposed": lambda np_, x: x.T,
+    "computed from a transpose": lambda np_, x: x.T * 2,
+    "reversed": lambda np_, x: x[::-1, ::-1],
+    "reversed axis of one": lambda np_, x: np_.flip(x[:1], 0),
+    "broadcast": lambda np_, x: np_.broadcast_to(x, (2, 2, 3)),
+    "every other": lambda np_, x: x[:, ::2],
+}
+
+
+def seen_by_callback(x):
+    seen = []
+    xf.debug.callback(lambda x: seen.append(np.asarray(x)), x)
+    return seen[0]
+
+
+EXITS = {
+    "asarray": np.asarray,
+    "array": np.array,
+    "cast": lambda x: np.asarray(x, "float64"),
+    "__array__": lambda x: x.__array__(),
+    "device_get": xf.device_get,
+    "dlpack": np.from_dlpack,
+    "callback": seen_by_callback,
+    "copy": lambda x: np.asarray(copy.copy(x)),
+    "pickle": lambda x: np.asarray(pickle.loads(pickle.dumps(x))),
+}
+
+
+@pytest.mark.cpu
+@pytest.mark.parametrize("way_out", EXITS)
+@pytest.mark.parametrize("layout", STRIDED)
+def test_numpy_sees_rows_in_order(layout, way_out):
+    found = EXITS[way_out](STRIDED[layout](xnp, xnp.asarray(GRID)))
+    assert found.flags.c_contiguous and min(found.strides) > 0
+    np.testing.assert_array_equal(found, STRIDED[layout](np, GRID))
+
+
+@pytest.mark.parametrize("make", [xnp.asarray, xf.jit(lambda x: x * 1)], ids=["numpy", "xla"])
+@pytest.mark.parametrize(
+    "value", [2.5, GRID, GRID.astype(xnp.bfloat16)], ids=["literal", "f", "bf"]
+)
+def test_neither_a_view_nor_its_bases_can_be_made_writeable(make, value):
+    view = np.asarray(make(value))
+    while isinstance(view, np.ndarray):
+        with pytest.raises(ValueError, match="WRITEABLE"):
+            view.setflags(write=True)
+        view = view.base
+
+
+def test_a_view_keeps_its_values_when_the_array_is_donated():
+    x = xf.jit(lambda x: x * 1)(GRID)
+    view, reshaped = np.asarray(x), x.reshape(3, 2)
+    np.testing.assert_array_equal(donate(x), GRID + 1)
+    np.testing.assert_array_equal(view, GRID)
+    np.testing.assert_array_equal(reshaped, GRID.reshape(3, 2))
+
+
+@pytest.mark.parametrize("dtype", ["int32", "uint8", "float32", "bool", xnp.bfloat16])
+def test_bytes_are_those_of_the_elements(dtype):
+    x, expected = xnp.asarray(GRID, dtype).T, GRID.astype(dtype).T.tobytes()
+    assert bytes(x) == x.tobytes() == x.tobytes("A") == expected
+
+
+@pytest.mark.skipif(sys.version_info < (3, 12), reason="Python classes have no buffer protocol")
+def test_buffer_protocol():
+    x = xnp.asarray(GRID).T
+    view = memoryview(x)
+    assert view.readonly and view.c_contiguous and view.tolist() == GRID.T.tolist()
+    assert hashlib.sha256(x).digest() == hashlib.sha256(GRID.T.tobytes()).digest()
+
+
+PARTS = {
+    "index": lambda x: x[3, 4],
+    "row": lambda x: x[3],
+    "slice": lambda x: x[:1, :2],
+    "dynamic_slice": lambda x: lax.dynamic_slice(x, (0, 0), (1, 1)),
+    "split": lambda x: xnp.split(x, [1])[0],
+    "diagonal": xnp.diagonal,
+    "median": xnp.median,
+    "top_k": lambda x: lax.top_k(x.ravel(), 1)[0],
+}
+
+
+@pytest.mark.parametrize("name", PARTS)
+def test_a_small_part_lets_the_whole_be_freed(name):
+    whole = lambda: xnp.asarray(np.ones((128, 128), "float32")) * 2
+    PARTS[name](whole())  # Fills the caches.
+    tracemalloc.start()
+    try:
+        parts = [PARTS[name](whole()) for _ in range(20)]
+        held, _ = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert held < len(parts) * whole().nbytes / 4
+
+
+@pytest.mark.cpu
+def test_reading_arrays_does_not_import_an_installed_jax(tmp_path):
+    (tmp_path / "jax.py").write_text("print('imported')")
+    script = f"""
+import sys
+sys.path.insert(0, {str(tmp_path)!r})
+import numpy as np, xlafront as xf, xlafront.numpy as xnp
+xf.config.update("jax_num_cpu_devices", 2)
+rows = xf.sharding.NamedSharding(xf.make_mesh((2,), ("x",)), xf.sharding.PartitionSpec("x"))
+for dtype in ["float32", "bfloat16"]:
+    x = xf.jit(lambda x: x + 1)(xnp.ones(2, dtype))
+    x.copy_to_host_async(), x.unsafe_buffer_pointer(), xnp.from_dlpack(x)
+    spread = xf.device_put(x, rows)
+    print(xf.device_get(x).sum(), xf.device_get(spread).sum(), len(spread.addressable_shards))
+"""
+    assert run_script(script).replace(".0", "") == "4 4 2\n" * 2
+
+
+@pytest.mark.cpu
+def test_donation_reuses_memory_that_nothing_else_holds():
+    x = donate(xnp.ones(100_000)).block_until_ready()
+    address = x.unsafe_buffer_pointer()
+    assert donate(x).unsafe_buffer_pointer() == address
