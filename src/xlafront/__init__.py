@@ -1,76 +1,98 @@
 """A compiler frontend for XLA, with JAX's API."""
 
-from typing import Any as _Any
+import typing as _typing
 
 from xlafront._src.api import refs as _refs
 from xlafront._src.api.assembly import (
-    make_array_from_callback,
-    make_array_from_process_local_data,
-    make_array_from_single_device_arrays,
+    make_array_from_callback as make_array_from_callback,
+    make_array_from_process_local_data as make_array_from_process_local_data,
+    make_array_from_single_device_arrays as make_array_from_single_device_arrays,
 )
-from xlafront._src.api.autodiff import grad, jvp, linear_transpose, linearize, value_and_grad, vjp
-from xlafront._src.api.callbacks import pure_callback
-from xlafront._src.api.checkpoint import checkpoint, checkpoint as remat
-from xlafront._src.api.closures import closure_convert, custom_gradient
-from xlafront._src.api.compile_time import ensure_compile_time_eval
-from xlafront._src.api.custom_jvp import custom_jvp
-from xlafront._src.api.custom_vjp import custom_vjp
-from xlafront._src.api.environment import print_environment_info
-from xlafront._src.api.fetching import block_until_ready, copy_to_host_async, device_get
-from xlafront._src.api.jacobians import hessian, jacfwd, jacrev, jacrev as jacobian
-from xlafront._src.api.jarrett import jarrett
-from xlafront._src.api.jit import jit
-from xlafront._src.api.pmap import pmap
-from xlafront._src.api.refs import freeze, new_ref
-from xlafront._src.api.shard_map import shard_map
-from xlafront._src.api.tracing import eval_shape, make_jaxpr
-from xlafront._src.api.vmap import vmap
-from xlafront._src.backend.runs import effects_barrier
-from xlafront._src.base.caches import clear_caches
+from xlafront._src.api.autodiff import (
+    grad as grad,
+    jvp as jvp,
+    linear_transpose as linear_transpose,
+    linearize as linearize,
+    value_and_grad as value_and_grad,
+    vjp as vjp,
+)
+from xlafront._src.api.callbacks import pure_callback as pure_callback
+from xlafront._src.api.checkpoint import checkpoint as checkpoint
+from xlafront._src.api.closures import (
+    closure_convert as closure_convert,
+    custom_gradient as custom_gradient,
+)
+from xlafront._src.api.compile_time import ensure_compile_time_eval as ensure_compile_time_eval
+from xlafront._src.api.custom_jvp import custom_jvp as custom_jvp
+from xlafront._src.api.custom_vjp import custom_vjp as custom_vjp
+from xlafront._src.api.environment import print_environment_info as print_environment_info
+from xlafront._src.api.fetching import (
+    block_until_ready as block_until_ready,
+    copy_to_host_async as copy_to_host_async,
+    device_get as device_get,
+)
+from xlafront._src.api.jacobians import hessian as hessian, jacfwd as jacfwd, jacrev as jacrev
+from xlafront._src.api.jarrett import jarrett as jarrett
+from xlafront._src.api.jit import jit as jit
+from xlafront._src.api.pmap import pmap as pmap
+from xlafront._src.api.refs import freeze as freeze, new_ref as new_ref
+from xlafront._src.api.shard_map import shard_map as shard_map
+from xlafront._src.api.tracing import eval_shape as eval_shape, make_jaxpr as make_jaxpr
+from xlafront._src.api.vmap import vmap as vmap
+from xlafront._src.backend.runs import effects_barrier as effects_barrier
+from xlafront._src.base.caches import clear_caches as clear_caches
 from xlafront._src.base.config import (
-    check_tracer_leaks,
-    check_tracer_leaks as checking_leaks,
-    config,
-    debug_indices,
-    debug_infs,
-    debug_nans,
-    default_device,
-    default_matmul_precision,
-    disable_jit,
-    eager_numpy,
-    enable_checks,
-    enable_x64,
-    explain_cache_misses,
-    log_compiles,
-    numpy_dtype_promotion,
-    numpy_rank_promotion,
+    check_tracer_leaks as check_tracer_leaks,
+    config as config,
+    debug_indices as debug_indices,
+    debug_infs as debug_infs,
+    debug_nans as debug_nans,
+    default_device as default_device,
+    default_matmul_precision as default_matmul_precision,
+    disable_jit as disable_jit,
+    eager_numpy as eager_numpy,
+    enable_checks as enable_checks,
+    enable_x64 as enable_x64,
+    explain_cache_misses as explain_cache_misses,
+    log_compiles as log_compiles,
+    numpy_dtype_promotion as numpy_dtype_promotion,
+    numpy_rank_promotion as numpy_rank_promotion,
 )
 from xlafront._src.base.modules import load_submodule as _load_submodule
-from xlafront._src.base.source import named_call, named_scope
+from xlafront._src.base.source import named_call as named_call, named_scope as named_scope
 from xlafront._src.base.tracebacks import tidy_uncaught_errors as _tidy_uncaught_errors
-from xlafront._src.base.version import __version__
-from xlafront._src.base.xla import Device
+from xlafront._src.base.version import __version__ as __version__
+from xlafront._src.base.xla import Device as Device
 from xlafront._src.debug import nans as _nans
 from xlafront._src.numpy import indexing as _indexing, methods as _methods, operators as _operators
-from xlafront._src.ops.placement import device_put, reshard
-from xlafront._src.ops.refs import Ref
-from xlafront._src.storage.trees import load, save
-from xlafront._src.values.array import Array, Shard
-from xlafront._src.values.convert import typeof
+from xlafront._src.ops.placement import device_put as device_put, reshard as reshard
+from xlafront._src.ops.refs import Ref as Ref
+from xlafront._src.storage.trees import load as load, save as save
+from xlafront._src.values.array import Array as Array, Shard as Shard
+from xlafront._src.values.convert import typeof as typeof
 from xlafront._src.values.devices import (
-    default_backend,
-    device_count,
-    devices,
-    local_device_count,
-    local_devices,
-    process_count,
-    process_index,
-    process_indices,
+    default_backend as default_backend,
+    device_count as device_count,
+    devices as devices,
+    local_device_count as local_device_count,
+    local_devices as local_devices,
+    process_count as process_count,
+    process_index as process_index,
+    process_indices as process_indices,
 )
-from xlafront._src.values.dtypes import float0
-from xlafront._src.values.mesh import PartitionSpec as P, make_mesh, set_mesh
-from xlafront._src.values.sharding import NamedSharding
-from xlafront._src.values.types import ShapeDtypeStruct
+from xlafront._src.values.dtypes import float0 as float0
+from xlafront._src.values.mesh import (
+    PartitionSpec as _PartitionSpec,
+    make_mesh as make_mesh,
+    set_mesh as set_mesh,
+)
+from xlafront._src.values.sharding import NamedSharding as NamedSharding
+from xlafront._src.values.types import ShapeDtypeStruct as ShapeDtypeStruct
+
+remat = checkpoint
+jacobian = jacrev
+checking_leaks = check_tracer_leaks
+P = _PartitionSpec
 
 _operators.install()
 _indexing.install()
@@ -80,5 +102,38 @@ _nans.install()
 _tidy_uncaught_errors()
 
 
-def __getattr__(name: str) -> _Any:
-    return _load_submodule(__name__, name)
+if _typing.TYPE_CHECKING:  # These load on first use. With `__getattr__`, checkers accept any name.
+    from xlafront import (
+        ad_checkpoint as ad_checkpoint,
+        checkpoint_policies as checkpoint_policies,
+        compat as compat,
+        core as core,
+        custom_derivatives as custom_derivatives,
+        debug as debug,
+        distributed as distributed,
+        dlpack as dlpack,
+        dtypes as dtypes,
+        errors as errors,
+        experimental as experimental,
+        extend as extend,
+        flatten_util as flatten_util,
+        image as image,
+        lax as lax,
+        nn as nn,
+        numpy as numpy,
+        ops as ops,
+        profiler as profiler,
+        random as random,
+        ref as ref,
+        scipy as scipy,
+        sharding as sharding,
+        stages as stages,
+        test_util as test_util,
+        tree as tree,
+        tree_util as tree_util,
+        typing as typing,
+    )
+else:
+
+    def __getattr__(name: str) -> _typing.Any:
+        return _load_submodule(__name__, name)

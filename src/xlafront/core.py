@@ -1,3 +1,3 @@
 """The classes that programs test traced values against. For more, see `xlafront.extend`."""
 
-from xlafront._src.core.trace import Tracer
+from xlafront._src.core.trace import Tracer as Tracer

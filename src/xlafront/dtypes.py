@@ -1,15 +1,15 @@
 """Dtypes, and their promotion."""
 
-from ml_dtypes import bfloat16
+from ml_dtypes import bfloat16 as bfloat16
 
-from xlafront._src.base.errors import TypePromotionError
+from xlafront._src.base.errors import TypePromotionError as TypePromotionError
 from xlafront._src.values.dtypes import (
-    canonicalize_dtype,
-    extended,
-    finfo,
-    float0,
-    iinfo,
-    issubdtype,
-    prng_key,
-    result_type,
+    canonicalize_dtype as canonicalize_dtype,
+    extended as extended,
+    finfo as finfo,
+    float0 as float0,
+    iinfo as iinfo,
+    issubdtype as issubdtype,
+    prng_key as prng_key,
+    result_type as result_type,
 )

@@ -1,13 +1,15 @@
 """The exceptions that xlafront raises, under JAX's names."""
 
 from xlafront._src.base.errors import (
-    CheckError,
-    ConcretizationTypeError,
-    NonConcreteBooleanIndexError,
-    RecompilationWarning,
-    TracerArrayConversionError,
-    TracerBoolConversionError,
-    TracerIntegerConversionError,
-    UnexpectedTracerError,
+    CheckError as CheckError,
+    ConcretizationTypeError as ConcretizationTypeError,
+    NonConcreteBooleanIndexError as NonConcreteBooleanIndexError,
+    RecompilationWarning as RecompilationWarning,
+    TracerArrayConversionError as TracerArrayConversionError,
+    TracerBoolConversionError as TracerBoolConversionError,
+    TracerIntegerConversionError as TracerIntegerConversionError,
+    UnexpectedTracerError as UnexpectedTracerError,
 )
-from xlafront._src.base.xla import XlaRuntimeError as JaxRuntimeError
+from xlafront._src.base.xla import XlaRuntimeError as _XlaRuntimeError
+
+JaxRuntimeError = _XlaRuntimeError

@@ -1,11 +1,11 @@
 """Timelines of a running program, for Perfetto and TensorBoard."""
 
 from xlafront._src.debug.profiler import (
-    ProfileOptions,
-    StepTraceAnnotation,
-    TraceAnnotation,
-    annotate_function,
-    start_trace,
-    stop_trace,
-    trace,
+    ProfileOptions as ProfileOptions,
+    StepTraceAnnotation as StepTraceAnnotation,
+    TraceAnnotation as TraceAnnotation,
+    annotate_function as annotate_function,
+    start_trace as start_trace,
+    stop_trace as stop_trace,
+    trace as trace,
 )

@@ -2,54 +2,61 @@
 
 from xlafront._src.base.strictness import guard_exports as _guard_exports
 from xlafront._src.random.continuous import (
-    cauchy,
-    double_sided_maxwell,
-    exponential,
-    gumbel,
-    laplace,
-    logistic,
-    lognormal,
-    maxwell,
-    pareto,
-    rademacher,
-    rayleigh,
-    triangular,
-    wald,
-    weibull_min,
+    cauchy as cauchy,
+    double_sided_maxwell as double_sided_maxwell,
+    exponential as exponential,
+    gumbel as gumbel,
+    laplace as laplace,
+    logistic as logistic,
+    lognormal as lognormal,
+    maxwell as maxwell,
+    pareto as pareto,
+    rademacher as rademacher,
+    rayleigh as rayleigh,
+    triangular as triangular,
+    wald as wald,
+    weibull_min as weibull_min,
 )
-from xlafront._src.random.counts import binomial, multinomial, poisson
+from xlafront._src.random.counts import (
+    binomial as binomial,
+    multinomial as multinomial,
+    poisson as poisson,
+)
 from xlafront._src.random.discrete import (
-    bernoulli,
-    categorical,
-    choice,
-    geometric,
-    permutation,
-    randint,
+    bernoulli as bernoulli,
+    categorical as categorical,
+    choice as choice,
+    geometric as geometric,
+    permutation as permutation,
+    randint as randint,
 )
 from xlafront._src.random.gamma import (
-    ball,
-    beta,
-    chisquare,
-    dirichlet,
-    f,
-    gamma,
-    generalized_normal,
-    loggamma,
-    t,
+    ball as ball,
+    beta as beta,
+    chisquare as chisquare,
+    dirichlet as dirichlet,
+    f as f,
+    gamma as gamma,
+    generalized_normal as generalized_normal,
+    loggamma as loggamma,
+    t as t,
 )
 from xlafront._src.random.keys import (
-    PRNGKey,
-    clone,
-    fold_in,
-    key,
-    key_data,
-    key_dtype,
-    key_impl,
-    split,
-    wrap_key_data,
+    PRNGKey as PRNGKey,
+    clone as clone,
+    fold_in as fold_in,
+    key as key,
+    key_data as key_data,
+    key_dtype as key_dtype,
+    key_impl as key_impl,
+    split as split,
+    wrap_key_data as wrap_key_data,
 )
-from xlafront._src.random.matrices import multivariate_normal, orthogonal
-from xlafront._src.random.normal import normal, truncated_normal
-from xlafront._src.random.uniform import bits, uniform
+from xlafront._src.random.matrices import (
+    multivariate_normal as multivariate_normal,
+    orthogonal as orthogonal,
+)
+from xlafront._src.random.normal import normal as normal, truncated_normal as truncated_normal
+from xlafront._src.random.uniform import bits as bits, uniform as uniform
 
 _guard_exports(globals())

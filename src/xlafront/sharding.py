@@ -1,13 +1,17 @@
 """Meshes of devices, and how arrays are laid out over them."""
 
-from xlafront._src.ops.placement import auto_axes, reshard
+from xlafront._src.ops.placement import auto_axes as auto_axes, reshard as reshard
 from xlafront._src.values.mesh import (
-    AbstractMesh,
-    AxisType,
-    Mesh,
-    PartitionSpec,
-    get_abstract_mesh,
-    get_mesh,
-    set_mesh,
+    AbstractMesh as AbstractMesh,
+    AxisType as AxisType,
+    Mesh as Mesh,
+    PartitionSpec as PartitionSpec,
+    get_abstract_mesh as get_abstract_mesh,
+    get_mesh as get_mesh,
+    set_mesh as set_mesh,
 )
-from xlafront._src.values.sharding import NamedSharding, Sharding, SingleDeviceSharding
+from xlafront._src.values.sharding import (
+    NamedSharding as NamedSharding,
+    Sharding as Sharding,
+    SingleDeviceSharding as SingleDeviceSharding,
+)

@@ -1,3 +1,3 @@
 """Running programs and libraries that import JAX."""
 
-from xlafront.compat._alias import install
+from xlafront.compat._alias import install as install

@@ -1,3 +1,3 @@
 """Names that JAX keeps under `experimental`."""
 
-from xlafront._src.api.callbacks import io_callback
+from xlafront._src.api.callbacks import io_callback as io_callback

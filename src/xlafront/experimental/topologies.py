@@ -1,3 +1,7 @@
 """Compiling for accelerators that are not here."""
 
-from xlafront._src.values.topologies import TopologyDescription, get_topology_desc, make_mesh
+from xlafront._src.values.topologies import (
+    TopologyDescription as TopologyDescription,
+    get_topology_desc as get_topology_desc,
+    make_mesh as make_mesh,
+)

@@ -1,42 +1,53 @@
 """Building blocks of neural networks."""
 
-from typing import Any as _Any
+import typing as _typing
 
 from xlafront._src.base.modules import load_submodule as _load_submodule
 from xlafront._src.base.strictness import guard_exports as _guard_exports
 from xlafront._src.nn.activations import (
-    celu,
-    elu,
-    gelu,
-    glu,
-    hard_sigmoid,
-    hard_silu,
-    hard_silu as hard_swish,
-    hard_tanh,
-    identity,
-    leaky_relu,
-    log1mexp,
-    log_sigmoid,
-    mish,
-    relu,
-    relu6,
-    selu,
-    sigmoid,
-    silu,
-    silu as swish,
-    soft_sign,
-    softplus,
-    sparse_plus,
-    sparse_sigmoid,
-    squareplus,
+    celu as celu,
+    elu as elu,
+    gelu as gelu,
+    glu as glu,
+    hard_sigmoid as hard_sigmoid,
+    hard_silu as hard_silu,
+    hard_tanh as hard_tanh,
+    identity as identity,
+    leaky_relu as leaky_relu,
+    log1mexp as log1mexp,
+    log_sigmoid as log_sigmoid,
+    mish as mish,
+    relu as relu,
+    relu6 as relu6,
+    selu as selu,
+    sigmoid as sigmoid,
+    silu as silu,
+    soft_sign as soft_sign,
+    softplus as softplus,
+    sparse_plus as sparse_plus,
+    sparse_sigmoid as sparse_sigmoid,
+    squareplus as squareplus,
 )
-from xlafront._src.nn.attention import dot_product_attention
-from xlafront._src.nn.normalization import log_softmax, logmeanexp, one_hot, softmax, standardize
-from xlafront._src.numpy.softmax import logsumexp
-from xlafront._src.numpy.transcendental import tanh
+from xlafront._src.nn.attention import dot_product_attention as dot_product_attention
+from xlafront._src.nn.normalization import (
+    log_softmax as log_softmax,
+    logmeanexp as logmeanexp,
+    one_hot as one_hot,
+    softmax as softmax,
+    standardize as standardize,
+)
+from xlafront._src.numpy.softmax import logsumexp as logsumexp
+from xlafront._src.numpy.transcendental import tanh as tanh
+
+hard_swish = hard_silu
+swish = silu
 
 _guard_exports(globals())
 
 
-def __getattr__(name: str) -> _Any:
-    return _load_submodule(__name__, name)
+if _typing.TYPE_CHECKING:  # These load on first use. With `__getattr__`, checkers accept any name.
+    from xlafront.nn import initializers as initializers
+else:
+
+    def __getattr__(name: str) -> _typing.Any:
+        return _load_submodule(__name__, name)

@@ -1,9 +1,20 @@
 """SciPy's API on xlafront arrays."""
 
-from typing import Any as _Any
+import typing as _typing
 
 from xlafront._src.base.modules import load_submodule as _load_submodule
 
+if _typing.TYPE_CHECKING:  # These load on first use. With `__getattr__`, checkers accept any name.
+    from xlafront.scipy import (
+        fft as fft,
+        integrate as integrate,
+        linalg as linalg,
+        signal as signal,
+        sparse as sparse,
+        special as special,
+        stats as stats,
+    )
+else:
 
-def __getattr__(name: str) -> _Any:
-    return _load_submodule(__name__, name)
+    def __getattr__(name: str) -> _typing.Any:
+        return _load_submodule(__name__, name)

@@ -1,32 +1,37 @@
 """SciPy's linear algebra. Failures give NaN, and leading axes are batch axes."""
 
 from xlafront._src.base.strictness import guard_exports as _guard_exports
-from xlafront._src.linalg.matrix_functions import expm, expm_frechet, solve_sylvester, sqrtm
+from xlafront._src.linalg.matrix_functions import (
+    expm as expm,
+    expm_frechet as expm_frechet,
+    solve_sylvester as solve_sylvester,
+    sqrtm as sqrtm,
+)
 from xlafront._src.linalg.scipy_factors import (
-    cho_factor,
-    cho_solve,
-    cholesky,
-    det,
-    eigh,
-    hessenberg,
-    inv,
-    lu,
-    lu_factor,
-    lu_solve,
-    polar,
-    qr,
-    schur,
-    solve,
-    solve_triangular,
-    svd,
+    cho_factor as cho_factor,
+    cho_solve as cho_solve,
+    cholesky as cholesky,
+    det as det,
+    eigh as eigh,
+    hessenberg as hessenberg,
+    inv as inv,
+    lu as lu,
+    lu_factor as lu_factor,
+    lu_solve as lu_solve,
+    polar as polar,
+    qr as qr,
+    schur as schur,
+    solve as solve,
+    solve_triangular as solve_triangular,
+    svd as svd,
 )
 from xlafront._src.linalg.special_matrices import (
-    block_diag,
-    circulant,
-    hadamard,
-    hankel,
-    hilbert,
-    toeplitz,
+    block_diag as block_diag,
+    circulant as circulant,
+    hadamard as hadamard,
+    hankel as hankel,
+    hilbert as hilbert,
+    toeplitz as toeplitz,
 )
 
 _guard_exports(globals())
