@@ -38,15 +38,32 @@ def compiles(monkeypatch):
     return run
 
 
-def test_a_program_is_compiled_once_for_its_text_options_and_flags(cache, compiles, monkeypatch):
+def test_a_program_is_compiled_once_for_its_text_and_options(cache, compiles, monkeypatch):
     assert [compiles(), compiles(), compiles(3.0)] == [True, False, True]
     assert compiles(compiler_options={"xla_backend_optimization_level": 0})
-    monkeypatch.setenv("XLA_FLAGS", os.environ.get("XLA_FLAGS", "") + " ")
-    assert compiles()
+    monkeypatch.setenv("XLA_FLAGS", "--xla_cpu_enable_fast_math=true")  # Too late for XLA.
+    assert not compiles()
     monkeypatch.setattr(xla, "jaxlib_version", "0.0.1")
     assert compiles()
     monkeypatch.setattr(disk_cache, "_processor", lambda: ("another",))
     assert [compiles(), compiles()] == [True, False]
+
+
+FAST_MATH = "--xla_cpu_enable_fast_math=true --xla_cpu_fast_math_honor_nans=false"
+
+
+@pytest.mark.parametrize("in_a_file", [False, True])
+def test_the_key_has_the_flags_that_xla_read(cache, tmp_path, monkeypatch, in_a_file):
+    script = """
+        import os, numpy as np, xlafront as xf
+        xf.devices()
+        os.environ.pop("XLA_FLAGS")
+        print(xf.jit(lambda x: x != x)(np.float32([np.nan, 1]))[0])
+    """
+    for flags, want in [(FAST_MATH, "False"), ("--xla_cpu_enable_fast_math=false", "True")]:
+        (tmp_path / "flags").write_text(flags)
+        monkeypatch.setenv("XLA_FLAGS", str(tmp_path / "flags") if in_a_file else flags)
+        assert run_script(script).strip() == want
 
 
 def test_damaged_entries_are_misses_and_are_replaced(cache, compiles):

@@ -3,6 +3,7 @@ import pytest
 
 import xlafront as xf
 import xlafront.numpy as xnp
+from xlafront._src.backend import tuning
 from xlafront._src.backend.tuning import tuned_options
 from xlafront._src.base.config import override
 
@@ -43,5 +44,7 @@ def test_options_follow_the_program_and_keep_its_result(fun, chosen):
 
 def test_the_users_flags_win(monkeypatch):
     xf.devices()
-    monkeypatch.setenv("XLA_FLAGS", f"--{LEVEL}=3")
+    monkeypatch.setenv("XLA_FLAGS", f"--{LEVEL}=3")  # Too late for XLA.
+    assert options_of(layers) == {LEVEL}
+    monkeypatch.setattr(tuning, "xla_flags", lambda _: f"--{LEVEL}=3")
     assert options_of(layers) == set()

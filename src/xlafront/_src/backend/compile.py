@@ -3,9 +3,9 @@
 import contextlib
 import hashlib
 import math
-import os
 import re
 import time
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ from xlafront._src.backend.tuning import tuned_options
 from xlafront._src.base import xla, xla_plugins
 from xlafront._src.base.caches import SizedCache
 from xlafront._src.base.stats import record
+from xlafront._src.base.xla_flags import xla_flags
 from xlafront._src.values.devices import is_absent, platform_named
 from xlafront._src.values.sharding import is_open
 
@@ -61,9 +62,16 @@ def load(program: Program) -> Any:
     return found[0]
 
 
+def forget(executables: Iterable[Any]) -> None:
+    """Drop loaded executables from the cache in memory, so that they end with their last user."""
+    unwanted = set(map(id, executables))
+    _loaded.discard(lambda entry: id(entry[0]) in unwanted)
+
+
 def _cache_folder(program: Program, overrides: Overrides) -> Path | None:
     """The disk cache, unless the compilation itself is wanted, or other processes take part."""
-    flags = os.environ.get("XLA_FLAGS", "") + " ".join(name for name, _ in overrides)
+    platform = platform_named(program.devices[0].platform)
+    flags = xla_flags(platform) + " ".join(name for name, _ in overrides)
     here = program.devices[0].client.process_index()
     if "xla_dump" in flags or any(device.process_index != here for device in program.devices):
         return None

@@ -18,6 +18,8 @@ from typing import Any
 
 from xlafront._src.base import xla
 from xlafront._src.base.config import local
+from xlafront._src.base.xla_flags import libtpu_flags, parsed_flags, xla_flags
+from xlafront._src.values.devices import platform_named
 
 FORMAT_VERSION = 1
 DEFAULT_MAX_BYTES = 1 << 30
@@ -70,7 +72,8 @@ def _processor() -> tuple[Any, ...]:
 def key_for(digest: bytes, devices: Iterable[Any], options: Any) -> str:
     """Covers the program's digest and everything else that decides what XLA makes of it."""
     targets = [(d.platform, d.client.platform_version, d.device_kind, d.id) for d in devices]
-    flags = [os.environ.get(name, "") for name in ("XLA_FLAGS", "LIBTPU_INIT_ARGS")]
+    target = platform_named(targets[0][0])
+    flags = xla_flags(target), parsed_flags(), libtpu_flags() if target == "tpu" else ""
     described = repr((digest, xla.jaxlib_version, targets, _processor(), options, flags))
     return hashlib.sha256(described.encode(errors="backslashreplace")).hexdigest()
 

@@ -1,10 +1,10 @@
 """The options of XLA's CPU compiler that suit a program. docs/compilation.md has the reasons."""
 
-import os
 from typing import Any
 
 from xlafront._src.backend.lower import Program
 from xlafront._src.base.config import local
+from xlafront._src.base.xla_flags import xla_flags
 
 _MANY_LINES, _MANY_LOOPS = 1000, 4
 _LIBRARY_WITHOUT_CONVOLUTION = "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT,LIBRARY_FUSION_TYPE_REDUCE"
@@ -20,5 +20,5 @@ def tuned_options(program: Program) -> dict[str, Any]:
         options["xla_backend_optimization_level"] = 1
     if "stablehlo.convolution" in text:
         options["xla_cpu_experimental_ynn_fusion_type"] = _LIBRARY_WITHOUT_CONVOLUTION
-    flags = os.environ.get("XLA_FLAGS", "")
+    flags = xla_flags("cpu")
     return {name: value for name, value in options.items() if name not in flags}

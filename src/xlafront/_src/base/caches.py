@@ -2,6 +2,7 @@
 
 import contextlib
 import weakref
+from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
 K = TypeVar("K")
@@ -37,6 +38,11 @@ class Cache(Generic[K, V]):
     def values(self) -> list[V]:
         """Oldest first."""
         return list(self._entries.values())
+
+    def discard(self, is_unwanted: Callable[[V], bool]) -> None:
+        for key, value in list(self._entries.items()):
+            if is_unwanted(value):
+                self._entries.pop(key, None)
 
     def clear(self) -> None:
         self._entries.clear()

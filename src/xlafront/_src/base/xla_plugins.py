@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from xlafront._src.base.xla import native, profiler, xla_client
+from xlafront._src.base.xla_flags import libtpu_flags
 
 # To load a stored executable, jaxlib looks for a plugin named "gpu" or "cuda". A name can be loaded
 # only once per process, and JAX takes the second.
@@ -123,6 +124,7 @@ def _load_tpu() -> Any:
         os.environ.setdefault("TPU_WORKER_HOSTNAMES", "localhost")
         if "TPU_LOG_DIR" not in os.environ:
             os.environ["TPU_LOG_DIR"] = tempfile.mkdtemp(prefix="tpu-logs-")
+    libtpu_flags()  # Records what libtpu is about to read.
     api = xla_client.load_pjrt_plugin_dynamically("tpu", str(path))
     xla_client.initialize_pjrt_plugin("tpu")
     return api

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from xlafront._src.base import xla, xla_plugins
 from xlafront._src.base.config import local
+from xlafront._src.base.xla_flags import xla_flags
 
 _PLATFORMS = {"cpu": "cpu", "gpu": "gpu", "cuda": "gpu", "tpu": "tpu"}
 
@@ -47,8 +48,7 @@ def platform_named(name: str) -> str:
 def _cpu_device_count() -> int:
     if local.settings.num_cpu_devices > 0:
         return local.settings.num_cpu_devices
-    flags = os.environ.get("XLA_FLAGS", "")
-    counts = re.findall(r"--xla_force_host_platform_device_count=(\d+)", flags)
+    counts = re.findall(r"--xla_force_host_platform_device_count=(\d+)", xla_flags("cpu"))
     return int(counts[-1]) if counts else 1
 
 
@@ -89,6 +89,7 @@ def client(platform: str | None = None) -> Any:
     with state.lock:
         if platform not in state.clients:
             xla.home_process = xla.home_process or os.getpid()
+            xla_flags(platform)  # Records what XLA is about to read.
             state.clients[platform] = (
                 _start_cpu(state.cluster)
                 if platform == "cpu"
