@@ -138,3 +138,12 @@ def test_inside_shard_map():
     f = xf.shard_map(body, mesh=mesh, in_specs=spec, out_specs=PartitionSpec("i"))
     text = report(xf.jit(f), f32([[1, 1], [-1, 1]]))
     assert "in log at" in text and "lane 1 of the axis 'i'\n  in lane 0 of the axis 'j'" in text
+
+
+def test_a_library_function_is_judged_by_its_results():
+    x, mask, holes = xnp.arange(3.0), xnp.arange(3) > 0, xnp.array([[1.0, np.nan]])
+    with xf.debug_nans(), xf.debug_infs():
+        assert xf.nn.softmax(x, where=mask)[0] == 0
+        assert xnp.linspace(2, 3, 1) == 2 and xnp.nanmax(holes) == 1
+        with pytest.raises(FloatingPointError, match="nan"):
+            xnp.std(x, ddof=3) * 0

@@ -12,6 +12,8 @@ code is running:
 
 Being a setting, it is part of every cache key: a trace made for the library never answers for the
 user's own call. With the options off it stays None, and the wrappers here only pass the call on.
+
+In the same spirit, `debug_nans` and `debug_infs` judge a library function by its results.
 """
 
 import functools
@@ -19,6 +21,8 @@ import sys
 import types
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
+
+import numpy as np
 
 from xlafront._src.base import tree
 from xlafront._src.base.config import RULE, local, override
@@ -83,6 +87,21 @@ def _as_argument(x: Any) -> Any:
     return called_back(x) if _is_function(x) else x
 
 
+def _has_function(arguments: Any) -> bool:
+    return any(_is_function(x) for x in tree.leaves(arguments))
+
+
+def _passes_watch(x: Any) -> bool:
+    """Whether a result is known to have nothing that `debug_nans` or `debug_infs` looks for."""
+    settings = local.settings
+    try:
+        value = np.asarray(x)
+        has_nan, has_inf = np.isnan(value).any(), np.isinf(value).any()
+    except TypeError:  # It is traced.
+        return False
+    return not (settings.debug_nans and has_nan) and not (settings.debug_infs and has_inf)
+
+
 def checks_as(name: str) -> Callable[[F], F]:
     """Decorator for a function that leaves the checks on its arguments to the one called `name`."""
 
@@ -106,9 +125,19 @@ def library_function(fun: F, name: str | None = None) -> F:
 
     @functools.wraps(fun)
     def guarded(*args: Any, **kwargs: Any) -> Any:
-        if local.settings.is_strict and local.settings.inside is None:
-            return enter(args, kwargs)
-        return fun(*args, **kwargs)
+        try:
+            if local.settings.is_strict and local.settings.inside is None:
+                return enter(args, kwargs)
+            return fun(*args, **kwargs)
+        except FloatingPointError:
+            if not local.settings.watches_values or _has_function((args, kwargs)):
+                raise
+            # `debug_nans` may have stopped at a value that the function was going to discard.
+            with override(debug_nans=False, debug_infs=False):
+                result = guarded(*args, **kwargs)
+            if not all(map(_passes_watch, tree.leaves(result))):
+                raise
+            return result
 
     _guards[fun] = guarded
     return cast(F, needs_no_guard(guarded))
@@ -131,6 +160,7 @@ def guard_exports(namespace: dict[str, Any]) -> None:
             continue
         if fun.__module__.startswith("xlafront."):  # Some are NumPy's own.
             namespace[name] = library_function(fun)
-            home = vars(sys.modules[fun.__module__])
-            if fun.__name__ in home and home[fun.__name__] is fun:
+            # A function may name as its home a public module that is not imported yet.
+            home = getattr(sys.modules.get(fun.__module__), "__dict__", {})
+            if home.get(fun.__name__) is fun:
                 home[fun.__name__] = namespace[name]
