@@ -238,3 +238,103 @@ def test_bad_input(call, error, message):
     with pytest.raises(error, match=message):
         call()
     assert double(1) == 2
+
+
+def test_an_empty_static_argnames_is_not_filled_in():
+    is_traced = lambda a, b: isinstance(b, xf.core.Tracer)
+    assert xf.jit(is_traced, static_argnums=1, static_argnames=())(1.0, b=2.0)
+    assert not xf.jit(is_traced, static_argnums=1)(1.0, b=2.0)
+
+
+def test_clear_cache_frees_the_executable():
+    client, f, x = xf.devices()[0].client, xf.jit(lambda x: x * 7 - 11), xnp.arange(5)
+    f(x).block_until_ready()
+    gc.collect()
+    before = len(client.live_executables())
+    f.clear_cache()
+    gc.collect()
+    assert len(client.live_executables()) == before - 1
+
+
+def test_a_numpy_constant_is_staged_once_unless_it_changes():
+    table = np.arange(5, dtype="float32")
+
+    def f(x):
+        first = [xnp.multiply(x, table), xnp.add(x, table)]
+        table[0] += 1
+        return *first, xnp.add(x, table)
+
+    assert [const[0] for const in xf.make_jaxpr(f)(1.0).consts] == [0, 1]
+
+
+@pytest.mark.parametrize("inline", [False, True])
+@pytest.mark.parametrize("transform", [xf.grad, xf.vmap, xf.jacfwd])
+def test_compiler_options_reach_xla_under_a_transformation(transform, inline):
+    f = xf.jit(lambda x: (x * x).sum(), compiler_options={"no_such_option": 1}, inline=inline)
+    with pytest.raises(xf.errors.JaxRuntimeError, match="no_such_option"):
+        transform(f)(xnp.ones(2))
+
+
+def test_compiler_options_inside_another_program_are_reported():
+    f = xf.jit(lambda x: x * x, compiler_options={"xla_backend_optimization_level": 0})
+    assert xf.grad(f)(3.0) == 6
+    with pytest.warns(UserWarning, match="outermost jit"):
+        assert xf.jit(xf.grad(f))(3.0) == 6
+
+
+def with_a_jvp_rule(table):
+    f = xf.custom_jvp(lambda x: x * table.sum())
+    f.defjvp(lambda xs, ts: (f(*xs), ts[0]))
+    return xf.jit(f)
+
+
+def with_a_vjp_rule(table):
+    f = xf.custom_vjp(lambda x: x * table.sum())
+    f.defvjp(lambda x: (jitted(x), None), lambda _, ct: (ct,))
+    jitted = xf.jit(lambda x: f(x))
+    return jitted
+
+
+class Logging:
+    def __init__(self, table, as_method):
+        self.table = table
+        self.step = xf.jit(self.run if as_method else lambda x: self.run(x))
+
+    def run(self, x):
+        xf.debug.callback(lambda _: self.table, x)
+        return x
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        with_a_jvp_rule,
+        with_a_vjp_rule,
+        lambda table: Logging(table, True).step,
+        lambda table: Logging(table, False).step,
+    ],
+)
+def test_a_function_whose_trace_leads_back_to_it_is_freed(make):
+    table = xnp.ones(3) * 2
+    f, alive = make(table), weakref.ref(table)
+    f(1.0), xf.grad(f)(1.0)
+    del f, table
+    gc.collect()
+    assert alive() is None
+
+
+def test_a_wrapper_does_not_inherit_the_traces_of_its_function():
+    def f(x):
+        return x + 1
+
+    assert xf.jit(f)(1) == 2
+    assert xf.jit(functools.wraps(f)(lambda x: f(x) * 10))(1) == 20
+    partial = functools.partial(xnp.add, 1)
+    assert xf.jit(partial)(1) == xf.jit(pickle.loads(pickle.dumps(partial)))(1) == 2
+
+
+@pytest.mark.parametrize("axis", [np.array(0), xnp.array(0)], ids=["NumPy's", "ours"])
+def test_a_library_function_takes_a_known_array_as_a_static_argument(axis):
+    key, logits = xf.random.key(1), xnp.arange(8.0).reshape(4, 2)
+    want = xf.random.categorical(key, logits, 0)
+    assert xf.random.categorical(key, logits, axis).tolist() == want.tolist()

@@ -59,7 +59,8 @@ def resolve_arguments(
                     f"{option}_argnames has {name!r}, which is not a parameter of "
                     f"{function_name(fun)}. Choose from: {', '.join(p.name for p in parameters)}."
                 )
-    if numbers and names:  # Then the signature may be that of a function that `fun` wraps.
+    # With both, the signature may be that of a function that `fun` wraps.
+    if argnums is not None and argnames is not None:
         return numbers, names
     chosen = [
         (i, p.name)

@@ -3,7 +3,9 @@
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, cast
 
-from xlafront._src.api.jit import Jitted
+import numpy as np
+
+from xlafront._src.api.jit import Call, Jitted
 from xlafront._src.backend.lower import Request
 from xlafront._src.base.config import local
 from xlafront._src.base.source import LIBRARY, user_source
@@ -11,14 +13,29 @@ from xlafront._src.base.strictness import library_function
 from xlafront._src.control.call import call
 from xlafront._src.control.run import cheap_runner, evaluates_eagerly, fits_numpy
 from xlafront._src.core.stage import Closure, eval_jaxpr
+from xlafront._src.values.array import ConcreteArray
 from xlafront._src.values.devices import default_backend
 
 F = TypeVar("F", bound=Callable[..., Any])
 _SPLICE_LIMIT = 24  # A composite with more equations stays a call, and shares its derivatives.
 
 
+def _as_static(x: Any) -> Any:
+    """A known scalar array, such as an axis, as the Python number that can be part of a key."""
+    return x.item() if isinstance(x, (ConcreteArray, np.ndarray)) and not x.ndim else x
+
+
 class _Composite(Jitted):
     _source, _reports = LIBRARY, False
+
+    def _parse(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Call:
+        try:
+            return super()._parse(args, kwargs)
+        except ValueError:  # A static argument is not hashable.
+            numbers, names = self._static
+            args = [_as_static(x) if i in numbers else x for i, x in enumerate(args)]
+            kwargs = {name: _as_static(x) if name in names else x for name, x in kwargs.items()}
+        return super()._parse(args, kwargs)
 
     def _bind(self, closure: Closure, operands: Sequence[Any]) -> list[Any]:
         jaxpr, consts = closure

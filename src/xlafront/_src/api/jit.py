@@ -7,12 +7,12 @@ import operator
 import sys
 import time
 import types
-import weakref
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from xlafront._src.api.arguments import positions_in, resolve_arguments, static_key, wraps
-from xlafront._src.api.recompiles import History, Signature
+from xlafront._src.api.histories import history_of
+from xlafront._src.api.recompiles import Signature
 from xlafront._src.api.stages import Lowered, Traced
 from xlafront._src.api.trees import (
     FlatFunction,
@@ -22,12 +22,14 @@ from xlafront._src.api.trees import (
     positional_names,
     summary,
 )
+from xlafront._src.backend.compile import forget
 from xlafront._src.backend.eager import EVAL
+from xlafront._src.backend.execute import Executable
 from xlafront._src.backend.lower import Request
 from xlafront._src.base import tree
 from xlafront._src.base.caches import Cache
 from xlafront._src.base.config import local, reporting
-from xlafront._src.base.source import Source, function_name, located
+from xlafront._src.base.source import Source, located, warn
 from xlafront._src.base.stats import Stats, record
 from xlafront._src.base.tracebacks import tidy
 from xlafront._src.control.call import call
@@ -50,16 +52,6 @@ from xlafront._src.values.types import ShapedArray, ShapeDtypeStruct
 
 _STATIC_ADVICE = " Pass it as a static argument of its own (static_argnums or static_argnames)."
 _flatten, _only = tree.flatten, operator.itemgetter(0)
-
-# `jit(f)(x)` in a loop traces once: traces belong to the function, not to its wrapper.
-_histories: "weakref.WeakKeyDictionary[Any, History]" = weakref.WeakKeyDictionary()
-
-
-def _history_of(fun: Any) -> History:
-    try:
-        return _histories.get(fun) or _histories.setdefault(fun, History(function_name(fun)))
-    except TypeError:  # It is unhashable, or has no weak references.
-        return History(function_name(fun))
 
 
 class Call(NamedTuple):
@@ -92,7 +84,7 @@ class Jitted:
     ) -> None:
         check_callable(fun, "jit")
         wraps(fun)(self)
-        self._fun, self._history, self._inline = fun, _history_of(fun), inline
+        self._fun, self._history, self._inline = fun, history_of(fun), inline
         self._name, self._traces = self._history.name, self._history.traces
         self._static = resolve_arguments(fun, static_argnums, static_argnames, "static")
         self._donate = resolve_arguments(fun, donate_argnums, donate_argnames, "donate")
@@ -272,6 +264,13 @@ class Jitted:
         return out_tree.unflatten(executable(operands))
 
     def _bind(self, closure: Closure, operands: Sequence[Any]) -> list[Any]:
+        if self._options and not evaluates_eagerly():
+            warn(
+                f"The compiler_options of {self._name} have no effect here, where it is part of "
+                "another program. Give them to the outermost jit."
+            )
+        elif self._options:
+            return call(closure, operands, self._name, self._options)
         return closure(*operands) if self._inline else call(closure, operands, self._name)
 
     def _compile(self, closure: Closure, forms: tuple[Any, ...], request: Request) -> Any:
@@ -309,6 +308,9 @@ class Jitted:
         return dataclasses.replace(self._name.stats)
 
     def clear_cache(self) -> None:
+        """Forget the function's traces, and free its executables."""
+        runners = [run.__self__ for run, _, _ in self._executables.values()]
+        forget([runner.loaded for runner in runners if isinstance(runner, Executable)])
         self._history.signatures.clear()
         self._traces.clear()
         self._executables.clear()

@@ -107,7 +107,7 @@ def _wording(changes: Sequence[Change]) -> str:
 
 
 class History:
-    """What all `jit` wrappers of one function share. It must not refer to the function."""
+    """What all `jit` wrappers of one function share."""
 
     def __init__(self, name: str) -> None:
         self.traces: Cache[Any, Any] = Cache(1024)

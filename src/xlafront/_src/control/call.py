@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from xlafront._src.backend.compile import Overrides
 from xlafront._src.backend.emit import Emitter, Value
 from xlafront._src.backend.lower import Request
 from xlafront._src.base.lists import Mask, cut, drop, keep, merge
@@ -105,7 +106,13 @@ def _split_call(router: Router, args: Sequence[Any], params: Params) -> list[Any
     return merge(halves.late_out, late_outs, early_outs)
 
 
-def _lower_call(ctx: Emitter, outs: Any, *args: Value, jaxpr: Jaxpr, name: str) -> list[Value]:
+def _run_call(*args: Any, jaxpr: Jaxpr, name: str, options: Overrides = ()) -> list[Any]:
+    return run_compiled(jaxpr, args, Request(name, options=options))
+
+
+def _lower_call(
+    ctx: Emitter, outs: Any, *args: Value, jaxpr: Jaxpr, name: str, **_: Any
+) -> list[Value]:
     if ctx.loops and check_p in jaxpr.primitives:  # A check reads the iterations of its loops.
         return ctx.inline(jaxpr, args)
     return ctx.outline(jaxpr, args, name)
@@ -113,12 +120,14 @@ def _lower_call(ctx: Emitter, outs: Any, *args: Value, jaxpr: Jaxpr, name: str) 
 
 jit_p: Primitive = call_primitive(
     "jit",
-    impl=lambda *args, jaxpr, name: run_compiled(jaxpr, args, Request(name)),
+    impl=_run_call,
     lower=_lower_call,
     split=_split_call,
     takes_masks=True,
 )
 
 
-def call(body: Closure, args: Sequence[Any], name: str) -> list[Any]:
-    return bind_call(jit_p, body, args, {"name": name})
+def call(body: Closure, args: Sequence[Any], name: str, options: Overrides = ()) -> list[Any]:
+    """XLA's `options` apply to each program derived from `body` that is compiled on its own."""
+    params = {"name": name, "options": options} if options else {"name": name}
+    return bind_call(jit_p, body, args, params)

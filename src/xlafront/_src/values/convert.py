@@ -109,7 +109,7 @@ def as_array(x: Any) -> Array:
     if kind in PYTHON_SCALARS:
         return literal(x, _SCALAR_DTYPES[kind][local.settings.enable_x64], True)
     if isinstance(x, np.ndarray):
-        return from_numpy(x) if x.size <= SMALL else _once_per_trace(x)
+        return _once_per_trace(x)
     if isinstance(x, np.generic):
         array = from_numpy(np.asarray(x))
         return Literal(array.aval, array.aval, None, array._host)
