@@ -32,3 +32,14 @@ def test_named_call_labels_equations():
     for name, label in [(None, "sin"), ("wave", "wave")]:
         (eqn,) = xf.make_jaxpr(xf.named_call(xf.lax.sin, name=name))(1.0).eqns
         assert eqn.source[2] == label
+
+
+def test_a_function_with_a_custom_rule_sees_concrete_values():
+    clipped = xf.custom_jvp(lambda x: x if x < 5 else 5.0)
+    clipped.defjvps(lambda t, _, x: t)
+
+    def f(y):
+        with xf.ensure_compile_time_eval():
+            return clipped(3.0) * y
+
+    assert xf.jit(xf.grad(f))(2.0) == 3

@@ -179,3 +179,20 @@ def test_custom_root():
     with xf.enable_x64():
         assert_close(xf.vmap(xf.grad(cube_root))(np.array([8.0, 27.0])), np.array([1 / 12, 1 / 27]))
         assert_close(xf.grad(xf.grad(cube_root))(8.0), -2 / 9 / 32)
+
+
+def test_the_lanes_share_the_result_of_a_collective_with_a_rule():
+    total = xf.custom_jvp(lambda x: lax.psum(x, "lane"))
+    total.defjvps(lambda t, _, x: t)
+    shared = xf.vmap(lambda _, x: total(x), (0, None), None, axis_name="lane")
+    assert xf.jit(shared)(xnp.zeros(3), 5.0) == shared(xnp.zeros(3), 5.0) == 15
+    assert xf.jit(xf.grad(shared, 1))(xnp.zeros(3), 5.0) == 1
+    assert xf.vmap(total, out_axes=None, axis_name="lane")(xnp.arange(3.0)) == 3
+
+
+def test_a_callback_in_a_backward_rule_runs_in_compiled_forward_mode():
+    sine = xf.custom_vjp(lambda x: xnp.sin(x))
+    sine.defvjp(lambda x: (sine(x), x), lambda x, ct: (ct * xf.pure_callback(np.cos, x, x),))
+    slope = lambda x: xf.jvp(sine, (x,), (x,))[1]
+    for route in (xf.jit(slope), xf.jit(xf.jit(slope))):
+        assert_close(route(xnp.float32(1)), np.cos(np.float32(1)))

@@ -16,6 +16,8 @@ from xlafront._src.values.array import ConcreteArray
 class _FoldingTrace(Trace):
     """Evaluates what it can, and passes the rest on to its parent."""
 
+    folds_constants = True
+
     def process(self, primitive: Primitive, args: Sequence[Any], params: Params) -> Any:
         waits = (
             not all(isinstance(x, ConcreteArray) for x in args)

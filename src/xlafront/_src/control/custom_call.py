@@ -17,15 +17,17 @@ from xlafront._src.core.check import check_operands
 from xlafront._src.core.jaxpr import Jaxpr, inner_effects
 from xlafront._src.core.primitive import Params, Primitive, UndefinedPrimal, Zero
 from xlafront._src.core.stage import Closure, rearrange, stage
-from xlafront._src.core.trace import Origin, Tracer, under
+from xlafront._src.core.trace import Origin, Trace, Tracer, under
 from xlafront._src.ops.broadcasting import batch_at, instantiate, reduce_sum
 from xlafront._src.ops.refs import get_p
 from xlafront._src.transforms.batch import (
     Axis,
+    BatchTrace,
     Dims,
     axis_aware,
     batch_flat,
     batch_jaxpr,
+    is_batched,
     move_batch_axes,
 )
 from xlafront._src.transforms.dce import dce
@@ -42,6 +44,7 @@ from xlafront._src.transforms.jvp import (
 from xlafront._src.transforms.replay import Policy, needs_saved_values, silenced
 from xlafront._src.transforms.split import Router
 from xlafront._src.transforms.transpose import backward_pass, linear_mask, stage_linear
+from xlafront._src.values.array import ConcreteArray
 from xlafront._src.values.types import ShapedArray, with_axis, without_axis
 
 JvpRule = Callable[[Sequence[Any], Sequence[Any]], tuple[list[Any], list[Any]]]
@@ -79,7 +82,10 @@ def _batched_rule(rule: JvpRule, name: str, axis: Axis, dims: Dims, out_dims: Di
         mask = nonzero(out_tangents)
         targets = [*out_dims, *keep(out_dims, mask)]
         if any(dim is not None and to is None for dim, to in zip(found, targets, strict=True)):
-            raise ValueError(f"Under vmap, the rule of {name} writes to a Ref that lanes share.")
+            raise ValueError(
+                f"Under vmap, the rule of {name} gives each lane its own value for a result, or "
+                "for a Ref, that lanes share."
+            )
         moved = move_batch_axes(axis, outs + keep(out_tangents, mask), found, targets)
         return unpack_jvp(moved, mask)
 
@@ -169,6 +175,7 @@ custom_lin_p: Primitive = Primitive(
     infer=lambda *avals, results, **_: list(results),
     impl=_apply_linear,
     expand=_apply_linear,
+    calls_host=True,  # The backward rule may, and it is not traced until this is lowered.
     transposes_zeros=True,
     transpose=_transpose,
     on_batch=axis_aware(lambda: custom_lin_p, _batch_linear),
@@ -200,10 +207,11 @@ def _rebind(
 
 def _batch(axis: Axis, args: Sequence[Any], dims: Dims, **params: Any) -> Any:
     # The function and its rule may disagree on which results are batched, so all are; except
-    # the contents of refs, which the caller writes back.
+    # the contents of refs, which the caller writes back. With no batched operand, the function
+    # is here for its collectives alone, and the lanes may well share its results.
     jaxpr, states, backward = params["jaxpr"], params["states"], params["backward"]
     targets = (0,) * (len(jaxpr.outvars) - states) + (None,) * states
-    body, out_dims = batch_jaxpr(jaxpr, axis, dims, targets)
+    body, out_dims = batch_jaxpr(jaxpr, axis, dims, targets if any(is_batched(dims)) else None)
     rule = _batched_rule(params["rule"], params["name"], axis, dims, out_dims)
     backward = backward and _batched_backward(backward, axis, dims, out_dims)
     return _rebind(body, args, params, rule, backward), out_dims
@@ -323,6 +331,15 @@ def _refuse_perturbed_closure(
         )
 
 
+def _is_never_differentiated(trace: Trace, operands: Sequence[Any]) -> bool:
+    """Whether a call runs now, with no transformation around it that could ask for its rule."""
+    if trace.folds_constants and all(isinstance(x, ConcreteArray) for x in operands):
+        return True
+    while isinstance(trace, BatchTrace):
+        trace = trace.parent
+    return trace.parent is None
+
+
 def apply_custom(
     fun: Callable[..., Sequence[Any]],
     rule: JvpRule,
@@ -335,7 +352,7 @@ def apply_custom(
     owns_any = lambda values: any(map(trace.owns, values))
     while type(trace) in (JVPTrace, Router) and not owns_any(args) and not owns_any(captured):
         trace = trace.parent
-    if trace.parent is None or type(trace) is Router:
+    if type(trace) is Router or _is_never_differentiated(trace, [*args, *captured]):
         return list(fun(*args))
     if type(trace) is JVPTrace and not owns_any(captured):
         with under(trace.parent):
