@@ -128,3 +128,10 @@ def test_an_accelerator_is_given_only_the_last_write_to_each_element(monkeypatch
     indices = xf.numpy.array([[[1, 2], [1, 2]], [[1, 0], [0, 2]], [[1, 2], [0, 2]]])
     kept = scatter._without_superseded(indices, paired=(1,))
     assert kept[..., 0].tolist() == [[-1, 1], [1, -1], [1, 0]]
+
+
+def test_only_the_branch_of_the_platform_is_lowered():
+    f = lambda x: xf.lax.platform_dependent(x, cpu=xf.numpy.exp, default=xf.numpy.tanh)
+    for g in (f, xf.grad(f)):
+        assert "tanh" not in xf.jit(g).lower(0.0).as_text()
+        assert xf.jit(g)(0.0) == 1

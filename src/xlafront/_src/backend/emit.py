@@ -30,6 +30,16 @@ class Value:
         return self.name
 
 
+class KnownIndex(Value):
+    """An index that is settled while lowering, so that a `cond` can leave out other branches."""
+
+    __slots__ = ("index",)
+
+    def __init__(self, value: Value, index: int) -> None:
+        super().__init__(value.name, value.aval)
+        self.index = index
+
+
 class _TokenType:
     mlir, ndim = "!stablehlo.token", 0
 

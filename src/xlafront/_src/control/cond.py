@@ -4,7 +4,7 @@ import collections
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from xlafront._src.backend.emit import TOKEN, Emitter, Value
+from xlafront._src.backend.emit import TOKEN, Emitter, KnownIndex, Value
 from xlafront._src.base.lists import Mask, cut, drop, either, keep, merge, spread
 from xlafront._src.control.lanes import call_for_lanes, select_lanes, shares_arrays
 from xlafront._src.control.run import run_cheaply
@@ -98,6 +98,9 @@ def _impl(index: Any, *args: Any, branches: Branches) -> list[Any]:
 def _lower(
     ctx: Emitter, outs: Sequence[ShapedArray], index: Value, *args: Value, branches: Branches
 ) -> list[Value]:
+    if isinstance(index, KnownIndex):  # The others may not exist on this platform.
+        chosen = ctx.inline(branches[index.index], args)
+        return [Value(x.name, aval) for x, aval in zip(chosen, outs, strict=True)]
     tokens = int(any(branch.effects for branch in branches))
     regions = [
         ctx.region([], lambda branch=branch: ctx.inline(branch, args) + [ctx.token] * tokens)
