@@ -212,3 +212,10 @@ def test_random_keys_can_be_split_over_devices():
 def test_mistakes(f, error, message):
     with pytest.raises(error, match=message):
         xf.eval_shape(f(), xnp.zeros((4, 3)))
+
+
+def test_an_eager_result_keeps_the_mesh_axes_of_size_one_in_its_spec():
+    mesh = xf.sharding.Mesh(np.reshape(xf.devices()[:2], (1, 2)), ("a", "b"))
+    for spec in (P("a", "b"), P(("a", "b")), P(None, ("a", "b"))):
+        y = xf.shard_map(xnp.negative, mesh=mesh, in_specs=spec, out_specs=spec)(xnp.ones((2, 4)))
+        assert y.sharding.spec == spec and (y == -1).all()

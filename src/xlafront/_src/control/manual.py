@@ -26,7 +26,8 @@ from xlafront._src.transforms.jvp import jvp_jaxpr, nonzero, unpack_jvp
 from xlafront._src.transforms.replay import Policy, replay_jaxpr
 from xlafront._src.transforms.split import Router, split_jaxpr
 from xlafront._src.transforms.transpose import linear_mask, transpose_jaxpr
-from xlafront._src.values.mesh import AxisNames, AxisType, BaseMesh
+from xlafront._src.values.mesh import AxisNames, AxisType, BaseMesh, Mesh, PartitionSpec
+from xlafront._src.values.sharding import NamedSharding
 from xlafront._src.values.types import ShapedArray
 
 
@@ -122,6 +123,22 @@ def _infer(
 ) -> list[ShapedArray]:
     check_operands("shard_map", jaxpr.in_avals, list(map(region.block_type, avals, in_layouts)))
     return list(map(region.whole_type, jaxpr.out_avals, out_layouts))
+
+
+def _impl(*args: Any, **params: Any) -> list[Any]:
+    mesh, axes, _ = params["region"]
+
+    def spelt_out(layout: Layout) -> NamedSharding | None:
+        """What XLA reports of a result's sharding leaves out the mesh axes of size one."""
+        if all(mesh._count([name]) > 1 for name in layout.names):
+            return None
+        last = max(i for i, names in enumerate(layout.dimensions) if names)
+        return NamedSharding(mesh, PartitionSpec(*layout.dimensions[: last + 1]))
+
+    # Along an axis that is not manual, XLA chooses.
+    is_settled = isinstance(mesh, Mesh) and len(axes) == len(mesh.axis_names)
+    shardings = tuple(map(spelt_out, params["out_layouts"])) if is_settled else ()
+    return run_equation(shard_map_p, args, params, shardings)
 
 
 def _lower(
@@ -262,7 +279,7 @@ shard_map_p: Primitive = Primitive(
     infer=_infer,
     multiple_results=True,
     higher_order=True,
-    impl=lambda *args, **params: run_equation(shard_map_p, args, params),
+    impl=_impl,
     lower=_lower,
     jvp=_jvp,
     split=_split,

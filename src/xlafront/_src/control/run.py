@@ -102,8 +102,10 @@ def _single_equation(_: Jaxpr, primitive: Primitive, avals: Any, params: Any) ->
     return stage_equation(primitive, avals, dict(params)).jaxpr
 
 
-def run_equation(primitive: Primitive, args: Sequence[Any], params: Params) -> list[Any]:
+def run_equation(
+    primitive: Primitive, args: Sequence[Any], params: Params, out_shardings: tuple[Any, ...] = ()
+) -> list[Any]:
     """Run one higher-order operation on XLA."""
     avals = tuple([x.aval for x in args])
     jaxpr = _single_equation(next(jaxprs_in(params)), primitive, avals, tuple(params.items()))
-    return run_compiled(jaxpr, args, Request(primitive.name))
+    return run_compiled(jaxpr, args, Request(primitive.name, out_shardings=out_shardings))
