@@ -303,3 +303,13 @@ def test_callbacks_take_strided_results_keys_and_bfloat16(maybe_jit):
     assert_close(maybe_jit(transposed)(x.astype(xnp.bfloat16)), x.T)
     key = xf.random.key(3)
     assert maybe_jit(lambda k: io_callback(lambda v: v, k, k))(key) == key
+
+
+def test_a_print_uses_the_print_options_of_its_trace(capsys):
+    def show(x):
+        with np.printoptions(precision=1):
+            xf.debug.print("{}", x)
+        xf.debug.print("{}", x)
+
+    xf.jit(show)(np.float32([0.125, 4.5625]))
+    assert capsys.readouterr().out == "[0.1 4.6]\n[0.125  4.5625]\n"

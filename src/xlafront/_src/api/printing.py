@@ -27,11 +27,18 @@ class _Formatter(string.Formatter):
         return format(value, format_spec)
 
 
-def _formatted(fmt: str, values: Sequence[Any], named: dict[str, Any]) -> str:
-    try:
-        return fmt.format(*values, **named)
-    except TypeError:
-        return _Formatter().vformat(fmt, values, named)
+def _late_format(fmt: str) -> Callable[..., str]:
+    """`fmt.format` for run time, with the print options that NumPy has now."""
+    options = np.get_printoptions()
+
+    def fill_in(*values: Any, **named: Any) -> str:
+        with np.printoptions(**options):
+            try:
+                return fmt.format(*values, **named)
+            except TypeError:
+                return _Formatter().vformat(fmt, values, named)
+
+    return fill_in
 
 
 def _is_formatted_late(leaf: Any) -> bool:
@@ -79,7 +86,8 @@ def _printer(who: str, write: Callable[[str], Any], doc: str) -> Callable[..., A
         if not skip_format_check:
             _check_format(who, fmt, args, kwargs)
 
-        show = lambda *values, **named: write(_formatted(fmt, values, named))
+        fill_in = _late_format(fmt)
+        show = lambda *values, **named: write(fill_in(*values, **named))
         bind_debug(debug_print_p, show, repr(fmt), (args, kwargs), _is_formatted_late)
         return None
 
@@ -152,9 +160,10 @@ def debug_check(pred: Any, fmt: str, /, *args: Any, **kwargs: Any) -> None:
     if holds.aval.kind != "b":
         raise TypeError(f"The condition of debug.check must be boolean, got {holds.aval}.")
     source = user_source()
+    fill_in = _late_format(fmt)
 
     def error(*values: Any, **named: Any) -> CheckError:
-        return CheckError(f"{_formatted(fmt, values, named)}\n  checked at {describe(source)}")
+        return CheckError(f"{fill_in(*values, **named)}\n  checked at {describe(source)}")
 
     make_error, operands = host_side(error, (args, kwargs), _is_formatted_late)
     raise_when(reduce_or(~holds, range(holds.ndim)), make_error, *operands)
