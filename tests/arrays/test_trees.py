@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import functools
 import operator
 
 import numpy as np
@@ -112,3 +113,33 @@ def test_check_grads_finds_a_wrong_derivative_at_its_order(mode):
         check_grads(f, (1.5,), 1, [mode])
         with pytest.raises(AssertionError, match="of (JVP|VJP)"):
             check_grads(f, (1.5,), 2, [mode])
+
+
+def test_a_partial_of_a_partial_shows_what_it_was_given():
+    inner = functools.partial(max, 4)
+    outer = tree_util.Partial(inner, 5)
+    assert outer.func == inner and outer.func.args == (4,) and tree.leaves(outer) == [5]
+
+
+def test_a_dataclass_field_outside_init_is_not_reset_in_silence():
+    @dataclasses.dataclass
+    class State:
+        weights: float
+        steps: int = dataclasses.field(default=0, init=False)
+
+    with pytest.raises(ValueError, match="drop_fields"):
+        tree_util.register_dataclass(State)
+    assert tree.leaves(tree_util.register_dataclass(State, drop_fields=["steps"])(1.0)) == [1.0]
+
+
+def test_a_dataclass_field_that_post_init_derives_is_derived_again():
+    @tree_util.register_dataclass
+    @dataclasses.dataclass
+    class Square:
+        side: float
+        area: float = dataclasses.field(init=False)
+
+        def __post_init__(self):
+            self.area = self.side**2
+
+    assert tree.map(lambda side: 2 * side, Square(1.5)).area == 9

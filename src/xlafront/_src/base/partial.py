@@ -12,11 +12,15 @@ class _Opaque:
     def __init__(self, fun: Any) -> None:
         self.fun = fun
 
+    func = property(lambda self: self.fun.func)
+    args = property(lambda self: self.fun.args)
+    keywords = property(lambda self: self.fun.keywords)
+
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self.fun(*args, **kwargs)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Opaque) and self.fun == other.fun
+        return self.fun == (other.fun if isinstance(other, _Opaque) else other)
 
     def __hash__(self) -> int:
         return hash(self.fun)

@@ -86,6 +86,18 @@ def static(**kwargs: Any) -> Any:
     return dataclasses.field(metadata=metadata, **kwargs)
 
 
+def _refuse_lost_fields(nodetype: Any, drop_fields: Sequence[str]) -> None:
+    """A field outside `__init__` is no part of the node. Unless it is derived, it would be lost."""
+    if hasattr(nodetype, "__post_init__") or nodetype.__dataclass_params__.frozen:
+        return
+    lost = [f.name for f in dataclasses.fields(nodetype) if not (f.init or f.name in drop_fields)]
+    if lost:
+        raise ValueError(
+            f"The fields {lost} of {nodetype.__name__} have init=False, so each unflattening "
+            "would reset them. If that is right, name them in drop_fields."
+        )
+
+
 def register_dataclass(
     nodetype: Any,
     data_fields: Sequence[str] | None = None,
@@ -122,6 +134,7 @@ def register_dataclass(
     if data_fields is None or meta_fields is None:
         if not is_dataclass:
             raise TypeError(f"{nodetype} is not a dataclass, so name data_fields and meta_fields.")
+        _refuse_lost_fields(nodetype, drop_fields)
         meta_fields = [field.name for field in fields if field.metadata.get("static")]
         data_fields = [field.name for field in fields if field.name not in meta_fields]
     listed, expected = [*data_fields, *meta_fields], [field.name for field in fields]
