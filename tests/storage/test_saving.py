@@ -7,6 +7,7 @@ import pickle
 import signal
 import subprocess
 import sys
+import tracemalloc
 from pathlib import Path
 
 import ml_dtypes
@@ -200,6 +201,103 @@ def test_unreadable_files_name_the_cause(path):
         xf.load(path.with_name("absent"))
     with pytest.raises(IsADirectoryError):
         xf.load(path.parent)
+
+
+def with_leaves(text):
+    return json.dumps({"__metadata__": {"xlafront.version": "1", "xlafront.leaves": text}})
+
+
+def with_record(record):
+    return with_leaves(json.dumps({"a": record}))
+
+
+NESTED = "[" * 100_000 + "]" * 100_000
+DAMAGED_HEADERS = {
+    "deep header": '{"a":' + NESTED + "}",
+    "deep leaves": with_leaves(NESTED),
+    "leaves in a list": with_leaves("[]"),
+    "null record": with_record(None),
+    "no type": with_record({}),
+    "no tensor": with_record({"type": "array", "dtype": "float32", "weak": False}),
+    "huge complex": with_record({"type": "complex", "value": [10**400, 0]}),
+    "list for a number": with_record({"type": "json", "value": [1]}),
+    "number for bytes": with_record({"type": "bytes", "value": 1}),
+    "huge shape": json.dumps({"a": {"dtype": "F32", "shape": [0, 2**63], "data_offsets": [0, 0]}}),
+}
+
+
+@pytest.mark.parametrize("like", [None, {"a": 0.0}])
+@pytest.mark.parametrize("name", DAMAGED_HEADERS)
+def test_a_damaged_header_is_a_value_error(path, name, like):
+    header = DAMAGED_HEADERS[name].encode()
+    path.write_bytes(len(header).to_bytes(8, "little") + header)
+    with pytest.raises(ValueError, match="damaged"):
+        xf.load(path, like)
+
+
+class Scale:
+    def __init__(self, factor):
+        self.factor = factor
+
+    def apply(self, x):
+        return self.factor * x
+
+
+def scaled_by(factor):
+    return lambda x: factor * x
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, xf.jit, xf.vmap, xf.checkpoint])
+@pytest.mark.parametrize(
+    "function", [Scale(xnp.ones(())).apply, Scale(5.0).apply, scaled_by(np.ones(2))]
+)
+def test_a_function_with_weights_is_not_saved_as_a_name(path, wrap, function):
+    with pytest.raises(TypeError, match="'f'.*holds values"):
+        xf.save(path, {"f": wrap(function)})
+
+
+def test_functions_without_weights_are_taken_from_like(path):
+    make = lambda: [
+        *[xf.nn.relu, xf.nn.gelu, xnp.tanh, xnp.add, xnp.float32, np.sin, abs],
+        *[xf.jit(xf.nn.silu), xf.nn.initializers.lecun_normal(), scaled_by(0.1)],
+    ]
+    xf.save(path, make())
+    like = make()
+    assert xf.load(path, like) == like
+    with pytest.raises(ValueError, match=r"0\.1.* but .*0\.2"):
+        xf.load(path, [*like[:-1], scaled_by(0.2)])
+
+
+@pytest.mark.parametrize(
+    ("number", "like"),
+    [(65536.0, xnp.float16(0)), (1e300, np.float32(0)), (1e-60, xnp.zeros(())), (300, xnp.int8(0))],
+)
+def test_a_number_is_not_loaded_into_a_dtype_that_cannot_hold_it(path, number, like):
+    xf.save(path, {"a": number})
+    with pytest.raises(ValueError, match="'a'"):
+        xf.load(path, {"a": like})
+
+
+def test_a_number_is_loaded_into_a_dtype_that_holds_it(path):
+    xf.save(path, [0.1, 0.5, 100])
+    assert xf.load(path, [xnp.zeros(()), xnp.float16(0), xnp.int8(0)]) == [
+        np.float32(0.1),
+        0.5,
+        100,
+    ]
+
+
+@pytest.mark.cpu
+def test_saving_keeps_no_copy_of_a_sharded_array(path):
+    rows = NamedSharding(xf.make_mesh((2,), ("x",)), PartitionSpec("x"))
+    x = xf.jit(lambda k: xnp.full(1_000_000, k), out_shardings=rows)(1.0)
+    tracemalloc.start()
+    try:
+        xf.save(path, x)
+        held, _ = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert held < x.nbytes / 4
 
 
 def test_a_refused_save_changes_nothing(path):

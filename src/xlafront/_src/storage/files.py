@@ -91,7 +91,9 @@ def _diagnosis(path: Path, error: Exception) -> str:
         if 8 + length > size:
             return f"it is truncated inside its header, at {size:,} bytes"
         file.seek(8)
-        with contextlib.suppress(ValueError, TypeError, LookupError):
+        with contextlib.suppress(
+            ValueError, TypeError, LookupError, AttributeError, RecursionError
+        ):
             header = json.loads(file.read(length))
             header.pop("__metadata__", None)
             whole = 8 + length + max(entry["data_offsets"][1] for entry in header.values())
@@ -119,9 +121,12 @@ class Reader:
         view = self._handle.get_slice(name)
         if (code := view.get_dtype()) in _PACKED:
             raise ValueError(f"{name!r} in {self.path} has the unsupported packed dtype {code}.")
-        if code in _FLOAT8:
-            return np.frombuffer(self._raw[name], _FLOAT8[code]).reshape(view.get_shape())
-        return self._handle.get_tensor(name)
+        try:
+            if code in _FLOAT8:
+                return np.frombuffer(self._raw[name], _FLOAT8[code]).reshape(view.get_shape())
+            return self._handle.get_tensor(name)
+        except (_library().SafetensorError, ValueError, OverflowError) as error:
+            raise ValueError(f"The tensor {name!r} in {self.path} is damaged: {error}") from None
 
 
 @contextlib.contextmanager

@@ -7,6 +7,7 @@ import numpy as np
 from xlafront._src.api.refs import new_ref
 from xlafront._src.core.trace import Tracer
 from xlafront._src.ops.refs import Ref
+from xlafront._src.storage.functions import held_numbers, is_function, refuse_state
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import ConcreteArray
 from xlafront._src.values.convert import from_numpy
@@ -17,10 +18,6 @@ _JSON_TYPES = (bool, int, float, str)
 _name = lambda dtype: "float0" if dtype == dtypes.float0 else dtype.name
 _DTYPES = {_name(dtype): dtype for dtype in dtypes.KINDS}
 _AS_BYTES = {*dtypes.NARROW_INTS, *dtypes.NARROW_FLOATS}
-
-
-def is_function(leaf: Any) -> bool:
-    return callable(leaf) and hasattr(leaf, "__name__")
 
 
 def _as_tensor(value: np.ndarray) -> np.ndarray:
@@ -50,7 +47,7 @@ def encode(leaf: Any) -> tuple[Record, np.ndarray | None]:
         return record | {"type": "ref"}, tensor
     if isinstance(leaf, ConcreteArray):
         record = {"type": "array", "dtype": _name(leaf.dtype), "weak": leaf.aval.weak_type}
-        return record, _as_tensor(leaf._known())
+        return record, _as_tensor(leaf._peek())
     if isinstance(leaf, (np.ndarray, np.generic)) and not isinstance(leaf, np.ma.MaskedArray):
         kind = "numpy" if isinstance(leaf, np.ndarray) else "numpy scalar"
         dtype = dtypes.as_dtype(leaf.dtype)
@@ -62,7 +59,8 @@ def encode(leaf: Any) -> tuple[Record, np.ndarray | None]:
     if type(leaf) is bytes:
         return {"type": "bytes", "value": leaf.hex()}, None
     if is_function(leaf):
-        return {"type": "function", "value": str(leaf.__name__)}, None
+        refuse_state(leaf)
+        return {"type": "function", "value": str(leaf.__name__), "holds": held_numbers(leaf)}, None
     raise TypeError(
         f"it is of type {type(leaf).__name__}, and nothing is pickled. Register the type as a "
         "pytree node, or leave it out."
@@ -71,23 +69,24 @@ def encode(leaf: Any) -> tuple[Record, np.ndarray | None]:
 
 def decode(record: Record, tensor: Any) -> Any:
     """The leaf that was saved. Of a function, only the name is left."""
-    match record["type"]:
-        case "json" | "function":
-            return record["value"]
-        case "complex":
-            return complex(*record["value"])
-        case "bytes":
-            return bytes.fromhex(record["value"])
-        case "numpy":
-            return _from_tensor(tensor, _DTYPES[record["dtype"]])
-        case "numpy scalar":
-            return _from_tensor(tensor, _DTYPES[record["dtype"]])[()]
-        case "array":
-            dtype = _DTYPES[record["dtype"]]
-            return to_array(_from_tensor(tensor, dtype), dtype, record["weak"])
-        case "ref":
+    match record:
+        case {"type": "json", "value": int() | float() | str() as value}:
+            return value
+        case {"type": "function", "value": str(name)}:
+            return name
+        case {"type": "complex", "value": [int() | float() as real, int() | float() as imag]}:
+            return complex(real, imag)
+        case {"type": "bytes", "value": str(digits)}:
+            return bytes.fromhex(digits)
+        case {"type": "numpy", "dtype": str(name)}:
+            return _from_tensor(tensor, _DTYPES[name])
+        case {"type": "numpy scalar", "dtype": str(name)}:
+            return _from_tensor(tensor, _DTYPES[name]).reshape(())[()]
+        case {"type": "array", "dtype": str(name), "weak": bool(weak)}:
+            return to_array(_from_tensor(tensor, _DTYPES[name]), _DTYPES[name], weak)
+        case {"type": "ref"}:
             return new_ref(decode(record | {"type": "array"}, tensor))
-    raise ValueError(f"unknown type {record['type']!r}")
+    raise ValueError(f"its record, of type {record['type']!r:.40}, is not one that save writes")
 
 
 def to_array(value: np.ndarray, dtype: Any, weak_type: bool = False) -> Any:

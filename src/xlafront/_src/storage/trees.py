@@ -13,11 +13,12 @@ from xlafront._src.base.tree import flatten_with_path
 from xlafront._src.ops.placement import place
 from xlafront._src.ops.refs import Ref
 from xlafront._src.storage import files
-from xlafront._src.storage.leaves import Record, decode, encode, is_function, to_array
+from xlafront._src.storage.functions import held_numbers, is_function
+from xlafront._src.storage.leaves import Record, decode, encode, to_array
 from xlafront._src.storage.names import leaf_names
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array
-from xlafront._src.values.convert import PYTHON_SCALARS, as_array, from_numpy, typeof
+from xlafront._src.values.convert import PYTHON_SCALARS, from_numpy, typeof
 from xlafront._src.values.types import ShapeDtypeStruct
 
 FORMAT_VERSION = 1
@@ -37,7 +38,8 @@ def save(path: str | os.PathLike[str], tree: Any) -> None:
     Args:
         path: the file to write or replace.
         tree: its leaves may be arrays, keys, refs, NumPy values, Python numbers, strings and bytes.
-            Of a function only the name is kept, and `load` takes it from `like`.
+            Of a function only the name is kept, and `load` takes it from `like`. One that holds
+            arrays, as a layer's bound method does, is refused.
 
     Example:
         >>> params = {"w": xnp.arange(3.0), "step": 7}
@@ -72,9 +74,11 @@ def _records(file: files.Reader) -> dict[str, Record | None]:
         )
     try:
         records = json.loads(file.metadata[_LEAVES_KEY])
-        return records | plain | records
-    except (KeyError, ValueError, TypeError):
-        raise ValueError(f"Cannot load {file.path}: its list of leaves is damaged.") from None
+    except (KeyError, ValueError, RecursionError):
+        records = None
+    if not isinstance(records, dict) or not all(isinstance(x, dict) for x in records.values()):
+        raise ValueError(f"Cannot load {file.path}: its list of leaves is damaged.")
+    return records | plain | records
 
 
 def _read(file: files.Reader, name: str, record: Record | None) -> Any:
@@ -85,7 +89,7 @@ def _read(file: files.Reader, name: str, record: Record | None) -> Any:
         if "dtype" in record and name not in file.names:
             raise ValueError("it has no tensor")
         return decode(record, file.tensor(name) if "dtype" in record else None)
-    except (KeyError, ValueError, TypeError) as error:
+    except (KeyError, ValueError, TypeError, OverflowError) as error:
         raise ValueError(f"Cannot load {file.path}: {name!r} is damaged ({error}).") from None
 
 
@@ -113,15 +117,32 @@ def _fits(saved: Any, like: Any) -> bool:
     return type(saved) is type(like)
 
 
+def _number_as(number: complex, dtype: dtypes.DType) -> np.ndarray:
+    """A Python number in a dtype that holds it, to the 32 bits that `jit` gives a float."""
+    with np.errstate(all="ignore"):
+        value = np.array(number, dtype)
+    if isinstance(number, int):
+        fits = value.item() == number
+    else:
+        stored, exact = complex(value.item()), complex(number)
+        parts = [stored.real, stored.imag], [exact.real, exact.imag]
+        fits = np.allclose(*parts, rtol=2.0**-24, atol=0, equal_nan=True)
+    if not fits:
+        raise ValueError(f"the number {number} would become {value} in {dtype}.")
+    return value
+
+
 def _in_form_of(like: Any, saved: Any) -> Any:
     if not _has_shape(like):
         return saved
     value = saved[...] if isinstance(saved, Ref) else saved
+    if not _has_shape(value):
+        value = _number_as(value, like.dtype)
     if isinstance(like, _NUMPY):
         value = np.array(value, like.dtype)
         return value if isinstance(like, np.ndarray) else value[()]
-    if not _has_shape(value):
-        value = from_numpy(np.array(value, like.dtype), like.dtype, as_array(value).aval.weak_type)
+    if not _has_shape(saved):
+        value = from_numpy(value, like.dtype, weak_type=type(saved) is not bool)
     elif not isinstance(value, Array):
         value = from_numpy(np.asarray(value), dtypes.as_dtype(like.dtype))
     model = like[...] if isinstance(like, Ref) else like
@@ -134,7 +155,13 @@ def _restore(file: files.Reader, name: str, record: Record | None, like: Any) ->
     saved = _read(file, name, record)
     if record is not None and record["type"] == "function":
         if is_function(like) and like.__name__ == saved:
-            return like
+            numbers = held_numbers(like)
+            if record.get("holds", numbers) == numbers:
+                return like
+            raise ValueError(
+                f"The leaf {name!r} is a function that holds the numbers {record['holds']!s:.200} "
+                f"in {file.path}, but {numbers!s:.200} in like."
+            )
         found = f"the function {saved}"
     elif _fits(saved, like):
         try:
