@@ -9,6 +9,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pytest
 from checks import run_script
 
 import xlafront as xf
@@ -112,6 +113,41 @@ def test_ctrl_c_stops_a_printing_loop():
         assert process.stdout.read() == ""
         watchdog.cancel()
     assert process.returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("handler", "expected"),
+    [("signal.default_int_handler", "stopped 0 True"), ("lambda *_: None", "finished 300 True")],
+)
+def test_ctrl_c_reaches_a_loop_on_a_worker_thread(handler, expected):
+    script = f"""
+        import signal, socket, threading
+        import xlafront as xf
+
+        signal.signal(signal.SIGINT, {handler})
+        event_loop, wakeup = socket.socketpair()
+        wakeup.setblocking(False)
+        signal.set_wakeup_fd(wakeup.fileno())
+        w, seen, sent = xf.numpy.ones((300, 300)) / 300, [], []
+
+        def note(i):
+            seen.append(i)
+            if not sent and i < 200 and threading.current_thread() is not threading.main_thread():
+                sent.append(len(seen))
+                signal.raise_signal(signal.SIGINT)
+
+        step = lambda i, x: xf.debug.callback(note, i, ordered=True) or xf.numpy.tanh(x @ w)
+        loop = xf.jit(lambda x: xf.lax.fori_loop(0, 300, step, x))
+        try:
+            while not sent:  # XLA decides when to leave the calling thread.
+                seen.clear()
+                loop(xf.jit(lambda w: w @ w @ w)(w))
+            print("finished", len(seen))
+        except KeyboardInterrupt:
+            print("stopped", len(seen) - sent[0])
+        print(event_loop.recv(8) == bytes([signal.SIGINT]))
+    """
+    assert run_script(script).split() == expected.split()
 
 
 def test_exit_loses_no_print():

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from xlafront._src.backend.host import HostCall, received, zeros
+from xlafront._src.backend.interrupts import InterruptWatch
 from xlafront._src.base import xla
 from xlafront._src.base.config import local, override
 from xlafront._src.values.sharding import Sharding
@@ -29,6 +30,7 @@ class Run:
         self.error: BaseException | None = None
         self.may_abort = sharding.num_devices == 1
         self.done: Any = None
+        self.interrupts = InterruptWatch()
         self.resources: dict[int, Any] = {}  # What callbacks have opened. Closed at the end.
         with _lock:
             self.id = next(i for i in range(len(_runs) + 1) if i not in _runs)
@@ -37,10 +39,17 @@ class Run:
 
     def execute(self, loaded: Any, buffers: list[xla.Buffer]) -> Any:
         """Run to the end, so that effects keep their order with the Python code around them."""
-        try:
+
+        def finish() -> Any:
             results = loaded.execute_sharded([*buffers, self.id_buffer], with_tokens=True)
             self.done = results.consume_token()
             self.done.block_until_ready()
+            return results
+
+        try:
+            results = self.interrupts.during(finish)
+        except KeyboardInterrupt as interrupt:
+            self.error = interrupt  # Raised below, without the abort that it caused as its context.
         except xla.XlaRuntimeError as failure:
             if self.error is None:
                 # Python may take Ctrl-C on entering a callback, before any `try` of ours.
@@ -82,6 +91,8 @@ def _trampoline(position: int, call: HostCall, client: Any) -> Any:
 
     def invoke(run_id: np.ndarray, *operands: np.ndarray) -> Sequence[np.ndarray]:
         run = _runs[run_id.item()]
+        if run.error is None and run.interrupts.is_interrupted():
+            run.error = KeyboardInterrupt()
         if run.error is None:
             try:
                 return run.functions[position](*operands)
