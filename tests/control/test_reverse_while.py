@@ -56,3 +56,22 @@ def test_exceeding_max_steps_is_an_error(transform):
     assert f(1.0) == 8
     with pytest.raises(RuntimeError, match="max_steps=3"):
         f(0.9)
+
+
+def doubled_past_100(x, **options):
+    return xf.lax.while_loop(lambda y: y[0] < 100, lambda y: 2 * y, x, **options)[0]
+
+
+@pytest.mark.parametrize("max_steps", [2**31 - 1, 2**31, 2**63 - 1, 10**30])
+def test_a_huge_bound_costs_a_limited_number_of_carries(max_steps):
+    f = xf.jit(xf.grad(lambda x: doubled_past_100(x * x, max_steps=max_steps)))
+    assert f(np.float32([2, 1])).tolist() == [128, 0]
+    grow = lambda x: xf.lax.while_loop(lambda y: y[0] < 9, lambda y: y * y, x, max_steps=max_steps)
+    x = np.ones(1000, "float32")
+    plan = xf.jit(xf.grad(lambda x: grow(x)[0])).lower(x).compile().memory_analysis()
+    assert plan.temp_size_in_bytes < 2 * 1024 * x.nbytes
+
+
+def test_more_checkpoints_than_could_be_stored_are_refused():
+    with pytest.raises(ValueError, match="checkpoints"):
+        xf.grad(lambda x: doubled_past_100(x, checkpoints=2**63 - 1))(np.float32([3]))

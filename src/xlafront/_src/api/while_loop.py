@@ -10,6 +10,7 @@ from xlafront._src.base import tree
 from xlafront._src.base.config import local
 from xlafront._src.base.source import describe, function_name, user_source
 from xlafront._src.control.progress import label_of, mark_step, python_bar
+from xlafront._src.control.reversal import MOST_STEPS
 from xlafront._src.control.while_loop import bind_while
 from xlafront._src.core.boundary import boundary
 from xlafront._src.core.stage import Closure, stage
@@ -39,9 +40,10 @@ def while_loop(
         body_fun: takes the value, and returns one of the same structure, shapes and dtypes.
         init_val: the first value, a pytree of arrays.
         max_steps: a bound on the number of steps; going beyond it raises `RuntimeError`. It lets
-            reverse mode store more and replay less, and save what effects return.
+            reverse mode store more and replay less, and save what effects return. Steps are counted
+            in 32 bits, so a bound above `2**31 - 1` is lowered to that.
         checkpoints: how many carries reverse mode stores. The default is 32, or with `max_steps`
-            enough that no step is replayed more than twice.
+            enough that no step is replayed more than twice, up to 1,024.
         progress: count the forward pass's steps on a bar, as in `scan`.
 
     Returns:
@@ -78,7 +80,7 @@ def while_as(
 ) -> Any:
     """`while_loop`, whose errors speak of the loop `name` and of the user's function `shown`."""
     if max_steps is not None:
-        max_steps = static_count(max_steps, "max_steps", 0)
+        max_steps = min(static_count(max_steps, "max_steps", 0), MOST_STEPS)
     if checkpoints is not None:
         checkpoints = static_count(checkpoints, "checkpoints", 1)
     exceeded, go, taken = _too_many_steps(name, max_steps), None, 0

@@ -25,7 +25,9 @@ from xlafront._src.values import dtypes
 from xlafront._src.values.convert import from_numpy, literal
 from xlafront._src.values.types import with_axis
 
-MOST_STEPS = 2**31 - 1
+MOST_STEPS = 2**31 - 1  # Steps are counted in 32 bits.
+_MOST_DEFAULT_SLOTS = 1024  # With these, none of `MOST_STEPS` is repeated more than four times.
+_MOST_SLOTS = 1 << 24
 # `repeat(test, step, state)`: a while loop over a list of arrays.
 Repeat = Callable[[Callable[..., Any], Callable[..., Sequence[Any]], Sequence[Any]], list[Any]]
 
@@ -40,6 +42,11 @@ def with_row(x: Any, index: Any, value: Any) -> Any:
 
 def _reach_table(slots: int, most_steps: int) -> np.ndarray:
     """`table[s, r + 2]` is `C(s + r, s)`, and zero for a negative `r`."""
+    if slots > _MOST_SLOTS:
+        raise ValueError(
+            f"Reverse mode sets aside a carry for each of a loop's checkpoints, and {slots} are "
+            f"too many. Pass at most checkpoints={_MOST_SLOTS}; a few dozen usually do."
+        )
     repeats = 1
     while slots > 1 and math.comb(slots + repeats, slots) < most_steps:
         repeats += 1
@@ -179,5 +186,8 @@ def transpose_by_replay(
 
 
 def default_slots(max_steps: int | None) -> int:
-    """With a bound, enough checkpoints that no step is repeated more than twice."""
-    return max(32, math.isqrt(2 * (max_steps or 0)))
+    """With a bound, enough checkpoints that no step is repeated more than twice.
+
+    A huge bound stands for "never", and says nothing of the steps that the loop will take.
+    """
+    return min(max(32, math.isqrt(2 * (max_steps or 0))), _MOST_DEFAULT_SLOTS)
