@@ -195,3 +195,40 @@ def test_jarrett_differentiates_its_closure_and_reports_once(log):
 def test_jarrett_refuses_a_function_that_is_not_elementwise(f):
     with pytest.raises(TypeError, match="elementwise"):
         xf.jarrett(f)(xnp.ones(3))
+
+
+def identity_with_rule(kind, linear):
+    """The identity, with a symmetric linear map for its derivative."""
+    if kind == "jvp":
+        f = xf.custom_jvp(lambda x: x)
+        f.defjvp(lambda xs, ts: (xs[0], linear(ts[0])))
+    else:
+        f = xf.custom_vjp(lambda x: x)
+        f.defvjp(lambda x: (x, None), lambda _, ct: (linear(ct),))
+    return f
+
+
+PLACES = {
+    "plain": lambda f: f,
+    "jit": xf.jit,
+    "loop": lambda f: lambda x: xf.lax.fori_loop(0, 1, lambda _, x: f(x), x),
+    "branch": lambda f: lambda x: xf.lax.cond(True, f, lambda x: x, x),
+}
+
+
+@pytest.mark.parametrize("place", PLACES)
+@pytest.mark.parametrize("kind", ["jvp", "vjp"])
+def test_jarrett_follows_a_rule_that_mixes_elements(kind, place):
+    center = PLACES[place](identity_with_rule(kind, lambda t: t - t.mean()))
+    loss = lambda x: xf.jarrett(lambda x: center(x) ** 2)(x).sum()
+    with pytest.warns(UserWarning, match="mixes elements"):
+        assert_close(xf.grad(loss)(f32([1, 2, 3])), f32([-2, 0, 2]))
+
+
+@pytest.mark.parametrize("kind", ["jvp", "vjp"])
+def test_jarrett_saves_one_residual_with_elementwise_rules(kind):
+    triple = identity_with_rule(kind, lambda t: 3 * t)
+    f = xf.jarrett(lambda x: xf.nn.relu(triple(x)) ** 2 + xf.nn.softplus(x))
+    x = f32([1, 2, 3])
+    assert residual_shapes(f, x) == [(3,)]
+    assert_close(xf.grad(lambda x: f(x).sum())(x), 6 * x + 1 / (1 + np.exp(-x)))

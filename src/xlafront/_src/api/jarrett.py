@@ -6,16 +6,18 @@ from typing import Any
 from xlafront._src.api.arguments import wraps
 from xlafront._src.api.trees import check_callable, flatten_operands, stage_tree
 from xlafront._src.base.lists import Mask, cut, either, keep
-from xlafront._src.base.source import describe, function_name
-from xlafront._src.control.custom_call import bind_custom
+from xlafront._src.base.source import describe, function_name, warn
+from xlafront._src.control.custom_call import bind_custom, custom_call_p, custom_lin_p
 from xlafront._src.core.jaxpr import Eqn, Jaxpr, jaxprs_in
 from xlafront._src.core.primitive import Zero
-from xlafront._src.core.stage import Closure
+from xlafront._src.core.stage import Closure, stage
 from xlafront._src.ops.broadcasting import broadcast_to, filled
 from xlafront._src.ops.elementwise import add_tangents, convert
+from xlafront._src.transforms.dce import prune
 from xlafront._src.transforms.discharge import has_state
-from xlafront._src.transforms.jvp import jvp_flat, nonzero, zero_for
+from xlafront._src.transforms.jvp import fill_zeros, jvp_flat, nonzero, zero_for
 from xlafront._src.transforms.replay import replay_jaxpr
+from xlafront._src.values.array import Array
 
 
 def _keeps_positions(eqn: Eqn) -> bool:
@@ -23,6 +25,12 @@ def _keeps_positions(eqn: Eqn) -> bool:
         rank, dims = len(eqn.params["shape"]), eqn.params["broadcast_dimensions"]
         return dims == tuple(range(rank - len(dims), rank))
     return eqn.primitive.elementwise or not eqn.outvars
+
+
+def _forward_form(eqn: Eqn) -> Closure:
+    """What forward mode computes for a `custom_vjp`: the transpose of its backward rule."""
+    apply = lambda *args: eqn.primitive.expand(*args, **eqn.params)
+    return stage(apply, [x.aval for x in eqn.invars])
 
 
 def _mixing_equation(jaxpr: Jaxpr, inputs: Mask) -> Eqn | None:
@@ -40,6 +48,10 @@ def _mixing_equation(jaxpr: Jaxpr, inputs: Mask) -> Eqn | None:
                 return eqn
             floats = [x.aval.kind == "f" for x in eqn.invars]
             mask = either(mask, [bit and 0 <= i - consts < carries for i, bit in enumerate(floats)])
+        elif eqn.primitive is custom_lin_p:
+            forward, captured = _forward_form(eqn)
+            if found := _mixing_equation(forward, (False,) * len(captured) + mask):
+                return found
         elif name not in ("jit", "checkpoint", "custom_call", "cond"):
             if _keeps_positions(eqn):
                 continue
@@ -60,9 +72,39 @@ def _check_elementwise(jaxpr: Jaxpr, inputs: Mask, name: str) -> None:
         raise TypeError(f"jarrett needs an elementwise function of real arrays; {name} is not one.")
 
 
+def _has_custom_rule(jaxpr: Jaxpr) -> bool:
+    return any(
+        eqn.primitive is custom_call_p or any(map(_has_custom_rule, jaxprs_in(eqn.params)))
+        for eqn in jaxpr.eqns
+    )
+
+
+def _mixing_in_rules(jaxpr: Jaxpr, perturbed: Mask) -> Eqn | None:
+    """The first equation of the derivative that moves or combines elements of the tangents."""
+    if not _has_custom_rule(jaxpr):
+        return None
+
+    def push(*values: Array) -> list[Array]:
+        primals, given = cut(values, len(perturbed))
+        _, tangents = jvp_flat(Closure(jaxpr), primals, fill_zeros(perturbed, given, primals))
+        return keep(tangents, nonzero(tangents))
+
+    tangent_types = keep(jaxpr.in_avals, perturbed)
+    derivative = prune(stage(push, [*jaxpr.in_avals, *tangent_types])).jaxpr
+    others = len(derivative.invars) - len(tangent_types)
+    return _mixing_equation(derivative, (False,) * others + (True,) * len(tangent_types))
+
+
 def _jvp(jaxpr: Jaxpr, name: str, primals: Sequence[Any], tangents: Sequence[Any]) -> Any:
     """Each partial derivative is a diagonal, and comes from one forward pass."""
     _check_elementwise(jaxpr, nonzero(tangents), name)
+    if eqn := _mixing_in_rules(jaxpr, nonzero(tangents)):
+        warn(
+            f"jarrett saves no memory for {name}: a custom derivative rule in it mixes elements, "
+            f"with {eqn.primitive} at {describe(eqn.source)}. Wrap only the elementwise part.",
+            UserWarning,
+        )
+        return jvp_flat(Closure(jaxpr), primals, tangents)
     record, replay = replay_jaxpr(jaxpr, None)
     outs, saved = cut(Closure(record)(*primals), len(jaxpr.outvars))
     inputs, totals = [*primals, *saved], [zero_for(x) for x in outs]
