@@ -1,6 +1,8 @@
-"""Every row of the table, with strict dtype promotion and with rank promotion refused."""
+"""Every row of the table under strict dtype promotion, and with rank promotion refused.
 
-import contextlib
+Operands that give neither option a reason to fire must pass: an error would come from the library's
+insides. Programs are lowered but not compiled, since the options have no say after that.
+"""
 
 import numpy as np
 import pytest
@@ -8,53 +10,69 @@ from optable import all_ops
 
 import xlafront as xf
 
-# These rows pass arguments of different ranks or dtypes themselves.
-MIXED = {
-    *["numpy.vecdot", "numpy.vectorize", "numpy.unwrap", "special.logsumexp.signed"],
-    *[f"norm.{name}" for name in ("logpdf", "cdf", "logcdf", "sf", "logsf", "ppf", "isf")],
+OPS = {op.name: op for op in all_ops()}
+# The rows whose own operands differ in rank, with shapes that do not. JAX refuses them too.
+EQUAL_RANKS = {
+    "numpy.vecdot": [(3, 2, 1), (3, 1, 4)],
+    "numpy.vectorize": [(2, 1, 1, 3, 2), (1, 1, 4, 2)],
+    "special.logsumexp.signed": [(2, 3), (1, 3)],
+    **{name: [(2, 3), (1, 3), ()] for name in OPS if name.startswith("norm.")},
 }
+FLOATS_ONLY = {"numpy.unwrap"}  # Its period is a float, which integers would be promoted to.
 
 
-@contextlib.contextmanager
+@pytest.fixture(autouse=True)
 def strictly():
     with xf.numpy_dtype_promotion("strict"), xf.numpy_rank_promotion("raise"):
         yield
 
 
-@pytest.mark.parametrize("op", all_ops(), ids=lambda op: op.name)
-def test_only_the_arguments_are_judged(op):
-    cases = [op.operands(op.shapes[0], dtype) for dtype in op.dtypes]
-    fun = op.fun
-    if op.name in MIXED:
-        with strictly(), pytest.raises(ValueError, match="_promotion is"):
-            xf.eval_shape(lambda: [op.fun(*case) for case in cases])
-        fun = xf.numpy_dtype_promotion("standard")(xf.numpy_rank_promotion("allow")(op.fun))
-    case = cases[0]
-    chosen = [i for i, x in enumerate(case) if x.dtype.kind in "fc"]
+def with_gradient(fun):
+    def inexact(values):
+        return [x for x in xf.tree.leaves(values) if xf.typeof(x).kind in "fc"]
 
-    def of_inexact(*xs):
-        changed = dict(zip(chosen, xs))
-        return fun(*[changed.get(i, xf.numpy.asarray(x)) for i, x in enumerate(case)])
+    def f(*args):
+        def of_inexact(*xs):
+            rest = iter(xs)
+            return inexact(fun(*[next(rest) if inexact(x) else x for x in args]))
 
-    def pulled(*xs):
-        out, pull = xf.vjp(of_inexact, *xs)
-        is_inexact = lambda y: xf.numpy.issubdtype(y.dtype, np.inexact)
-        return pull(
-            xf.tree.map(lambda y: y if is_inexact(y) else np.zeros(y.shape, xf.float0), out)
-        )
+        results, pull = xf.vjp(of_inexact, *inexact(args))
+        return results, pull(results)
 
-    def everything(cases, xs, lanes):
-        results = [fun(*case) for case in cases]
-        if op.order and chosen:
-            results.append(pulled(*xs))
-        if op.vmap and case:
-            results.append(xf.vmap(fun, (0, *[None] * (len(case) - 1)))(lanes, *cases[0][1:]))
-        return results
+    return f
 
-    arguments = cases, [case[i] for i in chosen], np.stack([case[0]] * 2) if case else None
-    with strictly():
-        eager = fun(*map(xf.numpy.asarray, case))
-        traced = xf.jit(everything).trace(*arguments)
-        traced.lower()
+
+@pytest.mark.parametrize("name", OPS)
+def test_row(name):
+    op = OPS[name]
+    shapes = EQUAL_RANKS.get(name, op.shapes[0])
+    dtypes = [dtype for dtype in op.dtypes if name not in FLOATS_ONLY or "float" in dtype]
+    cases = [op.operands(shapes, dtype) for dtype in dtypes]
+    f = with_gradient(op.fun) if op.order else op.fun
+
+    def everything(cases, stacks):
+        results = [op.fun(*case) for case in cases]
+        if not (op.vmap and stacks):
+            return results, f(*cases[0])
+        shared = cases[0][1:]
+        return results, xf.vmap(f)(*stacks), xf.vmap(lambda x: op.fun(x, *shared))(stacks[0])
+
+    traced = xf.jit(everything).trace(cases, [np.stack([x, x]) for x in cases[0]])
+    traced.lower()
+    eager = op.fun(*map(xf.numpy.asarray, cases[0]))
     types = lambda result: [(x.shape, x.dtype) for x in xf.tree.leaves(result)]
-    assert types(eager) == types(traced.out_info[0])
+    assert types(eager) == types(traced.out_info[0][0])
+
+
+@pytest.mark.parametrize("name", EQUAL_RANKS)
+def test_the_rows_that_mix_ranks_are_refused(name):
+    op = OPS[name]
+    with pytest.raises(ValueError, match="different rank"):
+        xf.eval_shape(op.fun, *op.operands(op.shapes[0], op.dtypes[0]))
+
+
+@pytest.mark.parametrize("name", FLOATS_ONLY)
+def test_the_rows_that_mix_dtypes_are_refused(name):
+    op = OPS[name]
+    with pytest.raises(ValueError, match="'strict'"):
+        xf.eval_shape(op.fun, *op.operands(op.shapes[0], "int32"))

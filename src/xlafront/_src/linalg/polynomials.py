@@ -5,6 +5,7 @@ import operator
 from typing import Any
 
 from xlafront._src.api.composite import composite
+from xlafront._src.base.strictness import library_function
 from xlafront._src.linalg.numpy_factors import eigvals
 from xlafront._src.linalg.numpy_solvers import inv, lstsq
 from xlafront._src.numpy.creation import ones, zeros
@@ -57,6 +58,7 @@ def _roots_then_nans(p: Array) -> Array:
     return select(index[1:] < p.size - skipped, found, complex(math.nan, math.nan))
 
 
+@library_function
 def roots(p: ArrayLike, *, strip_zeros: bool = True) -> Array:
     """The roots of a polynomial, always complex.
 
