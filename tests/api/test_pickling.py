@@ -18,3 +18,12 @@ def test_functions_classes_and_enums_come_back_as_themselves(module):
     members = [member for x in public if isinstance(x, enum.EnumMeta) for member in x]
     values = [x for x in public if inspect.isfunction(x) or inspect.isclass(x)] + members
     assert values and [x for x in values if pickle.loads(pickle.dumps(x)) is not x] == []
+
+
+@pytest.mark.parametrize("f", [xf.nn.relu, xf.nn.relu6, xf.nn.log1mexp, xf.scipy.special.expi])
+def test_a_function_that_is_an_object_in_jax_takes_no_self_and_is_pickled_by_name(f):
+    class Layer:
+        activation = f
+
+    assert Layer().activation(2.0) == f(2.0) == xf.jit(f)(2.0)
+    assert pickle.loads(pickle.dumps(f)) is f

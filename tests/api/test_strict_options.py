@@ -5,6 +5,7 @@ import warnings
 
 import numpy as np
 import pytest
+from checks import run_script
 
 import xlafront as xf
 import xlafront.numpy as xnp
@@ -29,6 +30,7 @@ ALLOWED = {
     "where": lambda: xnp.where(M > 0, V, 0.0),
     "idct": lambda: fft.idct(V),
     "solvers": lambda: [solve(xnp.eye(3, dtype=Z.dtype), Z) for solve in (cg, bicgstab, gmres)],
+    "roots": lambda: xnp.roots(np.int32([0, 1, -3, 2])),
     "mgrid": lambda: xnp.mgrid[0:1:3j, 0:2],
     "nanvar": lambda: xnp.nanvar(V, dtype="complex64"),
     "masked mean": lambda: xnp.asarray(M).mean(0, where=V > 0),
@@ -136,3 +138,14 @@ def test_indices_are_checked_in_a_library_function_given_straight_to_jit():
 @pytest.mark.parametrize("f", [xnp.sum, xnp.abs, nn.gelu, nn.logsumexp, stats.beta.pdf])
 def test_a_guarded_function_is_pickled_as_itself(f):
     assert pickle.loads(pickle.dumps(f)) is f
+
+
+def test_a_function_is_guarded_in_a_process_that_only_unpickles_it():
+    program = f"""
+        import pickle, numpy as np, xlafront as xf
+        resize = pickle.loads(bytes.fromhex("{pickle.dumps(xf.image.resize).hex()}"))
+        with xf.numpy_rank_promotion("raise"):
+            resized = resize(np.ones((3, 3), "float32"), (7, 2), "cubic")
+        print(resized.shape, resize is xf.image.resize)
+    """
+    assert run_script(program) == "(7, 2) True\n"

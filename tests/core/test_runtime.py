@@ -25,6 +25,21 @@ def test_importing_is_light_and_starts_nothing():
     assert run_script(program) == "[]\n"
 
 
+def test_each_public_module_can_be_the_first_to_be_imported():
+    program = """
+        import importlib, os, pkgutil, xlafront
+        for module in pkgutil.iter_modules(xlafront.__path__, "xlafront."):
+            if module.name.startswith("xlafront._"):
+                continue
+            if not os.fork():
+                importlib.import_module(module.name)
+                os._exit(0)
+            assert os.wait()[1] == 0, module.name
+        print("all")
+    """
+    assert run_script(program) == "all\n"
+
+
 def test_options_take_jax_names_with_or_without_the_prefix():
     try:
         xf.config.update("jax_enable_x64", True)

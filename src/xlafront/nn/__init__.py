@@ -42,7 +42,7 @@ from xlafront._src.numpy.transcendental import tanh as tanh
 hard_swish = hard_silu
 swish = silu
 
-_guard_exports(globals())
+_guard_exports(globals(), never_methods=("log1mexp", "relu", "relu6"))
 
 
 if _typing.TYPE_CHECKING:  # These load on first use. With `__getattr__`, checkers accept any name.

@@ -476,5 +476,7 @@ else:
 
     def __getattr__(name: str) -> _typing.Any:
         if name in ("poly", "polyfit", "roots"):  # They need linear algebra.
-            return getattr(_load_submodule("xlafront._src.linalg", "polynomials"), name)
+            from xlafront._src.linalg import polynomials
+
+            return getattr(polynomials, name)
         return _load_submodule(__name__, name)

@@ -48,4 +48,4 @@ from xlafront._src.scipy.normal import (
     ndtri as ndtri,
 )
 
-_guard_exports(globals())
+_guard_exports(globals(), never_methods=("expi", "poch", "xlog1py", "xlogy", "zeta"))

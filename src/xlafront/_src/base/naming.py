@@ -1,5 +1,6 @@
-"""Names and docstrings for the public functions that factories make."""
+"""How public functions present themselves: their names, and whether they become methods."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -12,3 +13,23 @@ def named(function: F, name: str, doc: str | None = None, module: str | None = N
     function.__doc__ = doc or function.__doc__
     function.__module__ = module or function.__module__
     return function
+
+
+class NeverMethod:
+    """A function that stays itself as an attribute of a class: `activation = relu`."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        functools.update_wrapper(self, function, updated=())
+        self._function = function
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._function(*args, **kwargs)
+
+    def __get__(self, instance: object, owner: type | None = None) -> "NeverMethod":
+        return self  # With this method, `inspect` and `help` take it for a function.
+
+    def __reduce__(self) -> str:
+        return self._function.__qualname__
+
+    def __repr__(self) -> str:
+        return repr(self._function)

@@ -19,13 +19,14 @@ In the same spirit, `debug_nans` and `debug_infs` judge a library function by it
 import functools
 import sys
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any, TypeVar, cast
 
 import numpy as np
 
 from xlafront._src.base import tree
 from xlafront._src.base.config import RULE, local, override
+from xlafront._src.base.naming import NeverMethod
 
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
@@ -149,18 +150,26 @@ def needs_no_guard(fun: F) -> F:
     return fun
 
 
-def guard_exports(namespace: dict[str, Any]) -> None:
+def guard_exports(namespace: dict[str, Any], never_methods: Collection[str] = ()) -> None:
     """Apply `library_function` to each function that a public module exports.
 
-    The result also replaces the function where it was defined, as a decorator's would, because
-    pickle finds a function by that name.
+    Args:
+        namespace: the module's globals.
+        never_methods: the functions that are objects in JAX, and so take no `self` when a class
+            has them as attributes.
     """
     for name, fun in list(namespace.items()):
-        if name.startswith("_") or not isinstance(fun, types.FunctionType):
+        is_ours = isinstance(fun, types.FunctionType) and fun.__module__.startswith("xlafront.")
+        exported = library_function(fun) if is_ours and not name.startswith("_") else fun
+        if name in never_methods:
+            exported = NeverMethod(exported)
+        if exported is fun:
             continue
-        if fun.__module__.startswith("xlafront."):  # Some are NumPy's own.
-            namespace[name] = library_function(fun)
-            # A function may name as its home a public module that is not imported yet.
-            home = getattr(sys.modules.get(fun.__module__), "__dict__", {})
-            if home.get(fun.__name__) is fun:
-                home[fun.__name__] = namespace[name]
+        namespace[name] = exported
+        # Pickles of the first release name the module that defines the function.
+        home = getattr(sys.modules.get(fun.__module__), "__dict__", {})
+        if home.get(fun.__name__) is fun:
+            home[fun.__name__] = exported
+        # New ones name this module, so that loading one imports it, and finds the wrapper.
+        if name == fun.__qualname__:
+            exported.__module__ = namespace["__name__"]
