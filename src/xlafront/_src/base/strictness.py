@@ -168,7 +168,7 @@ def guard_exports(namespace: dict[str, Any], never_methods: Collection[str] = ()
         namespace[name] = exported
         # Pickles of the first release name the module that defines the function.
         home = getattr(sys.modules.get(fun.__module__), "__dict__", {})
-        if home.get(fun.__name__) is fun:
+        if fun.__name__ in home and home[fun.__name__] is fun:
             home[fun.__name__] = exported
         # New ones name this module, so that loading one imports it, and finds the wrapper.
         if name == fun.__qualname__:
