@@ -33,6 +33,7 @@ from xlafront._src.transforms.dce import prune
 from xlafront._src.transforms.jvp import jvp_flat
 from xlafront._src.transforms.split import linearize_flat
 from xlafront._src.transforms.transpose import backward_pass, stage_linear
+from xlafront._src.transforms.wide import is_wider
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Literal
 from xlafront._src.values.convert import literal, typeof
@@ -112,7 +113,12 @@ def for_user(tangent: Any, aval: ShapedArray) -> Any:
     """A tangent or cotangent as users see it: an array like `aval`, or float0 for integers."""
     if aval.kind not in "fc" and type(tangent) is Zero:
         return np.zeros(aval.shape, dtypes.float0)
-    x = filled(aval, 0) if type(tangent) is Zero else convert(tangent, aval.dtype, aval.weak_type)
+    if type(tangent) is Zero:
+        x = filled(aval, 0)
+    elif is_wider(tangent.aval, aval):  # A custom_vjp chose to keep more precision.
+        x = tangent
+    else:
+        x = convert(tangent, aval.dtype, aval.weak_type)
     return unshared(x) if type(x) is Literal else x
 
 
@@ -215,7 +221,8 @@ class Linearization:
         return self.pull_flat(residuals, cts)
 
     def pull_flat(self, residuals: Sequence[Any], cts: Sequence[Any]) -> Any:
-        results = backward_pass(Closure(self.jaxpr, residuals), keep(cts, self.nonzero_out))
+        linear = Closure(self.jaxpr, residuals)
+        results = backward_pass(linear, keep(cts, self.nonzero_out), keep_wide=True)
         return self.in_tree.unflatten(_present(_inexact(self.in_avals), results, self.in_avals))
 
 

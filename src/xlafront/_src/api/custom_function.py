@@ -27,6 +27,7 @@ from xlafront._src.core.primitive import Zero
 from xlafront._src.core.trace import Origin
 from xlafront._src.ops.broadcasting import filled
 from xlafront._src.ops.elementwise import convert
+from xlafront._src.transforms.wide import is_wider
 from xlafront._src.values import dtypes
 from xlafront._src.values.convert import as_array
 from xlafront._src.values.types import ShapedArray, tangent_type
@@ -40,8 +41,13 @@ def shown_to_rule(tangent: Any, symbolic_zeros: bool) -> Any:
     return filled(aval, 0) if aval.kind in "fc" else np.zeros(aval.shape, dtypes.float0)
 
 
-def taken_from_rule(value: Any, primal: ShapedArray, describe: Callable[[], str]) -> Any:
-    """A tangent or cotangent that a user's rule returned, checked against its primal's type."""
+def taken_from_rule(
+    value: Any, primal: ShapedArray, describe: Callable[[], str], keep_wide: bool = False
+) -> Any:
+    """A tangent or cotangent that a user's rule returned, checked against its primal's type.
+
+    With `keep_wide`, an array keeps a dtype that is wider than the primal's.
+    """
     if primal.kind not in "fc" or value is None or type(value) is Zero:
         return Zero(tangent_type(primal))
     try:
@@ -55,6 +61,8 @@ def taken_from_rule(value: Any, primal: ShapedArray, describe: Callable[[], str]
             f"{describe()} has type {x.aval}, but must match the shape and dtype of its primal, "
             f"{primal}."
         )
+    if keep_wide and is_wider(x.aval, primal) and not isinstance(value, (float, complex)):
+        return convert(x, x.dtype)
     return x if x.dtype == primal.dtype else convert(x, primal.dtype)
 
 

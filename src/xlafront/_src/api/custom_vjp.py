@@ -1,6 +1,7 @@
 """`custom_vjp`: a custom call whose JVP is one linear operation, transposed by the user's rule."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -64,7 +65,8 @@ class custom_vjp(CustomFunction):
         Args:
             fwd: `fwd(*args) -> (result, residuals)`.
             bwd: `bwd(*nondiff_args, residuals, cotangent)` returns a tuple with a cotangent, or
-                None for zero, per differentiable argument.
+                None for zero, per differentiable argument. A cotangent of a wider dtype than its
+                argument keeps it, as far back as elements are only moved and added.
             symbolic_zeros: `fwd` gets `CustomVJPPrimal` leaves, and `bwd` gets a `SymbolicZero`
                 for each cotangent that is known to be zero.
             optimize_remat: has no effect: residuals that go unused are always dropped.
@@ -176,7 +178,7 @@ class _Backward:
             return f"From {who} the cotangent of {leaf_names(dynamic, subtrees)[position]}"
 
         return [
-            taken_from_rule(x, aval, lambda i=i: describe(i))  # type: ignore[misc]
+            taken_from_rule(x, aval, functools.partial(describe, i), keep_wide=True)
             for i, (x, aval) in enumerate(zip(leaves, self.in_avals, strict=True))
         ]
 

@@ -24,6 +24,7 @@ from xlafront._src.transforms.jvp import jvp_jaxpr, nonzero, unpack_jvp
 from xlafront._src.transforms.replay import Policy, replay_jaxpr
 from xlafront._src.transforms.split import Router, split_jaxpr
 from xlafront._src.transforms.transpose import cotangent_types, linear_mask, transpose_jaxpr
+from xlafront._src.transforms.wide import with_widest_results
 from xlafront._src.values import dtypes
 from xlafront._src.values.types import ShapedArray
 
@@ -125,6 +126,7 @@ def _transpose(cts: Sequence[Any], index: Any, *args: Any, branches: Branches) -
     linear, types = linear_mask(args), cotangent_types(cts)
     branches = tuple([diverging(branch, index.aval.vma) for branch in branches])
     bodies, mask = _joined(branches, lambda b, force: transpose_jaxpr(b, linear, types, force))
+    bodies = with_widest_results(bodies)
     results = bind_cond(index, bodies, drop(args, linear) + keep(cts, nonzero(cts)))
     return [None, *spread(mask, results)]
 

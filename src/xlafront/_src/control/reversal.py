@@ -113,10 +113,11 @@ def transposed_step(loop: Loop, linear: Mask, cts: Sequence[Any]) -> tuple[Closu
         for role, aval, ct in zip(loop.outs, loop.jaxpr.out_avals, cts, strict=True)
     ]
     nonzero_out = nonzero(cts)
+    is_carry = tuple(role is CARRY for role in loop.ins)
     while True:
         ct_types = tuple(spread(nonzero_out, keep(out_types, nonzero_out)))
         force = loop.carry_as_inputs(nonzero_out)
-        body, nonzero_in = transpose_jaxpr(loop.jaxpr, linear, ct_types, force)
+        body, nonzero_in = transpose_jaxpr(loop.jaxpr, linear, ct_types, force, is_carry)
         grown = either(nonzero_out, loop.carry_as_outputs(nonzero_in))
         if grown == nonzero_out:
             return body, nonzero_in, nonzero_out

@@ -28,6 +28,15 @@ from xlafront._src.transforms.masked import (
     unmasked,
 )
 from xlafront._src.transforms.split import Router
+from xlafront._src.transforms.wide import (
+    TAKE_WIDE_COTANGENTS,
+    in_wider_dtype,
+    is_wider,
+    narrowed,
+    type_of,
+    widened_operands,
+    with_dtype,
+)
 from xlafront._src.values.array import Literal
 from xlafront._src.values.types import ShapedArray, tangent_type
 
@@ -39,7 +48,9 @@ _NOT_LINEAR = (
 
 def _conform(ct: Any, aval: ShapedArray) -> Any:
     """Undo what the forward pass did implicitly: broadcasting over axes and over devices."""
-    have = ct.value.aval if type(ct) is Masked else ct.aval
+    have = type_of(ct)
+    if is_wider(aval, have):  # Forward mode transposes a rule whose results may be wide.
+        ct = with_dtype(ct, aval.dtype)
     if have.shape != aval.shape:
         ct = (unbroadcast_masked if type(ct) is Masked else unbroadcast)(ct, aval.shape)
     if have.vma != aval.vma or (type(ct) is Masked and not ct.vma <= aval.vma):
@@ -52,7 +63,12 @@ def _is_plain_factor(x: Any) -> bool:
 
 
 def _transpose_single(eqn: Eqn, ct: Any, operands: list[Any]) -> Sequence[Any]:
-    primitive = eqn.primitive
+    primitive, have, result = eqn.primitive, type_of(ct), eqn.outvars[0].aval
+    if have is not result and is_wider(have, result):
+        if primitive in TAKE_WIDE_COTANGENTS:
+            operands = widened_operands(operands, result, have.dtype)
+        else:
+            ct = with_dtype(ct, result.dtype)
     if primitive is select_n_p and type(operands[0]) is not UndefinedPrimal:
         return [None] + [
             restrict(ct, operands[0], sense) if type(side) is UndefinedPrimal else None
@@ -73,9 +89,12 @@ def _transpose_single(eqn: Eqn, ct: Any, operands: list[Any]) -> Sequence[Any]:
 
 
 @as_rule
-def backward_pass(linear: Closure, cts: Sequence[Any], keep_masks: bool = False) -> list[Any]:
+def backward_pass(
+    linear: Closure, cts: Sequence[Any], keep_masks: bool = False, keep_wide: bool = False
+) -> list[Any]:
     """Pull cotangents back through a closure in which every equation is linear, as a `Router`
-    makes them. Cotangents may be `Zero`, in and out.
+    makes them. Cotangents may be `Zero`, in and out. With `keep_wide`, a result may have a wider
+    dtype than its input; see `wide.py`.
     """
     jaxpr, consts = linear
     known: dict[Any, Any] = dict(zip(jaxpr.invars, consts, strict=False))
@@ -90,14 +109,20 @@ def backward_pass(linear: Closure, cts: Sequence[Any], keep_masks: bool = False)
         earlier = pending.get(var)
         if earlier is None:
             pending[var] = ct
-        elif type(ct) is Masked or type(earlier) is Masked:
+            return
+        if type_of(earlier) is not type_of(ct):
+            earlier, ct = in_wider_dtype(earlier, ct)
+        if type(ct) is Masked or type(earlier) is Masked:
             pending[var] = add_masked(earlier, ct)
         else:
             pending[var] = add_p.bind(earlier, ct)
 
-    def take(var: Var, masked: bool) -> Any:
+    def take(var: Var, masked: bool, wide: bool) -> Any:
         ct = pending.pop(var, None)
-        return Zero(tangent_type(var.aval)) if ct is None else ct if masked else unmasked(ct)
+        if ct is None:
+            return Zero(tangent_type(var.aval))
+        ct = ct if masked else unmasked(ct)
+        return ct if wide else narrowed(ct, var.aval)
 
     for atom, ct in zip(jaxpr.outvars, cts, strict=True):
         if type(ct) is not Zero and type(atom) is Var and atom not in known:
@@ -127,7 +152,8 @@ def backward_pass(linear: Closure, cts: Sequence[Any], keep_masks: bool = False)
             elif primitive.transpose is None:
                 raise NotImplementedError(_NOT_LINEAR.format(primitive))
             else:
-                out_cts = [take(var, primitive.takes_masks) for var in eqn.outvars]
+                is_call = primitive.takes_masks  # Its body is transposed for the cotangents given.
+                out_cts = [take(var, is_call, is_call) for var in eqn.outvars]
                 results = primitive.transpose(out_cts, *operands, **eqn.params)
                 if primitive.transposes_zeros:
                     declined.update(eqn.invars)
@@ -139,7 +165,7 @@ def backward_pass(linear: Closure, cts: Sequence[Any], keep_masks: bool = False)
         raise
     finally:
         local.source = outer_source
-    return [take(var, keep_masks) for var in jaxpr.invars[len(consts) :]]
+    return [take(var, keep_masks, keep_wide) for var in jaxpr.invars[len(consts) :]]
 
 
 def stage_linear(
@@ -162,17 +188,22 @@ def _pull_back(
     jaxpr: Jaxpr, linear_in: Mask, known: Sequence[Any], given: Mask, cts: Any, keep_masks: bool
 ) -> list[Any]:
     forward = lambda *xs: keep(Closure(jaxpr)(*merge(linear_in, xs, known)), given)
-    return backward_pass(stage_linear(forward, keep(jaxpr.in_avals, linear_in)), cts, keep_masks)
+    linear = stage_linear(forward, keep(jaxpr.in_avals, linear_in))
+    return backward_pass(linear, cts, keep_masks, keep_wide=True)
 
 
 @memoized
 def transpose_jaxpr(
-    jaxpr: Jaxpr, linear_in: Mask, ct_types: tuple[ShapedArray | None, ...], force: Mask | None
+    jaxpr: Jaxpr,
+    linear_in: Mask,
+    ct_types: tuple[ShapedArray | None, ...],
+    force: Mask | None,
+    narrow: Mask | None = None,
 ) -> tuple[Closure, Mask]:
     """(nonlinear inputs, nonzero cotangents) -> nonzero cotangents of the inputs, and their mask.
 
     `ct_types` has None for each output whose cotangent is zero. `force` marks the inputs whose
-    cotangent is wanted even if it is zero.
+    cotangent is wanted even if it is zero, and `narrow` those where it must not be a wide one.
     """
     count = linear_in.count(False)
     given = tuple(aval is not None for aval in ct_types)
@@ -181,6 +212,9 @@ def transpose_jaxpr(
     def transposed(*args: Any) -> list[Any]:
         nonlocal nonzero_in
         cts = _pull_back(jaxpr, linear_in, args[:count], given, args[count:], False)
+        if narrow is not None:
+            inputs = zip(cts, keep(jaxpr.in_avals, linear_in), keep(narrow, linear_in), strict=True)
+            cts = [narrowed(ct, aval) if bit else ct for ct, aval, bit in inputs]
         if force is not None:
             wanted = keep(force, linear_in)
             cts = [instantiate(ct) if f else ct for ct, f in zip(cts, wanted, strict=True)]
