@@ -62,3 +62,42 @@ def test_slopes_of_the_relative_entropy_of_tiny_probabilities(run):
 def test_spacing_has_the_sign_of_a_subnormal_number(run):
     x = np.array([-3 * 2.0**-133, -0.0, 3 * 2.0**-133], xnp.bfloat16)
     assert_array_equal(np.signbit(np.asarray(run(xnp.spacing, x))), [True, False, False])
+
+
+def test_sinc_and_its_slope_vanish_at_infinity(run):
+    ends = np.float32([np.inf, -np.inf])
+    assert_array_equal([run(xnp.sinc, ends), run(slope(xnp.sinc), ends)], 0)
+
+
+def test_activations_far_from_zero(run):
+    assert_array_equal(run(xf.nn.soft_sign, np.float32([np.inf, -np.inf])), [1, -1])
+    x = np.float32([-np.inf, -1e30, -1e5, 0, 1e30, np.inf])
+    assert_allclose(run(xf.nn.squareplus, x), [0, 1e-30, 1e-5, 1, 1e30, np.inf], rtol=1e-5)
+    assert_allclose(run(slope(xf.nn.squareplus), x), [0, 0, 1e-10, 0.5, 1, 1], rtol=1e-5)
+
+
+def test_sinc_keeps_its_phase_far_from_zero(run):
+    assert_array_equal(run(xnp.sinc, np.float32([1, -2, 1001, 1e12])), 0)
+    x = np.float32([1000.5, -100001.25])
+    wide = np.float64(x)
+    assert_allclose(run(xnp.sinc, x), np.sinc(wide), rtol=1e-5)
+    assert_allclose(
+        run(slope(xnp.sinc), x), (np.cos(np.pi * wide) - np.sinc(wide)) / wide, atol=1e-10
+    )
+
+
+def test_slopes_at_the_ends_of_a_domain(run):
+    assert_allclose(run(slope(xf.nn.soft_sign), np.float32([-1e5, 1e12])), [1e-10, 1e-24], 1e-4)
+    assert_array_equal(run(slope(special.logit), np.float32([0, 1])), np.inf)
+    assert_array_equal(run(xf.grad(xnp.hypot, (0, 1)), -np.inf, 3.0), [-1, 0])
+    assert run(xf.grad(special.digamma), np.inf) == 0
+
+
+def test_the_log_factorials_of_zero_and_one_are_exact(run):
+    assert_array_equal(run(special.gammaln, np.float32([1, 2])), 0)
+
+
+def test_slope_of_arcsinh_on_both_sides_of_its_cuts(run):
+    z = np.complex64([complex(zero, b) for zero in (0.0, -0.0) for b in (2, -2)])
+    got = run(xf.vmap(xf.grad(xnp.arcsinh, holomorphic=True)), z)
+    assert_allclose(got, 1 / np.cosh(np.arcsinh(np.complex128(z))), atol=1e-6)

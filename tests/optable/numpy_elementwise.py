@@ -29,6 +29,12 @@ def row(name, dtypes, sample=normal, shapes=UNARY, **options):
     )
 
 
+def sinc_with_limits(x):
+    """NumPy gives NaN at infinity, and rounding errors at the other zeros."""
+    is_zero = (x == np.round(x.real)) & (x != 0)
+    return np.where(is_zero, 0, np.sinc(x))
+
+
 def pair(name, dtypes, sample=normal, **options):
     return row(name, dtypes, sample, BINARY, **options)
 
@@ -94,7 +100,7 @@ OPS = [
     row("nan_to_num", SINGLE + COMPLEX),
     row("log2", INEXACT, positive),
     row("log10", INEXACT, positive),
-    row("sinc", INEXACT),
+    Op("numpy.sinc", xnp.sinc, sinc_with_limits, UNARY, INEXACT, normal, special=True),
     row("i0", FLOAT, special=False),
     pair("true_divide", ("float32", "int32")),
     pair("floor_divide", ("float32", *INT)),

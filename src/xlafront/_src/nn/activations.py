@@ -8,7 +8,7 @@ import numpy as np
 
 from xlafront._src.api.composite import composite
 from xlafront._src.core.primitive import Primitive
-from xlafront._src.numpy.arithmetic import maximum, minimum
+from xlafront._src.numpy.arithmetic import maximum, minimum, sign
 from xlafront._src.numpy.promotion import operand, promote, promote_inexact
 from xlafront._src.numpy.selection import where
 from xlafront._src.numpy.transcendental import logaddexp
@@ -211,14 +211,22 @@ def hard_silu(x: ArrayLike) -> Array:
 def soft_sign(x: ArrayLike) -> Array:
     """`x / (abs(x) + 1)`."""
     x = _inexact("soft_sign", x)
-    return x / (abs(x) + 1)
+    if x.aval.kind == "c":
+        return x / (abs(x) + 1)
+    is_large = abs(x) > 1  # There the quotient's slope cancels, and at infinity it is NaN.
+    return select(is_large, sign(x) * (1 - 1 / (abs(x) + 1)), x / (abs(x) + 1))
 
 
 @composite()
 def squareplus(x: ArrayLike, b: ArrayLike = 4) -> Array:
     """`(x + sqrt(x**2 + b)) / 2`, a smooth `relu` that gets sharper as `b` nears zero."""
     x = _meeting("squareplus", x)
-    return (x + sqrt(x * x + b)) / 2
+    root = sqrt(x * x + b)
+    if root.aval.kind == "c":
+        return (x + root) / 2
+    half_root = where(root == math.inf, abs(x), root) / 2  # The square may have overflowed.
+    # Below zero the sum cancels, so use `(root + x) * (root - x) == b`.
+    return where(x < 0, b / (half_root - x / 2) / 4, half_root + x / 2)
 
 
 @composite()

@@ -18,7 +18,7 @@ from xlafront._src.numpy.promotion import (
 from xlafront._src.ops import complex_parts, transcendental as ops
 from xlafront._src.ops.bessel import bessel_i_p
 from xlafront._src.ops.elementwise import FLOAT, INEXACT, convert, elementwise, select, widened
-from xlafront._src.ops.rounding import RoundingMethod, is_finite, round_p
+from xlafront._src.ops.rounding import RoundingMethod, floor, is_finite, round_p
 from xlafront._src.values.array import Array, ArrayLike
 from xlafront._src.values.dtypes import to_inexact
 
@@ -124,13 +124,19 @@ def _hypot(x: Array, y: Array) -> Array:
     return select((x == math.inf) | (y == math.inf), math.inf, length)
 
 
+def _hypot_slope(side: Array, length: Array) -> Array:
+    return select(
+        abs(side) == math.inf, arithmetic.sign(side), side / select(length == 0, 1, length)
+    )
+
+
 _hypot_p = elementwise(
     "hypot",
     FLOAT,
     np.hypot,
     None,
-    lambda t, out, x, y: t * (x / select(out == 0, 1, out)),
-    lambda t, out, x, y: t * (y / select(out == 0, 1, out)),
+    lambda t, out, x, y: t * _hypot_slope(x, out),
+    lambda t, out, x, y: t * _hypot_slope(y, out),
     expand=_hypot,
 )
 hypot = binary_function(
@@ -139,10 +145,16 @@ hypot = binary_function(
 
 
 def _sinc_derivative(x: Array, *, order: int) -> Array:
-    """The derivative of `sin(x) / x`. Near zero the closed form cancels, so a series takes over."""
-    closed, waves = sin(x) / x, (sin(x), cos(x), -sin(x), -cos(x))
+    """A derivative of `sin(a) / a` in `a = pi * x`. Near zero, where it cancels, by a series."""
+    # Whole half turns are taken off before the product with pi can round them.
+    whole = round_p.bind(arithmetic.real(x), rounding_method=RoundingMethod.TO_NEAREST_EVEN)
+    phase = math.pi * select(abs(whole) == math.inf, 0, x - convert(whole, x.dtype, x.weak_type))
+    is_odd = floor(whole / 2) != whole / 2
+    sine, cosine = (select(is_odd, -wave, wave) for wave in (sin(phase), cos(phase)))
+    waves, x = (sine, cosine, -sine, -cosine), math.pi * x
+    closed = waves[0] / x
     if order == 0:
-        return select(x == 0, 1, closed)
+        return select(x == 0, 1, select(phase == 0, 0, closed))  # No zero gets a minus sign.
     for n in range(1, order + 1):
         closed = (waves[n % 4] - n * closed) / x
     series: Array | float = 0.0
@@ -157,14 +169,14 @@ _sinc_p: Primitive = elementwise(
     INEXACT,
     None,
     None,
-    lambda t, out, x, order: t * _sinc_p.bind(x, order=order + 1),
+    lambda t, out, x, order: t * (math.pi * _sinc_p.bind(x, order=order + 1)),
     expand=_sinc_derivative,
 )
 
 
 def sinc(x: ArrayLike, /) -> Array:
     """Elementwise `sin(pi * x) / (pi * x)`, which is smooth at zero."""
-    return _sinc_p.bind(math.pi * promote_inexact("sinc", x)[0], order=0)
+    return _sinc_p.bind(*promote_inexact("sinc", x), order=0)
 
 
 def i0(x: ArrayLike) -> Array:

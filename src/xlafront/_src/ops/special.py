@@ -89,7 +89,11 @@ erf_inv_p = elementwise(
     lambda t, y, x: t * (exp(y * y) / _ERF_SLOPE),
 )
 lgamma_p = elementwise(
-    "lgamma", FLOAT, _lgamma_numpy, "chlo.lgamma", lambda t, y, x: t * digamma(x)
+    "lgamma",
+    FLOAT,
+    _lgamma_numpy,
+    patched("chlo.lgamma", lambda y, x: select(x == 1, 0, y)),  # jaxlib 0.10 gives 5e-7.
+    lambda t, y, x: t * digamma(x),
 )
 digamma_p = elementwise(
     "digamma",
@@ -113,7 +117,7 @@ polygamma_p: Primitive = elementwise(
     "polygamma",
     FLOAT,
     from_scipy("polygamma"),
-    "chlo.polygamma",
+    patched("chlo.polygamma", lambda y, m, x: select((x == math.inf) & (m > 0), 0, y)),
     no_derivative("polygamma", "its order"),
     lambda t, out, m, x: t * polygamma(m + 1, x),
 )

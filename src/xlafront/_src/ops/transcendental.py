@@ -108,6 +108,9 @@ def _safe_scale(size: Array, like: Array) -> Array:
 
 
 def _asinh_slope(x: Array, _: Array) -> Array:
+    if x.aval.kind == "c":  # In `1 + x * x`, a zero would lose the sign that picks the cut's side.
+        a, b = real(x), imag(x)
+        return rsqrt(complex(1 - b, a)) * rsqrt(complex(1 + b, -a))
     scale = _safe_scale(abs(x) + 1, x)
     x = x * scale
     return scale * rsqrt(scale * scale + x * x)

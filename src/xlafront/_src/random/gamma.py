@@ -7,7 +7,7 @@ from typing import Any
 from xlafront._src.api.custom_jvp import custom_jvp
 from xlafront._src.api.vmap import vmap
 from xlafront._src.api.while_loop import while_loop
-from xlafront._src.numpy.arithmetic import absolute, maximum
+from xlafront._src.numpy.arithmetic import absolute, maximum, minimum
 from xlafront._src.numpy.softmax import softmax
 from xlafront._src.ops.broadcasting import broadcast_to, filled, reduce_sum
 from xlafront._src.ops.elementwise import convert, select
@@ -76,7 +76,8 @@ def _exact_jvp(in_logs: bool, primals: Any, tangents: Any) -> tuple[Array, Array
     threshold = math.log(float(dtypes.finfo(a.dtype).eps))
     x = exp(maximum(sample, threshold))
     slope = select(sample < threshold, (digamma(a + 1) - sample) / a, random_gamma_grad(a, x) / x)
-    return sample, tangents[1] * slope
+    # For a tiny `a` the slope overflows, and the sample's weight in a softmax is zero.
+    return sample, tangents[1] * minimum(slope, float(dtypes.finfo(a.dtype).max))
 
 
 def _approximate_log(key: Array, a: Array) -> Array:

@@ -26,10 +26,19 @@ def expit(x: ArrayLike) -> Array:
     return logistic(*promote_inexact("expit", x))
 
 
+_logit_p = elementwise(
+    "logit",
+    INEXACT,
+    None,
+    None,
+    lambda t, out, x: t / (x * (1 - x)),
+    expand=lambda x: log(x / (1 - x)),
+)
+
+
 def logit(x: ArrayLike) -> Array:
     """The inverse of `expit`."""
-    (x,) = promote_inexact("logit", x)
-    return log(x / (1 - x))
+    return _logit_p.bind(*promote_inexact("logit", x))
 
 
 def softmax(x: ArrayLike, /, *, axis: Any = None) -> Array:
