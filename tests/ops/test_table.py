@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from checks import assert_close, check_derivatives, special_operands, widened
-from optable import all_ops
+from optable import all_ops, normal
 
 import xlafront as xf
 from xlafront._src.base import tree
@@ -74,3 +74,41 @@ def test_vmap_against_a_loop(op):
         want = tree.tree_map(lambda *xs: np.stack(xs), *looped)
         got = xf.vmap(op.fun, tuple(axes))(*args)
         assert_close(got, want, scale=op.tolerance, note=f"in_axes={axes}")
+
+
+def with_derivatives(op, dtype):
+    """The row as a function that also returns a forward and a reverse derivative, if it has any."""
+    if not op.order or dtype not in DOUBLES:
+        return op.fun
+
+    def f(*args):
+        chosen = [i for i, x in enumerate(args) if xf.typeof(x).kind in "fc"]
+        rng = np.random.default_rng(0)
+        noise = lambda xs: [normal(rng, x.shape, x.dtype) for x in xs]
+
+        def inexact_results(*xs):
+            changed = dict(zip(chosen, xs))
+            results = op.fun(*[changed.get(i, x) for i, x in enumerate(args)])
+            return [y for y in tree.leaves(results) if xf.typeof(y).kind in "fc"], results
+
+        primals = [args[i] for i in chosen]
+        outs, pull, results = xf.vjp(inexact_results, *primals, has_aux=True)
+        pushed = xf.jvp(inexact_results, primals, noise(primals), has_aux=True)[1]
+        return results, pushed, pull(noise(outs))
+
+    return f
+
+
+@table([op for op in OPS if op.shapes[0] and (op.order or op.vmap)])
+def test_derivatives_and_vmap_compiled(op):
+    # The two tests above vouch for the eager results. Each row costs one compilation here.
+    dtype = next((dtype for dtype in op.dtypes if dtype in DOUBLES), op.dtypes[0])
+    f = with_derivatives(op, dtype)
+    lanes = [op.operands(op.shapes[0], dtype, seed) for seed in range(2 if op.vmap else 1)]
+    looped = [f(*[xf.lax.reshape(x, x.shape) for x in lane]) for lane in lanes]
+    args, want = lanes[0], looped[0]
+    if op.vmap:
+        f, args = xf.vmap(f, -1), [np.stack(column, -1) for column in zip(*lanes)]
+        want = tree.tree_map(lambda *xs: np.stack(xs), *looped)
+    got = xf.jit(f, compiler_options={"xla_backend_optimization_level": 0})(*args)
+    assert_close(got, want, scale=op.tolerance)
