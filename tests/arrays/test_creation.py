@@ -119,3 +119,8 @@ def test_dtype_queries_and_the_array_api():
     assert list(info.dtypes(kind="real floating")) == ["float32"]
     with xf.enable_x64():
         assert info.default_dtypes()["integral"] == jnp.int64
+
+
+def test_broadcast_in_dim_takes_axes_in_any_order():
+    x = np.arange(6, dtype=np.int32).reshape(2, 3)
+    assert_close(lax.broadcast_in_dim(x, (3, 4, 2), (2, 0)), np.tile(x.T[:, None], (1, 4, 1)))

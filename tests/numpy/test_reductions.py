@@ -173,3 +173,20 @@ def test_vectorize_passes_excluded_arguments_and_none():
 def test_refusals(error, message, call):
     with pytest.raises(error, match=message):
         call()
+
+
+@pytest.mark.parametrize("shape", [(3, 2), (3, 1), (2,), (5, 3, 2), (5, 1, 1)])
+@pytest.mark.parametrize("axis", [1, -2])
+def test_trapezoid_broadcasts_an_array_of_spacings_against_the_samples(shape, axis):
+    rng = np.random.default_rng(0)
+    y, dx = rng.random((5, 4, 2), np.float32), rng.random(shape, np.float32)
+    want = (dx * (y[:, 1:] + y[:, :-1])).sum(1) / 2
+    assert_close(xnp.trapezoid(y, dx=dx, axis=axis), want)
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, xf.jit], ids=["eager", "jit"])
+def test_running_extrema_of_complex_numbers(wrap):
+    z = np.complex64([2 + 1j, 2 - 1j, 3, 1j, 3 + 1j])
+    assert_close(wrap(xnp.minimum.accumulate)(z), np.minimum.accumulate(z))
+    backward = wrap(lambda z: lax.cummax(z, reverse=True))(z[::-1])
+    assert_close(backward, np.maximum.accumulate(z)[::-1])

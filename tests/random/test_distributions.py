@@ -144,3 +144,18 @@ def test_orderings_keep_every_item():
 def test_strict_promotion_does_not_reach_inside():
     with xf.numpy_rank_promotion("raise"), xf.numpy_dtype_promotion("strict"):
         assert r.uniform(KEY, (2, 3), maxval=np.ones(3, np.int32)).shape == (2, 3)
+
+
+def test_axes_and_sizes_may_be_concrete_arrays():
+    key, logits, array = r.key(1), np.eye(4, 2, dtype=np.float32), xf.numpy.array
+    assert_close(r.categorical(key, logits, array(0)), r.categorical(key, logits, 0))
+    assert_close(r.orthogonal(key, array(3), m=array(2)), r.orthogonal(key, 3, m=2))
+    assert_close(r.ball(key, array(3)), r.ball(key, 3))
+    assert_close(r.permutation(key, logits, array(1)), r.permutation(key, logits, 1))
+    assert_close(r.choice(key, logits, axis=array(1)), r.choice(key, logits, axis=1))
+
+
+def test_a_tiny_concentration_leaves_the_other_dirichlet_slopes_alone():
+    loss = lambda a: r.dirichlet(r.key(4), a) @ np.float32([1, 2, 3])
+    slopes = lambda first: xf.grad(loss)(np.float32([first, 2, 0.5]))
+    assert_close(slopes(1e-25), np.float32([0, *slopes(1e-10)[1:]]))

@@ -111,3 +111,7 @@ def test_a_chain_of_splits_is_not_fused_into_its_uses():
 def test_bad_arguments(call, error, message):
     with pytest.raises(error, match=message):
         call(r.key(0))
+
+
+def test_ones_like_a_key_sets_both_words():
+    assert_array_equal(r.key_data(xf.numpy.ones_like(r.key(8))), [1, 1])

@@ -155,3 +155,9 @@ def test_bad_resizes_are_refused():
         image.resize(normal(2, 2), (3,), "linear")
     with pytest.raises(ValueError, match="empty shape"):
         image.resize(normal(0), (3,), "linear")
+
+
+def test_same_padding_is_made_of_python_integers():
+    ((before, after),) = lax.padtype_to_pads(*np.array([[9], [4], [2]]), "SAME")
+    assert (before, after) == (1, 2)
+    assert type(before) is type(after) is int

@@ -118,10 +118,10 @@ def trapezoid(
     values = moveaxis(values, axis, -1)
     if x is not None:
         steps = diff(steps if steps.ndim == 1 else moveaxis(steps, axis, -1))
-    elif steps.ndim == values.ndim:
-        steps = moveaxis(steps, axis, -1)
     if steps.ndim:
         steps = reshape(steps, (1,) * (values.ndim - steps.ndim) + steps.shape)
+        if x is None:  # `dx` broadcasts against `y` as it was given.
+            steps = moveaxis(steps, as_axis(axis, values.ndim) - values.ndim, -1)
     before, after = _neighbours(values, values.ndim - 1)
     return sum(steps * (before + after), -1) / 2
 

@@ -1,5 +1,6 @@
 """Running sums, products and extrema along an axis."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 from xlafront._src.backend.emit import Emitter, Value, dense, i64_array
 from xlafront._src.base.naming import named
 from xlafront._src.core.primitive import LINEAR, Primitive, is_undefined_primal
+from xlafront._src.ops import arithmetic
 from xlafront._src.ops.arithmetic import max_p, min_p
 from xlafront._src.ops.broadcasting import batch_all_first
 from xlafront._src.ops.cumulative_cpu import as_loop, suits_loop
@@ -187,10 +189,25 @@ cumlogsumexp_p = _cumulative(
 )
 
 
-def _function(primitive: Primitive, doc: str) -> Callable[..., Array]:
+def _by_doubling(extremum: Callable[..., Array], x: Array, axis: int, reverse: bool) -> Array:
+    """A running extremum from elementwise ones: each round doubles how far an element has seen."""
+    x, size, reach = rev(x, [axis]) if reverse else x, x.shape[axis], 1
+    while reach < size:
+        part = functools.partial(slice_in_dim, x, axis=axis)
+        x = concatenate([part(0, reach), extremum(part(0, size - reach), part(reach, size))], axis)
+        reach *= 2
+    return rev(x, [axis]) if reverse else x
+
+
+def _function(
+    primitive: Primitive, doc: str, of_complex: Callable[..., Array] | None = None
+) -> Callable[..., Array]:
     def function(operand: ArrayLike, axis: int = 0, reverse: bool = False) -> Array:
         x = as_array(operand)
-        return primitive.bind(x, axis=as_axis(axis, x.aval.ndim), reverse=bool(reverse))
+        along = as_axis(axis, x.aval.ndim)
+        if x.aval.kind == "c" and of_complex is not None:
+            return _by_doubling(of_complex, x, along, bool(reverse))
+        return primitive.bind(x, axis=along, reverse=bool(reverse))
 
     doc = f"""{doc}
 
@@ -207,6 +224,6 @@ def _function(primitive: Primitive, doc: str) -> Callable[..., Array]:
 
 cumsum = _function(cumsum_p, "The running sum along an axis.")
 cumprod = _function(cumprod_p, "The running product along an axis.")
-cummax = _function(cummax_p, "The running maximum along an axis.")
-cummin = _function(cummin_p, "The running minimum along an axis.")
+cummax = _function(cummax_p, "The running maximum along an axis.", arithmetic.max)
+cummin = _function(cummin_p, "The running minimum along an axis.", arithmetic.min)
 cumlogsumexp = _function(cumlogsumexp_p, "The running `log(sum(exp(x)))` along an axis.")

@@ -53,7 +53,11 @@ def broadcast_in_dim(
         [[0 0 0]
          [1 1 1]]
     """
-    return place(broadcasting.broadcast_in_dim(operand, shape, broadcast_dimensions), out_sharding)
+    x, dims = as_array(operand), as_shape(broadcast_dimensions)
+    if len(dims) == x.ndim:  # The primitive takes increasing axes.
+        x = shapes.transpose(x, sorted(range(x.ndim), key=dims.__getitem__))
+        dims = tuple(sorted(dims))
+    return place(broadcasting.broadcast_in_dim(x, shape, dims), out_sharding)
 
 
 def broadcast(operand: ArrayLike, sizes: Sequence[int], *, out_sharding: Any = None) -> Array:

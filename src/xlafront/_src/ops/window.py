@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import operator
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -39,7 +40,8 @@ def padtype_to_pads(
     if name not in ("SAME", "SAME_LOWER"):
         raise ValueError(f"Unknown padding {padding!r}: use 'VALID', 'SAME' or 'SAME_LOWER'.")
     edges = []
-    for size, window, stride in zip(in_shape, window_shape, window_strides, strict=True):
+    for sizes in zip(in_shape, window_shape, window_strides, strict=True):
+        size, window, stride = map(operator.index, sizes)
         last_start = (size - 1) // stride * stride
         total = max(last_start + window - size, 0)
         before = total // 2 if name == "SAME" else total - total // 2

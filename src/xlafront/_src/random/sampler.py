@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import operator
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
@@ -78,6 +79,8 @@ def sampler(kinds: str, *parameters: str, align: bool = True) -> Callable[[F], F
         declared = signature.parameters
         positional = [n for n, p in declared.items() if p.kind is p.POSITIONAL_OR_KEYWORD]
         defaults = {n: p.default for n, p in declared.items() if p.default is not p.empty}
+        # A static argument is hashed, but an axis or a count may be given as a concrete array.
+        integers = [n for n, p in declared.items() if p.annotation in (int, int | None)]
 
         def draw(**arguments: Any) -> Any:
             arguments["key"] = single_key(name, arguments["key"])
@@ -102,6 +105,9 @@ def sampler(kinds: str, *parameters: str, align: bool = True) -> Callable[[F], F
                 arguments[parameter] = _parameter(name, arguments[parameter], kinds)
             if arguments["shape"] is not None or defaults.get("shape", ()) is not None:
                 arguments["shape"] = as_shape(arguments["shape"])
+            for n in integers:
+                if arguments[n] is not None:
+                    arguments[n] = operator.index(arguments[n])
             if kinds:
                 arguments["dtype"] = _sample_dtype(name, arguments["dtype"], kinds)
             sharding = arguments.pop("out_sharding", None)
