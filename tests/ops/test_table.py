@@ -1,5 +1,6 @@
 """Every row of the table, under every transformation."""
 
+import jaxlib
 import numpy as np
 import pytest
 from checks import assert_close, check_derivatives, special_operands, widened
@@ -76,6 +77,11 @@ def test_vmap_against_a_loop(op):
         assert_close(got, want, scale=op.tolerance, note=f"in_axes={axes}")
 
 
+QUICK_COMPILATION = {"xla_backend_optimization_level": 0}
+if jaxlib.__version__.startswith("0.10."):  # It has a second code generator, twice as quick.
+    QUICK_COMPILATION["xla_cpu_use_fusion_emitters"] = False
+
+
 def with_derivatives(op, dtype):
     """The row as a function that also returns a forward and a reverse derivative, if it has any."""
     if not op.order or dtype not in DOUBLES:
@@ -110,5 +116,5 @@ def test_derivatives_and_vmap_compiled(op):
     if op.vmap:
         f, args = xf.vmap(f, -1), [np.stack(column, -1) for column in zip(*lanes)]
         want = tree.tree_map(lambda *xs: np.stack(xs), *looped)
-    got = xf.jit(f, compiler_options={"xla_backend_optimization_level": 0})(*args)
+    got = xf.jit(f, compiler_options=QUICK_COMPILATION)(*args)
     assert_close(got, want, scale=op.tolerance)
