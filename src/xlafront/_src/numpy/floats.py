@@ -192,7 +192,8 @@ def spacing(x: ArrayLike, /) -> Array:
     last = highest(x.aval)  # Infinity, unless the dtype has none.
     step = select(abs(x) == last, math.nan, nextafter(x, copysign(last, x)) - x)
     # XLA's arithmetic flushes subnormal numbers to zero, so only their bits tell them from -0.
-    is_negative = signbit(x) & (float_bits(x) << 1 != 0)
+    # LLVM would turn a test of the magnitude's bits for zero back into one of the float.
+    is_negative = signbit(x) & (bits.population_count_p.bind(float_bits(x)) > 1)
     return strong(select((x == 0) | (step == 0), select(is_negative, -smallest, smallest), step))
 
 
