@@ -59,8 +59,10 @@ def test_slopes_of_the_relative_entropy_of_tiny_probabilities(run):
     assert_allclose(q, -2, rtol=1e-5)
 
 
-def test_spacing_has_the_sign_of_a_subnormal_number(run):
-    x = np.array([-3 * 2.0**-133, -0.0, 3 * 2.0**-133], xnp.bfloat16)
+@pytest.mark.parametrize("dtype", ["bfloat16", "float32", "float4_e2m1fn"])
+def test_spacing_has_the_sign_of_a_subnormal_number(run, dtype):
+    tiny = float(xnp.finfo(dtype).smallest_subnormal)
+    x = np.array([-tiny, -0.0, tiny], dtype)
     assert_array_equal(np.signbit(np.asarray(run(xnp.spacing, x))), [True, False, False])
 
 

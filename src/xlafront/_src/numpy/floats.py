@@ -193,7 +193,8 @@ def spacing(x: ArrayLike, /) -> Array:
     step = select(abs(x) == last, math.nan, nextafter(x, copysign(last, x)) - x)
     # XLA's arithmetic flushes subnormal numbers to zero, so only their bits tell them from -0.
     # LLVM would turn a test of the magnitude's bits for zero back into one of the float.
-    is_negative = signbit(x) & (bits.population_count_p.bind(float_bits(x)) > 1)
+    pattern = float_bits(x)
+    is_negative = signbit(x) & (pattern & (pattern - 1) != 0)  # More bits than the sign are set.
     return strong(select((x == 0) | (step == 0), select(is_negative, -smallest, smallest), step))
 
 
