@@ -4,6 +4,8 @@ import os
 os.environ["XLAFRONT_CACHE_DIR"] = ""
 os.environ["XLAFRONT_ENABLE_CHECKS"] = "1"
 os.environ["XLAFRONT_TRACEBACK_FILTERING"] = "off"
+# On a machine with a GPU too, tests run on the CPU unless told otherwise, as by `make gpu`.
+os.environ["JAX_PLATFORMS"] = os.environ.get("JAX_PLATFORMS") or "cpu"
 os.environ["PYTHONPATH"] = os.pathsep.join(
     [os.path.join(os.path.dirname(os.path.dirname(__file__)), "src")]
     + ([os.environ["PYTHONPATH"]] if os.environ.get("PYTHONPATH") else [])

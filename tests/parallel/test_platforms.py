@@ -1,5 +1,10 @@
 """Choosing and starting a platform, with files that stand in for hardware and plugins."""
 
+import os
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -135,3 +140,25 @@ def test_only_the_branch_of_the_platform_is_lowered():
     for g in (f, xf.grad(f)):
         assert "tanh" not in xf.jit(g).lower(0.0).as_text()
         assert xf.jit(g)(0.0) == 1
+
+
+@pytest.mark.parametrize("node", ["/dev/nvidiactl", "/dev/dxg"])
+def test_the_tests_pass_beside_a_gpu_without_its_plugin(node, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(
+        "import os, sys\n"
+        f"os.path.exists = lambda path, real=os.path.exists: path == {node!r} or real(path)\n"
+        "sys.modules['jax_plugins'] = None\n"
+    )
+    choices = ("JAX_PLATFORMS", "XLAFRONT_PLATFORMS", "CUDA_VISIBLE_DEVICES", "PYTEST_ADDOPTS")
+    env = {name: value for name, value in os.environ.items() if name not in choices}
+    env["PYTHONPATH"] = os.pathsep.join([str(tmp_path), env["PYTHONPATH"]])
+
+    def python(*args):
+        command, root = [sys.executable, *args], Path(__file__).parents[2]
+        done = subprocess.run(command, capture_output=True, text=True, env=env, cwd=root)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done
+
+    assert "its plugin is missing" in python("-c", "import xlafront; xlafront.devices()").stderr
+    doc_blocks = "tests/test_docs.py::test_code_blocks[architecture.md]"
+    python("-m", "pytest", "-p", "no:cacheprovider", doc_blocks, "tests/debug/test_breakpoint.py")
