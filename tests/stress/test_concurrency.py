@@ -121,7 +121,7 @@ def test_ctrl_c_stops_a_printing_loop():
 )
 def test_ctrl_c_reaches_a_loop_on_a_worker_thread(handler, expected):
     script = f"""
-        import signal, socket, threading
+        import signal, socket, threading, time
         import xlafront as xf
 
         signal.signal(signal.SIGINT, {handler})
@@ -135,6 +135,7 @@ def test_ctrl_c_reaches_a_loop_on_a_worker_thread(handler, expected):
             if not sent and i < 200 and threading.current_thread() is not threading.main_thread():
                 sent.append(len(seen))
                 signal.raise_signal(signal.SIGINT)
+                time.sleep(0.05)  # Signals are looked for every 10 ms.
 
         step = lambda i, x: xf.debug.callback(note, i, ordered=True) or xf.numpy.tanh(x @ w)
         loop = xf.jit(lambda x: xf.lax.fori_loop(0, 300, step, x))

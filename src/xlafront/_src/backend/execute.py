@@ -98,6 +98,7 @@ class Executable:
         self.loaded = loaded = load(program)
         self.in_forms = program.in_forms
         self.callbacks, self.donated = program.callbacks, program.donated
+        self._has_loop = "stablehlo.while" in program.text
         self.replicated = replicated(program.devices, program.meshes)
         in_avals, self.out_avals = program.jaxpr.in_avals, program.jaxpr.out_avals
         self.in_shardings = _as_compiled(
@@ -138,7 +139,8 @@ class Executable:
             results = self.loaded.execute_sharded(self._buffers(args))
         else:
             buffers = self._buffers(args)
-            results = Run(self.callbacks, self.replicated).execute(self.loaded, buffers)
+            run = Run(self.callbacks, self.replicated)
+            results = run.execute(self.loaded, buffers, self._has_loop)
         buffers = results.consume_with_handlers(self.handlers)
         if len(buffers) == 1:
             return [ConcreteArray(self.out_avals[0], self.out_forms[0], buffers[0], None)]

@@ -9,10 +9,12 @@ import functools
 import os
 import signal
 import threading
+import time
 from collections.abc import Callable
 from typing import TypeVar
 
 T = TypeVar("T")
+_POLL_SECONDS = 0.01  # A read is a system call, which can cost as much as a callback.
 
 
 @functools.cache
@@ -29,6 +31,7 @@ class InterruptWatch:
     def __init__(self) -> None:
         self._signals = bytearray()
         self._thread: int | None = None  # The main thread, while it waits.
+        self._next_poll = 0.0
 
     def during(self, wait: Callable[[], T]) -> T:
         """Call `wait`. This is no context manager, since Ctrl-C would land in its `__exit__`."""
@@ -51,6 +54,9 @@ class InterruptWatch:
         """Whether the main thread will raise `KeyboardInterrupt` as soon as XLA lets it run."""
         if self._thread is None or self._thread == threading.get_ident():
             return False
+        if (now := time.monotonic()) < self._next_poll:
+            return False
+        self._next_poll = now + _POLL_SECONDS
         self._collect()
         # The user's own handler may mean to let the program finish.
         return (

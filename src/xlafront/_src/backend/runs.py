@@ -37,8 +37,11 @@ class Run:
             _runs[self.id] = self
         self.id_buffer = sharding._upload(np.array(self.id, np.int32), False)
 
-    def execute(self, loaded: Any, buffers: list[xla.Buffer]) -> Any:
-        """Run to the end, so that effects keep their order with the Python code around them."""
+    def execute(self, loaded: Any, buffers: list[xla.Buffer], has_loop: bool) -> Any:
+        """Run to the end, so that effects keep their order with the Python code around them.
+
+        Watching for Ctrl-C takes a few system calls, so only a program with a loop pays for it.
+        """
 
         def finish() -> Any:
             results = loaded.execute_sharded([*buffers, self.id_buffer], with_tokens=True)
@@ -47,7 +50,7 @@ class Run:
             return results
 
         try:
-            results = self.interrupts.during(finish)
+            results = self.interrupts.during(finish) if has_loop else finish()
         except KeyboardInterrupt as interrupt:
             self.error = interrupt  # Raised below, without the abort that it caused as its context.
         except xla.XlaRuntimeError as failure:
