@@ -29,8 +29,9 @@ def _keeps_positions(eqn: Eqn) -> bool:
 
 def _forward_form(eqn: Eqn) -> Closure:
     """What forward mode computes for a `custom_vjp`: the transpose of its backward rule."""
-    apply = lambda *args: eqn.primitive.expand(*args, **eqn.params)
-    return stage(apply, [x.aval for x in eqn.invars])
+    expand = eqn.primitive.expand
+    assert expand is not None
+    return stage(lambda *args: expand(*args, **eqn.params), [x.aval for x in eqn.invars])
 
 
 def _mixing_equation(jaxpr: Jaxpr, inputs: Mask) -> Eqn | None:

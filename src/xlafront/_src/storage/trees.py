@@ -135,7 +135,7 @@ def _number_as(number: complex, dtype: dtypes.DType) -> np.ndarray:
 def _in_form_of(like: Any, saved: Any) -> Any:
     if not _has_shape(like):
         return saved
-    value = saved[...] if isinstance(saved, Ref) else saved
+    value: Any = saved[...] if isinstance(saved, Ref) else saved
     if not _has_shape(value):
         value = _number_as(value, like.dtype)
     if isinstance(like, _NUMPY):
