@@ -136,3 +136,62 @@ def test_donation_reuses_memory_that_nothing_else_holds():
     x = donate(xnp.ones(100_000)).block_until_ready()
     address = x.unsafe_buffer_pointer()
     assert donate(x).unsafe_buffer_pointer() == address
+
+
+SAME_VALUE = {
+    "flatten": lambda x: x.flatten(),
+    "ravel by keyword": lambda x: xnp.ravel(a=x),
+    "clip": xnp.clip,
+    "roll": lambda x: xnp.roll(x, 0),
+    "real": lambda x: x.real,
+    "plus": lambda x: +x,
+    "sum": lambda x: x.sum(axis=()),
+    "pad": lambda x: xnp.pad(x, 0),
+    "hstack": lambda x: xnp.hstack([x]),
+    "einsum": lambda x: xnp.einsum("i->i", x),
+    "meshgrid": lambda x: xnp.meshgrid(x)[0],
+    "broadcast_arrays": lambda x: xnp.broadcast_arrays(x, 1.0)[0],
+    "fftshift": lambda x: xnp.fft.fftshift(x, ()),
+    "identity": xf.nn.identity,
+    "index": lambda x: x[:],
+    "get": lambda x: x.at[...].get(),
+    "set": lambda x: xnp.zeros(x.shape).at[:].set(x),
+    "rev": lambda x: lax.rev(x, ()),
+    "slice": lambda x: lax.slice(x, (0,), x.shape),
+    "tile": lambda x: lax.tile(x, (1,)),
+    "reduce_max": lambda x: lax.reduce_max(x, ()),
+    "select_n": lambda x: lax.select_n(0, x),
+    "bitcast": lambda x: lax.bitcast_convert_type(x, x.dtype),
+    "cond": lambda x: lax.cond(True, lambda x: x, lambda x: -x, x),
+    "switch": lambda x: lax.switch(0, [lambda: x, lambda: -x]),
+    "while_loop": lambda x: lax.while_loop(lambda _: False, lambda c: c, x),
+    "jit": xf.jit(lambda x: x),
+    "checkpoint": xf.checkpoint(xnp.ravel),
+    "jvp": lambda x: xf.jvp(xnp.ravel, (x,), (x * 0,))[0],
+    "tangent": lambda x: xf.jvp(xnp.ravel, (x * 0,), (x,))[1],
+    "cotangent": lambda x: xf.vjp(xnp.ravel, x * 0)[1](x)[0],
+    "aux": lambda x: xf.grad(lambda x: (x.sum(), x.ravel()), has_aux=True)(x)[1],
+    "vjp": lambda x: xf.vjp(xnp.ravel, x)[0],
+}
+
+
+@pytest.mark.parametrize("size", [4, 20_000], ids=["numpy", "xla"])
+@pytest.mark.parametrize("name", SAME_VALUE)
+def test_a_result_and_its_operand_survive_each_others_donation(name, size):
+    values = np.arange(size, dtype="float32")
+    for donated in 0, 1:
+        x = xnp.asarray(values) * 1
+        pair = [x, SAME_VALUE[name](x)]
+        np.testing.assert_array_equal(donate(pair[donated]), values + 1)
+        assert pair[donated].is_deleted()
+        np.testing.assert_array_equal(pair[1 - donated], values)
+
+
+def test_conversions_return_an_array_that_already_fits():
+    x = xnp.ones(3)
+    assert xnp.asarray(x) is xnp.array(x, copy=False) is xnp.astype(x, x.dtype) is x
+
+
+def test_a_traced_function_captures_an_array_once():
+    w = xnp.arange(3.0)
+    assert len(xf.make_jaxpr(lambda x: x * xnp.ravel(w) + w)(w).consts) == 1

@@ -17,6 +17,7 @@ from xlafront._src.api.trees import (
     summary,
 )
 from xlafront._src.base import tree
+from xlafront._src.base.aliases import aliased
 from xlafront._src.base.config import local
 from xlafront._src.base.lists import Mask, keep, spread
 from xlafront._src.base.partial import Partial
@@ -106,7 +107,9 @@ class Differentiated:
         return self.flat.out_tree
 
     def with_aux(self, *results: Any) -> tuple[Any, ...]:
-        return (*results, self.aux_tree.unflatten(self.aux_leaves)) if self.has_aux else results
+        if not self.has_aux:
+            return results
+        return (*results, self.aux_tree.unflatten(aliased(self.aux_leaves)))
 
 
 def for_user(tangent: Any, aval: ShapedArray) -> Any:
@@ -119,7 +122,7 @@ def for_user(tangent: Any, aval: ShapedArray) -> Any:
         x = tangent
     else:
         x = convert(tangent, aval.dtype, aval.weak_type)
-    return unshared(x) if type(x) is Literal else x
+    return unshared(x) if type(x) is Literal else aliased(x)
 
 
 def from_user(
@@ -193,7 +196,7 @@ def jvp(
     flat_tangents = from_user(tuple(tangents), f.in_tree, _avals(f.primals), "tangent", f.describe)
     outs, out_tangents = jvp_flat(f, f.primals, flat_tangents, f.origin)
     shown = map(for_user, out_tangents, _avals(outs))
-    return f.with_aux(f.out_tree.unflatten(outs), f.out_tree.unflatten(shown))
+    return f.with_aux(f.out_tree.unflatten(aliased(outs)), f.out_tree.unflatten(shown))
 
 
 class Linearization:
@@ -231,7 +234,7 @@ def linearized(f: Differentiated, direction: str) -> tuple[Any, Partial]:
     outs, linear, nonzero_out = linearize_flat(f, f.primals, f.origin)
     jaxpr, residuals = prune(linear)
     derivative = Linearization(f, outs, jaxpr, nonzero_out)
-    return f.out_tree.unflatten(outs), Partial(getattr(derivative, direction), residuals)
+    return f.out_tree.unflatten(aliased(outs)), Partial(getattr(derivative, direction), residuals)
 
 
 @boundary

@@ -7,6 +7,7 @@ from xlafront._src.api.carry import Carry
 from xlafront._src.api.scan import static_count
 from xlafront._src.api.trees import check_callable, stage_tree
 from xlafront._src.base import tree
+from xlafront._src.base.aliases import aliased
 from xlafront._src.base.config import local
 from xlafront._src.base.source import describe, function_name, user_source
 from xlafront._src.control.progress import label_of, mark_step, python_bar
@@ -124,7 +125,7 @@ def while_as(
             return [*check(*after), *after]
 
         final = bind_while(stage(body, [flag, *carry.avals]), [], [go, *carry.initial], params)[1:]
-        return carry.tree.unflatten(final)
+        return carry.tree.unflatten(aliased(final))
 
     def bounded_body(_: Any, wanted: Any, steps: Any, *now: Any) -> list[Any]:
         after = advance(*now)
@@ -135,4 +136,4 @@ def while_as(
     bounded = stage(bounded_body, [flag, flag, flag.update(dtype=dtypes.int32), *carry.avals])
     _, unfinished, _, *final = bind_while(bounded, [], state, params)
     raise_when(unfinished, exceeded)
-    return carry.tree.unflatten(final)
+    return carry.tree.unflatten(aliased(final))

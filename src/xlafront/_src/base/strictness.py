@@ -20,11 +20,13 @@ import functools
 import sys
 import types
 from collections.abc import Callable, Collection
+from sys import getrefcount
 from typing import Any, TypeVar, cast
 
 import numpy as np
 
 from xlafront._src.base import tree
+from xlafront._src.base.aliases import aliased
 from xlafront._src.base.config import RULE, local, override
 from xlafront._src.base.naming import NeverMethod
 
@@ -33,6 +35,8 @@ T = TypeVar("T")
 
 _guards: dict[Callable[..., Any], Any] = {}  # From a library function to what users get for it.
 _delegates: dict[Callable[..., Any], str] = {}
+_pass_through: set[Callable[..., Any]] = set()
+_SEQUENCES = (list, tuple)
 
 
 def judges(name: str) -> bool:
@@ -113,8 +117,17 @@ def checks_as(name: str) -> Callable[[F], F]:
     return decorate
 
 
+def may_return_operand(fun: F) -> F:
+    """Decorator for a function that promises to return an array that already fits as it is."""
+    _pass_through.add(fun)
+    return fun
+
+
 def library_function(fun: F, name: str | None = None) -> F:
-    """`fun`, with only its arguments judged. It checks them as `name`, by default its own."""
+    """`fun`, with only its arguments judged. It checks them as `name`, by default its own.
+
+    An operand that it returns comes back as an alias; see `base/aliases.py`.
+    """
     if fun in _guards:
         return _guards[fun]
     name = name or _delegates.get(fun, fun.__name__)
@@ -128,8 +141,9 @@ def library_function(fun: F, name: str | None = None) -> F:
     def guarded(*args: Any, **kwargs: Any) -> Any:
         try:
             if local.settings.is_strict and local.settings.inside is None:
-                return enter(args, kwargs)
-            return fun(*args, **kwargs)
+                result = enter(args, kwargs)
+            else:
+                result = fun(*args, **kwargs)
         except FloatingPointError:
             if not local.settings.watches_values or _has_function((args, kwargs)):
                 raise
@@ -138,7 +152,10 @@ def library_function(fun: F, name: str | None = None) -> F:
                 result = guarded(*args, **kwargs)
             if not all(map(_passes_watch, tree.leaves(result))):
                 raise
-            return result
+        # A new array has two references here. One with more may be an operand.
+        if (getrefcount(result) > 2 or type(result) in _SEQUENCES) and fun not in _pass_through:
+            return aliased(result)
+        return result
 
     _guards[fun] = guarded
     return cast(F, needs_no_guard(guarded))

@@ -9,6 +9,7 @@ from xlafront._src.backend.eager import is_at_hand, numpy_is_allowed, refuse_tra
 from xlafront._src.backend.execute import Executable
 from xlafront._src.backend.lower import Program, Request, lower_program
 from xlafront._src.backend.numpy_program import numpy_program
+from xlafront._src.base.aliases import aliased
 from xlafront._src.base.config import local
 from xlafront._src.base.stats import record
 from xlafront._src.core.jaxpr import Jaxpr, jaxprs_in
@@ -93,7 +94,7 @@ def cheap_runner(jaxpr: Jaxpr, forms: tuple[Form, ...], name: str) -> Any:
 def run_cheaply(jaxpr: Jaxpr, args: Sequence[Any], name: str) -> list[Any]:
     """Run a jaxpr on NumPy if it is small, and otherwise as one executable."""
     if fits_numpy(jaxpr) and all(map(is_at_hand, args)):
-        return Closure(jaxpr)(*args)
+        return aliased(Closure(jaxpr)(*args))
     return run_compiled(jaxpr, args, Request(name))
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from xlafront._src.backend.eager import EVAL
 from xlafront._src.base.config import local
-from xlafront._src.base.strictness import checks_as
+from xlafront._src.base.strictness import checks_as, may_return_operand
 from xlafront._src.core.trace import Tracer
 from xlafront._src.numpy.promotion import operand
 from xlafront._src.ops.creation import cast, unshared
@@ -127,6 +127,7 @@ def either_placement(device: Any, out_sharding: Any) -> Any:
     return out_sharding if device is None else device
 
 
+@may_return_operand
 def array(
     object: Any,
     dtype: DTypeLike = None,
@@ -149,6 +150,7 @@ def array(
     return place(x, either_placement(device, out_sharding))
 
 
+@may_return_operand
 @checks_as("array")
 def asarray(
     a: Any,
@@ -169,6 +171,7 @@ def copy(a: ArrayLike, order: str | None = None) -> Array:
     return detached(operand("copy", a))
 
 
+@may_return_operand
 def astype(x: ArrayLike, dtype: DTypeLike, /, *, copy: bool = False, device: Any = None) -> Array:
     """Cast to a dtype. Floats saturate when they become integers, and NaN becomes zero."""
     dtype = dtypes.requested_dtype(float if dtype is None else dtype, "astype")

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from xlafront._src.backend.eager import EVAL, is_at_hand, numpy_is_allowed
+from xlafront._src.base.aliases import aliased
 from xlafront._src.base.config import local
 from xlafront._src.base.strictness import library_function
 from xlafront._src.control.run import evaluates_eagerly
@@ -33,7 +34,8 @@ def getitem(x: Array, index: Any) -> Array:
             return _read_on_host(x, index)
     if local.settings.is_strict:
         return _read_strictly(x, index)
-    return read(x, parse(index, x.aval.shape))
+    part = read(x, parse(index, x.aval.shape))
+    return aliased(x) if part is x else part
 
 
 @functools.partial(library_function, name="a read")

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from xlafront._src.base.aliases import aliased
 from xlafront._src.core.primitive import Primitive
 from xlafront._src.ops.elementwise import (
     INTEGER,
@@ -120,7 +121,7 @@ def bitcast_convert_type(operand: ArrayLike, new_dtype: DTypeLike) -> Array:
     """
     x, dtype = as_array(operand), dtypes.canonicalize_dtype(new_dtype)
     if x.aval.dtype == dtype:
-        return convert(x, dtype)
+        return aliased(convert(x, dtype))
     return bitcast_convert_type_p.bind(x, new_dtype=dtype)
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from xlafront._src.backend.emit import Emitter, Value, integers
+from xlafront._src.base.aliases import aliased
 from xlafront._src.core.primitive import Primitive, Zero
 from xlafront._src.ops.reductions_cpu import may_rewrite, suits_unrolling, unrolled_reduction
 from xlafront._src.ops.shapes import Batched, move_axis, past, reshape
@@ -177,7 +178,7 @@ def reduction(name: str, kinds: str, ufunc: Any, combiner: str, identity: Any, *
 def reduce_with(primitive: Primitive, operand: ArrayLike, axes: Sequence[int]) -> Array:
     x = as_array(operand)
     axes = tuple(sorted(as_axes(axes, x.aval.ndim)))
-    return primitive.bind(x, axes=axes) if axes else x
+    return primitive.bind(x, axes=axes) if axes else aliased(x)
 
 
 def restore_axes(x: Array, shape: Shape, axes: Shape) -> Array:

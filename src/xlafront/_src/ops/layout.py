@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from xlafront._src.base.aliases import aliased
 from xlafront._src.ops import broadcasting, shapes
 from xlafront._src.ops.placement import place
 from xlafront._src.ops.slicing import concatenate, inserted, split
@@ -132,7 +133,7 @@ def tile(operand: ArrayLike, reps: Sequence[int]) -> Array:
     if len(reps) != x.ndim:
         raise TypeError(f"tile needs one count per axis, got {reps} for shape {x.shape}.")
     if all(count == 1 for count in reps):
-        return x
+        return aliased(x)
     pairs = list(zip(reps, x.shape, strict=True))
     spread = [size for pair in pairs for size in pair]
     copies = broadcasting.broadcast_in_dim(x, spread, range(1, 2 * x.ndim, 2))

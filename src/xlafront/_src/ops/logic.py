@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from xlafront._src.backend.emit import Emitter, Value
+from xlafront._src.base.aliases import aliased
 from xlafront._src.core.primitive import Primitive
 from xlafront._src.ops.broadcasting import broadcast_to
 from xlafront._src.ops.elementwise import (
@@ -72,7 +73,8 @@ def select_n(which: ArrayLike, *cases: ArrayLike) -> Array:
     if index.aval.kind not in ("biu" if len(options) <= 2 else "iu"):
         raise TypeError(f"select_n cannot choose among {len(options)} cases by {index.aval}.")
     if len(options) == 1:
-        return broadcast_to(options[0], common_shape("select_n", [index.aval, options[0].aval]))
+        shape = common_shape("select_n", [index.aval, options[0].aval])
+        return aliased(broadcast_to(options[0], shape))
     if index.aval.kind == "b":
         return select_n_p.bind(index, *options)
 

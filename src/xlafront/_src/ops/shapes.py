@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from xlafront._src.backend.emit import Emitter, Value, integers
+from xlafront._src.base.aliases import aliased
 from xlafront._src.base.lists import inverse_permutation
 from xlafront._src.core.primitive import Primitive
 from xlafront._src.values.array import Array, ArrayLike
@@ -122,7 +123,7 @@ def rev(operand: ArrayLike, dimensions: Sequence[int]) -> Array:
     """Reverse the order of the elements of `operand` along each of the axes `dimensions`."""
     x = as_array(operand)
     axes = tuple(as_axis(axis, x.ndim) for axis in dimensions)
-    return rev_p.bind(x, dimensions=as_axes(axes, x.ndim)) if axes else x
+    return rev_p.bind(x, dimensions=as_axes(axes, x.ndim)) if axes else aliased(x)
 
 
 rev_p: Primitive = Primitive(

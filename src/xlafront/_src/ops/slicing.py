@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from xlafront._src.backend.emit import Emitter, Value, i64_array
+from xlafront._src.base.aliases import aliased
 from xlafront._src.core.primitive import Primitive, is_undefined_primal
 from xlafront._src.ops.broadcasting import (
     batch_all_first,
@@ -60,7 +61,7 @@ def slice(
     ones = (1,) * len(starts)
     steps = ones if strides is None else as_shape(strides)
     if limits == x.aval.shape and starts == (0,) * len(limits) and steps == ones:
-        return x
+        return aliased(x)
     return slice_p.bind(x, start_indices=starts, limit_indices=limits, strides=steps)
 
 
