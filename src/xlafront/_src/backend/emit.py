@@ -46,6 +46,8 @@ class _TokenType:
 
 TOKEN: Any = _TokenType()
 NEVER_INLINE = 'mhlo.frontend_attributes = {inlineable = "false"}'
+# jaxlib 0.12 also runs its passes only once on a compilation unit.
+COMPILE_APART = 'mhlo.frontend_attributes = {inlineable = "false", compilation_unit = "block"}'
 
 
 def names(values: Iterable[Value]) -> str:
@@ -119,7 +121,7 @@ class EnclosingLoop(NamedTuple):
 class Module:
     """What the functions of one StableHLO module share."""
 
-    def __init__(self, platform: str, devices: Sequence[Any]) -> None:
+    def __init__(self, platform: str, devices: Sequence[Any], flattens_calls: bool = False) -> None:
         self.platform, self.devices = platform, devices
         self.declarations: list[str] = []
         self.symbols: dict[Any, str] = {}
@@ -133,6 +135,10 @@ class Module:
         self.mesh: Any = None
         self.manual_axes: frozenset[Any] = frozenset()
         self.partitions_the_rest = True  # If not, values are whole along the other axes.
+        # XLA ends the process if a call that it keeps and its function choose different layouts,
+        # as they do near a kernel's column-major array. Flat arrays have only one layout.
+        self.flattens_calls = flattens_calls
+        self.keeps_calls = self.has_other_layouts = False
 
 
 class Emitter:
@@ -294,6 +300,7 @@ class Emitter:
         """
         if layouts is None:
             layouts = [range(aval.ndim) for aval in (*[x.aval for x in operands], *results)]
+        self.module.has_other_layouts |= any(list(axes) != sorted(axes) for axes in layouts)
         spelled = [
             f"dense<{integers(axes[::-1]) if axes else ''}> : tensor<{len(axes)}xindex>"
             for axes in layouts
@@ -364,34 +371,50 @@ class Emitter:
     def outline(
         self, jaxpr: Jaxpr, args: Sequence[Value], name: str, attributes: str = ""
     ) -> list[Value]:
-        """Lower a jaxpr as a function, once per module, and call it."""
+        """Lower a jaxpr as a function, once per module, and call it.
+
+        `attributes` is `NEVER_INLINE` or `COMPILE_APART`, for a function that stays one in XLA.
+        """
         module = self.module
+        module.keeps_calls |= bool(attributes)
+        is_flat = bool(attributes) and module.flattens_calls
+        in_avals, out_avals = jaxpr.in_avals, jaxpr.out_avals
+        if is_flat:
+            in_avals, out_avals = list(map(_flat, in_avals)), list(map(_flat, out_avals))
         hidden = [self.run_id] if self.run_id is not None and needs_host(jaxpr) else []
         chain = [self.token] if jaxpr.effects else []
-        key = (jaxpr, module.mesh, module.manual_axes, module.partitions_the_rest)
+        key = (jaxpr, is_flat, module.mesh, module.manual_axes, module.partitions_the_rest)
         if key not in module.symbols:
             symbol = module.symbols[key] = quoted(f"{name}_{len(module.symbols)}")
             callee = Emitter(module)
             # XLA adds the scope of each call.
             callee.source = self.source and (*self.source[:2], "", ())
-            inputs = [callee.fresh(aval) for aval in jaxpr.in_avals]
+            inputs = [callee.fresh(aval) for aval in in_avals]
             extra = [callee.fresh(x.aval) for x in (*hidden, *chain)]
             callee.run_id = extra[0] if hidden else None
             callee.token = extra[-1] if chain else None
-            outputs = callee.inline(jaxpr, inputs) + [callee.token] * len(chain)
+            outputs = callee.inline(jaxpr, callee.shaped_as(inputs, jaxpr.in_avals))
+            outputs = callee.shaped_as(outputs, out_avals) + [callee.token] * len(chain)
             module.declarations.append(
                 callee.function(f"private @{symbol}", inputs + extra, outputs)
             )
         callee_attribute = f"callee = @{module.symbols[key]}"
         results = self.op(
             "func.call",
-            [*args, *hidden, *chain],
-            jaxpr.out_avals + [TOKEN] * len(chain),
+            [*self.shaped_as(args, in_avals), *hidden, *chain],
+            out_avals + [TOKEN] * len(chain),
             f"{callee_attribute}, {attributes}" if attributes else callee_attribute,
         )
         if chain:
             self.token = results.pop()
-        return results
+        return self.shaped_as(results, jaxpr.out_avals)
+
+    def shaped_as(self, values: Sequence[Value], avals: Sequence[ShapedArray]) -> list[Value]:
+        """The values, each reshaped if its type has another shape."""
+        return [
+            x if x.aval.shape == aval.shape else self.op("stablehlo.reshape", [x], aval)
+            for x, aval in zip(values, avals, strict=True)
+        ]
 
     def function(
         self,
@@ -412,6 +435,10 @@ class Emitter:
         results = signature([x.aval.mlir for x in outputs], output_attributes)
         ending = f'"func.return"({names(outputs)}) : ({types(outputs)}) -> () }}'
         return "\n".join([f"func.func {head}({parameters}) -> ({results}) {{", *self.lines, ending])
+
+
+def _flat(aval: ShapedArray) -> ShapedArray:
+    return aval.update((aval.size,)) if aval.ndim > 1 else aval
 
 
 def needs_host(jaxpr: Jaxpr) -> bool:

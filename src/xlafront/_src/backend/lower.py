@@ -185,28 +185,34 @@ def lower_program(
     whole = replicated(devices, meshes)
     ins, outs = _settled(ins, in_avals, devices, whole), _settled(outs, out_avals, devices, whole)
 
-    module = Module(platform_named(devices[0].platform), devices)
-    module.mesh = meshes[0] if meshes else None
-    ctx = Emitter(module)
-    inputs = [ctx.fresh(aval) for aval in in_avals]
-    attributes = _annotations(module, ins, in_avals)
-    aliases = _aliases(jaxpr, request)
-    for i, output in aliases.items():
-        if len(devices) == 1:
-            attributes[i] = f"tf.aliasing_output = {output} : i32"
-        else:  # Only XLA knows which blocks have equal shapes.
-            attributes[i] = ", ".join(filter(None, [attributes[i], "jax.buffer_donor = true"]))
-    hidden = []
-    if needs_host(jaxpr):
-        ctx.run_id = ctx.fresh(INDEX)
-        hidden.append(ctx.run_id)
-        attributes += _annotations(module, [whole], [INDEX])
-    if jaxpr.effects:
-        ctx.token = ctx.op("stablehlo.after_all", [], TOKEN)
-    on_one_cpu = module.platform == "cpu" and len(devices) == 1
-    outputs = ctx.inline(for_cpu(jaxpr) if for_cpu and on_one_cpu else jaxpr, inputs)
-    results = _annotations(module, outs, out_avals)
-    main = ctx.function("public @main", inputs + hidden, outputs, attributes, results)
+    platform, aliases = platform_named(devices[0].platform), _aliases(jaxpr, request)
+    rewritten = for_cpu(jaxpr) if for_cpu and platform == "cpu" and len(devices) == 1 else jaxpr
+
+    def write(flattens_calls: bool) -> tuple[Module, str]:
+        module = Module(platform, devices, flattens_calls)
+        module.mesh = meshes[0] if meshes else None
+        ctx = Emitter(module)
+        inputs = [ctx.fresh(aval) for aval in in_avals]
+        attributes = _annotations(module, ins, in_avals)
+        for i, output in aliases.items():
+            if len(devices) == 1:
+                attributes[i] = f"tf.aliasing_output = {output} : i32"
+            else:  # Only XLA knows which blocks have equal shapes.
+                attributes[i] = ", ".join(filter(None, [attributes[i], "jax.buffer_donor = true"]))
+        hidden = []
+        if needs_host(jaxpr):
+            ctx.run_id = ctx.fresh(INDEX)
+            hidden.append(ctx.run_id)
+            attributes += _annotations(module, [whole], [INDEX])
+        if jaxpr.effects:
+            ctx.token = ctx.op("stablehlo.after_all", [], TOKEN)
+        outputs = ctx.inline(rewritten, inputs)
+        results = _annotations(module, outs, out_avals)
+        return module, ctx.function("public @main", inputs + hidden, outputs, attributes, results)
+
+    module, main = write(flattens_calls=False)
+    if module.keeps_calls and module.has_other_layouts:
+        module, main = write(flattens_calls=True)
     head = "module @jit_" + re.sub(r"\W", "_", request.name, flags=re.ASCII)
     if len(devices) > 1:
         head += f" attributes {{mhlo.num_partitions = {len(devices)} : i32}}"
@@ -214,7 +220,7 @@ def lower_program(
         jaxpr=jaxpr,
         request=request,
         text="\n".join([head + " {", main, *module.declarations, "}"]),
-        callbacks=module.callbacks if hidden else None,
+        callbacks=module.callbacks if needs_host(jaxpr) else None,
         devices=devices,
         committed=committed,
         in_forms=forms,

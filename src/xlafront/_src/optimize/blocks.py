@@ -3,12 +3,13 @@
 import collections
 import dataclasses
 import itertools
-from collections.abc import Hashable, Iterator, Sequence
-from typing import Any
+from collections.abc import Container, Hashable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from xlafront._src.core.jaxpr import Atom, Eqn, Jaxpr, Var, jaxprs_in
+from xlafront._src.optimize.allowance import Allowance
 from xlafront._src.optimize.edit import assemble, is_movable, producers, recipe
 from xlafront._src.optimize.offsets import with_offsets_as_operands
 from xlafront._src.optimize.periods import Run, Signatures, find_runs
@@ -30,11 +31,13 @@ class Block:
         recomputed: equations of other blocks that this one repeats, instead of being passed
             their results.
         stretch: blocks that were cut from one run have the same number; the others have None.
+        is_step: it was cut short, to be one step of a loop.
         operands, results: what the family's function is called with, and what it gives.
     """
 
     eqns: Sequence[Eqn]
     stretch: int | None
+    is_step: bool = False
     recomputed: list[Eqn] = dataclasses.field(default_factory=list)
     family: "Family | None" = None
     operands: list[Atom] = dataclasses.field(default_factory=list)
@@ -75,26 +78,43 @@ def _cheapest_start(eqns: Sequence[Eqn], run: Run, count: int) -> int:
     return run.start + int(np.argmin(crossing))
 
 
-def _cuts_of_run(eqns: Sequence[Eqn], weights: Sequence[int], run: Run) -> range:
+class _Cuts(NamedTuple):
+    """Where the blocks of one stretch begin, and where the last one ends."""
+
+    stretch: int
+    positions: range
+    are_steps: bool = False
+
+
+def _can_store(eqns: Sequence[Eqn], allowance: Allowance) -> bool:
+    """Pay for cutting what would be one kernel: a call has arrays in memory on both its sides."""
+    return allowance.take(2 * max(var.aval.nbytes for eqn in eqns for var in eqn.outvars))
+
+
+def _cuts_of_run(
+    eqns: Sequence[Eqn], weights: Sequence[int], run: Run, may_loop: bool, allowance: Allowance
+) -> _Cuts | None:
     period = eqns[run.start : run.start + run.period]
     made = [var for eqn in period for var in eqn.outvars]
     read = {x for eqn in eqns[run.start : run.start + 3 * run.period] for x in eqn.invars}
     is_one_kernel = read.issuperset(made) and all(eqn.primitive.elementwise for eqn in period)
     if is_one_kernel and run.stop - run.start <= MAX_CHAIN:
-        return range(0)
-    if run.count >= MIN_STEPS and all(var.aval.nbytes <= MAX_STEP_BYTES for var in made):
-        least = 1  # It will be a loop.
-    else:
-        least = MIN_KERNEL_BLOCK if is_one_kernel else MIN_BLOCK
+        return None
+    is_tiny = all(var.aval.nbytes <= MAX_STEP_BYTES for var in made)
+    are_steps = may_loop and is_tiny and run.count >= MIN_STEPS
+    least = 1 if are_steps else MIN_KERNEL_BLOCK if is_one_kernel else MIN_BLOCK
     joined = -(-least // sum(weights[run.start : run.start + run.period]))
     count = run.count // joined * joined
-    if count < 2 * joined:
-        return range(0)
+    if count < 2 * joined or (is_one_kernel and not _can_store(period, allowance)):
+        return None
     start = _cheapest_start(eqns, run, count)
-    return range(start, start + count * run.period + 1, joined * run.period)
+    positions = range(start, start + count * run.period + 1, joined * run.period)
+    return _Cuts(run.start, positions, are_steps)
 
 
-def _cuts_of_chains(eqns: Sequence[Eqn], start: int, stop: int) -> Iterator[range]:
+def _cuts_of_chains(
+    eqns: Sequence[Eqn], start: int, stop: int, allowance: Allowance
+) -> Iterator[_Cuts]:
     """Cut up each stretch in which elementwise operations depend on one another too deeply.
 
     Short blocks come in few kinds, so there is little to compile, but each is a pass over memory.
@@ -113,25 +133,32 @@ def _cuts_of_chains(eqns: Sequence[Eqn], start: int, stop: int) -> Iterator[rang
                 largest = max(largest, eqn.outvars[0].aval.nbytes)
                 if depth > CHAIN_BLOCK:
                     deep.append(position)
-        if max(depths.values(), default=0) > MAX_CHAIN:
+        is_deep = max(depths.values(), default=0) > MAX_CHAIN
+        if is_deep and _can_store(eqns[deep[0] : deep[-1] + 1], allowance):
             is_free = largest <= MAX_STEP_BYTES or kept * CHAIN_BLOCK > 2 * len(depths)
-            yield range(deep[0], deep[-1] + 2, SHORT_CHAIN_BLOCK if is_free else CHAIN_BLOCK)
+            size = SHORT_CHAIN_BLOCK if is_free else CHAIN_BLOCK
+            yield _Cuts(deep[0], range(deep[0], deep[-1] + 2, size))
 
 
-def _cut(jaxpr: Jaxpr, signatures: Sequence[int]) -> tuple[list[Block], set[int]]:
+def _cut(
+    jaxpr: Jaxpr, signatures: Sequence[int], no_loops: Container[int], allowance: Allowance
+) -> tuple[list[Block], set[int]]:
     """The blocks, and the numbers of the stretches that are chains."""
     eqns, weights = jaxpr.eqns, list(map(weight, jaxpr.eqns))
-    runs = [_cuts_of_run(eqns, weights, run) for run in find_runs(signatures, weights, MIN_SAVING)]
-    runs = [cuts for cuts in runs if cuts]
-    edges = [0, *(cuts[end] for cuts in runs for end in (0, -1)), len(eqns)]
+    runs = [
+        cuts
+        for run in find_runs(signatures, weights, MIN_SAVING)
+        if (cuts := _cuts_of_run(eqns, weights, run, run.start not in no_loops, allowance))
+    ]
+    edges = [0, *(cuts.positions[end] for cuts in runs for end in (0, -1)), len(eqns)]
     gaps = zip(edges[::2], edges[1::2], strict=True)
-    chains = [cuts for gap in gaps for cuts in _cuts_of_chains(eqns, *gap)]
+    chains = [cuts for gap in gaps for cuts in _cuts_of_chains(eqns, *gap, allowance)]
     blocks, done = [], 0
-    for cuts in sorted(runs + chains, key=lambda cuts: cuts[0]):
-        blocks.append(Block(eqns[done : cuts[0]], None))
-        blocks += [Block(eqns[a:b], cuts[0]) for a, b in itertools.pairwise(cuts)]
-        done = cuts[-1]
-    return [*blocks, Block(eqns[done:], None)], {cuts[0] for cuts in chains}
+    for stretch, positions, are_steps in sorted(runs + chains, key=lambda c: c.positions[0]):
+        blocks.append(Block(eqns[done : positions[0]], None))
+        blocks += [Block(eqns[a:b], stretch, are_steps) for a, b in itertools.pairwise(positions)]
+        done = positions[-1]
+    return [*blocks, Block(eqns[done:], None)], {cuts.stretch for cuts in chains}
 
 
 def _recompute_cheap_operands(blocks: Sequence[Block]) -> None:
@@ -196,10 +223,13 @@ def _set_operands(family: Family) -> tuple[list[Var], list[Eqn]]:
     return list(inputs.values()), eqns
 
 
-def find_blocks(jaxpr: Jaxpr) -> list[Block]:
-    """All of the program, as blocks. Those that should become calls have a family."""
+def find_blocks(jaxpr: Jaxpr, no_loops: Container[int], allowance: Allowance) -> list[Block]:
+    """All of the program, as blocks. Those that should be shared have a family.
+
+    The stretches in `no_loops` are cut for calls, however tiny their periods are.
+    """
     signatures = list(map(Signatures().of, jaxpr.eqns))
-    blocks, chains = _cut(jaxpr, signatures)
+    blocks, chains = _cut(jaxpr, signatures, no_loops, allowance)
     if len(blocks) == 1:
         return blocks
     _recompute_cheap_operands(blocks)

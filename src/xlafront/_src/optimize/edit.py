@@ -84,6 +84,22 @@ def substitute(jaxpr: Jaxpr, rule: Callable[[Eqn, list[Eqn]], Sequence[Atom] | N
     return assemble(jaxpr.invars, [names.get(atom, atom) for atom in jaxpr.outvars], eqns)
 
 
+class Proposal(NamedTuple):
+    """Equations that could replace one, and the bytes that they would add to the program."""
+
+    eqns: Sequence[Eqn]
+    results: Sequence[Atom]
+    price: int
+
+    def write(self, eqns: list[Eqn]) -> Sequence[Atom]:
+        eqns += self.eqns
+        return self.results
+
+
+def is_cheap(eqn: Eqn) -> bool:
+    return eqn.primitive.name in CHEAP
+
+
 def producers(eqns: Iterable[Eqn]) -> dict[Any, Eqn]:
     return {var: eqn for eqn in eqns for var in eqn.outvars}
 
@@ -124,7 +140,7 @@ def recipe(var: Var, made_by: Mapping[Any, Eqn], given: Container[Var] = ()) -> 
             seen.add(item)
             eqn = made_by.get(item)
             is_given = item in given and item is not var
-            if eqn is None or eqn.primitive.name not in CHEAP or is_given:
+            if eqn is None or not is_cheap(eqn) or is_given:
                 roots.append(item)
             else:
                 todo += [eqn, *reversed(eqn.invars)]

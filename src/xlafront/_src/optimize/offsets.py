@@ -3,15 +3,20 @@
 The iterations of an unrolled loop often differ only in those: `xs[t]`, and its gradient.
 """
 
+import itertools
+from collections.abc import Iterator
 from typing import Any
 
-from xlafront._src.core.jaxpr import Eqn
+from xlafront._src.core.check import build_jaxpr
+from xlafront._src.core.jaxpr import Atom, Eqn, Jaxpr
 from xlafront._src.core.primitive import Primitive
 from xlafront._src.ops.broadcasting import broadcast_to
 from xlafront._src.ops.dynamic_slicing import dynamic_slice, dynamic_update_slice
-from xlafront._src.ops.slicing import pad_p, slice_p
+from xlafront._src.ops.slicing import pad_p, replaced, slice_p, split_p
 from xlafront._src.values import dtypes
 from xlafront._src.values.convert import literal
+
+_MIN_PIECES = 16
 
 _slice_at_p = Primitive(
     "slice_at",
@@ -35,6 +40,36 @@ def _offsets(eqn: Eqn) -> Any:
         if all(low >= 0 and high >= 0 and not gap for low, high, gap in config):
             return [low for low, _, _ in config]
     return None
+
+
+def splits_as_slices(jaxpr: Jaxpr) -> Jaxpr:
+    """Cut each piece of a long `split` where it is first read, so that `for row in x` repeats as
+    a loop over `x[i]` does.
+    """
+    is_long = lambda eqn: eqn.primitive is split_p and len(eqn.outvars) >= _MIN_PIECES
+    if not any(map(is_long, jaxpr.eqns)):
+        return jaxpr
+    eqns: list[Eqn] = []
+    uncut: dict[Atom, Eqn] = {}
+    for eqn in jaxpr.eqns:
+        eqns += [uncut.pop(atom) for atom in eqn.invars if atom in uncut]
+        if is_long(eqn):
+            uncut.update(zip(eqn.outvars, _slices(eqn), strict=True))
+        else:
+            eqns.append(eqn)
+    eqns += [uncut.pop(atom) for atom in jaxpr.outvars if atom in uncut]
+    return build_jaxpr(jaxpr.invars, jaxpr.outvars, eqns)
+
+
+def _slices(split: Eqn) -> Iterator[Eqn]:
+    shape, axis, sizes = split.invars[0].aval.shape, split.params["axis"], split.params["sizes"]
+    for piece, size, end in zip(split.outvars, sizes, itertools.accumulate(sizes), strict=True):
+        params = {
+            "start_indices": replaced([0] * len(shape), axis, end - size),
+            "limit_indices": replaced(shape, axis, end),
+            "strides": (1,) * len(shape),
+        }
+        yield Eqn(slice_p, split.invars, [piece], params, split.source)
 
 
 def without_offsets(eqn: Eqn) -> dict[str, Any]:

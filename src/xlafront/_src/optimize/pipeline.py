@@ -1,9 +1,10 @@
 """The order of the rewrites."""
 
+from collections.abc import Callable
 from typing import Any
 
 from xlafront._src.core.jaxpr import Atom, Eqn, Jaxpr
-from xlafront._src.core.stage import memoized
+from xlafront._src.optimize.allowance import Allowance
 from xlafront._src.optimize.edit import splice, substitute
 from xlafront._src.optimize.nesting import nest_calls
 from xlafront._src.optimize.products import as_matrix_products
@@ -17,21 +18,28 @@ _MIN_EQUATIONS = 32
 
 def optimize(jaxpr: Jaxpr) -> Jaxpr:
     """An equivalent program that XLA's CPU compiler handles better. It can only be lowered."""
-    for rewrite in _inline_calls, _scans, _repeats, as_matrix_products:
-        jaxpr = _in_bodies(jaxpr, rewrite)
+    jaxpr = _in_bodies(jaxpr, _inline_calls, Allowance(0))
+    allowance = Allowance.of(jaxpr)
+    for rewrite in _scans, _repeats, _products:
+        jaxpr = _in_bodies(jaxpr, rewrite, allowance)
     return jaxpr
 
 
-def _scans(jaxpr: Jaxpr) -> Jaxpr:
-    return streamline_scans(jaxpr) if any(e.primitive.name == "scan" for e in jaxpr.eqns) else jaxpr
+def _products(jaxpr: Jaxpr, _: Allowance) -> Jaxpr:
+    return as_matrix_products(jaxpr)
 
 
-def _repeats(jaxpr: Jaxpr) -> Jaxpr:
+def _scans(jaxpr: Jaxpr, allowance: Allowance) -> Jaxpr:
+    has_scan = any(eqn.primitive.name == "scan" for eqn in jaxpr.eqns)
+    return streamline_scans(jaxpr, allowance) if has_scan else jaxpr
+
+
+def _repeats(jaxpr: Jaxpr, allowance: Allowance) -> Jaxpr:
     worthwhile = len(jaxpr.eqns) >= _MIN_EQUATIONS or any(jaxpr.subjaxprs())
-    return nest_calls(share_repeats(jaxpr)) if worthwhile else jaxpr
+    return nest_calls(share_repeats(jaxpr, allowance)) if worthwhile else jaxpr
 
 
-def _inline_calls(jaxpr: Jaxpr) -> Jaxpr:
+def _inline_calls(jaxpr: Jaxpr, _: Allowance) -> Jaxpr:
     """Calls would hide equations from the other rewrites. Long ones are worth keeping whole."""
 
     def rule(eqn: Eqn, eqns: list[Eqn]) -> list[Atom] | None:
@@ -45,14 +53,19 @@ def _inline_calls(jaxpr: Jaxpr) -> Jaxpr:
     return substitute(jaxpr, rule)
 
 
-@memoized
-def _in_bodies(jaxpr: Jaxpr, rewrite: Any) -> Jaxpr:
-    """Apply a rewrite to the bodies of control flow, innermost first, and then to the whole."""
+def _in_bodies(
+    program: Jaxpr, rewrite: Callable[[Jaxpr, Allowance], Jaxpr], allowance: Allowance
+) -> Jaxpr:
+    """Apply a rewrite to the bodies of control flow, innermost first, and then to the whole.
+
+    A body that several equations hold is rewritten once and paid for by each, since XLA copies it.
+    """
+    done: dict[Jaxpr, tuple[Jaxpr, int]] = {}
 
     def inside(value: Any) -> Any:
         if type(value) is tuple:
             return tuple(map(inside, value))
-        return _in_bodies(value, rewrite) if isinstance(value, Jaxpr) else value
+        return everywhere(value) if isinstance(value, Jaxpr) else value
 
     def rewritten(eqn: Eqn) -> Eqn:
         if eqn.primitive.name not in _WITH_BODIES:
@@ -61,5 +74,12 @@ def _in_bodies(jaxpr: Jaxpr, rewrite: Any) -> Jaxpr:
         same = params == eqn.params
         return eqn if same else Eqn(eqn.primitive, eqn.invars, eqn.outvars, params, eqn.source)
 
-    eqns = [rewritten(eqn) if eqn.primitive.higher_order else eqn for eqn in jaxpr.eqns]
-    return rewrite(jaxpr if eqns == jaxpr.eqns else Jaxpr(jaxpr.invars, jaxpr.outvars, eqns))
+    def everywhere(jaxpr: Jaxpr) -> Jaxpr:
+        if jaxpr not in done or not allowance.take(done[jaxpr][1]):
+            before = allowance.left
+            eqns = [rewritten(eqn) if eqn.primitive.higher_order else eqn for eqn in jaxpr.eqns]
+            inner = jaxpr if eqns == jaxpr.eqns else Jaxpr(jaxpr.invars, jaxpr.outvars, eqns)
+            done[jaxpr] = rewrite(inner, allowance), before - allowance.left
+        return done[jaxpr][0]
+
+    return everywhere(program)

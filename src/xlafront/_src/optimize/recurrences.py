@@ -11,25 +11,30 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypeGuard
 
-from xlafront._src.core.jaxpr import Atom, Eqn, Jaxpr, Var
+from xlafront._src.core.jaxpr import Atom, Eqn, Jaxpr, Var, last_uses
 from xlafront._src.ops.dot import dot_general_p, free_axes
 from xlafront._src.ops.elementwise import add_p
 from xlafront._src.ops.shapes import move_axis, past, reshape_p, transpose_p
 from xlafront._src.ops.slicing import concatenate_p, slice_in_dim, split_p
+from xlafront._src.optimize.allowance import PASSING_BYTES, Allowance, stored_bytes, total_bytes
 from xlafront._src.optimize.edit import (
+    Proposal,
     append,
     assemble,
     copy_into,
     defining,
+    is_cheap,
+    is_movable,
     producers,
     recipe,
     substitute,
 )
-from xlafront._src.optimize.scan_parts import Scan, computable
+from xlafront._src.optimize.scan_parts import Scan, computable, first_steps, over_chunks
 
 MAX_ROWS = 16
 MIN_MATRIX = 1 << 10
 MIN_LENGTH = 4
+MAX_CHUNK = 512  # Steps. A taller product is no more efficient.
 
 
 def _is_thin(eqn: Eqn, is_weight: Callable[[Any], bool]) -> bool:
@@ -129,16 +134,23 @@ def _transpose_weights(scan: Scan, invariant: set[Any]) -> bool:
     return _replace_in_body(scan, rule)
 
 
-def _hoist_products(scan: Scan, invariant: set[Any]) -> bool:
-    """Products of `xs` with a weight happen before the loop."""
+def _hoist_products(scan: Scan, invariant: set[Any]) -> list[Eqn]:
+    """Products of `xs` with a weight happen before the loop. Returns them."""
     ahead, _ = computable(scan.eqns, [*scan.consts, *scan.xs])
     products = [eqn for eqn in ahead if _is_thin(eqn, invariant.__contains__)]
-    if products:
-        results = [eqn.outvars[0] for eqn in products]
-        scan.xs |= dict(zip(results, scan.for_all_steps(ahead, results, scan.xs), strict=True))
-        moved = set(products)
-        scan.eqns = [eqn for eqn in scan.eqns if eqn not in moved]
-    return bool(products)
+    if not products:
+        return []
+    # What they are made of is stacked too, if the step would otherwise do costly work again.
+    sources = assemble([*scan.consts, *scan.xs], [e.outvars[0] for e in products], ahead).eqns
+    moved = [e for e in sources if invariant.isdisjoint(e.outvars) and not is_cheap(e)]
+    made = producers(moved)
+    scan.eqns = [eqn for eqn in scan.eqns if made.keys().isdisjoint(eqn.outvars)]
+    outputs = [*scan.final.values(), *scan.ys]
+    step = assemble([*scan.consts, *scan.initial, *scan.xs, *made], outputs, scan.eqns)
+    scan.eqns, read = list(step.eqns), last_uses(step)
+    results = [var for var in made if var in read]
+    scan.xs |= dict(zip(results, scan.for_all_steps(ahead, results, scan.xs), strict=True))
+    return products
 
 
 def _deferred_products(scan: Scan, invariant: set[Any]) -> list[Eqn]:
@@ -217,19 +229,28 @@ def _total(eqns: list[Eqn], total: Atom, term: Sequence[Eqn], stacks: dict[Any, 
     return append(eqns, lambda x, y: [add_p.bind(x, y)], total, names[term[-1].outvars[0]])[0]
 
 
-def _move_products(eqn: Eqn, outside: list[Eqn]) -> list[Atom] | None:
-    if eqn.primitive.name != "scan" or eqn.params["length"] < MIN_LENGTH:
+def _prepare_weights(eqn: Eqn) -> Proposal | None:
+    """The scan with its weights cut and transposed beforehand. The price is those copies."""
+    scan = Scan.of(eqn, [])
+    edits = _divide_products, _transpose_weights
+    if not any([edit(scan, computable(scan.eqns, scan.consts)[1]) for edit in edits]):
         return None
-    # With `checkpoints`, the user has asked for less memory rather than for speed.
-    if eqn.params["checkpoints"] or dot_general_p not in eqn.params["jaxpr"].primitives:
-        return None
+    price = stored_bytes(scan.outside)
+    last, stacks = scan.write(scan.ys)
+    return Proposal(scan.outside, [*last.values(), *(stacks[y] for y in scan.ys)], price)
+
+
+def _move_products(eqn: Eqn) -> Proposal | None:
+    """The scan with its thin products done for all steps at once.
+
+    The price is the new stacks, which grow with the length. People write a loop to avoid just that.
+    """
+    outside: list[Eqn] = []
     scan = Scan.of(eqn, outside)
-    invariants = lambda: computable(scan.eqns, scan.consts)[1]
-    edits = _divide_products, _hoist_products, _transpose_weights
-    edited = [edit(scan, invariants()) for edit in edits]
+    hoisted = _hoist_products(scan, computable(scan.eqns, scan.consts)[1])
     fixed_eqns, invariant = computable(scan.eqns, scan.consts)
     totals, tail = _summed_products(scan), _deferred_products(scan, invariant)
-    if not (any(edited) or totals or tail):
+    if not (hoisted or totals or tail):
         return None
     carries, sums = list(scan.initial), {carry: scan.initial.pop(carry) for carry in totals}
     for carry in totals:
@@ -247,7 +268,48 @@ def _move_products(eqn: Eqn, outside: list[Eqn]) -> list[Atom] | None:
     for carry, terms in totals.items():
         for term in terms:
             sums[carry] = _total(outside, sums[carry], term, stacks)
-    return [(last | sums)[carry] for carry in carries] + [stacks[y] for y in scan.ys]
+    results = [(last | sums)[carry] for carry in carries] + [stacks[y] for y in scan.ys]
+    products = [*hoisted, *tail, *(term[0] for terms in totals.values() for term in terms)]
+    spared = sum(
+        max(atom.aval.nbytes for atom in (*product.invars, *product.outvars))
+        for product in products
+        if product.primitive is dot_general_p
+    )
+    # A total's products replace those in the step, which XLA stores as well.
+    price = stored_bytes(outside, set(results)) - total_bytes(totals)
+    # Writing a stack and reading it back must cost less than going over the matrices.
+    return Proposal(outside, results, max(price, 0)) if price < spared * scan.length else None
+
+
+def _move_products_in_chunks(eqn: Eqn, most_steps: int) -> Proposal | None:
+    """A loop over chunks of the scan, in each of which the products move."""
+    length = eqn.params["length"]
+    sizes = range(min(most_steps, MAX_CHUNK, length // 2), MIN_LENGTH - 1, -1)
+    size = next((size for size in sizes if length % size == 0), None)
+    if size is None or not is_movable(eqn):  # Effects report the number of their step.
+        return None
+    chunk = first_steps(eqn, size)
+    moved = _move_products(chunk)
+    if moved is None:
+        return None
+    eqns: list[Eqn] = []
+    results = over_chunks(eqns, eqn, assemble(chunk.invars, moved.results, moved.eqns), size)
+    return Proposal(eqns, results, moved.price + total_bytes(_stacks_of(chunk)))
+
+
+def _stacks_of(eqn: Eqn) -> list[Atom]:
+    scan = Scan.of(eqn, [])
+    return [*scan.xs.values(), *eqn.outvars[len(scan.initial) :]]
+
+
+def _within_allowance(eqn: Eqn, allowance: Allowance) -> Proposal | None:
+    """`_move_products`, for the whole scan if the allowance covers that, and else in chunks."""
+    whole = _move_products(eqn)
+    if whole is None or allowance.take(whole.price):
+        return whole
+    per_step = (whole.price + total_bytes(_stacks_of(eqn))) / eqn.params["length"]
+    chunked = _move_products_in_chunks(eqn, int(0.9 * PASSING_BYTES / per_step))
+    return chunked if chunked and chunked.price <= PASSING_BYTES else None
 
 
 def _recompute_residuals(jaxpr: Jaxpr) -> Jaxpr:
@@ -287,6 +349,23 @@ def _recompute_residuals(jaxpr: Jaxpr) -> Jaxpr:
     return substitute(jaxpr, rule)
 
 
-def streamline_scans(jaxpr: Jaxpr) -> Jaxpr:
+def streamline_scans(jaxpr: Jaxpr, allowance: Allowance) -> Jaxpr:
     """The same program, with less work and fewer stacks in its outermost scans."""
-    return substitute(_recompute_residuals(jaxpr), _move_products)
+
+    def with_prepared_weights(eqn: Eqn, eqns: list[Eqn]) -> Sequence[Atom] | None:
+        proposal = _prepare_weights(eqn) if _may_gain(eqn) else None
+        return proposal.write(eqns) if proposal and allowance.take(proposal.price) else None
+
+    def with_moved_products(eqn: Eqn, eqns: list[Eqn]) -> Sequence[Atom] | None:
+        proposal = _within_allowance(eqn, allowance) if _may_gain(eqn) else None
+        return proposal.write(eqns) if proposal else None
+
+    jaxpr = substitute(_recompute_residuals(jaxpr), with_prepared_weights)
+    return substitute(jaxpr, with_moved_products)
+
+
+def _may_gain(eqn: Eqn) -> bool:
+    if eqn.primitive.name != "scan" or eqn.params["length"] < MIN_LENGTH:
+        return False
+    # With `checkpoints`, the user has asked for less memory rather than for speed.
+    return not eqn.params["checkpoints"] and dot_general_p in eqn.params["jaxpr"].primitives

@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from xlafront._src.base.lists import cut
-from xlafront._src.core.jaxpr import Atom, Eqn, Var
+from xlafront._src.core.jaxpr import Atom, Eqn, Jaxpr, Var
 from xlafront._src.core.stage import Closure
+from xlafront._src.ops.shapes import reshape
 from xlafront._src.optimize.edit import (
     append,
     assemble,
@@ -14,6 +15,7 @@ from xlafront._src.optimize.edit import (
     splice,
 )
 from xlafront._src.transforms.batch import Axis, stack_lanes
+from xlafront._src.values.array import Array
 
 
 @dataclasses.dataclass
@@ -87,6 +89,29 @@ class Scan:
         axis, dims = Axis(None, self.length), [None] * len(self.consts) + [0] * len(stacks)
         mapped = lambda *args: stack_lanes(Closure(body), axis, args, dims)
         return append(self.outside, mapped, *self.consts.values(), *stacks.values())
+
+
+def first_steps(eqn: Eqn, count: int) -> Eqn:
+    """A scan like this one, of `count` steps, on variables of its own."""
+    params = eqn.params | {"length": count}
+    whole, xs = cut(eqn.invars, params["num_consts"] + params["num_carry"])
+    avals = [x.aval for x in whole] + [x.aval.update((count, *x.aval.shape[1:])) for x in xs]
+    outvars = list(map(Var, eqn.primitive.result_type(avals, params)))
+    return Eqn(eqn.primitive, list(map(Var, avals)), outvars, params, eqn.source)
+
+
+def over_chunks(eqns: list[Eqn], eqn: Eqn, chunk: Jaxpr, size: int) -> list[Atom]:
+    """Append the scan as a loop over `chunk`, which does what `first_steps(eqn, size)` does."""
+    length, num_carry = eqn.params["length"], eqn.params["num_carry"]
+    params = eqn.params | {"jaxpr": chunk, "length": length // size, "unroll": 1}
+
+    def loop(*operands: Array) -> list[Array]:
+        whole, xs = cut(operands, params["num_consts"] + num_carry)
+        xs = [reshape(x, (length // size, size, *x.shape[1:])) for x in xs]
+        carry, ys = cut(eqn.primitive.bind(*whole, *xs, **params), num_carry)
+        return carry + [reshape(y, (length, *y.shape[2:])) for y in ys]
+
+    return append(eqns, loop, *eqn.invars)
 
 
 def can_leave(eqn: Eqn) -> bool:
