@@ -36,6 +36,7 @@ stress: $(VENV)/.dev
 	STRESS_SCALE=100 $(BIN)/python -m pytest -q -s tests/stress
 	PYTHONPATH=tests $(BIN)/python -m stress.growth
 	PYTHONPATH=tests $(BIN)/python -m stress.miscompiles --minutes $(MINUTES)
+	PYTHONPATH=tests $(BIN)/python -m stress.cliffs --minutes $(MINUTES)
 
 extended: .venv-torch/.ready
 	.venv-torch/bin/python -m pytest -q tests/extended $(ARGS)

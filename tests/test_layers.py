@@ -10,7 +10,18 @@ from pathlib import Path
 import xlafront
 
 LAYERS = [
-    *["base", "values", "core", "backend", "ops", "transforms", "optimize", "control", "api"],
+    *[
+        "base",
+        "values",
+        "core",
+        "backend",
+        "ops",
+        "transforms",
+        "control",
+        "optimize",
+        "run",
+        "api",
+    ],
     *["numpy", "linalg", "random", "nn", "scipy", "debug", "storage", "extend"],
 ]
 ROOT = Path(xlafront.__file__).parent

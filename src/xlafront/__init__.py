@@ -63,7 +63,6 @@ from xlafront._src.base.source import named_call as named_call, named_scope as n
 from xlafront._src.base.tracebacks import tidy_uncaught_errors as _tidy_uncaught_errors
 from xlafront._src.base.version import __version__ as __version__
 from xlafront._src.base.xla import Device as Device
-from xlafront._src.debug import nans as _nans
 from xlafront._src.numpy import indexing as _indexing, methods as _methods, operators as _operators
 from xlafront._src.ops.placement import device_put as device_put, reshard as reshard
 from xlafront._src.ops.refs import Ref as Ref
@@ -98,7 +97,6 @@ _operators.install()
 _indexing.install()
 _methods.install()
 _refs.install()
-_nans.install()
 _tidy_uncaught_errors()
 
 

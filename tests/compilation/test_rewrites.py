@@ -3,12 +3,13 @@
 import numpy as np
 import pytest
 from checks import SPECIAL, assert_close
+from stress.everyday_programs import Program
 
 import xlafront as xf
 import xlafront.numpy as xnp
 from xlafront import lax
 from xlafront._src.base.config import override
-from xlafront._src.optimize import blocks, nesting, repeats
+from xlafront._src.optimize import allowance, blocks, nesting, recurrences, rolling
 from xlafront._src.optimize.edit import assemble
 from xlafront._src.optimize.periods import Run, find_runs
 from xlafront._src.optimize.pipeline import optimize
@@ -20,7 +21,7 @@ normal = lambda *shape: (0.3 * rng.normal(size=shape)).astype(np.float32)
 
 def rewritten(f, *args):
     traced = xf.make_jaxpr(f)(*args)
-    return optimize(assemble([*traced.constvars, *traced.invars], traced.outvars, traced.eqns))
+    return optimize(assemble([*traced.constvars, *traced.invars], traced.outvars, traced.eqns))[0]
 
 
 def named(jaxpr, name):
@@ -42,7 +43,7 @@ def eager_to_share(monkeypatch):
     monkeypatch.setattr(blocks, "CHAIN_BLOCK", 4)
     monkeypatch.setattr(nesting, "MIN_CALLS", 4)
     monkeypatch.setattr(nesting, "CALLS_PER_GROUP", 3)
-    for module in blocks, repeats:
+    for module in blocks, rolling:
         monkeypatch.setattr(module, "MIN_STEPS", 5)
 
 
@@ -73,7 +74,7 @@ def test_a_long_chain_becomes_two_loops_that_share_a_stack():
         return x.sum()
 
     jaxpr = rewritten(xf.grad(chain), normal(4))
-    assert len(named(jaxpr, "counted_loop")) == 2
+    assert len(named(jaxpr, "scan")) == 2
     assert len(jaxpr.eqns) < 100
     x = normal(4)
     assert_close(xf.jit(xf.grad(chain))(x), xf.grad(chain)(x))
@@ -145,7 +146,7 @@ def test_random_unrolled_loops(seed, eager_to_share):
 
     x, table = (rng.integers(-2, 3, shape).astype(np.float32) for shape in [size, (8, size)])
     args = rng.choice(SPECIAL, size), x, table
-    assert any(named(rewritten(with_gradient, *args), name) for name in ("block", "counted_loop"))
+    assert any(named(rewritten(with_gradient, *args), name) for name in ("block", "scan"))
     check_unchanged(with_gradient, *args)
 
 
@@ -219,3 +220,53 @@ def test_a_running_total_that_is_read_stays_in_the_scan():
     assert products_in_loops(rewritten(totals, normal(5, 40))) == [1]
     assert products_in_loops(rewritten(lambda xs: totals(xs)[0], normal(5, 40))) == []
     check_unchanged(lambda xs: totals(xs)[0], normal(5, 40))
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+def test_products_leave_a_scan_in_chunks_once_the_allowance_is_spent(reverse, monkeypatch):
+    monkeypatch.setattr(allowance, "LASTING_BYTES", 10_000)
+    monkeypatch.setattr(allowance, "_SHARE_OF_NEED", 0)
+    monkeypatch.setattr(recurrences, "PASSING_BYTES", 40_000)
+    params, xs = [0.3 * normal(32, 32) for _ in range(3)], normal(96, 2, 32)
+    jaxpr = rewritten(recurrent(reverse), params, xs)
+    chunks = [eqn.params["jaxpr"] for eqn in named(jaxpr, "scan")]
+    assert [products_in_loops(chunk) for chunk in chunks] == [[2], [2]]
+    check_unchanged(recurrent(reverse), params, xs, scale=10)
+
+
+def test_a_scan_of_prime_length_that_cannot_pay_stays_as_it_is(monkeypatch):
+    monkeypatch.setattr(allowance, "LASTING_BYTES", 0)
+    monkeypatch.setattr(allowance, "_SHARE_OF_NEED", 0)
+    params, xs = [0.3 * normal(32, 32) for _ in range(3)], normal(13, 2, 32)
+    assert products_in_loops(rewritten(recurrent(), params, xs)) == [4, 8]
+
+
+def test_independent_leaves_are_not_stacked_for_a_loop():
+    jaxpr = rewritten(lambda xs: [x * 0.9 + 1 for x in xs], [normal(3)] * 400)
+    assert not named(jaxpr, "scan") and not named(jaxpr, "concatenate")
+
+
+def smoothed(xs, axis):
+    states = [xs[0]]
+    for x in xs:
+        states.append(xnp.tanh(0.9 * states[-1] + x))
+    return xnp.stack(states[1:], axis)
+
+
+@pytest.mark.parametrize(
+    "f",
+    [sum, lambda xs: smoothed(xs, 0), lambda xs: smoothed(xs, 1), lambda xs: smoothed(xs, 0)[::-1]],
+)
+def test_a_python_loop_over_rows_becomes_one_loop_that_reads_them(f):
+    xs = normal(300, 3)
+    jaxpr = rewritten(f, xs)
+    assert len(named(jaxpr, "scan")) == 1 and len(jaxpr.eqns) < 60
+    assert_close(xf.jit(f)(xs), f(xnp.asarray(xs)), scale=10)
+
+
+def test_shared_blocks_around_a_kernel_with_its_own_layout():
+    """XLA ends the process on this program unless the calls pass vectors."""
+    program = Program(88, 1000, 12)
+    assert str(program).startswith("small_matrices {batch: 3000, count: 12} [6, triangular")
+    text = xf.jit(program.function).lower(*program.types).compile().as_text()
+    assert "inlineable" in text and "lapack" in text

@@ -3,9 +3,8 @@ import pytest
 
 import xlafront as xf
 import xlafront.numpy as xnp
-from xlafront._src.backend import tuning
-from xlafront._src.backend.tuning import tuned_options
 from xlafront._src.base.config import override
+from xlafront._src.optimize.cpu import tuning
 
 LEVEL, LIBRARY = "xla_backend_optimization_level", "xla_cpu_experimental_ynn_fusion_type"
 X = np.random.default_rng(0).normal(size=(24, 24)).astype("f4") / 8
@@ -27,7 +26,7 @@ def convolved(x):
 
 
 def options_of(fun):
-    return set(tuned_options(xf.jit(fun).lower(X)._program))
+    return set(dict(xf.jit(fun).lower(X)._program.tuning))
 
 
 @pytest.mark.parametrize(

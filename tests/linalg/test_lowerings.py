@@ -8,7 +8,7 @@ from checks import assert_close
 from optable import normal
 
 import xlafront as xf
-from xlafront._src.backend import lower
+from xlafront._src.backend import placement
 from xlafront._src.base import xla
 from xlafront._src.base.config import override
 from xlafront.lax import linalg as lax
@@ -79,7 +79,7 @@ def operands():
 
 def test_tpu_lowerings_run_on_cpu(monkeypatch):
     want = portable(*operands())
-    monkeypatch.setattr(lower, "platform_named", lambda name: "tpu")
+    monkeypatch.setattr(placement, "platform_named", lambda name: "tpu")
     jitted = xf.jit(
         lambda *xs: portable(*xs), compiler_options={"xla_backend_optimization_level": 0}
     )
@@ -90,7 +90,7 @@ def test_tpu_lowerings_run_on_cpu(monkeypatch):
 @pytest.mark.parametrize("platform", ["gpu", "tpu"])
 def test_accelerator_modules_are_valid_or_refused(monkeypatch, platform):
     x, c = operands()
-    monkeypatch.setattr(lower, "platform_named", lambda name: platform)
+    monkeypatch.setattr(placement, "platform_named", lambda name: platform)
     text = xf.jit(lambda x, c: [portable(x, c), lax.lu(c), lax.svd(c)]).lower(x, c).as_text()
     assert "lapack_" not in text and xla.parse_module(text).operation.verify()
     for name in ["schur", "hessenberg"] + ["eig"] * (platform == "tpu"):

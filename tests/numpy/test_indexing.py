@@ -7,7 +7,7 @@ from checks import assert_close, check_derivatives
 import xlafront as xf
 import xlafront.numpy as xnp
 from xlafront import lax
-from xlafront._src.backend import eager
+from xlafront._src.run import eager
 
 FOUR = np.float32([0, 1, 2, 3])
 OUTSIDE = np.array([-5, -1, 4])

@@ -9,7 +9,7 @@ import xlafront as xf
 import xlafront.numpy as xnp
 from xlafront import lax
 from xlafront._src.base.config import override
-from xlafront._src.ops import sort_cpu
+from xlafront._src.optimize.cpu import sort as sort_cpu
 
 
 def awkward(rng, shape, dtype):

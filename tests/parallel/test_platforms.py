@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import xlafront as xf
-from xlafront._src.backend import lower
+from xlafront._src.backend import placement
 from xlafront._src.base import xla_plugins
 from xlafront._src.base.config import override
 from xlafront._src.ops import scatter
@@ -83,7 +83,7 @@ def test_unknown_names():
 
 def lowered_as_for(platform, monkeypatch, f, *args):
     """The result on the CPU of another platform's lowering, and its text."""
-    monkeypatch.setattr(lower, "platform_named", lambda name: platform)
+    monkeypatch.setattr(placement, "platform_named", lambda name: platform)
     lowered = xf.jit(f).lower(*args)
     return lowered.compile()(*args), lowered.as_text()
 
@@ -117,7 +117,7 @@ def test_the_default_device_runs_callbacks_donates_and_talks_to_the_cpu():
 
 
 def test_callbacks_fix_the_layout_of_their_arrays(monkeypatch):
-    monkeypatch.setattr(lower, "platform_named", lambda name: "gpu")
+    monkeypatch.setattr(placement, "platform_named", lambda name: "gpu")
     text = xf.jit(lambda x: xf.pure_callback(np.sin, x, x)).lower(np.eye(2)).as_text()
     assert text.count("dense<[1, 0]> : tensor<2xindex>") == 2
 

@@ -7,10 +7,10 @@ import numpy as np
 
 import xlafront as xf
 from xlafront._src.base.lists import cut
-from xlafront._src.control import run
 from xlafront._src.control.scan import scan_p
 from xlafront._src.control.while_loop import while_p
 from xlafront._src.core.stage import Closure
+from xlafront._src.run import prepare
 from xlafront._src.transforms.dce import dce
 
 
@@ -43,10 +43,10 @@ class _Interpreted:
 
 @contextlib.contextmanager
 def interpreted():
-    prepare = lambda jaxpr, *_: dce(jaxpr, None, (True,) * len(jaxpr.invars))[0]
+    simplified = lambda jaxpr, *_: dce(jaxpr, None, (True,) * len(jaxpr.invars))[0]
     with (
         mock.patch.object(scan_p, "impl", _scan),
         mock.patch.object(while_p, "impl", _while),
-        mock.patch.multiple(run, prepare=prepare, Executable=_Interpreted),
+        mock.patch.multiple(prepare, prepare=simplified, Executable=_Interpreted),
     ):
         yield

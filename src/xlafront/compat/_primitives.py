@@ -26,8 +26,7 @@ class Primitive(core.Primitive):
     """A library's own operation. Its parameters need not be hashable."""
 
     def __init__(self, name: str) -> None:
-        # Its lowering is arbitrary Python, which may well hold a callback.
-        super().__init__(name, impl=self._no_impl, calls_host=True)
+        super().__init__(name, impl=self._no_impl, opaque=True)
 
     def _no_impl(self, /, *args: Any, **params: Any) -> Any:
         raise self.missing("evaluation")
@@ -127,4 +126,4 @@ def _lower(primitive: core.Primitive, ctx: Any, out: Any, /, *args: Any, **param
         return list(map(as_array, result if rule.multiple_results else [result]))
 
     results = ctx.call(prune(stage(flat, [x.aval for x in args])), *args)
-    return results if primitive.multiple_results else results[0]
+    return primitive.packed(results)

@@ -4,12 +4,12 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from xlafront._src.backend.eager import EVAL
 from xlafront._src.base.config import local
 from xlafront._src.core.jaxpr import jaxprs_in
 from xlafront._src.core.primitive import Params, Primitive
 from xlafront._src.core.trace import Trace, under
 from xlafront._src.ops.refs import new_ref_p
+from xlafront._src.run.eager import EVAL
 from xlafront._src.values.array import ConcreteArray
 
 

@@ -6,13 +6,13 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from xlafront._src.api.jit import Call, Jitted
-from xlafront._src.backend.lower import Request
+from xlafront._src.backend.request import Request
 from xlafront._src.base.config import local
 from xlafront._src.base.source import LIBRARY, user_source
 from xlafront._src.base.strictness import library_function
 from xlafront._src.control.call import call
-from xlafront._src.control.run import cheap_runner, evaluates_eagerly, fits_numpy
 from xlafront._src.core.stage import Closure, eval_jaxpr
+from xlafront._src.run.programs import cheap_runner, evaluates_eagerly, fits_numpy
 from xlafront._src.values.array import ConcreteArray
 from xlafront._src.values.devices import default_backend
 

@@ -1,5 +1,6 @@
 """Forward mode inside reverse mode, for elementwise functions (arXiv 1810.08297)."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -7,11 +8,11 @@ from xlafront._src.api.arguments import wraps
 from xlafront._src.api.trees import check_callable, flatten_operands, stage_tree
 from xlafront._src.base.lists import Mask, cut, either, keep
 from xlafront._src.base.source import describe, function_name, warn
-from xlafront._src.control.custom_call import bind_custom, custom_call_p, custom_lin_p
-from xlafront._src.core.jaxpr import Eqn, Jaxpr, jaxprs_in
-from xlafront._src.core.primitive import Zero
+from xlafront._src.control.custom_call import apply_linear, bind_custom, custom_call_p, custom_lin_p
+from xlafront._src.core.jaxpr import Eqn, Jaxpr
+from xlafront._src.core.primitive import Holds, Zero
 from xlafront._src.core.stage import Closure, stage
-from xlafront._src.ops.broadcasting import broadcast_to, filled
+from xlafront._src.ops.broadcasting import broadcast_in_dim_p, broadcast_to, filled
 from xlafront._src.ops.elementwise import add_tangents, convert
 from xlafront._src.transforms.dce import prune
 from xlafront._src.transforms.discharge import has_state
@@ -21,7 +22,7 @@ from xlafront._src.values.array import Array
 
 
 def _keeps_positions(eqn: Eqn) -> bool:
-    if eqn.primitive.name == "broadcast_in_dim":
+    if eqn.primitive is broadcast_in_dim_p:
         rank, dims = len(eqn.params["shape"]), eqn.params["broadcast_dimensions"]
         return dims == tuple(range(rank - len(dims), rank))
     return eqn.primitive.elementwise or not eqn.outvars
@@ -29,9 +30,7 @@ def _keeps_positions(eqn: Eqn) -> bool:
 
 def _forward_form(eqn: Eqn) -> Closure:
     """What forward mode computes for a `custom_vjp`: the transpose of its backward rule."""
-    expand = eqn.primitive.expand
-    assert expand is not None
-    return stage(lambda *args: expand(*args, **eqn.params), [x.aval for x in eqn.invars])
+    return stage(functools.partial(apply_linear, **eqn.params), [x.aval for x in eqn.invars])
 
 
 def _mixing_equation(jaxpr: Jaxpr, inputs: Mask) -> Eqn | None:
@@ -42,8 +41,7 @@ def _mixing_equation(jaxpr: Jaxpr, inputs: Mask) -> Eqn | None:
         if not any(mask):
             continue
         reached.update(eqn.outvars)
-        name = eqn.primitive.name
-        if name in ("scan", "while"):
+        if eqn.primitive.holds is Holds.LOOP:
             consts, carries = eqn.params["num_consts"], eqn.params["num_carry"]
             if any(mask[consts + carries :]) or len(eqn.outvars) > carries:
                 return eqn
@@ -53,11 +51,11 @@ def _mixing_equation(jaxpr: Jaxpr, inputs: Mask) -> Eqn | None:
             forward, captured = _forward_form(eqn)
             if found := _mixing_equation(forward, (False,) * len(captured) + mask):
                 return found
-        elif name not in ("jit", "checkpoint", "custom_call", "cond"):
+        elif eqn.primitive.holds not in (Holds.CALL, Holds.BRANCHES):
             if _keeps_positions(eqn):
                 continue
             return eqn
-        for inner in jaxprs_in(eqn.params):
+        for inner in eqn.bodies:
             if found := _mixing_equation(inner, mask[len(mask) - len(inner.invars) :]):
                 return found
     return None
@@ -73,16 +71,9 @@ def _check_elementwise(jaxpr: Jaxpr, inputs: Mask, name: str) -> None:
         raise TypeError(f"jarrett needs an elementwise function of real arrays; {name} is not one.")
 
 
-def _has_custom_rule(jaxpr: Jaxpr) -> bool:
-    return any(
-        eqn.primitive is custom_call_p or any(map(_has_custom_rule, jaxprs_in(eqn.params)))
-        for eqn in jaxpr.eqns
-    )
-
-
 def _mixing_in_rules(jaxpr: Jaxpr, perturbed: Mask) -> Eqn | None:
     """The first equation of the derivative that moves or combines elements of the tangents."""
-    if not _has_custom_rule(jaxpr):
+    if custom_call_p not in jaxpr.primitives:
         return None
 
     def push(*values: Array) -> list[Array]:

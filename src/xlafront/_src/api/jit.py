@@ -23,9 +23,8 @@ from xlafront._src.api.trees import (
     summary,
 )
 from xlafront._src.backend.compile import forget
-from xlafront._src.backend.eager import EVAL
 from xlafront._src.backend.execute import Executable
-from xlafront._src.backend.lower import Request
+from xlafront._src.backend.request import Request
 from xlafront._src.base import tree
 from xlafront._src.base.caches import Cache
 from xlafront._src.base.config import local, reporting
@@ -33,15 +32,16 @@ from xlafront._src.base.source import Source, located, warn
 from xlafront._src.base.stats import Stats, record
 from xlafront._src.base.tracebacks import tidy
 from xlafront._src.control.call import call
-from xlafront._src.control.run import (
-    compile_jaxpr,
-    evaluates_eagerly,
-    run_compiled,
-)
 from xlafront._src.core.boundary import boundary, check_leaks
 from xlafront._src.core.stage import Closure, stage
 from xlafront._src.core.trace import Origin
 from xlafront._src.ops.placement import place
+from xlafront._src.run.eager import EVAL
+from xlafront._src.run.programs import (
+    compile_jaxpr,
+    evaluates_eagerly,
+    run_compiled,
+)
 from xlafront._src.transforms.dce import prune
 from xlafront._src.transforms.discharge import bind_stateless, has_state
 from xlafront._src.values.array import ConcreteArray

@@ -5,6 +5,8 @@ from typing import Any
 
 from xlafront._src.control.checkpoint import name_p
 from xlafront._src.core.primitive import Primitive
+from xlafront._src.ops.convolution import conv_general_dilated_p
+from xlafront._src.ops.dot import dot_general_p
 
 Policy = Callable[..., bool]
 
@@ -21,12 +23,12 @@ def nothing_saveable(*_: Any, **params: Any) -> bool:
 
 def dots_saveable(prim: Primitive, *_: Any, **params: Any) -> bool:
     """Save matrix products and convolutions."""
-    return prim.name in ("dot_general", "conv_general_dilated")
+    return prim in (dot_general_p, conv_general_dilated_p)
 
 
 def dots_with_no_batch_dims_saveable(prim: Primitive, *_: Any, **params: Any) -> bool:
     """Save matrix products that have no batch axes: in a transformer, those with the weights."""
-    return prim.name == "dot_general" and not params["dimension_numbers"][1][0]
+    return prim is dot_general_p and not params["dimension_numbers"][1][0]
 
 
 def save_only_these_names(*names_which_can_be_saved: str) -> Policy:

@@ -11,11 +11,11 @@ from xlafront._src.base.config import local
 from xlafront._src.base.lists import keep, merge
 from xlafront._src.base.source import function_name
 from xlafront._src.control.manual import Layout, Region, bind_manual
-from xlafront._src.control.manual_eager import run_eagerly
-from xlafront._src.control.run import evaluates_eagerly
 from xlafront._src.core.boundary import boundary
 from xlafront._src.core.stage import stage
 from xlafront._src.core.trace import Origin
+from xlafront._src.run.programs import evaluates_eagerly
+from xlafront._src.run.shard_map import run_eagerly
 from xlafront._src.values.array import ConcreteArray
 from xlafront._src.values.mesh import (
     UNCONSTRAINED,

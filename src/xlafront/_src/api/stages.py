@@ -7,15 +7,17 @@ from typing import Any
 
 from xlafront._src.api.trees import flatten_operands
 from xlafront._src.backend.execute import Executable
-from xlafront._src.backend.lower import Program, Request
+from xlafront._src.backend.lower import Program
 from xlafront._src.backend.metadata import located_module
+from xlafront._src.backend.request import Request
 from xlafront._src.base import tree, xla
 from xlafront._src.base.config import local
-from xlafront._src.control.run import prepare, run_compiled, without_refs
 from xlafront._src.core.boundary import boundary
 from xlafront._src.core.jaxpr import Jaxpr
 from xlafront._src.core.stage import Closure, eval_jaxpr, rebind, stage
 from xlafront._src.core.trace import Tracer
+from xlafront._src.run.prepare import prepare, without_refs
+from xlafront._src.run.programs import run_compiled
 from xlafront._src.transforms.discharge import bind_stateless, discharge, has_state, ref_use
 from xlafront._src.values.array import from_host
 from xlafront._src.values.sharding import Form
@@ -145,7 +147,7 @@ class Compiled:
         self._executable = Executable(program)
         self.in_tree, self.out_tree = traced.in_tree, traced.out_tree
         # Operands of exactly these forms need no check and no move.
-        self._forms = None if has_state(traced._closure.jaxpr) else list(program.in_forms)
+        self._forms = None if has_state(traced._closure.jaxpr) else list(program.placement.in_forms)
 
     def as_text(self) -> str:
         """The optimized HLO."""

@@ -2,8 +2,6 @@
 
 import contextlib
 import hashlib
-import math
-import re
 import time
 from collections.abc import Iterable
 from pathlib import Path
@@ -13,37 +11,37 @@ import numpy as np
 
 from xlafront._src.backend import disk_cache, metadata
 from xlafront._src.backend.lower import Program
+from xlafront._src.backend.request import Overrides
 from xlafront._src.backend.runs import runtime_callbacks
-from xlafront._src.backend.tuning import tuned_options
 from xlafront._src.base import xla, xla_plugins
 from xlafront._src.base.caches import SizedCache
 from xlafront._src.base.stats import record
 from xlafront._src.base.xla_flags import xla_flags
-from xlafront._src.values.devices import is_absent, platform_named
+from xlafront._src.values.devices import is_absent
 from xlafront._src.values.sharding import is_open
-
-Overrides = tuple[tuple[str, Any], ...]
 
 # In lines of StableHLO. Each kernel takes memory mappings, of which Linux allows a process 65,530.
 _loaded: SizedCache[Any, Any] = SizedCache(20_000)
 _MAX_CPU_ELEMENTS = 1 << 35
-_SIZES = re.compile(r"tensor<([\dx]{10,})x")  # Fewer digits cannot reach the limit.
 
 
 def compile_options(program: Program, overrides: Overrides) -> Any:
-    options = xla.xla_client.CompileOptions()
-    ids = np.array([[device.id for device in program.devices]])
+    options, placement = xla.xla_client.CompileOptions(), program.placement
+    ids = np.array([[device.id for device in placement.devices]])
     options.device_assignment = xla.xla_client.DeviceAssignment.create(ids)
     options.env_option_overrides = list(overrides)
     build = options.executable_build_options
-    if len(program.devices) > 1:
-        options.num_partitions = len(program.devices)
+    if len(placement.devices) > 1:
+        options.num_partitions = len(placement.devices)
         build.use_spmd_partitioning = build.use_shardy_partitioner = True
-        inputs = [*map(is_open, program.in_shardings), *[False] * (program.callbacks is not None)]
-        outputs = list(map(is_open, program.out_shardings))
+        inputs = [
+            *map(is_open, placement.in_shardings),
+            *[False] * (program.code.callbacks is not None),
+        ]
+        outputs = list(map(is_open, placement.out_shardings))
         build.allow_spmd_sharding_propagation_to_parameters = inputs or [False]
         build.allow_spmd_sharding_propagation_to_output = outputs or [False]
-    if platform_named(program.devices[0].platform) == "gpu":
+    if placement.platform == "gpu":
         debug = build.debug_options
         debug.xla_gpu_cuda_data_dir = xla_plugins.cuda_toolkit() or debug.xla_gpu_cuda_data_dir
     return options
@@ -52,12 +50,12 @@ def compile_options(program: Program, overrides: Overrides) -> Any:
 def load(program: Program) -> Any:
     """Compile a program, unless one with the same text has been compiled."""
     xla.refuse_fork()
-    contents = program.text.encode() + metadata.cache_key(program)
+    contents = program.code.text.encode() + metadata.cache_key(program)
     digest = hashlib.blake2b(contents, digest_size=20).digest()
-    overrides = tuple((tuned_options(program) | dict(program.request.options)).items())
-    key = (digest, program.devices, overrides)
+    overrides = tuple(dict(program.tuning + program.request.options).items())
+    key = (digest, program.placement.devices, overrides)
     if (found := _loaded.get(key)) is None:
-        size = 16 + program.text.count("\n")
+        size = 16 + program.code.text.count("\n")
         found = _loaded.put(key, (_load(program, digest, overrides), size))
     return found[0]
 
@@ -70,34 +68,34 @@ def forget(executables: Iterable[Any]) -> None:
 
 def _cache_folder(program: Program, overrides: Overrides) -> Path | None:
     """The disk cache, unless the compilation itself is wanted, or other processes take part."""
-    platform = platform_named(program.devices[0].platform)
-    flags = xla_flags(platform) + " ".join(name for name, _ in overrides)
-    here = program.devices[0].client.process_index()
-    if "xla_dump" in flags or any(device.process_index != here for device in program.devices):
+    placement = program.placement
+    flags = xla_flags(placement.platform) + " ".join(name for name, _ in overrides)
+    here = placement.devices[0].client.process_index()
+    if "xla_dump" in flags or any(device.process_index != here for device in placement.devices):
         return None
     return disk_cache.folder()
 
 
 def _refuse_absurd_sizes(program: Program) -> None:
     """XLA's CPU compiler ends the process on these, where it ought to report a lack of memory."""
-    limit = _MAX_CPU_ELEMENTS * len(program.devices)
-    for sizes in set(_SIZES.findall(program.text)):
-        shape = tuple(map(int, sizes.split("x")))
-        if math.prod(shape) >= limit:
-            raise xla.XlaRuntimeError(
-                f"RESOURCE_EXHAUSTED: {program.request.name} has a value of shape {shape}, which "
-                f"is too large for a CPU. The limit is {_MAX_CPU_ELEMENTS:,} elements per device."
-            )
+    largest = program.code.largest
+    if largest.size >= _MAX_CPU_ELEMENTS * len(program.placement.devices):
+        raise xla.XlaRuntimeError(
+            f"RESOURCE_EXHAUSTED: {program.request.name} has a value of shape {largest.shape}, "
+            f"which is too large for a CPU. The limit is {_MAX_CPU_ELEMENTS:,} elements per device."
+        )
 
 
 def _load(program: Program, digest: bytes, overrides: Overrides) -> Any:
-    if program.devices[0].platform == "cpu":
+    placement = program.placement
+    if placement.platform == "cpu":
         _refuse_absurd_sizes(program)
-    if "lapack_" in program.text:
+    libraries = {kernel.partition("_")[0] for kernel in program.code.kernels}
+    if "lapack" in libraries:
         xla.load_lapack()
-    if "cuhybrid_" in program.text:
+    if "cuhybrid" in libraries:
         xla_plugins.load_hybrid_kernels()
-    client, devices = program.devices[0].client, xla.xla_client.DeviceList(program.devices)
+    client, devices = placement.devices[0].client, xla.xla_client.DeviceList(placement.devices)
     options = compile_options(program, overrides)
     start = time.perf_counter()
 
@@ -106,17 +104,17 @@ def _load(program: Program, digest: bytes, overrides: Overrides) -> Any:
         record(step, program.request.name, start, program.jaxpr.in_avals)
         return executable
 
-    if is_absent(program.devices[0]):
+    if is_absent(placement.devices[0]):
         return run("compile", client.compile, metadata.located_module(program))
-    callbacks = runtime_callbacks(program.callbacks or (), client)
+    callbacks = runtime_callbacks(program.code.callbacks or (), client)
     folder = _cache_folder(program, overrides)
     build = lambda: run(
         "compile", client.compile_and_load, metadata.located_module(program), callbacks
     )
     if folder is None:
         return build()
-    left_open = [is_open(sharding) for sharding in program.in_shardings + program.out_shardings]
-    key = disk_cache.key_for(digest, program.devices, (overrides, left_open))
+    left_open = [is_open(sharding) for sharding in placement.in_shardings + placement.out_shardings]
+    key = disk_cache.key_for(digest, placement.devices, (overrides, left_open))
     if (payload := disk_cache.read(folder, key)) is not None:
         with contextlib.suppress(xla.XlaRuntimeError):
             return run("load", client.deserialize_executable, payload, callbacks)

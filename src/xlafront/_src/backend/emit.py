@@ -7,14 +7,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from xlafront._src.backend.module import Module
 from xlafront._src.base.config import local
 from xlafront._src.base.source import LIBRARY, Source, within
 from xlafront._src.core.jaxpr import Jaxpr
+from xlafront._src.core.primitive import Params, Primitive
 from xlafront._src.core.stage import Closure, stage
 from xlafront._src.core.trace import Tracer, leaked
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Literal
-from xlafront._src.values.types import Shape, ShapedArray
+from xlafront._src.values.types import INDEX, Shape, ShapedArray
 
 
 class Value:
@@ -41,13 +43,10 @@ class KnownIndex(Value):
 
 
 class _TokenType:
-    mlir, ndim = "!stablehlo.token", 0
+    mlir, ndim, size = "!stablehlo.token", 0, 0
 
 
 TOKEN: Any = _TokenType()
-NEVER_INLINE = 'mhlo.frontend_attributes = {inlineable = "false"}'
-# jaxlib 0.12 also runs its passes only once on a compilation unit.
-COMPILE_APART = 'mhlo.frontend_attributes = {inlineable = "false", compilation_unit = "block"}'
 
 
 def names(values: Iterable[Value]) -> str:
@@ -118,51 +117,40 @@ class EnclosingLoop(NamedTuple):
     manual_axes: frozenset[Any]
 
 
-class Module:
-    """What the functions of one StableHLO module share."""
-
-    def __init__(self, platform: str, devices: Sequence[Any], flattens_calls: bool = False) -> None:
-        self.platform, self.devices = platform, devices
-        self.declarations: list[str] = []
-        self.symbols: dict[Any, str] = {}
-        self.staged: dict[Any, Any] = {}
-        self.callbacks: list[Any] = []
-        self.count = 0
-        # After each equation: the number of values so far, its primitive and its location.
-        # An entry without a primitive covers what an equation emitted before its inner program.
-        self.sources: list[tuple[int, Any, Source | None]] = []
-        # The mesh in use, if any, and those of its axes that enclosing `shard_map`s have taken.
-        self.mesh: Any = None
-        self.manual_axes: frozenset[Any] = frozenset()
-        self.partitions_the_rest = True  # If not, values are whole along the other axes.
-        # XLA ends the process if a call that it keeps and its function choose different layouts,
-        # as they do near a kernel's column-major array. Flat arrays have only one layout.
-        self.flattens_calls = flattens_calls
-        self.keeps_calls = self.has_other_layouts = False
-
-
 class Emitter:
     """Builds the body of one function. Lowering rules get one as their first argument.
 
     Attributes:
+        arguments: those of the whole program, which are in memory for as long as it runs.
         token: the end of the chain that orders effects, or None in a function without any.
-        run_id: tells host callbacks which execution they belong to.
+        host_uses: how often `run_id` has been asked for.
         source: the location of the equation being lowered.
     """
 
     def __init__(self, module: Module) -> None:
-        self.module, self.platform = module, module.platform
+        self.module, self.platform = module, module.target.platform
+        self.device_count = module.target.device_count
         self.lines: list[str] = []
         self.reusable: dict[Any, Value] = {}
+        self.arguments: frozenset[Value] = frozenset()
         self.token: Any = None
-        self.run_id: Any = None
+        self.host_uses = 0
+        self._run_id: Value | None = None
         self.source: Source | None = None
         self.loops: list[EnclosingLoop] = []
 
-    @property
-    def tunes_for_cpu(self) -> bool:
-        """Whether a rule may use a form that suits XLA's CPU compiler better than the plain one."""
-        return self.platform == "cpu" and local.settings.rewrites
+    def run_id(self) -> Value:
+        """The number that tells callbacks which execution they belong to.
+
+        Asking for it makes it an input of the function, and the program one that is waited for.
+        """
+        self.host_uses += 1
+        self._run_id = self._run_id or self.fresh(INDEX)
+        return self._run_id
+
+    def hidden_inputs(self) -> list[Value]:
+        """The inputs that what was lowered has asked for. They come after all others."""
+        return [] if self._run_id is None else [self._run_id]
 
     def in_iteration(self, iteration: Any, body: Jaxpr, args: Sequence[Value]) -> list[Value]:
         """Lower a loop's body in place."""
@@ -179,15 +167,15 @@ class Emitter:
     def fresh(self, aval: Any) -> Value:
         module = self.module
         module.count += 1
+        if aval.size > module.largest.size:
+            module.largest = aval
         return Value(f"%v{module.count}", aval)
 
     def emit(self, text: str, aval: Any) -> Value:
         """Append an operation with one result, given in its own syntax."""
-        module = self.module
-        module.count += 1
-        name = f"%v{module.count}"
-        self.lines.append(f"{name} = {text}")
-        return Value(name, aval)
+        result = self.fresh(aval)
+        self.lines.append(f"{result.name} = {text}")
+        return result
 
     def emit_many(self, text: str, avals: Sequence[Any]) -> list[Value]:
         results = [self.fresh(aval) for aval in avals]
@@ -204,6 +192,7 @@ class Emitter:
     ) -> Any:
         """Append an operation in MLIR's generic syntax. A list of types gives a list of values."""
         many = isinstance(result, (list, tuple))
+        self.module.operations[name] += 1
         text = f'"{name}"({names(operands)})'
         if regions:
             text += f" ({', '.join(regions)})"
@@ -212,18 +201,31 @@ class Emitter:
             return self.emit_many(f"{text}({types(result)})", result)
         return self.emit(text + result.mlir, result)
 
-    def region(
+    def region(self, avals: Sequence[Any], body: Callable[..., Sequence[Value]]) -> str:
+        """The text of a region whose contents `body(*arguments)` emits."""
+        return self._region(avals, body, "stablehlo.return", list)
+
+    def isolated_region(
+        self, avals: Sequence[Any], body: Callable[..., Sequence[Value]], terminator: str
+    ) -> tuple[str, list[Value]]:
+        """A region that sees nothing around it, and the hidden operands that it must be passed."""
+        outer, self._run_id = self._run_id, None
+        text = self._region(avals, body, terminator, self.hidden_inputs)
+        inner, self._run_id = self._run_id, outer
+        return text, [] if inner is None else [self.run_id()]
+
+    def _region(
         self,
         avals: Sequence[Any],
         body: Callable[..., Sequence[Value]],
-        terminator: str = "stablehlo.return",
+        terminator: str,
+        hidden: Callable[[], list[Value]],
     ) -> str:
-        """The text of a region whose contents `body(*arguments)` emits."""
         outer = self.lines, self.reusable, self.token
         self.lines, self.reusable = [], {}
         arguments = [self.fresh(aval) for aval in avals]
         results = body(*arguments)
-        header = ", ".join(f"{x.name}: {x.aval.mlir}" for x in arguments)
+        header = ", ".join(f"{x.name}: {x.aval.mlir}" for x in arguments + hidden())
         ending = f'"{terminator}"({names(results)}) : ({types(results)}) -> ()'
         text = "\n".join([f"{{ ^bb0({header}):", *self.lines, ending + " }"])
         self.lines, self.reusable, self.token = outer
@@ -289,6 +291,7 @@ class Emitter:
         attributes: str = "",
         layouts: Sequence[Sequence[int]] | None = None,
         aliases: Iterable[tuple[int, int]] = (),
+        ordered: bool = False,
     ) -> list[Value]:
         """Call a kernel registered with XLA's FFI.
 
@@ -297,9 +300,15 @@ class Emitter:
             layouts: per operand and then per result, its axes from the slowest to the fastest.
                 The default is row-major: left to choose, a GPU passes transposed buffers.
             aliases: pairs of an operand's position and that of the result which reuses it.
+            ordered: it has an effect, so a token comes before its operands and its results.
         """
         if layouts is None:
             layouts = [range(aval.ndim) for aval in (*[x.aval for x in operands], *results)]
+        if ordered:
+            layouts = [(), *layouts[: len(operands)], (), *layouts[len(operands) :]]
+            operands, results = [self.token, *operands], [TOKEN, *results]
+            aliases = [(i + 1, j + 1) for i, j in aliases]
+        self.module.kernels.add(target)
         self.module.has_other_layouts |= any(list(axes) != sorted(axes) for axes in layouts)
         spelled = [
             f"dense<{integers(axes[::-1]) if axes else ''}> : tensor<{len(axes)}xindex>"
@@ -317,7 +326,10 @@ class Emitter:
             f"result_layouts = [{', '.join(spelled[len(operands) :])}]"
         )
         text += f", {attributes}" if attributes else ""
-        return self.op("stablehlo.custom_call", operands, list(results), text)
+        values = self.op("stablehlo.custom_call", operands, list(results), text)
+        if ordered:
+            self.token = values.pop(0)
+        return values
 
     def call(self, fun: Callable[..., Any], *args: Value, **params: Any) -> Any:
         """Lower a function on arrays in place. It returns an array or a sequence of them."""
@@ -333,7 +345,7 @@ class Emitter:
         embedded = [self.constant(const._known(), const.aval) for const in consts]
         recorded = len(self.module.sources)
         results = self.inline(jaxpr, [*embedded, *args])
-        if not any(eqn.primitive.higher_order for eqn in jaxpr.eqns):
+        if not any(eqn.primitive.holds for eqn in jaxpr.eqns):
             del self.module.sources[recorded:]  # They are parts of the caller's operation.
         return results if many else results[0]
 
@@ -347,19 +359,20 @@ class Emitter:
         """Lower a jaxpr's equations in place."""
         env: dict[Any, Value] = dict(zip(jaxpr.invars, args, strict=True))
         read, literal, outer = env.get, self.literal, self.source
+        lowerings = self.module.target.lowerings
         self.module.sources.append((self.module.count, None, outer))
         for eqn in jaxpr.eqns:
             primitive = eqn.primitive
             operands = [read(atom) or literal(atom) for atom in eqn.invars]
             source = self.source = eqn.source if outer is None else within(outer, eqn.source)
-            many = primitive.multiple_results
-            if primitive.lower is not None:
-                out = [var.aval for var in eqn.outvars] if many else eqn.outvars[0].aval
+            many, result = primitive.multiple_results, None
+            out = [var.aval for var in eqn.outvars] if many else eqn.outvars[0].aval
+            if primitive in lowerings:
+                result = lowerings[primitive](self, out, *operands, **eqn.params)
+            if result is None and primitive.lower is not None:
                 result = primitive.lower(self, out, *operands, **eqn.params)
-            elif primitive.expand is not None:
-                result = self.call(primitive.expand, *operands, **eqn.params)
-            else:
-                raise primitive.missing(f"{self.platform} lowering")
+            elif result is None:
+                result = self._expanded(primitive, operands, eqn.params)
             if many:
                 env.update(zip(eqn.outvars, result, strict=True))
             else:
@@ -368,53 +381,10 @@ class Emitter:
         self.source = outer
         return [read(atom) or literal(atom) for atom in jaxpr.outvars]
 
-    def outline(
-        self, jaxpr: Jaxpr, args: Sequence[Value], name: str, attributes: str = ""
-    ) -> list[Value]:
-        """Lower a jaxpr as a function, once per module, and call it.
-
-        `attributes` is `NEVER_INLINE` or `COMPILE_APART`, for a function that stays one in XLA.
-        """
-        module = self.module
-        module.keeps_calls |= bool(attributes)
-        is_flat = bool(attributes) and module.flattens_calls
-        in_avals, out_avals = jaxpr.in_avals, jaxpr.out_avals
-        if is_flat:
-            in_avals, out_avals = list(map(_flat, in_avals)), list(map(_flat, out_avals))
-        hidden = [self.run_id] if self.run_id is not None and needs_host(jaxpr) else []
-        chain = [self.token] if jaxpr.effects else []
-        key = (jaxpr, is_flat, module.mesh, module.manual_axes, module.partitions_the_rest)
-        if key not in module.symbols:
-            symbol = module.symbols[key] = quoted(f"{name}_{len(module.symbols)}")
-            callee = Emitter(module)
-            # XLA adds the scope of each call.
-            callee.source = self.source and (*self.source[:2], "", ())
-            inputs = [callee.fresh(aval) for aval in in_avals]
-            extra = [callee.fresh(x.aval) for x in (*hidden, *chain)]
-            callee.run_id = extra[0] if hidden else None
-            callee.token = extra[-1] if chain else None
-            outputs = callee.inline(jaxpr, callee.shaped_as(inputs, jaxpr.in_avals))
-            outputs = callee.shaped_as(outputs, out_avals) + [callee.token] * len(chain)
-            module.declarations.append(
-                callee.function(f"private @{symbol}", inputs + extra, outputs)
-            )
-        callee_attribute = f"callee = @{module.symbols[key]}"
-        results = self.op(
-            "func.call",
-            [*self.shaped_as(args, in_avals), *hidden, *chain],
-            out_avals + [TOKEN] * len(chain),
-            f"{callee_attribute}, {attributes}" if attributes else callee_attribute,
-        )
-        if chain:
-            self.token = results.pop()
-        return self.shaped_as(results, jaxpr.out_avals)
-
-    def shaped_as(self, values: Sequence[Value], avals: Sequence[ShapedArray]) -> list[Value]:
-        """The values, each reshaped if its type has another shape."""
-        return [
-            x if x.aval.shape == aval.shape else self.op("stablehlo.reshape", [x], aval)
-            for x, aval in zip(values, avals, strict=True)
-        ]
+    def _expanded(self, primitive: Primitive, operands: Sequence[Value], params: Params) -> Any:
+        if primitive.expand is None:
+            raise primitive.missing(f"{self.platform} lowering")
+        return self.call(primitive.expand, *operands, **params)
 
     def function(
         self,
@@ -435,12 +405,3 @@ class Emitter:
         results = signature([x.aval.mlir for x in outputs], output_attributes)
         ending = f'"func.return"({names(outputs)}) : ({types(outputs)}) -> () }}'
         return "\n".join([f"func.func {head}({parameters}) -> ({results}) {{", *self.lines, ending])
-
-
-def _flat(aval: ShapedArray) -> ShapedArray:
-    return aval.update((aval.size,)) if aval.ndim > 1 else aval
-
-
-def needs_host(jaxpr: Jaxpr) -> bool:
-    """Whether the program may call back into Python."""
-    return any(primitive.calls_host for primitive in jaxpr.primitives)

@@ -9,7 +9,10 @@ from typing import Any
 import numpy as np
 
 from xlafront._src.backend.compile import load
-from xlafront._src.backend.lower import Program, Request, lower_program, replicated
+from xlafront._src.backend.lower import Program, lower_program
+from xlafront._src.backend.module import Target
+from xlafront._src.backend.placement import Placement, place_program
+from xlafront._src.backend.request import Request
 from xlafront._src.backend.runs import Run
 from xlafront._src.base import xla
 from xlafront._src.base.caches import Cache
@@ -53,7 +56,9 @@ def _reshard(aval: ShapedArray, source: Sharding, target: Sharding) -> "Executab
     found = _reshards.get(key := (aval, source, target))
     if found is None:
         identity, request = stage(lambda x: [x], [aval]), Request("reshard", (), (), (target,))
-        program = lower_program(identity.jaxpr, [Placed(aval, source, True)], request)
+        placement = place_program(identity.jaxpr, [Placed(aval, source, True)], request)
+        plain = Target(placement.platform, len(placement.devices))
+        program = lower_program(identity.jaxpr, request, placement, plain)
         found = _reshards.put(key, Executable(program))
     return found
 
@@ -64,14 +69,15 @@ def placed(x: ConcreteArray, sharding: Sharding, committed: bool) -> ConcreteArr
 
 
 def _as_compiled(
-    program: Program, asked: Sequence[Any], avals: Sequence[ShapedArray], reported: Any
+    placement: Placement, asked: Sequence[Any], avals: Sequence[ShapedArray], reported: Any
 ) -> list[Sharding]:
     """Fill in the shardings that XLA chose. One that an operand has already keeps its spelling,
     so that a result fed back as an argument finds the same executable.
     """
     if not any(map(is_open, asked)):
         return list(asked)
-    count, inputs = len(program.devices), zip(program.in_shardings, program.in_forms, strict=True)
+    count = len(placement.devices)
+    inputs = zip(placement.in_shardings, placement.in_forms, strict=True)
     known = {
         sharding._blocks(form.aval.ndim): sharding
         for sharding, form in reversed(list(inputs))
@@ -82,7 +88,7 @@ def _as_compiled(
         if is_open(sharding):
             blocks = xla.blocks_of(proto, aval.ndim, count)
             if blocks not in known:
-                known[blocks] = sharding_with(blocks, program.meshes)
+                known[blocks] = sharding_with(blocks, placement.meshes)
             sharding = known[blocks]
         found.append(sharding)
     return found
@@ -96,28 +102,31 @@ class Executable:
 
     def __init__(self, program: Program) -> None:
         self.loaded = loaded = load(program)
-        self.in_forms = program.in_forms
-        self.callbacks, self.donated = program.callbacks, program.donated
-        self._has_loop = "stablehlo.while" in program.text
-        self.replicated = replicated(program.devices, program.meshes)
+        placement = program.placement
+        self.in_forms = placement.in_forms
+        self.callbacks, self.donated = program.code.callbacks, program.donated
+        self._has_loop = bool(program.code.operations["stablehlo.while"])
+        self.replicated = placement.whole
         in_avals, self.out_avals = program.jaxpr.in_avals, program.jaxpr.out_avals
         self.in_shardings = _as_compiled(
-            program, program.in_shardings, in_avals, loaded.get_parameter_shardings
+            placement, placement.in_shardings, in_avals, loaded.get_parameter_shardings
         )
         self.out_shardings = _as_compiled(
-            program, program.out_shardings, self.out_avals, loaded.get_output_shardings
+            placement, placement.out_shardings, self.out_avals, loaded.get_output_shardings
         )
-        self.is_direct, self.runs = False, not is_absent(program.devices[0])
+        self.is_direct, self.runs = False, not is_absent(placement.devices[0])
         if not self.runs:
             return
         _runnable.add(self)
         outputs = list(zip(self.out_avals, self.out_shardings, strict=True))
-        self.out_forms = [form_of(aval, sharding, program.committed) for aval, sharding in outputs]
+        self.out_forms = [
+            form_of(aval, sharding, placement.committed) for aval, sharding in outputs
+        ]
         self.handlers = [
             xla.result_handler(xla.BufferType(aval.shape, aval.storage), s._runtime(aval.ndim))
             for aval, s in outputs
         ]
-        inputs = enumerate(zip(program.in_forms, self.in_shardings, in_avals, strict=True))
+        inputs = enumerate(zip(placement.in_forms, self.in_shardings, in_avals, strict=True))
         self.moves = {
             i: target
             for i, (form, target, aval) in inputs

@@ -61,24 +61,22 @@ def _call_from_leaders(
 
 def _call_here(ctx: Emitter, call: HostCall, operands: Sequence[Value]) -> list[Value]:
     if ctx.platform == "tpu":
-        return _send_and_receive(ctx, call, [ctx.run_id, *operands])
-    chain = [ctx.token] if call.ordered else []
-    result_types = [*[TOKEN] * len(chain), *call.results]
+        return _send_and_receive(ctx, call, [ctx.run_id(), *operands])
+    pinned = _pinned(ctx, len(call.results) + call.ordered)
     results = ctx.custom_call(
         _TARGETS[ctx.platform],
-        [*chain, ctx.run_id, *operands],
-        result_types,
+        [ctx.run_id(), *operands],
+        call.results,
         f"index = {len(ctx.module.callbacks)} : ui64",
-        f"has_side_effect = {str(call.ordered).lower()}{_pinned(ctx, len(result_types))}",
+        f"has_side_effect = {str(call.ordered).lower()}{pinned}",
+        ordered=call.ordered,
     )
     ctx.module.callbacks.append(call)
-    if call.ordered:
-        ctx.token = results.pop(0)
     return results
 
 
 def _pinned(ctx: Emitter, result_count: int) -> str:
-    if len(ctx.module.devices) == 1 or ctx.module.manual_axes:
+    if ctx.device_count == 1 or ctx.module.manual_axes:
         return ""
     return ", " + spmd.on_first_device(ctx.module, result_count)
 

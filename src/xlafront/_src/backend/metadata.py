@@ -21,22 +21,26 @@ def cache_key(program: Program) -> bytes:
     """What of its metadata an executable must share with a program, to stand for it."""
     marks: list[Any]
     if local.settings.compilation_cache_include_metadata_in_key:
-        marks = [(n, describe(source), source and source[2]) for n, _, source in program.sources]
+        marks = [
+            (n, describe(source), source and source[2]) for n, _, source in program.code.sources
+        ]
     else:
-        marks = [(n, None, source[2]) for n, _, source in program.sources if source and source[2]]
+        marks = [
+            (n, None, source[2]) for n, _, source in program.code.sources if source and source[2]
+        ]
     return repr(marks).encode(errors="backslashreplace") if marks else b""
 
 
 def located_module(program: Program) -> Any:
     """The program's module, with a location on each operation."""
-    counts = [count for count, _, _ in program.sources]
-    lines, line_at = program.text.split("\n"), functools.cache(line_of)
+    counts = [count for count, _, _ in program.code.sources]
+    lines, line_at = program.code.text.split("\n"), functools.cache(line_of)
 
     def place(line: int) -> xla.Place | None:
         result = _OPERATION.match(lines[line - 1])
         if not result or (position := bisect.bisect_left(counts, int(result[1]))) == len(counts):
             return None
-        _, primitive, source = program.sources[position]
+        _, primitive, source = program.code.sources[position]
         code, offset, scope, notes = source or LIBRARY
         parts = scope, BACKWARD * (BACKWARD in notes), primitive.name if primitive else result[2]
         name = "/".join(filter(None, parts))

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from xlafront._src.backend.emit import TOKEN, Emitter, Module, Value, names, quoted, types
+from xlafront._src.backend.emit import TOKEN, Emitter, Value, names, quoted, types
+from xlafront._src.backend.module import Module
 from xlafront._src.base import xla
 from xlafront._src.values import dtypes
 from xlafront._src.values.mesh import UNCONSTRAINED, AxisNames, BaseMesh
@@ -62,7 +63,7 @@ def _is_partitioned(module: Module) -> bool:
 
 def constrain(ctx: Emitter, x: Value, sharding: NamedSharding) -> Value:
     module = ctx.module
-    if len(module.devices) == 1 or (module.manual_axes and not _is_partitioned(module)):
+    if ctx.device_count == 1 or (module.manual_axes and not _is_partitioned(module)):
         return x
     layout = layout_text(module, sharding, x.aval.ndim)
     return ctx.emit(f"sdy.sharding_constraint {x.name} {layout} : {x.aval.mlir}", x.aval)
@@ -84,31 +85,30 @@ def manual_region(
         results: the type of each whole result, and the mesh axes that split each of its axes.
         ordered: the body has effects, so the token passes through it.
     """
-    module, run_id = ctx.module, ctx.run_id
+    module = ctx.module
     if not module.partitions_the_rest:
         raise NotImplementedError("Nested shard_maps with effects need jaxlib 0.11 or later.")
-    hidden = [run_id] * (run_id is not None) + [ctx.token] * ordered
-    operands = [*operands, *[(x, (), x.aval) for x in hidden]]
-    results = [*results, *[(TOKEN, ())] * ordered]
+    if ordered:
+        operands, results = [*operands, (ctx.token, (), TOKEN)], [*results, (TOKEN, ())]
 
     def per_device(*blocks: Value) -> list[Value]:
-        count = len(blocks) - len(hidden)
-        if run_id is not None:
-            ctx.run_id = blocks[count]
-        if ordered:
-            ctx.token = blocks[-1]
-        return [*body(*blocks[:count]), *[ctx.token] * ordered]
+        if not ordered:
+            return list(body(*blocks))
+        ctx.token = blocks[-1]
+        return [*body(*blocks[:-1]), ctx.token]
 
     outer = module.mesh, module.manual_axes
     module.mesh, module.manual_axes = mesh, module.manual_axes.union(axes)
     # jaxlib 0.10 ends the process if a token passes through a region that is only partly manual.
-    if ordered and xla.VERSION < (0, 11) and len(module.devices) > 1 and automatic_axes(module):
+    if ordered and xla.VERSION < (0, 11) and ctx.device_count > 1 and automatic_axes(module):
         axes, module.partitions_the_rest = (*axes, *automatic_axes(module)), False
     is_open = _is_partitioned(module)
-    if len(module.devices) == 1:
+    if ctx.device_count == 1:
         values = per_device(*[x for x, _, _ in operands])
     else:
-        region = ctx.region([block for _, _, block in operands], per_device, "sdy.return")
+        blocks = [block for _, _, block in operands]
+        region, hidden = ctx.isolated_region(blocks, per_device, "sdy.return")
+        operands = [*operands, *[(x, (), x.aval) for x in hidden]]
 
         def layouts(splits: Sequence[Sequence[AxisNames]]) -> str:
             texts = [_layout(module, mesh, [_axis_set(a, is_open) for a in s]) for s in splits]
@@ -124,7 +124,7 @@ def manual_region(
             f"({types(inputs)}) -> ({types(outputs)})",
             outputs,
         )
-    (module.mesh, module.manual_axes), ctx.run_id = outer, run_id
+    module.mesh, module.manual_axes = outer
     module.partitions_the_rest = True
     if ordered:
         ctx.token = values.pop()
@@ -150,7 +150,7 @@ def fully_manual(
 
 def split_by_batch(ctx: Emitter, operands: Sequence[Any], results: Sequence[Any], rank: int) -> str:
     """The attributes that let a custom call be partitioned along its first `rank` axes."""
-    if len(ctx.module.devices) == 1 or not rank:
+    if ctx.device_count == 1 or not rank:
         return ""
     sizes = list(operands[0].shape[:rank])
     factor = lambda n: "ijklmnopqrstuvwxyz"[n] if n < 18 else f"z_{n - 17}"

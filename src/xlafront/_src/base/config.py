@@ -134,7 +134,7 @@ class ThreadState(threading.local):
 
     settings: Settings = _from_environment()
     overrides: dict[str, Any] = {}  # noqa: RUF012 (replaced, never mutated)
-    trace: Any = None  # The current trace. The backend installs the eval trace as the default.
+    trace: Any = None  # The current trace. `run/eager.py` makes the eval trace the default.
     source: Any = None  # When set, new equations take this location instead of the caller's.
     scope: str = ""  # The enclosing `named_scope`s, joined by slashes.
     unchecked: tuple[Any, ...] = ()  # Finished traces, for `check_tracer_leaks`.

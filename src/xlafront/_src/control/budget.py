@@ -18,7 +18,9 @@ import numpy as np
 
 from xlafront._src.control.footprint import live_bytes, residuals_by_equation, trips, work
 from xlafront._src.control.reversal import default_slots
+from xlafront._src.control.while_loop import while_p
 from xlafront._src.core.jaxpr import Eqn, Jaxpr
+from xlafront._src.core.primitive import Holds
 
 _MOST_BLOCKS = 40
 _LEVELS = 512  # The budget is split into this many units; sizes round up.
@@ -58,7 +60,7 @@ Plan = Keep | Replayed | Cut
 
 
 def is_loop(eqn: Eqn) -> bool:
-    return eqn.primitive.name in ("scan", "while")
+    return eqn.primitive.holds is Holds.LOOP
 
 
 def carry_bytes(eqn: Eqn) -> int:
@@ -95,7 +97,7 @@ class Planner:
             eqn = self.jaxpr.eqns[i]
             if i in self.bodies:
                 step = self.bodies[i].total
-                if eqn.primitive.name == "while" or eqn.params["checkpoints"]:
+                if eqn.primitive is while_p or eqn.params["checkpoints"]:
                     slots = eqn.params["checkpoints"] or default_slots(trips(eqn))
                     stored = (min(slots, trips(eqn)) + 1) * carry_bytes(eqn)
                     transient = max(transient, stored + step)

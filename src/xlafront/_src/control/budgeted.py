@@ -11,6 +11,7 @@ from xlafront._src.control.budget import Cut, Keep, Plan, Replayed, is_loop, pla
 from xlafront._src.control.call import bind_call, jit_p
 from xlafront._src.control.checkpoint import checkpoint_p
 from xlafront._src.control.footprint import trips
+from xlafront._src.control.scan import scan_p
 from xlafront._src.core.jaxpr import Eqn, Jaxpr, last_uses
 from xlafront._src.core.stage import Closure, eval_jaxpr, memoized, rebind, stage
 from xlafront._src.transforms.discharge import bind_stateless
@@ -44,7 +45,7 @@ def _changes(eqn: Eqn, plan: Keep | Replayed) -> dict[str, Any]:
     if isinstance(plan, Replayed):
         planned = stage(lambda *args: _follow(body, plan.body, args), body.in_avals)
         return {"checkpoints": plan.slots, "jaxpr": planned.jaxpr}
-    if plan.light and eqn.primitive.name == "scan" and not eqn.params["checkpoints"]:
+    if plan.light and eqn.primitive is scan_p and not eqn.params["checkpoints"]:
         params = _CHECKPOINT | {"prevent_cse": False}
         light = lambda *args: bind_call(checkpoint_p, Closure(body), args, params)
         return {"jaxpr": stage(light, body.in_avals).jaxpr}
@@ -71,11 +72,7 @@ def _follow(jaxpr: Jaxpr, whole: Plan, args: Sequence[Any]) -> list[Any]:
             local.source = eqn.source
             operands = [env.get(atom, atom) for atom in eqn.invars]
             result = eqn.primitive.bind(*operands, **eqn.params | _changes(eqn, plan))
-            env.update(
-                zip(
-                    eqn.outvars, result if eqn.primitive.multiple_results else [result], strict=True
-                )
-            )
+            env.update(zip(eqn.outvars, eqn.primitive.listed(result), strict=True))
         return None
 
     env, outer_source = dict(zip(jaxpr.invars, args, strict=True)), local.source

@@ -3,14 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
-from xlafront._src.backend.compile import Overrides
 from xlafront._src.backend.emit import Emitter, Value
-from xlafront._src.backend.lower import Request
+from xlafront._src.backend.emit_control import emit_call
+from xlafront._src.backend.request import Overrides
 from xlafront._src.base.lists import Mask, cut, drop, keep, merge
-from xlafront._src.control.run import run_compiled
 from xlafront._src.core.check import check_operands
 from xlafront._src.core.jaxpr import Eqn, Jaxpr, inner_effects
-from xlafront._src.core.primitive import Params, Primitive
+from xlafront._src.core.primitive import Holds, Params, Primitive
 from xlafront._src.core.stage import Closure
 from xlafront._src.ops.callbacks import check_p
 from xlafront._src.transforms.batch import Axis, Dims, axis_aware, batch_jaxpr
@@ -84,7 +83,7 @@ def call_primitive(label: str, **own_rules: Any) -> Primitive:
         "effects": inner_effects,
     }
     primitive = Primitive(
-        label, multiple_results=True, higher_order=True, **shared_rules | own_rules
+        label, multiple_results=True, holds=Holds.CALL, **shared_rules | own_rules
     )
     return primitive
 
@@ -106,21 +105,16 @@ def _split_call(router: Router, args: Sequence[Any], params: Params) -> list[Any
     return merge(halves.late_out, late_outs, early_outs)
 
 
-def _run_call(*args: Any, jaxpr: Jaxpr, name: str, options: Overrides = ()) -> list[Any]:
-    return run_compiled(jaxpr, args, Request(name, options=options))
-
-
 def _lower_call(
     ctx: Emitter, outs: Any, *args: Value, jaxpr: Jaxpr, name: str, **_: Any
 ) -> list[Value]:
     if ctx.loops and check_p in jaxpr.primitives:  # A check reads the iterations of its loops.
         return ctx.inline(jaxpr, args)
-    return ctx.outline(jaxpr, args, name)
+    return emit_call(ctx, jaxpr, args, name)
 
 
 jit_p: Primitive = call_primitive(
     "jit",
-    impl=_run_call,
     lower=_lower_call,
     split=_split_call,
     takes_masks=True,

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-from xlafront._src.backend.emit import NEVER_INLINE, Emitter, Value
+from xlafront._src.backend.emit import Emitter, Value
+from xlafront._src.backend.emit_control import NEVER_INLINE, emit_call
 from xlafront._src.base import xla
 from xlafront._src.base.lists import cut, drop, keep, merge
 from xlafront._src.control.call import call_primitive
-from xlafront._src.control.run import run_cheaply
 from xlafront._src.core.jaxpr import Jaxpr
 from xlafront._src.core.primitive import Params, Primitive
 from xlafront._src.transforms.dce import dce
@@ -42,7 +42,7 @@ def _lower(
     if not (differentiated and prevent_cse and args):
         return ctx.inline(jaxpr, args)
     if ctx.platform == "cpu" and not xla.CPU_KEEPS_BARRIERS:
-        return ctx.outline(jaxpr, args, "checkpoint", NEVER_INLINE)
+        return emit_call(ctx, jaxpr, args, "checkpoint", NEVER_INLINE)
     # Covering the cotangents too keeps XLA from merging the recomputation with the original, and
     # from running it before the backward pass needs it.
     return ctx.inline(jaxpr, ctx.op("stablehlo.optimization_barrier", args, [x.aval for x in args]))
@@ -50,7 +50,6 @@ def _lower(
 
 checkpoint_p: Primitive = call_primitive(
     "checkpoint",
-    impl=lambda *args, jaxpr, **_: run_cheaply(jaxpr, args, "checkpoint"),
     lower=_lower,
     split=_split,
     takes_masks=True,

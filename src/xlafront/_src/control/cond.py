@@ -1,16 +1,17 @@
 """The `cond` primitive: an int32 index, in range, picks one of several branches."""
 
 import collections
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from xlafront._src.backend.emit import TOKEN, Emitter, KnownIndex, Value
+from xlafront._src.backend.emit import Emitter, KnownIndex, Value
+from xlafront._src.backend.emit_control import emit_case
 from xlafront._src.base.lists import Mask, cut, drop, either, keep, merge, spread
 from xlafront._src.control.lanes import call_for_lanes, select_lanes, shares_arrays
-from xlafront._src.control.run import run_cheaply
 from xlafront._src.core.check import check_operands
 from xlafront._src.core.jaxpr import Eqn, Jaxpr, inner_effects
-from xlafront._src.core.primitive import Params, Primitive
+from xlafront._src.core.primitive import Holds, Params, Primitive
 from xlafront._src.core.stage import Closure, memoized, rearrange, stage
 from xlafront._src.ops.broadcasting import filled
 from xlafront._src.ops.elementwise import convert
@@ -90,27 +91,14 @@ def _infer(index: ShapedArray, *avals: ShapedArray, branches: Branches) -> list[
     ]
 
 
-def _impl(index: Any, *args: Any, branches: Branches) -> list[Any]:
-    avals = _infer(index.aval, *[x.aval for x in args], branches=branches)
-    results = run_cheaply(branches[int(index)], args, "cond")
-    return [convert(x, aval.dtype, aval.weak_type) for x, aval in zip(results, avals, strict=True)]
-
-
 def _lower(
     ctx: Emitter, outs: Sequence[ShapedArray], index: Value, *args: Value, branches: Branches
 ) -> list[Value]:
     if isinstance(index, KnownIndex):  # The others may not exist on this platform.
         chosen = ctx.inline(branches[index.index], args)
         return [Value(x.name, aval) for x, aval in zip(chosen, outs, strict=True)]
-    tokens = int(any(branch.effects for branch in branches))
-    regions = [
-        ctx.region([], lambda branch=branch: ctx.inline(branch, args) + [ctx.token] * tokens)
-        for branch in branches
-    ]
-    results = ctx.op("stablehlo.case", [index], [*outs, *[TOKEN] * tokens], regions=regions)
-    if tokens:
-        ctx.token = results.pop()
-    return results
+    bodies = [functools.partial(ctx.inline, branch, args) for branch in branches]
+    return emit_case(ctx, index, bodies, outs, any(branch.effects for branch in branches))
 
 
 def _jvp(primals: Sequence[Any], tangents: Sequence[Any], *, branches: Branches) -> Any:
@@ -257,10 +245,9 @@ def _guard(mask: Any, operands: Sequence[Any], params: Params) -> list[Any]:
 cond_p: Primitive = Primitive(
     "cond",
     multiple_results=True,
-    higher_order=True,
+    holds=Holds.BRANCHES,
     infer=_infer,
     effects=inner_effects,
-    impl=_impl,
     lower=_lower,
     jvp=_jvp,
     split=_split,

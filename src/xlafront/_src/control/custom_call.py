@@ -12,10 +12,9 @@ from typing import Any
 from xlafront._src.base.config import local
 from xlafront._src.base.lists import Mask, cut, drop, keep, merge, spread
 from xlafront._src.control.captured import call_replacing
-from xlafront._src.control.run import run_cheaply
 from xlafront._src.core.check import check_operands
 from xlafront._src.core.jaxpr import Jaxpr, inner_effects
-from xlafront._src.core.primitive import Params, Primitive, UndefinedPrimal, Zero
+from xlafront._src.core.primitive import Holds, Params, Primitive, UndefinedPrimal, Zero
 from xlafront._src.core.stage import Closure, rearrange, stage
 from xlafront._src.core.trace import Origin, Trace, Tracer, under
 from xlafront._src.ops.broadcasting import batch_at, instantiate, reduce_sum
@@ -138,7 +137,7 @@ def _transpose(cts: Sequence[Any], *args: Any, backward: Backward, **_: Any) -> 
     return backward(cts, args)
 
 
-def _apply_linear(*args: Any, backward: Backward, tangents: int, results: Any, name: str) -> Any:
+def apply_linear(*args: Any, backward: Backward, tangents: int, results: Any, name: str) -> Any:
     """Forward mode through a `custom_vjp`: the transpose of its backward rule."""
     residuals, inputs = cut(args, len(args) - tangents)
     unknown = [UndefinedPrimal(x.aval) for x in inputs]
@@ -173,10 +172,10 @@ custom_lin_p: Primitive = Primitive(
     "custom_lin",
     multiple_results=True,
     infer=lambda *avals, results, **_: list(results),
-    impl=_apply_linear,
-    expand=_apply_linear,
-    calls_host=True,  # The backward rule may, and it is not traced until this is lowered.
-    transposes_zeros=True,
+    impl=apply_linear,
+    expand=apply_linear,
+    opaque=True,
+    users_transpose=lambda **_: True,
     transpose=_transpose,
     on_batch=axis_aware(lambda: custom_lin_p, _batch_linear),
     guard=lambda mask, args, params: custom_lin_p.bind(
@@ -250,10 +249,10 @@ def _split(router: Router, args: Sequence[Any], params: Params) -> list[Any]:
 custom_call_p: Primitive = Primitive(
     "custom_call",
     multiple_results=True,
-    higher_order=True,
+    holds=Holds.CALL,
     infer=_infer,
     effects=inner_effects,
-    impl=lambda *args, jaxpr, name, **_: run_cheaply(jaxpr, args, name),
+    users_transpose=lambda *, backward, **_: backward is not None,
     lower=lambda ctx, outs, *args, jaxpr, **_: ctx.inline(jaxpr, args),
     jvp=lambda primals, tangents, *, rule, **_: rule(primals, tangents),
     split=_split,

@@ -1,11 +1,12 @@
 """What each equation of a jaxpr costs in reverse mode: the bytes it saves, and the work it does."""
 
 import itertools
-import math
 from collections.abc import Sequence
 from typing import Any
 
-from xlafront._src.core.jaxpr import Eqn, Jaxpr, Var, jaxprs_in
+from xlafront._src.control.scan import scan_p
+from xlafront._src.control.while_loop import while_p
+from xlafront._src.core.jaxpr import Eqn, Jaxpr, Var
 from xlafront._src.core.stage import eval_jaxpr, memoized, rebind, stage
 from xlafront._src.transforms.jvp import jvp_flat, zero_for
 from xlafront._src.transforms.split import Router
@@ -14,23 +15,17 @@ _ASSUMED_TRIPS = 1000  # Of a while loop without a bound; it only weighs one pla
 
 
 def trips(eqn: Eqn) -> int:
-    if eqn.primitive.name == "while":
+    if eqn.primitive is while_p:
         return eqn.params["max_steps"] or _ASSUMED_TRIPS
-    return eqn.params["length"] if eqn.primitive.name == "scan" else 1
+    return eqn.params["length"] if eqn.primitive is scan_p else 1
 
 
 def work(eqn: Eqn) -> int:
     """A rough count of arithmetic operations."""
-    if eqn.primitive.higher_order:
-        return trips(eqn) * sum(work(e) for jaxpr in jaxprs_in(eqn.params) for e in jaxpr.eqns)
-    size = sum(var.aval.size for var in eqn.outvars)
-    if eqn.primitive.name == "dot_general":
-        contracted = eqn.params["dimension_numbers"][0][0]
-        return size * math.prod(eqn.invars[0].aval.shape[axis] for axis in contracted)
-    if eqn.primitive.name == "conv_general_dilated":
-        kernel, outputs = eqn.invars[1].aval, eqn.params["dimension_numbers"][1][0]
-        return size * kernel.size // max(kernel.shape[outputs], 1)
-    return size
+    if eqn.primitive.holds:
+        return trips(eqn) * sum(work(inner) for body in eqn.bodies for inner in body.eqns)
+    size, cost = sum(var.aval.size for var in eqn.outvars), eqn.primitive.cost
+    return size * cost(*[atom.aval for atom in eqn.invars], **eqn.params) if cost else size
 
 
 @memoized

@@ -6,14 +6,12 @@ from typing import Any, NamedTuple
 from xlafront._src.backend import spmd
 from xlafront._src.backend.emit import Emitter, Value
 from xlafront._src.backend.host import emit_barrier
-from xlafront._src.backend.lower import PLACING
 from xlafront._src.base.config import local, override
 from xlafront._src.base.lists import Mask, cut, drop, keep, merge, spread
-from xlafront._src.control.run import run_equation
 from xlafront._src.core.check import check_operands
 from xlafront._src.core.effects import HOST
 from xlafront._src.core.jaxpr import Eqn, Jaxpr, inner_effects
-from xlafront._src.core.primitive import Params, Primitive
+from xlafront._src.core.primitive import Holds, Params, Primitive
 from xlafront._src.core.stage import Closure, memoized, stage
 from xlafront._src.ops.collective_functions import psum
 from xlafront._src.ops.shapes import move_axis
@@ -125,7 +123,8 @@ def _infer(
     return list(map(region.whole_type, jaxpr.out_avals, out_layouts))
 
 
-def _impl(*args: Any, **params: Any) -> list[Any]:
+def result_shardings(params: Params) -> tuple[NamedSharding | None, ...]:
+    """What to ask of XLA for the results of a `shard_map` that is compiled on its own."""
     mesh, axes, _ = params["region"]
 
     def spelt_out(layout: Layout) -> NamedSharding | None:
@@ -137,8 +136,7 @@ def _impl(*args: Any, **params: Any) -> list[Any]:
 
     # Along an axis that is not manual, XLA chooses.
     is_settled = isinstance(mesh, Mesh) and len(axes) == len(mesh.axis_names)
-    shardings = tuple(map(spelt_out, params["out_layouts"])) if is_settled else ()
-    return run_equation(shard_map_p, args, params, shardings)
+    return tuple(map(spelt_out, params["out_layouts"])) if is_settled else ()
 
 
 def _lower(
@@ -278,8 +276,7 @@ shard_map_p: Primitive = Primitive(
     "shard_map",
     infer=_infer,
     multiple_results=True,
-    higher_order=True,
-    impl=_impl,
+    holds=Holds.REGION,
     lower=_lower,
     jvp=_jvp,
     split=_split,
@@ -290,5 +287,5 @@ shard_map_p: Primitive = Primitive(
     passes_guard_on=True,
     replay=_replay,
     effects=inner_effects,
+    placement=lambda *, region, **_: region.mesh,
 )
-PLACING[shard_map_p] = lambda params: params["region"].mesh

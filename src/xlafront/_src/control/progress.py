@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from xlafront._src.backend.emit import Emitter, Value
-from xlafront._src.backend.emit_loop import emit_while
+from xlafront._src.backend.emit_control import emit_while
 from xlafront._src.backend.host import HostCall, emit_host_call
 from xlafront._src.backend.runs import running
 from xlafront._src.core.effects import HOST
@@ -33,7 +33,6 @@ progress_p: Primitive = Primitive(
     lower=lambda ctx, outs, *, label: [],
     guard=lambda mask, args, params: progress_p.bind(**params),
     effects=lambda *, label: frozenset([HOST]),
-    calls_host=True,
 )
 
 
@@ -115,7 +114,7 @@ class _Bar:
 
     def call(self, function: Any, results: int, *operands: Value) -> list[Value]:
         call = HostCall(function, [INDEX] * results, True)
-        return emit_host_call(self.ctx, call, [self.ctx.run_id, *operands])
+        return emit_host_call(self.ctx, call, [self.ctx.run_id(), *operands])
 
     def loop(self, state: Sequence[Value], test: Any, step: Any) -> list[Value]:
         ctx = self.ctx

@@ -7,12 +7,13 @@ from typing import Any
 from xlafront._src.backend.emit import Emitter, Value, i64_array
 from xlafront._src.base import tree
 from xlafront._src.core.jaxpr import Jaxpr
-from xlafront._src.core.primitive import Primitive
+from xlafront._src.core.primitive import Holds, Primitive
 from xlafront._src.core.stage import Closure, stage
 from xlafront._src.core.trace import Origin
 from xlafront._src.ops import reductions
 from xlafront._src.ops.arithmetic import max_p, min_p
 from xlafront._src.ops.broadcasting import batch_all_first, batch_size, broadcast_to, reduce_sum_p
+from xlafront._src.ops.callbacks import may_call_python
 from xlafront._src.ops.elementwise import add_p, convert, mul_p, operands as like_first
 from xlafront._src.ops.logic import and_p, or_p, xor_p
 from xlafront._src.ops.placement import place
@@ -93,9 +94,16 @@ def reduce(
     return treedef.unflatten([place(convert(x, x.dtype, w), out_sharding) for x, w in pairs])
 
 
+def suits_reducer(body: Closure) -> bool:
+    """XLA's reducers see nothing but their arguments: no captured value, device or host."""
+    jaxpr = body.jaxpr
+    reaches_out = jaxpr.effects or jaxpr.named_axes or any(map(may_call_python, jaxpr.primitives))
+    return not (body.consts or reaches_out)
+
+
 def _fold(body: Closure, xs: Sequence[Array], inits: Sequence[Array], axes: Shape) -> list[Array]:
     jaxpr = body.jaxpr
-    if body.consts or jaxpr.named_axes:  # XLA's reducers see nothing but their arguments.
+    if not suits_reducer(body):
         return _fold_pairwise(body, xs, inits, axes)
     if len(jaxpr.eqns) == len(xs) == 1:
         (eqn,) = jaxpr.eqns
@@ -164,7 +172,7 @@ reduce_p: Primitive = Primitive(
     "reduce",
     infer=_reduce_type,
     multiple_results=True,
-    higher_order=True,
+    holds=Holds.SCALAR_FUNCTION,
     lower=_lower_reduce,
     expand=_expand,
     batch=_batch_reduce,

@@ -7,9 +7,9 @@ from typing import Any
 from xlafront._src.backend.emit import Emitter, Value
 from xlafront._src.base import tree
 from xlafront._src.base.lists import cut
-from xlafront._src.control.run import run_equation
+from xlafront._src.control.reduce import suits_reducer
 from xlafront._src.core.jaxpr import Jaxpr
-from xlafront._src.core.primitive import Primitive
+from xlafront._src.core.primitive import Holds, Primitive
 from xlafront._src.core.stage import Closure, stage
 from xlafront._src.core.trace import Origin, Tracer
 from xlafront._src.ops import pooling
@@ -93,7 +93,7 @@ def reduce_window(
         if isinstance(unit, Tracer) or unit._known() != identity(unit.aval):
             result = combine.bind(unit, result)
         return structure.unflatten([result])
-    if reducer.consts or reducer.jaxpr.effects:  # A region of XLA can have neither.
+    if not suits_reducer(reducer):
         return structure.unflatten(_unrolled(reducer, window, arrays, units))
     results = reduce_window_p.bind(*arrays, *units, jaxpr=reducer.jaxpr, window=window)
     return structure.unflatten(results)
@@ -157,6 +157,12 @@ def _unrolled(
     return totals
 
 
+def _infer(*avals: ShapedArray, jaxpr: Jaxpr, window: Window) -> list[ShapedArray]:
+    vma = frozenset().union(*(aval.vma for aval in avals))
+    shape = window.positions(avals[0].shape)
+    return [x.update(shape, weak_type=False, vma=vma) for x in avals[: len(avals) // 2]]
+
+
 def _expand(*args: Array, jaxpr: Jaxpr, window: Window) -> list[Array]:
     arrays, units = cut(args, len(args) // 2)
     return _unrolled(Closure(jaxpr), window, arrays, units)
@@ -171,11 +177,9 @@ def _lower(
 
 reduce_window_p: Primitive = Primitive(
     "reduce_window",
-    infer=lambda *avals, jaxpr, window: [
-        x.update(window.positions(x.shape), weak_type=False) for x in avals[: len(avals) // 2]
-    ],
+    infer=_infer,
     multiple_results=True,
-    impl=lambda *args, **params: run_equation(reduce_window_p, args, params),
+    holds=Holds.SCALAR_FUNCTION,
     lower=_lower,
     expand=_expand,
 )

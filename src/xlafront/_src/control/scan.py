@@ -19,10 +19,9 @@ from xlafront._src.control.loop import (
 )
 from xlafront._src.control.progress import progress_bar
 from xlafront._src.control.reversal import transpose_by_replay, transposed_step
-from xlafront._src.control.run import run_equation
 from xlafront._src.control.while_loop import repeat
 from xlafront._src.core.jaxpr import Jaxpr, inner_effects
-from xlafront._src.core.primitive import Params, Primitive
+from xlafront._src.core.primitive import Holds, Params, Primitive
 from xlafront._src.core.stage import Closure, memoized, stage
 from xlafront._src.ops.broadcasting import filled, instantiate
 from xlafront._src.ops.elementwise import add_p
@@ -260,10 +259,9 @@ def _transpose(cts: Sequence[Any], *args: Any, **params: Any) -> list[Any]:
 scan_p: Primitive = Primitive(
     "scan",
     multiple_results=True,
-    higher_order=True,
+    holds=Holds.LOOP,
     infer=_infer,
     effects=inner_effects,
-    impl=lambda *args, **params: run_equation(scan_p, args, params),
     lower=_lower,
     jvp=lambda primals, tangents, **params: loop_jvp(scan_p, primals, tangents, params),
     split=_split,

@@ -6,8 +6,8 @@ The user's test is part of the body, so the test's effects need no special treat
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from xlafront._src.backend.emit import Emitter, Value, needs_host
-from xlafront._src.backend.emit_loop import emit_while
+from xlafront._src.backend.emit import Emitter, Value
+from xlafront._src.backend.emit_control import emit_while
 from xlafront._src.backend.host import no_callback_has_failed
 from xlafront._src.base.lists import cut, drop, keep, merge, spread
 from xlafront._src.control.lanes import call_for_lanes, select_lanes
@@ -29,14 +29,14 @@ from xlafront._src.control.reversal import (
     transpose_by_replay,
     with_row,
 )
-from xlafront._src.control.run import run_equation
-from xlafront._src.core.jaxpr import Jaxpr, inner_effects, jaxprs_in
-from xlafront._src.core.primitive import Params, Primitive
+from xlafront._src.core.jaxpr import Jaxpr, inner_effects
+from xlafront._src.core.primitive import Holds, Params, Primitive
 from xlafront._src.core.stage import Closure, memoized, stage
 from xlafront._src.ops.broadcasting import batch_at, filled
 from xlafront._src.ops.callbacks import check_p
 from xlafront._src.ops.logic import and_p
 from xlafront._src.ops.reductions import reduce_or
+from xlafront._src.ops.variance import pvary_p
 from xlafront._src.transforms.batch import Axis, Dims, axis_aware
 from xlafront._src.transforms.recompute import recompute
 from xlafront._src.transforms.replay import Policy, needs_saved_values, replay_jaxpr
@@ -86,19 +86,18 @@ def _infer(*avals: ShapedArray, **params: Any) -> list[ShapedArray]:
 
 
 def _outlives_failures(ctx: Emitter, body: Jaxpr) -> bool:
-    """Whether the loop has to ask if a callback has raised, which stops only a lone device.
+    """Whether a loop with callbacks has to ask if one has raised, which stops only a lone device.
 
     Under `shard_map` the devices would learn it in different iterations, which is safe only if
     they do not communicate.
     """
-    if len(ctx.module.devices) == 1 or not needs_host(body):
-        return False
-    return not ctx.module.manual_axes or not _communicates(body)
+    return ctx.device_count > 1 and not (ctx.module.manual_axes and _communicates(body))
 
 
 def _communicates(jaxpr: Jaxpr) -> bool:
-    return any(
-        ("team" in eqn.params and eqn.invars) or any(map(_communicates, jaxprs_in(eqn.params)))
+    """`axis_index` and `pvary` name axes too, but the one has no operand and the other no work."""
+    return any(map(_communicates, jaxpr.subjaxprs())) or any(
+        eqn.primitive.named_axes and eqn.invars and eqn.primitive is not pvary_p
         for eqn in jaxpr.eqns
     )
 
@@ -107,11 +106,13 @@ def _lower(
     ctx: Emitter, outs: Sequence[ShapedArray], *args: Value, jaxpr: Jaxpr, num_consts: int, **_: Any
 ) -> list[Value]:
     consts, carry = cut(args, num_consts)
-    watched = _outlives_failures(ctx, jaxpr)
 
     def step(i: Any, *now: Value) -> list[Value]:
+        host_uses = ctx.host_uses
         go, *after = ctx.in_iteration(i, jaxpr, [*consts, *now])
-        return [no_callback_has_failed(ctx, go, bool(jaxpr.effects)) if watched else go, *after]
+        if ctx.host_uses > host_uses and _outlives_failures(ctx, jaxpr):
+            go = no_callback_has_failed(ctx, go, bool(jaxpr.effects))
+        return [go, *after]
 
     if jaxpr.primitives.isdisjoint([check_p, progress_p]):
         uncounted = lambda *now: step(None, *now)
@@ -250,10 +251,9 @@ def _transpose(cts: Sequence[Any], *args: Any, **params: Any) -> list[Any]:
 while_p: Primitive = Primitive(
     "while",
     multiple_results=True,
-    higher_order=True,
+    holds=Holds.LOOP,
     infer=_infer,
     effects=inner_effects,
-    impl=lambda *args, **params: run_equation(while_p, args, params),
     lower=_lower,
     jvp=lambda primals, tangents, **params: loop_jvp(while_p, primals, tangents, params),
     split=_split,

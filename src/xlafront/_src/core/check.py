@@ -36,6 +36,10 @@ def check_jaxpr(jaxpr: Jaxpr) -> None:
     for eqn in jaxpr.eqns:
         primitive = eqn.primitive
         for inner in jaxprs_in(eqn.params):
+            if not (primitive.holds or primitive.opaque):
+                raise fail(
+                    f"{primitive} has a jaxpr as a parameter, but does not say what it holds"
+                )
             check_jaxpr(inner)
             if inner.effects & STATE:
                 raise fail(f"the body of {primitive} reads or writes a ref")
@@ -43,7 +47,7 @@ def check_jaxpr(jaxpr: Jaxpr) -> None:
             inferred = primitive.result_type(read(eqn.invars), eqn.params)
         except (TypeError, ValueError) as error:
             raise fail(f"{primitive} refuses its operands: {error}") from error
-        if not all_match(inferred if primitive.multiple_results else [inferred], eqn.outvars):
+        if not all_match(primitive.listed(inferred), eqn.outvars):
             raise fail(f"{primitive} gives {inferred}, not {[v.aval for v in eqn.outvars]}")
         define(eqn.outvars)
     read(jaxpr.outvars)

@@ -1,7 +1,7 @@
 """The IR: an ordered list of typed equations."""
 
 import functools
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
 from xlafront._src.base.source import Source
@@ -47,6 +47,29 @@ class Eqn:
         self.source = source
         self.effects: Effects = PURE if primitive.effects is None else primitive.effects(**params)
 
+    @property
+    def bodies(self) -> list["Jaxpr"]:
+        """The jaxprs among its parameters."""
+        return list(jaxprs_in(self.params)) if self.primitive.holds else []
+
+    @property
+    def has_users_transpose(self) -> bool:
+        rule = self.primitive.users_transpose
+        return rule is not None and rule(**self.params)
+
+    def with_bodies(self, change: Callable[["Jaxpr"], "Jaxpr"]) -> "Eqn":
+        """The equation with each body changed, to one of the same type. It may be this very one."""
+
+        def changed(value: Any) -> Any:
+            if type(value) is tuple and any(isinstance(item, Jaxpr) for item in value):
+                return tuple(map(changed, value))
+            return change(value) if isinstance(value, Jaxpr) else value
+
+        params = {name: changed(value) for name, value in self.params.items()}
+        if params == self.params:
+            return self
+        return Eqn(self.primitive, self.invars, self.outvars, params, self.source)
+
     def __repr__(self) -> str:
         return f"<{self.primitive.name}: {[v.aval for v in self.outvars]}>"
 
@@ -89,8 +112,8 @@ class Jaxpr:
 
     def subjaxprs(self) -> Iterator["Jaxpr"]:
         for eqn in self.eqns:
-            if eqn.primitive.higher_order:
-                yield from jaxprs_in(eqn.params)
+            if eqn.primitive.holds:
+                yield from eqn.bodies
 
     # JAX wraps a nested jaxpr together with its constants; ours have none.
     constvars: Sequence[Var] = ()
@@ -123,5 +146,5 @@ def last_uses(jaxpr: Jaxpr) -> dict[Any, int]:
 
 
 def inner_effects(**params: Any) -> Effects:
-    """The `effects` rule of every higher-order primitive."""
+    """The `effects` rule of every primitive that holds jaxprs."""
     return PURE.union(*(jaxpr.effects for jaxpr in jaxprs_in(params)))

@@ -1,5 +1,6 @@
 """`Primitive`: one operation with all its rules."""
 
+import enum
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -51,6 +52,17 @@ _inferred: Cache[Any, Any] = Cache(16384)
 known_type = _inferred.get
 
 
+class Holds(enum.Enum):
+    """What an operation does with the jaxprs among its parameters, its bodies."""
+
+    CALL = "means its `jaxpr`"
+    BRANCHES = "runs the one of its `branches` that its first operand picks"
+    LOOP = "repeats its `jaxpr`, with `num_consts` operands fixed and `num_carry` carried"
+    REGION = "runs its `jaxpr` once for each device or lane"
+    SCALAR_FUNCTION = "combines elements by its `jaxpr`"
+    DEFINITION = "computes its `definition`, but is a library's operation, with rules of its own"
+
+
 class Primitive:
     """An operation of the IR. Parameters are hashable; operands are arrays, never Python scalars.
 
@@ -62,6 +74,11 @@ class Primitive:
         numpy: `(*ndarrays, **params)`, evaluation on the host with XLA's semantics.
         reads_little: `numpy` costs in proportion to its result, however large the operands.
         impl: `(*arrays, **params)`, replaces eager evaluation altogether.
+        holds: required if its parameters hold jaxprs. It also decides how it is run eagerly.
+        opaque: its parameters hold users' functions or large data, so no cache may keep them.
+        cheap: XLA would rather repeat it than store its result.
+        cost: `(*types, **params)`, roughly its arithmetic per element of the result; by default 1.
+        placement: `(**params)`, the sharding or mesh that it wants the program to run on.
         lower: `(emitter, result_type, *values, **params)`, emits StableHLO.
         expand: `(*arrays, **params)`, the operation in terms of others. It stands in for
             `lower`, `numpy`, `jvp` and `batch` where those are missing.
@@ -80,11 +97,10 @@ class Primitive:
         on_jvp, on_batch: `(trace, operands, params)` take over from that trace, and run even
             when it owns no operand.
         named_axes: `(**params)`, the named axes that the operation communicates over.
-        split, dce, replay: the rules of higher-order primitives; see the pass of the same name.
-        higher_order: the parameters hold jaxprs.
+        split, dce, replay: the rules of those that hold jaxprs; see the pass of the same name.
         takes_masks: `transpose` accepts cotangents whose `select` is still pending.
-        transposes_zeros: `transpose` is a user's, and may make something of zero cotangents.
-        calls_host: the lowering calls back into Python.
+        users_transpose: `(**params)`, whether `transpose` calls a user's rule, which may use refs
+            and make something of zero cotangents.
     """
 
     def __init__(
@@ -96,6 +112,11 @@ class Primitive:
         numpy: Rule | None = None,
         reads_little: bool = False,
         impl: Rule | None = None,
+        holds: Holds | None = None,
+        opaque: bool = False,
+        cheap: bool = False,
+        cost: Rule | None = None,
+        placement: Rule | None = None,
         lower: Rule | None = None,
         expand: Rule | None = None,
         partials: Sequence[Any] | None = None,
@@ -115,10 +136,8 @@ class Primitive:
         replay: Rule | None = None,
         sets_variance: bool = False,
         takes_refs: bool = False,
-        higher_order: bool = False,
-        calls_host: bool = False,
         takes_masks: bool = False,
-        transposes_zeros: bool = False,
+        users_transpose: Rule | None = None,
     ) -> None:
         self.name, self.infer, self.multiple_results = name, infer, multiple_results
         self.numpy, self.reads_little, self.impl = numpy, reads_little, impl
@@ -128,18 +147,32 @@ class Primitive:
         self.effects, self.guard, self.passes_guard_on = effects, guard, passes_guard_on
         self.on_jvp, self.on_batch, self.named_axes = on_jvp, on_batch, named_axes
         self.split, self.dce, self.replay = split, dce, replay
-        self.higher_order, self.calls_host = higher_order, calls_host
-        self.sets_variance = sets_variance or higher_order
-        self.takes_masks, self.transposes_zeros = takes_masks, transposes_zeros
-        self.takes_refs = takes_refs or higher_order
+        self.holds, self.opaque = holds, opaque or holds is not None
+        self.cheap, self.cost, self.placement = cheap, cost, placement
+        self.sets_variance = sets_variance or holds is not None
+        self.takes_masks, self.users_transpose = takes_masks, users_transpose
+        self.takes_refs = takes_refs or holds is not None
+
+    @property
+    def higher_order(self) -> bool:
+        """For libraries' interpreters: whether its parameters hold jaxprs."""
+        return self.holds is not None
 
     def bind(self, *args: Any, **params: Any) -> Any:
         """Apply the operation under the current trace."""
         return local.trace.process(self, args, params)
 
+    def listed(self, result: Any) -> list[Any]:
+        """What a rule gave for its result, as a list with an item for each."""
+        return list(result) if self.multiple_results else [result]
+
+    def packed(self, results: Sequence[Any]) -> Any:
+        """The inverse of `listed`."""
+        return list(results) if self.multiple_results else results[0]
+
     def result_type(self, avals: Sequence[ShapedArray], params: Params) -> Any:
-        """`infer`, memoised unless the parameters hold programs or users' functions."""
-        if self.impl is not None:
+        """`infer`, memoised unless the parameters are opaque."""
+        if self.opaque:
             return self._infer(avals, params)
         key = (self, *avals, *params.items())
         return _inferred.get(key) or _inferred.put(key, self._infer(avals, params))

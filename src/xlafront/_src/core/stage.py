@@ -103,7 +103,7 @@ class StagingTrace(Trace):
             invars.append(x._var if type(x) is StagedTracer and x._trace is self else self.atom(x))
             key.append(x.aval)
         # `result_type`'s own memo, without the call: this is the hottest line in tracing.
-        result = None if primitive.impl else known_type((*key, *params.items()))
+        result = None if primitive.opaque else known_type((*key, *params.items()))
         if result is None:
             result = primitive.result_type(key[1:], params)
         source = local.source or user_source()
@@ -208,9 +208,4 @@ def rearrange(jaxpr: Jaxpr, inputs: tuple[Any, ...], outputs: tuple[int, ...] | 
 
 def stage_equation(primitive: Primitive, avals: Sequence[ShapedArray], params: Params) -> Closure:
     """The program that consists of one operation."""
-
-    def apply(*args: Any) -> Sequence[Any]:
-        result = primitive.bind(*args, **params)
-        return result if primitive.multiple_results else [result]
-
-    return stage(apply, avals)
+    return stage(lambda *args: primitive.listed(primitive.bind(*args, **params)), avals)

@@ -13,7 +13,6 @@ from xlafront._src.values.mesh import PartitionSpec
 from xlafront._src.values.sharding import (
     NamedSharding,
     Sharding,
-    SingleDeviceSharding,
     sharding_with,
 )
 
@@ -34,10 +33,10 @@ def _report_now(x: Any, *, report: _Report) -> list[Any]:
 
 
 def _lower(ctx: Emitter, outs: Any, x: Value, *, report: _Report) -> list[Value]:
-    mesh, devices = ctx.module.mesh, ctx.module.devices
+    mesh = ctx.module.mesh
     if mesh is None:
-        report.callback(SingleDeviceSharding(devices[0]))
-    elif len(devices) == 1 or ctx.module.manual_axes.issuperset(mesh.axis_names):
+        report.callback(ctx.module.whole)
+    elif ctx.device_count == 1 or ctx.module.manual_axes.issuperset(mesh.axis_names):
         report.callback(NamedSharding(mesh, PartitionSpec()))
     elif ctx.platform != "cpu" or ctx.module.manual_axes:
         raise NotImplementedError(
@@ -47,7 +46,7 @@ def _lower(ctx: Emitter, outs: Any, x: Value, *, report: _Report) -> list[Value]
     else:
 
         def relay(chosen: Any) -> None:
-            blocks = xla.blocks_of(chosen.to_proto(), x.aval.ndim, len(devices))
+            blocks = xla.blocks_of(chosen.to_proto(), x.aval.ndim, ctx.device_count)
             report.callback(sharding_with(blocks, [mesh]))
 
         report.relays.append(relay)
@@ -61,6 +60,7 @@ inspect_sharding_p: Primitive = Primitive(
     "inspect_sharding",
     infer=lambda x, *, report: [],
     multiple_results=True,
+    opaque=True,
     impl=_report_now,
     lower=_lower,
     jvp=lambda xs, _, *, report: (inspect_sharding_p.bind(*xs, report=report), []),

@@ -8,7 +8,7 @@ import numpy as np
 
 from xlafront._src.api.trees import as_operands
 from xlafront._src.backend import spmd
-from xlafront._src.backend.emit import TOKEN, Emitter, Value, dense, quoted
+from xlafront._src.backend.emit import Emitter, Value, dense, quoted
 from xlafront._src.base import tree, xla, xla_plugins
 from xlafront._src.core.effects import HOST
 from xlafront._src.core.primitive import Primitive
@@ -89,25 +89,22 @@ def _attributes(values: Mapping[str, Any]) -> str:
 
 def _ffi_primitive(name: str, ordered: bool) -> Primitive:
     def lower(ctx: Emitter, outs: list[Any], *args: Value, kernel: _Kernel) -> list[Value]:
-        if ordered and len(ctx.module.devices) > 1 and spmd.automatic_axes(ctx.module):
+        if ordered and ctx.device_count > 1 and spmd.automatic_axes(ctx.module):
             # The partitioner can pin only Python callbacks to one device.
             raise NotImplementedError(
                 f"On several devices, call the ordered kernel {kernel.target} inside a shard_map "
                 "over all axes of the mesh."
             )
-        token_layout, count = ((),) * ordered, len(args)
-        results = ctx.custom_call(
+        return ctx.custom_call(
             kernel.target,
-            [*[ctx.token] * ordered, *args],
-            [*[TOKEN] * ordered, *outs],
+            args,
+            outs,
             kernel.attributes,
             f"has_side_effect = {str(ordered).lower()}",
-            token_layout + kernel.layouts[:count] + token_layout + kernel.layouts[count:],
-            [(operand + ordered, result + ordered) for operand, result in kernel.aliases],
+            kernel.layouts,
+            kernel.aliases,
+            ordered,
         )
-        if ordered:
-            ctx.token = results.pop(0)
-        return results
 
     def jvp(primals: Sequence[Any], tangents: Sequence[Any], *, kernel: _Kernel) -> Any:
         if any(aval.kind in "fc" for aval in kernel.results):
@@ -144,7 +141,6 @@ def _ffi_primitive(name: str, ordered: bool) -> Primitive:
         batch=batch,
         guard=guard if ordered else None,
         effects=(lambda **_: frozenset([HOST])) if ordered else None,
-        calls_host=ordered,  # So that a call returns only once the effect has happened.
     )
     return primitive
 

@@ -10,7 +10,10 @@ from xlafront._src.api.scan import scan
 from xlafront._src.api.while_loop import while_loop
 from xlafront._src.base.lists import cut
 from xlafront._src.base.source import describe, located
+from xlafront._src.control.checkpoint import checkpoint_p
+from xlafront._src.control.scan import scan_p
 from xlafront._src.core.jaxpr import Eqn, Jaxpr, Var, inner_effects
+from xlafront._src.core.primitive import Holds
 from xlafront._src.core.stage import stage
 from xlafront._src.extend.jaxprs import check_count, eval_eqn, with_constvars
 from xlafront._src.values.convert import is_array_like
@@ -61,33 +64,32 @@ class Interpreter:
         """
         primitive, params = eqn.primitive, eqn.params
         body = lambda jaxpr: functools.partial(self.eval, jaxpr)
-        match primitive.name:
-            case "jit" | "custom_call":
-                return self.eval(params["jaxpr"], *values)
-            case "checkpoint":
+        match primitive.holds:
+            case Holds.CALL if primitive is checkpoint_p:
                 options = {name: params[name] for name in ("policy", "prevent_cse")}
                 return checkpoint(lambda: self.eval(params["jaxpr"], *values), **options)()
-            case "cond":
+            case Holds.CALL:
+                return self.eval(params["jaxpr"], *values)
+            case Holds.BRANCHES:
                 branches = list(map(body, params["branches"]))
                 return switch(self.unlift(values[0]), branches, *values[1:])
-            case "scan":
+            case Holds.LOOP if primitive is scan_p:
                 return self._scan(values, **params)
-            case "while":
+            case Holds.LOOP:
                 consts, carry = cut(values, params["num_consts"])
                 step = lambda now: self.eval(params["jaxpr"], *consts, *now)
                 options = {name: params[name] for name in ("max_steps", "checkpoints")}
                 return while_loop(lambda now: self.unlift(now[0]), step, carry, **options)
-        listed = lambda result: list(result) if primitive.multiple_results else [result]
         is_operand = lambda x: is_array_like(x) or getattr(x, "aval", None) is not None
         has_own_effect = eqn.effects != inner_effects(**params)
-        if (has_own_effect or not primitive.higher_order) and all(map(is_operand, values)):
+        if (has_own_effect or not primitive.holds) and all(map(is_operand, values)):
             return eval_eqn(eqn, *values)
         if (expand := primitive.expand) is None:
             raise NotImplementedError(
                 f"{type(self).__name__} has no rule for {primitive}, from {describe(eqn.source)}."
             )
         avals = [atom.aval for atom in eqn.invars]
-        jaxpr, consts = stage(lambda *xs: listed(expand(*xs, **params)), avals)
+        jaxpr, consts = stage(lambda *xs: primitive.listed(expand(*xs, **params)), avals)
         return self.eval(jaxpr, *map(self.lift, consts), *values)
 
     def _scan(

@@ -11,7 +11,7 @@ from xlafront._src.api.cond import cond
 from xlafront._src.api.scan import scan
 from xlafront._src.base.lists import drop, keep, merge
 from xlafront._src.core.jaxpr import Jaxpr, inner_effects
-from xlafront._src.core.primitive import Params, Primitive
+from xlafront._src.core.primitive import Holds, Params, Primitive
 from xlafront._src.core.stage import Closure, stage
 from xlafront._src.core.trace import under
 from xlafront._src.ops.broadcasting import batch_size, filled
@@ -69,10 +69,9 @@ def _split(router: Router, args: Sequence[Any], params: Params) -> list[Any]:
 _lanes_p: Primitive = Primitive(
     "lanes",
     multiple_results=True,
-    higher_order=True,
+    holds=Holds.REGION,
     infer=lambda *_, jaxpr, lanes: [x.update((*lanes, *x.shape)) for x in jaxpr.out_avals],
     effects=inner_effects,
-    impl=_looped,
     expand=_looped,
     batch=_batch,
     guard=_guard,

@@ -17,7 +17,6 @@ from xlafront._src.base.config import local
 from xlafront._src.base.source import located
 from xlafront._src.base.strictness import called_back
 from xlafront._src.control.custom_call import bind_custom
-from xlafront._src.control.run import run_cheaply
 from xlafront._src.core import primitive as core
 from xlafront._src.core.check import check_operands
 from xlafront._src.core.effects import PURE, Effect
@@ -78,14 +77,11 @@ class Primitive(core.Primitive):
         super().__init__(
             name,
             multiple_results=multiple_results,
-            higher_order=True,
+            holds=core.Holds.DEFINITION,
             infer=self._types,
             effects=lambda *, definition, **_: definition.effects | own,
-            impl=lambda *xs, definition, **_: self._packed(run_cheaply(definition, xs, name)),
-            lower=lambda ctx, out, /, *xs, definition, **_: self._packed(
-                ctx.inline(definition, xs)
-            ),
-            expand=lambda *xs, definition, **_: self._packed(Closure(definition)(*xs)),
+            lower=lambda ctx, out, /, *xs, definition, **_: self.packed(ctx.inline(definition, xs)),
+            expand=lambda *xs, definition, **_: self.packed(Closure(definition)(*xs)),
             jvp=self._jvp if jvp or effect else None,
             transpose=self._transpose if transpose else None,
             on_batch=axis_aware(lambda: self, self._batch),
@@ -103,7 +99,7 @@ class Primitive(core.Primitive):
             # No equation with a body may touch a ref.
             if self._effect is not None:
                 raise TypeError(f"{self} has an effect of its own, so it cannot use a Ref.")
-            return self._packed(self._inlined(operands, params))
+            return self.packed(self._inlined(operands, params))
         return local.trace.process(self, operands, params)
 
     __call__ = bind
@@ -140,9 +136,6 @@ class Primitive(core.Primitive):
             jaxpr = stage(lambda *xs: Closure(jaxpr)(*map(embed, consts), *xs), avals).jaxpr
         return self._definitions.put(key, jaxpr)
 
-    def _packed(self, results: Sequence[Any]) -> Any:
-        return list(results) if self.multiple_results else results[0]
-
     def _listed(self, result: Any, rule: str, count: int | None = None) -> list[Any]:
         if not self.multiple_results:
             return [result]
@@ -171,7 +164,7 @@ class Primitive(core.Primitive):
 
     def _types(self, /, *avals: ShapedArray, definition: Jaxpr, **_: Any) -> Any:
         check_operands(self.name, definition.in_avals, avals)
-        return self._packed(definition.out_avals)
+        return self.packed(definition.out_avals)
 
     def _flat(self, params: Params) -> Callable[..., list[Any]]:
         return lambda *xs: self._listed(self.bind(*xs, **params), "definition")
@@ -184,7 +177,7 @@ class Primitive(core.Primitive):
         rule: Any = functools.partial(self._flat_jvp, params=params)
         backward = None
         if self._transpose_rule is not None:
-            backward = lambda cts, xs: self._transpose(self._packed(cts), *xs, **params)
+            backward = lambda cts, xs: self._transpose(self.packed(cts), *xs, **params)
         return bind_custom(body, rule, args, [], self.name, backward)
 
     def _flat_jvp(self, primals: Any, tangents: Any, params: Params) -> tuple[Any, Any]:
@@ -207,13 +200,13 @@ class Primitive(core.Primitive):
         return results, list(map(zero_for, results))
 
     def _jvp(self, primals: Any, tangents: Any, /, **params: Any) -> Any:
-        return tuple(map(self._packed, self._flat_jvp(primals, tangents, params)))
+        return tuple(map(self.packed, self._flat_jvp(primals, tangents, params)))
 
     def _split(self, router: Router, args: Sequence[Any], params: Params) -> Any:
         if router.hoisting or self._transpose_rule or self._effect:
             return router.append(self, args, params)
         with under(router):
-            return self._packed(Closure(params["definition"])(*args))
+            return self.packed(Closure(params["definition"])(*args))
 
     def _transpose(self, ct: Any, /, *args: Any, **params: Any) -> list[Any]:
         assert self._transpose_rule is not None
@@ -248,13 +241,13 @@ class Primitive(core.Primitive):
             raise NotImplementedError(f"{self} has an effect, so its lanes cannot communicate.")
         else:
             results, out_dims = each_lane(self._flat(params), args, dims)
-        return self._packed(results), self._packed(out_dims)
+        return self.packed(results), self.packed(out_dims)
 
     def _guard(self, mask: Any, args: Sequence[Any], params: Params) -> Any:
         if self._effect is not None:
-            return self._packed(only_where(mask, self._flat(params), args))
+            return self.packed(only_where(mask, self._flat(params), args))
         if needs_guard(params["definition"]):
-            return self._packed(guarded(mask, self._inlined, args, params))
+            return self.packed(guarded(mask, self._inlined, args, params))
         return local.trace.process(self, args, params)
 
 

@@ -46,8 +46,8 @@ def cholesky(x: ArrayLike, *, symmetrize_input: bool = True) -> Array:
 
 
 def _lower_cpu(ctx: Emitter, out: list[ShapedArray], x: Value) -> list[Value]:
-    if unrolled.cholesky_pays(x.aval):
-        return ctx.call(unrolled.cholesky, x)
+    if results := unrolled.lower_cholesky(ctx, out, x):
+        return results
     return kernel(ctx, "potrf", [x], out, status=True, uplo="L")
 
 

@@ -111,8 +111,8 @@ def _numpy(x: np.ndarray) -> list[Any]:
 
 
 def _lower_getrf(ctx: Emitter, out: list[ShapedArray], x: Value) -> list[Value]:
-    if ctx.platform == "cpu" and unrolled.lu_pays(x.aval):
-        packed, pivots = ctx.call(unrolled.lu, x)
+    if results := unrolled.lower_lu(ctx, out[:2], x):
+        packed, pivots = results
     else:
         # The status only tells of a zero pivot, with which the factors are still right.
         status = out[1].update(out[1].shape[:-1])

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from xlafront._src.backend.eager import EVAL
 from xlafront._src.backend.emit import Emitter, Value, quoted
 from xlafront._src.backend.spmd import split_by_batch
 from xlafront._src.base import xla
@@ -16,6 +15,7 @@ from xlafront._src.core.trace import under
 from xlafront._src.ops.broadcasting import batch_all_first
 from xlafront._src.ops.elementwise import common_dtype, select
 from xlafront._src.ops.shapes import Batched, reshape
+from xlafront._src.run.eager import EVAL
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array
 from xlafront._src.values.convert import from_numpy, scalar_like

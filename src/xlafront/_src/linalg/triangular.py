@@ -82,8 +82,8 @@ def _numpy(a: np.ndarray, b: np.ndarray, **params: bool) -> list[np.ndarray]:
 
 
 def _lower_cpu(ctx: Emitter, out: list[ShapedArray], a: Value, b: Value, **params: bool) -> Any:
-    if unrolled.solve_pays(a.aval, b.aval):
-        return ctx.call(unrolled.triangular_solve, a, b, **params)
+    if results := unrolled.lower_solve(ctx, out, a, b, **params):
+        return results
     return kernel(
         ctx,
         "trsm",

@@ -5,14 +5,18 @@ elementwise over the batch, and XLA vectorizes them.
 """
 
 import math
+from collections.abc import Sequence
 
-from xlafront._src.base.config import local
+from xlafront._src.backend.emit import Emitter, Value
 from xlafront._src.linalg.matrices import transposed
 from xlafront._src.linalg.routine import nan_unless
 from xlafront._src.numpy.joining import stack
 from xlafront._src.numpy.transcendental import sqrt
 from xlafront._src.ops.creation import full
 from xlafront._src.ops.elementwise import select
+from xlafront._src.optimize.cpu.pieces import across_batch
+from xlafront._src.optimize.cpu.variants import Function, Variant, lower_variant
+from xlafront._src.optimize.targets import is_rewritten
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array
 from xlafront._src.values.types import ShapedArray
@@ -28,25 +32,37 @@ _LARGEST_SOLVE = 6
 _MOST_SOLVE_STEPS = 64
 
 
-def _applies(x: ShapedArray) -> bool:
-    return local.settings.rewrites and x.kind == "f" and math.prod(x.shape[:-2]) >= _SHORTEST_BATCH
+def _lower(
+    ctx: Emitter, function: Function, outs: Sequence[ShapedArray], *args: Value, **params: bool
+) -> list[Value] | None:
+    """The price is the entries that XLA stores on the way, which LAPACK overwrites in place."""
+    x = args[-1].aval
+    if not is_rewritten(ctx.platform) or x.kind != "f" or math.prod(x.shape[:-2]) < _SHORTEST_BATCH:
+        return None
+    price = 2 * sum(aval.nbytes for aval in (*outs, *[x.aval for x in args]))
+    # A loop would need a row-major copy of all that LAPACK has given it.
+    batch = () if ctx.module.has_other_layouts else range(x.ndim - 2)
+    cuts = across_batch(x.shape, batch, len(args))
+    return lower_variant(ctx, Variant(function, price, cuts, [len(args) - 1]), outs, args, **params)
 
 
-def cholesky_pays(x: ShapedArray) -> bool:
-    return _applies(x) and x.shape[-1] <= _LARGEST_CHOLESKY
+def lower_cholesky(ctx: Emitter, outs: Sequence[ShapedArray], x: Value) -> list[Value] | None:
+    return _lower(ctx, _cholesky, outs, x) if x.aval.shape[-1] <= _LARGEST_CHOLESKY else None
 
 
-def lu_pays(x: ShapedArray) -> bool:
-    return _applies(x) and x.shape[-2] == x.shape[-1] <= _LARGEST_LU
+def lower_lu(ctx: Emitter, outs: Sequence[ShapedArray], x: Value) -> list[Value] | None:
+    """The packed factors and the pivots."""
+    rows, columns = x.aval.shape[-2:]
+    return _lower(ctx, _lu, outs, x) if rows == columns <= _LARGEST_LU else None
 
 
-def solve_pays(a: ShapedArray, b: ShapedArray) -> bool:
-    sizes = b.shape[-2:]
-    return (
-        _applies(b)
-        and max(sizes) <= _LARGEST_SOLVE
-        and a.shape[-1] * math.prod(sizes) <= _MOST_SOLVE_STEPS
-    )
+def lower_solve(
+    ctx: Emitter, outs: Sequence[ShapedArray], a: Value, b: Value, **params: bool
+) -> list[Value] | None:
+    sizes = b.aval.shape[-2:]
+    if max(sizes) > _LARGEST_SOLVE or a.aval.shape[-1] * math.prod(sizes) > _MOST_SOLVE_STEPS:
+        return None
+    return _lower(ctx, _triangular_solve, outs, a, b, **params)
 
 
 def entries_of(x: Array) -> Entries:
@@ -58,7 +74,7 @@ def _matrix(entries: Entries) -> Array:
     return stack([stack(row, -1) for row in entries], -2)
 
 
-def cholesky(x: Array) -> list[Array]:
+def _cholesky(x: Array) -> list[Array]:
     l, n = entries_of(x), x.shape[-1]
     for j in range(n):
         l[j][j] = sqrt(l[j][j])
@@ -70,8 +86,7 @@ def cholesky(x: Array) -> list[Array]:
     return [nan_unless(l[-1][-1] > 0, _matrix(l))]
 
 
-def lu(x: Array) -> list[Array]:
-    """The packed factors and the pivots."""
+def _lu(x: Array) -> list[Array]:
     a = entries_of(x)
     pivots = eliminate(a)
     return [_matrix(a), stack(pivots, -1)]
@@ -99,7 +114,7 @@ def eliminate(a: Entries) -> list[Array]:
     return pivots
 
 
-def triangular_solve(
+def _triangular_solve(
     a: Array,
     b: Array,
     *,

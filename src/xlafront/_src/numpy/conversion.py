@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from xlafront._src.backend.eager import EVAL
 from xlafront._src.base.config import local
 from xlafront._src.base.strictness import checks_as, may_return_operand
 from xlafront._src.core.trace import Tracer
@@ -13,6 +12,7 @@ from xlafront._src.numpy.promotion import operand
 from xlafront._src.ops.creation import cast, unshared
 from xlafront._src.ops.layout import broadcast_to_rank, stack
 from xlafront._src.ops.placement import place
+from xlafront._src.run.eager import EVAL
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array, ArrayLike, ConcreteArray, Literal
 from xlafront._src.values.convert import PYTHON_SCALARS, as_array, from_numpy, is_array_like

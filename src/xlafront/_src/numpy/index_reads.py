@@ -6,11 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from xlafront._src.backend.eager import EVAL, is_at_hand, numpy_is_allowed
 from xlafront._src.base.aliases import aliased
 from xlafront._src.base.config import local
 from xlafront._src.base.strictness import library_function
-from xlafront._src.control.run import evaluates_eagerly
 from xlafront._src.numpy.index_expressions import Index, parse, window, windows
 from xlafront._src.ops.broadcasting import broadcast_to, filled
 from xlafront._src.ops.dynamic_slicing import dynamic_slice
@@ -20,6 +18,9 @@ from xlafront._src.ops.index_checks import check_indices
 from xlafront._src.ops.index_maps import FILL_OR_DROP, ONE_HOT, GatherScatterMode
 from xlafront._src.ops.shapes import reshape, reshape_p, rev
 from xlafront._src.ops.slicing import slice_p
+from xlafront._src.run.eager import EVAL
+from xlafront._src.run.host import is_at_hand, numpy_is_allowed
+from xlafront._src.run.programs import evaluates_eagerly
 from xlafront._src.values.array import SMALL, Array, ConcreteArray, from_host
 from xlafront._src.values.convert import from_numpy
 

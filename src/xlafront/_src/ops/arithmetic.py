@@ -121,8 +121,12 @@ def _extremum(ufunc: np.ufunc, combine_signs: np.ufunc) -> Any:
 
 _WORDS = {2: dtypes.int16, 4: dtypes.int32, 8: dtypes.int64}
 _SHARES = _share, lambda t, out, x, y: _share(t, out, y, x)
-max_p = elementwise("max", ORDERED, _extremum(np.maximum, np.bitwise_and), "maximum", *_SHARES)
-min_p = elementwise("min", ORDERED, _extremum(np.minimum, np.bitwise_or), "minimum", *_SHARES)
+max_p = elementwise(
+    "max", ORDERED, _extremum(np.maximum, np.bitwise_and), "maximum", *_SHARES, cheap=True
+)
+min_p = elementwise(
+    "min", ORDERED, _extremum(np.minimum, np.bitwise_or), "minimum", *_SHARES, cheap=True
+)
 
 
 def max(x: ArrayLike, y: ArrayLike) -> Array:
@@ -178,9 +182,16 @@ def _lower_sign(ctx: Emitter, out: ShapedArray, x: Value) -> Value:
     return hlo("stablehlo.sign")(ctx, out, x)
 
 
-abs_p = elementwise("abs", "i" + INEXACT, np.abs, "abs", _abs_partial, result_dtype=dtypes.to_real)
+abs_p = elementwise(
+    "abs", "i" + INEXACT, np.abs, "abs", _abs_partial, result_dtype=dtypes.to_real, cheap=True
+)
 sign_p = elementwise(
-    "sign", INTEGER + FLOAT, lambda x: np.where(x == 0, x, np.sign(x)), _lower_sign, None
+    "sign",
+    INTEGER + FLOAT,
+    lambda x: np.where(x == 0, x, np.sign(x)),
+    _lower_sign,
+    None,
+    cheap=True,
 )
 abs = unary(abs_p, "Elementwise absolute value. Its derivative at zero is one.")
 
@@ -223,7 +234,7 @@ def _integer_pow_partial(t: Array, out: Array, x: Array, *, y: int) -> Array:
 
 _multiply = hlo("stablehlo.multiply")
 integer_pow_p: Primitive = elementwise(
-    "integer_pow", NUMBER, _integer_pow_numpy, _lower_integer_pow, _integer_pow_partial
+    "integer_pow", NUMBER, _integer_pow_numpy, _lower_integer_pow, _integer_pow_partial, cheap=True
 )
 square_p = elementwise(
     "square",
@@ -231,6 +242,7 @@ square_p = elementwise(
     np.square,
     lambda ctx, out, x: _multiply(ctx, out, x, x),
     lambda t, out, x: t * (2 * x),
+    cheap=True,
 )
 square = unary(square_p, "Elementwise `x * x`.")
 

@@ -8,7 +8,6 @@ import numpy as np
 from xlafront._src.backend.emit import Emitter, Value, integers
 from xlafront._src.base.aliases import aliased
 from xlafront._src.core.primitive import Primitive, Zero
-from xlafront._src.ops.reductions_cpu import may_rewrite, suits_unrolling, unrolled_reduction
 from xlafront._src.ops.shapes import Batched, move_axis, past, reshape
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array, ArrayLike
@@ -110,6 +109,7 @@ broadcast_in_dim_p: Primitive = Primitive(
         _sum_broadcast_axes(ct, x.aval.shape, broadcast_dimensions)
     ],
     batch=_batch_broadcast,
+    cheap=True,
 )
 
 
@@ -157,8 +157,6 @@ def reduction(name: str, kinds: str, ufunc: Any, combiner: str, identity: Any, *
         return ufunc.reduce(x, axes, wide, initial=identity(ShapedArray((), x.dtype)))
 
     def lower(ctx: Emitter, out: ShapedArray, x: Value, *, axes: Shape) -> Value:
-        if suits_unrolling(x.aval, out) and may_rewrite(ctx):
-            return unrolled_reduction(ctx, x, axes, combiner)
         unit = ctx.literal(literal(identity(out), out.dtype))
         return ctx.emit(
             f"stablehlo.reduce({x.name} init: {unit.name}) applies stablehlo.{combiner} across "

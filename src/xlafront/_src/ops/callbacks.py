@@ -11,12 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from xlafront._src.backend.emit import TOKEN, Emitter, Value
+from xlafront._src.backend.emit import Emitter, Value
+from xlafront._src.backend.emit_control import emit_case
 from xlafront._src.backend.host import HostCall, emit_host_call
 from xlafront._src.base.source import describe
 from xlafront._src.core.effects import HOST, PURE
 from xlafront._src.core.primitive import Params, Primitive, Zero
 from xlafront._src.ops.broadcasting import batch_at, batch_size
+from xlafront._src.ops.creation import constant_p
 from xlafront._src.ops.elementwise import convert
 from xlafront._src.ops.logic import and_p
 from xlafront._src.ops.reductions import reduce_or
@@ -114,18 +116,13 @@ def _lower(
     if type(callback) is Check and (loops := ctx.counted_loops()):
         call = call._replace(function=_in_loops(call.function, [loop.source for loop in loops]))
         args = (*args, *[loop.iteration for loop in loops])
-    if outs or not ordered or len(ctx.module.devices) > 1:
+    if outs or not ordered or ctx.device_count > 1:
         return emit_host_call(ctx, call, [when, *args])
 
     # A check that passes, in a loop, should not cost a trip to the host.
-    def fire() -> list[Value]:
-        emit_host_call(ctx, call, [when, *args])
-        return [ctx.token]
-
     index = ctx.call(lambda mask: convert(reduce_or(mask, range(mask.ndim)), dtypes.int32), when)
-    branches = [ctx.region([], lambda: [ctx.token]), ctx.region([], fire)]
-    (ctx.token,) = ctx.op("stablehlo.case", [index], [TOKEN], regions=branches)
-    return []
+    branches = [lambda: [], lambda: emit_host_call(ctx, call, [when, *args])]
+    return emit_case(ctx, index, branches, [], effectful=True)
 
 
 @functools.cache
@@ -174,7 +171,7 @@ def _callback_primitive(name: str, ordered: bool) -> Primitive:
         batch=batch,
         guard=guard,
         effects=lambda **_: effects,
-        calls_host=True,
+        opaque=True,
     )
     return primitive
 
@@ -184,6 +181,11 @@ debug_callback_p = _callback_primitive("debug_callback", ordered=True)
 check_p = _callback_primitive("check", ordered=True)
 io_callback_p = _callback_primitive("io_callback", ordered=True)
 pure_callback_p = _callback_primitive("pure_callback", ordered=False)
+
+
+def may_call_python(primitive: Primitive) -> bool:
+    """Whether the operation itself, bodies aside, may have a user's code among its parameters."""
+    return primitive.opaque and not primitive.holds and primitive is not constant_p
 
 
 def raise_when(failed: Array, make_error: Callable[..., Exception], *operands: Array) -> None:

@@ -11,7 +11,6 @@ import numpy as np
 from xlafront._src.backend.emit import Emitter, Value, i64_array
 from xlafront._src.base.lists import inverse_permutation
 from xlafront._src.core.primitive import LINEAR, Primitive, is_undefined_primal
-from xlafront._src.ops import convolution_cpu
 from xlafront._src.ops.broadcasting import filled
 from xlafront._src.ops.convolution_layout import (
     ConvDimensionNumbers,
@@ -109,10 +108,14 @@ def _window_params(window: Window) -> dict[str, Any]:
     return dict(zip(names, window[1:], strict=True))
 
 
-def _window(kernel_shape: Sequence[int], params: dict[str, Any]) -> Window:
+def window_of(kernel_shape: Sequence[int], params: dict[str, Any]) -> Window:
     sizes = by_role(kernel_shape, params["dimension_numbers"].rhs_spec[2:])
     dilations = params["lhs_dilation"], params["rhs_dilation"]
     return Window(sizes, params["window_strides"], params["padding"], *dilations)
+
+
+def _terms(x: ShapedArray, kernel: ShapedArray, **params: Any) -> int:
+    return kernel.size // max(kernel.shape[params["dimension_numbers"].rhs_spec[0]], 1)
 
 
 def _infer(x: ShapedArray, kernel: ShapedArray, **params: Any) -> ShapedArray:
@@ -138,7 +141,11 @@ def _infer(x: ShapedArray, kernel: ShapedArray, **params: Any) -> ShapedArray:
         )
     if preferred is not None and not _can_accumulate(dtype, preferred):
         raise TypeError(f"conv_general_dilated cannot accumulate {dtype} in {preferred}.")
-    sizes = batch // batch_groups, outputs, *_window(kernel.shape, params).positions(tuple(spatial))
+    sizes = (
+        batch // batch_groups,
+        outputs,
+        *window_of(kernel.shape, params).positions(tuple(spatial)),
+    )
     weak_type = x.weak_type and kernel.weak_type and preferred is None
     return ShapedArray(by_position(sizes, numbers.out_spec), preferred or dtype, weak_type)
 
@@ -151,13 +158,13 @@ def _can_accumulate(dtype: Any, preferred: Any) -> bool:
     return same_family and preferred.itemsize >= dtype.itemsize
 
 
-def _accumulator(dtype: Any) -> Any:
+def accumulator_for(dtype: Any) -> Any:
     return dtypes.float32 if dtype == dtypes.bool_ else dtypes.accumulator(dtype)
 
 
 def _numpy(x: np.ndarray, kernel: np.ndarray, **params: Any) -> np.ndarray:
-    numbers, window = params["dimension_numbers"], _window(kernel.shape, params)
-    dtype = _accumulator(params["preferred_element_type"] or x.dtype)
+    numbers, window = params["dimension_numbers"], window_of(kernel.shape, params)
+    dtype = accumulator_for(params["preferred_element_type"] or x.dtype)
     x = x.transpose(numbers.lhs_spec).astype(dtype)
     kernel = kernel.transpose(numbers.rhs_spec).astype(dtype)
     groups = params["feature_group_count"] * params["batch_group_count"]
@@ -181,23 +188,7 @@ def _lower(ctx: Emitter, out: ShapedArray, x: Value, kernel: Value, **params: An
         return ctx.constant(0, out)
     if out.kind == "c":  # Only the CPU has complex convolutions, and there they are scalar loops.
         return _lower_complex(ctx, out, x, kernel, params)
-    lacks_kernel = ctx.platform == "gpu" and out.kind in "iu"  # cuDNN has hardly any for integers.
-    if not lacks_kernel and not ctx.tunes_for_cpu:
-        return _lower_native(ctx, out, x, kernel, **params)
-
-    def rewritten(x: Array, kernel: Array) -> Array:
-        wide = _accumulator(out.dtype)
-        result = convolution_cpu.convolve(
-            convert(x, wide),
-            convert(kernel, wide),
-            _window(kernel.shape, params),
-            params["dimension_numbers"],
-            (params["feature_group_count"], params["batch_group_count"]),
-            convolution_cpu.by_products if lacks_kernel else _dense,
-        )
-        return convert(result, out.dtype)
-
-    return ctx.call(rewritten, x, kernel)
+    return _lower_native(ctx, out, x, kernel, **params)
 
 
 def _lower_complex(
@@ -241,8 +232,10 @@ def _lower_native(ctx: Emitter, out: ShapedArray, x: Value, kernel: Value, **par
 _native_p = Primitive("native_convolution", infer=_infer, lower=_lower_native)
 
 
-def _dense(x: Array, kernel: Array, window: Window, numbers: ConvDimensionNumbers) -> Array:
-    """XLA's own operation, without groups, for the CPU lowering to build on."""
+def dense_convolution(
+    x: Array, kernel: Array, window: Window, numbers: ConvDimensionNumbers
+) -> Array:
+    """XLA's own operation, without groups. No target replaces it, so theirs can build on it."""
     return _native_p.bind(
         x,
         kernel,
@@ -289,7 +282,7 @@ def _swapped(spec: Sequence[int]) -> tuple[int, ...]:
 def _input_cotangent(ct: Array, x: ShapedArray, kernel: Array, params: dict[str, Any]) -> Array:
     lhs, rhs, out = params["dimension_numbers"]
     groups = params["feature_group_count"] * params["batch_group_count"]
-    window = _window(kernel.shape, params).transposed(by_role(x.shape, lhs[2:]))
+    window = window_of(kernel.shape, params).transposed(by_role(x.shape, lhs[2:]))
     changes = {
         **_window_params(window),
         "dimension_numbers": ConvDimensionNumbers(out, _swapped(rhs), lhs),
@@ -304,7 +297,7 @@ def _input_cotangent(ct: Array, x: ShapedArray, kernel: Array, params: dict[str,
 def _kernel_cotangent(ct: Array, x: Array, kernel: ShapedArray, params: dict[str, Any]) -> Array:
     """The cotangent slides over the input, with the roles of batch and feature exchanged."""
     lhs, rhs, out = params["dimension_numbers"]
-    window, spatial = _window(kernel.shape, params), by_role(x.shape, lhs[2:])
+    window, spatial = window_of(kernel.shape, params), by_role(x.shape, lhs[2:])
     reach = map(dilated, window.positions(spatial), window.strides)
     axes = zip(window.padding, window.padded_shape(spatial), reach, window.spans, strict=True)
     changes = {
@@ -363,6 +356,7 @@ conv_general_dilated_p: Primitive = Primitive(
     infer=_infer,
     numpy=_numpy,
     lower=_lower,
+    cost=_terms,
     partials=[LINEAR, LINEAR],
     transpose=_transpose,
     batch=_batch,

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from xlafront._src.backend.eager import EVAL
 from xlafront._src.base.config import local
 from xlafront._src.core.primitive import Primitive
 from xlafront._src.ops.broadcasting import broadcast_to
@@ -36,6 +35,7 @@ iota_p = Primitive(
     lower=lambda ctx, out, *, dimension, **_: ctx.emit(
         f"stablehlo.iota dim = {dimension} : {out.mlir}", out
     ),
+    cheap=True,
 )
 
 
@@ -68,7 +68,7 @@ def iota(dtype: DTypeLike, size: int) -> Array:
 
 def unshared(x: Array) -> Array:
     """A new array for a user to keep: outside a trace, on the default device and no `Literal`."""
-    if local.trace is not EVAL:
+    if local.trace.parent is not None:
         if type(x) is Literal and not hasattr(x, "made_under"):
             x = Literal(x.aval, x.aval, None, x._host)
             x.made_under = weakref.ref(local.trace)
@@ -142,7 +142,7 @@ def full_like(
     else:
         value = cast(fill_value, dtypes.requested_dtype(dtype, "full_like"))
     shape = like.shape if shape is None else as_shape(shape)
-    if sharding is None and type(x) is ConcreteArray and x.committed and local.trace is EVAL:
+    if sharding is None and type(x) is ConcreteArray and x.committed and local.trace.parent is None:
         sharding = x.sharding if shape == like.shape or x.sharding.num_devices == 1 else None
     return _fill("full_like", shape, value, sharding)
 
@@ -173,6 +173,7 @@ def _contents(data: bytes, aval: ShapedArray) -> np.ndarray:
 constant_p = Primitive(
     "constant",
     infer=lambda *, data, aval: aval,
+    opaque=True,
     impl=lambda *, data, aval: from_host(_contents(data, aval).copy(), aval),
     lower=lambda ctx, out, *, data, aval: ctx.constant(_contents(data, aval), aval),
 )

@@ -12,10 +12,8 @@ from xlafront._src.core.primitive import LINEAR, Primitive, is_undefined_primal
 from xlafront._src.ops import arithmetic
 from xlafront._src.ops.arithmetic import max_p, min_p
 from xlafront._src.ops.broadcasting import batch_all_first
-from xlafront._src.ops.cumulative_cpu import as_loop, suits_loop
 from xlafront._src.ops.elementwise import add_p, common_dtype, convert, mul_p, select, widened
 from xlafront._src.ops.reductions import highest, lowest
-from xlafront._src.ops.reductions_cpu import may_rewrite
 from xlafront._src.ops.shapes import Batched, rev
 from xlafront._src.ops.slicing import concatenate, pad, replaced, slice_in_dim
 from xlafront._src.ops.transcendental import exp, log1p
@@ -62,19 +60,10 @@ def _transpose_recurrence(ct: Array, decay: Any, x: Any, *, axis: int, reverse: 
     return [None, linear_recurrence_p.bind(following, ct, axis=axis, reverse=not reverse)]
 
 
-def _lower_recurrence(
-    ctx: Emitter, out: ShapedArray, decay: Value, x: Value, *, axis: int, reverse: bool
-) -> Value:
-    if may_rewrite(ctx) and suits_loop(out, axis) and out.dtype == dtypes.accumulator(out.dtype):
-        return as_loop(ctx, lambda y, decay, x: decay * y + x, [decay, x], axis, reverse)
-    return ctx.call(_solve_recurrence, decay, x, axis=axis, reverse=reverse)
-
-
 # y[i] = decay[i] * y[i - 1] + x[i], which the derivative of every running fold satisfies.
 linear_recurrence_p: Primitive = Primitive(
     "linear_recurrence",
     infer=lambda decay, x, **_: x.update(weak_type=x.weak_type and decay.weak_type),
-    lower=_lower_recurrence,
     expand=_solve_recurrence,
     partials=[
         lambda t, y, decay, x, **along: linear_recurrence_p.bind(
@@ -117,8 +106,6 @@ def _cumulative(
         if out.dtype != dtypes.accumulator(out.dtype):
             along = lambda v: primitive.bind(widened(v), axis=axis, reverse=reverse)
             return ctx.call(lambda v: convert(along(v), out.dtype), x)
-        if may_rewrite(ctx) and suits_loop(out, axis):
-            return as_loop(ctx, combine, [x], axis, reverse)
         return _lower_as_window(ctx, x, combine, identity(out), axis, reverse)
 
     def partial(t: Array, out: Array, x: Array, *, axis: int, reverse: bool) -> Array:
@@ -160,7 +147,7 @@ def _extremum_slopes(a: Array, b: Array, out: Array) -> tuple[Array, Array]:
     return share, 1 - share
 
 
-def _log_add_exp(a: Array, b: Array) -> Array:
+def log_add_exp(a: Array, b: Array) -> Array:
     high, low = max_p.bind(a, b), min_p.bind(a, b)
     return high + log1p(exp(select(a == b, 0, low - high)))  # Equal infinities have no difference.
 
@@ -185,7 +172,7 @@ cumprod_p = _cumulative(
 cummax_p = _cumulative("cummax", "biuf", np.maximum, max_p.bind, lowest, _extremum_slopes)
 cummin_p = _cumulative("cummin", "biuf", np.minimum, min_p.bind, highest, _extremum_slopes)
 cumlogsumexp_p = _cumulative(
-    "cumlogsumexp", "f", np.logaddexp, _log_add_exp, lambda aval: -np.inf, _log_add_exp_slopes
+    "cumlogsumexp", "f", np.logaddexp, log_add_exp, lambda aval: -np.inf, _log_add_exp_slopes
 )
 
 

@@ -27,7 +27,6 @@ from xlafront._src.ops.precision import (
     canonicalize_precision,
     refuse_reduction_order,
 )
-from xlafront._src.ops.reductions_cpu import may_rewrite, suits_unrolled_dot, unrolled_dot
 from xlafront._src.ops.shapes import Batched, past, transpose_p
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array, ArrayLike
@@ -243,6 +242,10 @@ def _attributes(dimensions: Dimensions, precision: Precisions) -> str:
     return text + (f", precision = [{precision[0]}, {precision[1]}]" if precision else "")
 
 
+def _terms(x: ShapedArray, y: ShapedArray, *, dimension_numbers: Dimensions, **_: object) -> int:
+    return math.prod(x.shape[axis] for axis in dimension_numbers[0][0])
+
+
 def _lower_dot(
     ctx: Emitter,
     out: ShapedArray,
@@ -255,8 +258,6 @@ def _lower_dot(
 ) -> Value:
     if type(precision) is DotAlgorithm:
         return _lower_algorithm(ctx, out, x, y, dimension_numbers, precision)
-    if suits_unrolled_dot(x.aval, y.aval, out, dimension_numbers) and may_rewrite(ctx):
-        return unrolled_dot(ctx, out, x, y, dimension_numbers)
     return _emit_dot(ctx, out, x, y, _attributes(dimension_numbers, precision))
 
 
@@ -366,6 +367,7 @@ dot_general_p: Primitive = Primitive(
     infer=_dot_type,
     numpy=_dot_numpy,
     lower=_lower_dot,
+    cost=_terms,
     partials=[LINEAR, LINEAR],
     transpose=_transpose_dot,
     batch=_batch_dot,

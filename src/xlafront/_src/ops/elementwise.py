@@ -152,10 +152,23 @@ def _transpose_mul(ct: Array, x: Any, y: Any) -> list[Any]:
 
 
 add_p = elementwise(
-    "add", NUMBER, np.add, "add", unchanged, unchanged, transpose=lambda ct, x, y: [ct, ct]
+    "add",
+    NUMBER,
+    np.add,
+    "add",
+    unchanged,
+    unchanged,
+    transpose=lambda ct, x, y: [ct, ct],
+    cheap=True,
 )
 neg_p: Primitive = elementwise(
-    "neg", NUMBER, np.negative, "negate", LINEAR, transpose=lambda ct, x: [neg_p.bind(ct)]
+    "neg",
+    NUMBER,
+    np.negative,
+    "negate",
+    LINEAR,
+    transpose=lambda ct, x: [neg_p.bind(ct)],
+    cheap=True,
 )
 sub_p = elementwise(
     "sub",
@@ -165,9 +178,10 @@ sub_p = elementwise(
     unchanged,
     lambda t, out, x, y: neg_p.bind(t),
     transpose=lambda ct, x, y: [ct, neg_p.bind(ct) if is_undefined_primal(y) else None],
+    cheap=True,
 )
 mul_p: Primitive = elementwise(
-    "mul", NUMBER, np.multiply, "multiply", LINEAR, LINEAR, transpose=_transpose_mul
+    "mul", NUMBER, np.multiply, "multiply", LINEAR, LINEAR, transpose=_transpose_mul, cheap=True
 )
 
 add = binary(add_p, "Elementwise sum.")
@@ -210,6 +224,7 @@ select_n_p = Primitive(
     lower=_lower_select,
     linear=True,
     elementwise=True,
+    cheap=True,
 )
 
 
@@ -266,6 +281,7 @@ convert_element_type_p = Primitive(
     partials=[LINEAR],
     transpose=lambda ct, x, **_: [convert(ct, x.aval.dtype, x.aval.weak_type)],
     elementwise=True,
+    cheap=True,
 )
 
 
@@ -318,6 +334,7 @@ stop_gradient_p: Primitive = Primitive(
         Zero(tangent_type(primals[0].aval)),
     ),
     elementwise=True,
+    cheap=True,
 )
 
 

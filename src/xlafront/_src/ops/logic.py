@@ -30,7 +30,7 @@ def _comparison(name: str, kinds: str, ufunc: Any) -> Primitive:
     def lower(ctx: Emitter, out: ShapedArray, x: Value, y: Value) -> Value:
         return ctx.compare(name.upper(), ctx.broadcast(x, out.shape), ctx.broadcast(y, out.shape))
 
-    return elementwise(name, kinds, ufunc, lower, result_dtype=lambda _: dtypes.bool_)
+    return elementwise(name, kinds, ufunc, lower, result_dtype=lambda _: dtypes.bool_, cheap=True)
 
 
 eq_p = _comparison("eq", BOOL + NUMBER + "k0", np.equal)
@@ -39,10 +39,10 @@ lt_p = _comparison("lt", ORDERED, np.less)
 le_p = _comparison("le", ORDERED, np.less_equal)
 gt_p = _comparison("gt", ORDERED, np.greater)
 ge_p = _comparison("ge", ORDERED, np.greater_equal)
-and_p = elementwise("and", BOOL + INTEGER, np.bitwise_and, "and")
-or_p = elementwise("or", BOOL + INTEGER, np.bitwise_or, "or")
+and_p = elementwise("and", BOOL + INTEGER, np.bitwise_and, "and", cheap=True)
+or_p = elementwise("or", BOOL + INTEGER, np.bitwise_or, "or", cheap=True)
 xor_p = elementwise("xor", BOOL + INTEGER, np.bitwise_xor, "xor")
-not_p = elementwise("not", BOOL + INTEGER, np.invert, "not")
+not_p = elementwise("not", BOOL + INTEGER, np.invert, "not", cheap=True)
 
 eq = binary(eq_p, "Elementwise `x == y`.")
 ne = binary(ne_p, "Elementwise `x != y`.")

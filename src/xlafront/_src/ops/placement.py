@@ -7,7 +7,6 @@ from typing import Any
 from xlafront._src.backend import spmd
 from xlafront._src.backend.emit import Emitter, Value
 from xlafront._src.backend.execute import placed
-from xlafront._src.backend.lower import PLACING
 from xlafront._src.base import tree
 from xlafront._src.base.config import local
 from xlafront._src.core.primitive import Params, Primitive
@@ -97,8 +96,8 @@ device_put_p: Primitive = Primitive(
     jvp=_jvp,
     transpose=_transpose,
     on_batch=_batch,
+    placement=lambda *, sharding, source: sharding,
 )
-PLACING[device_put_p] = lambda params: params["sharding"]
 
 
 def place(x: Array, where: Any) -> Array:

@@ -1,6 +1,5 @@
 """Sums, maxima and minima over sliding windows."""
 
-import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -8,10 +7,10 @@ import numpy as np
 
 from xlafront._src.backend.emit import Emitter, Value, i64_array
 from xlafront._src.core.primitive import LINEAR, Primitive
-from xlafront._src.ops import pooling_cpu
 from xlafront._src.ops.arithmetic import max_p, min_p
 from xlafront._src.ops.broadcasting import batch_all_first
 from xlafront._src.ops.elementwise import add_p, select
+from xlafront._src.ops.pooling_taps import holds, scatter_to_winners
 from xlafront._src.ops.reductions import highest, lowest
 from xlafront._src.ops.shapes import Batched
 from xlafront._src.ops.window import Window
@@ -49,14 +48,7 @@ def _pool(name: str, kinds: str, combine: Primitive, identity: Any, **rules: Any
         return ufunc.reduce(window.view(wide, unit), taps, wide.dtype, initial=unit)
 
     def lower(ctx: Emitter, out: ShapedArray, x: Value, *, window: Window) -> Value:
-        unit = identity(out)
-        if combine is add_p and pooling_cpu.spreads(ctx, x.aval, window):
-            return ctx.call(pooling_cpu.sum_of_dilated, x, window=window)
-        if pooling_cpu.unrolls(ctx, x.aval, window):
-            fold = functools.partial(functools.reduce, combine.bind)
-            total = pooling_cpu.sum_from_zero if combine is add_p else fold
-            return ctx.call(lambda x: total(window.taps(x, unit)), x)
-        units = [ctx.constant(unit, out.update(()))]
+        units = [ctx.constant(identity(out), out.update(()))]
         return lower_reduce_window(ctx, [out], [x], units, window, combine.bind)[0]
 
     def batch(args: Sequence[Array], axes: Sequence[int], *, window: Window) -> Batched:
@@ -116,15 +108,10 @@ def _scatter_numpy(source: np.ndarray, x: np.ndarray, **params: Any) -> np.ndarr
 def _lower_gather(
     ctx: Emitter, out: ShapedArray, t: Value, x: Value, *, window: Window, largest: bool
 ) -> Value:
-    if pooling_cpu.unrolls(ctx, x.aval, window):
-        return ctx.call(
-            lambda t, x: pooling_cpu.of_winner(x, window.taps(t), window, largest), t, x
-        )
-
     # The initial pair is marked by a flag, since an element may equal any initial value.
     def reducer(*pairs: Array) -> list[Array]:
         held, new = pairs[:3], pairs[3:]
-        stays = held[2] & (pooling_cpu.holds(held[0], new[0], largest) | ~new[2])
+        stays = held[2] & (holds(held[0], new[0], largest) | ~new[2])
         return [select(stays, a, b) for a, b in zip(held, new, strict=True)]
 
     operands = [x, t, ctx.constant(True, ShapedArray(x.aval.shape, dtypes.bool_))]
@@ -138,9 +125,8 @@ def _lower_scatter(
 ) -> Value:
     if not source.aval.size:
         return ctx.constant(0, out)
-    # XLA's operation has no dilation.
-    if pooling_cpu.unrolls(ctx, x.aval, window) or window.spans != window.sizes:
-        return ctx.call(pooling_cpu.scatter_to_winners, source, x, window=window, largest=largest)
+    if window.spans != window.sizes:  # XLA's operation has no dilation.
+        return ctx.call(scatter_to_winners, source, x, window=window, largest=largest)
     # A TPU needs two axes along which the window does not extend, to keep them innermost.
     idle = sum(pair == (1, 1) for pair in zip(window.sizes, window.strides, strict=True))
     if ctx.platform == "tpu" and idle < 2:
@@ -149,7 +135,7 @@ def _lower_scatter(
         return ctx.call(widened, source, x)
     pair = [out.update(())] * 2
     regions = [
-        ctx.traced_region(pair, lambda held, new: pooling_cpu.holds(held, new, largest)),
+        ctx.traced_region(pair, lambda held, new: holds(held, new, largest)),
         ctx.traced_region(pair, add_p.bind),
     ]
     attributes = f"window_dimensions = {i64_array(window.sizes)}, "

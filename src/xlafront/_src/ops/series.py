@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from xlafront._src.backend.emit import Emitter, Value
-from xlafront._src.backend.emit_loop import emit_while
+from xlafront._src.backend.emit_control import emit_while
 from xlafront._src.ops.broadcasting import broadcast_to, filled
 from xlafront._src.ops.elementwise import convert, select, widened
 from xlafront._src.ops.reductions import reduce_or

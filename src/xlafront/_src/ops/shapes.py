@@ -99,6 +99,7 @@ reshape_p: Primitive = Primitive(
     linear=True,
     transpose=lambda ct, x, *, new_sizes: [reshape_p.bind(ct, new_sizes=x.aval.shape)],
     batch=_batch_reshape,
+    cheap=True,
 )
 
 

@@ -8,7 +8,6 @@ import numpy as np
 
 from xlafront._src.backend.emit import Emitter, Value
 from xlafront._src.core.primitive import Primitive, Zero
-from xlafront._src.ops import sort_cpu
 from xlafront._src.ops.broadcasting import batch_all_first
 from xlafront._src.ops.creation import iota_p
 from xlafront._src.ops.gather import gather_along
@@ -91,10 +90,7 @@ def _lower_sort(
 ) -> list[Value]:
     if not outs[0].size:
         return list(operands)
-    rewritten = None
-    if ctx.tunes_for_cpu:
-        rewritten = sort_cpu.lower_sort(ctx, operands, dimension, num_keys)
-    return rewritten or emit_sort(ctx, operands, dimension, is_stable, num_keys)
+    return emit_sort(ctx, operands, dimension, is_stable, num_keys)
 
 
 def _selected(tangent: Any, like: Array, order: Array, axis: int) -> Any:

@@ -1,9 +1,11 @@
 """The memory that the rewrites may add to a program, and what equations take of it."""
 
 import collections
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 
 from xlafront._src.core.jaxpr import Atom, Eqn, Jaxpr
+from xlafront._src.core.primitive import Holds
+from xlafront._src.ops.dot import dot_general_p, free_axes
 from xlafront._src.ops.shapes import reshape_p
 
 # Together they make the 32 MiB of docs/compilation.md. Arrays that last may be alive at any time,
@@ -23,7 +25,7 @@ class Allowance:
     @classmethod
     def of(cls, jaxpr: Jaxpr) -> "Allowance":
         """All results of a loop are in memory when it ends, whatever XLA fuses."""
-        loops = [eqn for eqn in jaxpr.eqns if "num_carry" in eqn.params]
+        loops = [eqn for eqn in jaxpr.eqns if eqn.primitive.holds is Holds.LOOP]
         held = max([total_bytes(eqn.outvars) for eqn in loops], default=0)
         need = max(held - total_bytes(jaxpr.outvars), 0)  # XLA may lend the results' buffers.
         return cls(LASTING_BYTES + int(_SHARE_OF_NEED * need))
@@ -44,12 +46,14 @@ def stored_bytes(eqns: Sequence[Eqn], exempt: Container[Atom] = ()) -> int:
     """What XLA writes to memory for these equations, apart from the `exempt` results.
 
     It stores nothing for a reshape, or for an elementwise result that one such operation reads.
+    It copies the operands of a product that it cannot read as matrices.
     """
     readers = collections.defaultdict(list)
     for eqn in eqns:
         for atom in eqn.invars:
             readers[atom].append(eqn.primitive.elementwise)
-    return total_bytes(
+    rearranged = (x for eqn in eqns if eqn.primitive is dot_general_p for x in _rearranged(eqn))
+    return total_bytes(rearranged) + total_bytes(
         var
         for eqn in eqns
         for var in eqn.outvars
@@ -57,3 +61,11 @@ def stored_bytes(eqns: Sequence[Eqn], exempt: Container[Atom] = ()) -> int:
         and eqn.primitive is not reshape_p
         and not (eqn.primitive.elementwise and readers[var] == [True])
     )
+
+
+def _rearranged(product: Eqn) -> Iterator[Atom]:
+    summed_axes, batch_axes = product.params["dimension_numbers"]
+    for atom, summed, batch in zip(product.invars, summed_axes, batch_axes, strict=True):
+        free = free_axes(atom.aval.ndim, summed, batch)
+        if tuple(range(atom.aval.ndim)) not in ((*batch, *summed, *free), (*batch, *free, *summed)):
+            yield atom

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from xlafront._src.core.jaxpr import Atom, Eqn, Jaxpr, Var, jaxprs_in
+from xlafront._src.core.jaxpr import Atom, Eqn, Jaxpr, Var
 from xlafront._src.optimize.allowance import Allowance
-from xlafront._src.optimize.edit import assemble, is_movable, producers, recipe
+from xlafront._src.optimize.edit import assemble, is_movable, only_reshapes, producers, recipe
 from xlafront._src.optimize.offsets import with_offsets_as_operands
 from xlafront._src.optimize.periods import Run, Signatures, find_runs
 
@@ -54,9 +54,9 @@ class Family:
 
 def weight(eqn: Eqn) -> int:
     """A rough measure of what it costs to compile."""
-    if not eqn.primitive.higher_order:
+    if not eqn.primitive.holds:
         return 1 if eqn.primitive.elementwise and eqn.primitive.lower else 3
-    return 1 + sum(sum(map(weight, inner.eqns)) for inner in jaxprs_in(eqn.params))
+    return 1 + sum(sum(map(weight, inner.eqns)) for inner in eqn.bodies)
 
 
 def _cheapest_start(eqns: Sequence[Eqn], run: Run, count: int) -> int:
@@ -98,7 +98,7 @@ def _cuts_of_run(
     made = [var for eqn in period for var in eqn.outvars]
     read = {x for eqn in eqns[run.start : run.start + 3 * run.period] for x in eqn.invars}
     is_one_kernel = read.issuperset(made) and all(eqn.primitive.elementwise for eqn in period)
-    if is_one_kernel and run.stop - run.start <= MAX_CHAIN:
+    if (is_one_kernel and run.stop - run.start <= MAX_CHAIN) or all(map(only_reshapes, period)):
         return None
     is_tiny = all(var.aval.nbytes <= MAX_STEP_BYTES for var in made)
     are_steps = may_loop and is_tiny and run.count >= MIN_STEPS
@@ -203,7 +203,7 @@ def _set_operands(family: Family) -> tuple[list[Var], list[Eqn]]:
     eqns = []
     for versions in zip(*[[*m.recomputed, *m.eqns] for m in members], strict=True):
         first = versions[0]
-        if not first.primitive.higher_order and any(e.params != first.params for e in versions):
+        if not first.primitive.holds and any(e.params != first.params for e in versions):
             versions = tuple(map(with_offsets_as_operands, versions))
             first = versions[0]
         invars = list(first.invars)

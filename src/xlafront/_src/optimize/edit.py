@@ -5,16 +5,13 @@ from typing import Any, NamedTuple
 
 from xlafront._src.base.source import Source, within
 from xlafront._src.core.check import build_jaxpr
-from xlafront._src.core.jaxpr import Atom, Eqn, Jaxpr, Var, jaxprs_in
+from xlafront._src.core.jaxpr import Atom, Eqn, Jaxpr, Var
 from xlafront._src.core.stage import stage
+from xlafront._src.ops.broadcasting import broadcast_in_dim_p
+from xlafront._src.ops.callbacks import may_call_python
+from xlafront._src.ops.shapes import reshape_p
 from xlafront._src.transforms.dce import dce
 
-# Operations that XLA would rather repeat than store the result of.
-CHEAP = {
-    *("add", "sub", "mul", "neg", "abs", "sign", "max", "min", "integer_pow", "square"),
-    *("eq", "ne", "lt", "le", "gt", "ge", "and", "or", "not", "select_n"),
-    *("convert_element_type", "stop_gradient", "broadcast_in_dim", "reshape", "iota"),
-}
 _MAX_RECIPE = 10
 
 
@@ -96,8 +93,12 @@ class Proposal(NamedTuple):
         return self.results
 
 
-def is_cheap(eqn: Eqn) -> bool:
-    return eqn.primitive.name in CHEAP
+def only_reshapes(eqn: Eqn) -> bool:
+    """Whether its result has the operand's elements, in the same order."""
+    if eqn.primitive is broadcast_in_dim_p:
+        axes = eqn.params["broadcast_dimensions"]
+        return eqn.invars[0].aval.size == eqn.outvars[0].aval.size and list(axes) == sorted(axes)
+    return eqn.primitive is reshape_p
 
 
 def producers(eqns: Iterable[Eqn]) -> dict[Any, Eqn]:
@@ -107,16 +108,9 @@ def producers(eqns: Iterable[Eqn]) -> dict[Any, Eqn]:
 def is_movable(eqn: Eqn) -> bool:
     """Whether nobody can tell when and how often it runs."""
     primitive = eqn.primitive
-    if (
-        eqn.effects
-        or primitive.calls_host
-        or primitive.named_axes
-        or primitive.takes_refs != primitive.higher_order
-    ):
+    if eqn.effects or primitive.named_axes or may_call_python(primitive):
         return False
-    return not primitive.higher_order or all(
-        all(map(is_movable, inner.eqns)) for inner in jaxprs_in(eqn.params)
-    )
+    return all(is_movable(inner) for body in eqn.bodies for inner in body.eqns)
 
 
 class Recipe(NamedTuple):
@@ -140,7 +134,7 @@ def recipe(var: Var, made_by: Mapping[Any, Eqn], given: Container[Var] = ()) -> 
             seen.add(item)
             eqn = made_by.get(item)
             is_given = item in given and item is not var
-            if eqn is None or not is_cheap(eqn) or is_given:
+            if eqn is None or not eqn.primitive.cheap or is_given:
                 roots.append(item)
             else:
                 todo += [eqn, *reversed(eqn.invars)]

@@ -46,7 +46,7 @@ class Signatures:
 
     def _exact(self, eqn: Eqn, params: dict[str, Any]) -> int:
         values: Any = params.values()
-        if eqn.primitive.higher_order:
+        if eqn.primitive.holds:
             values = map(self._parameter, values)
         return self._number((eqn.primitive, *values, *params, *[x.aval for x in eqn.invars]))
 

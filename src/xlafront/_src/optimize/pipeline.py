@@ -1,9 +1,12 @@
 """The order of the rewrites."""
 
 from collections.abc import Callable
-from typing import Any
 
+from xlafront._src.control.call import jit_p
+from xlafront._src.control.custom_call import custom_call_p
+from xlafront._src.control.scan import scan_p
 from xlafront._src.core.jaxpr import Atom, Eqn, Jaxpr
+from xlafront._src.core.primitive import Holds
 from xlafront._src.optimize.allowance import Allowance
 from xlafront._src.optimize.edit import splice, substitute
 from xlafront._src.optimize.nesting import nest_calls
@@ -12,17 +15,20 @@ from xlafront._src.optimize.recurrences import streamline_scans
 from xlafront._src.optimize.repeats import share_repeats
 
 _MAX_INLINED = 256
-_WITH_BODIES = frozenset(["jit", "scan", "while", "cond", "checkpoint", "custom_call", "block"])
+_REWRITTEN_INSIDE = Holds.CALL, Holds.BRANCHES, Holds.LOOP
 _MIN_EQUATIONS = 32
 
 
-def optimize(jaxpr: Jaxpr) -> Jaxpr:
-    """An equivalent program that XLA's CPU compiler handles better. It can only be lowered."""
+def optimize(jaxpr: Jaxpr) -> tuple[Jaxpr, Allowance]:
+    """An equivalent program that XLA's CPU compiler handles better, and what it leaves to spend.
+
+    It can only be lowered: no transformation knows the primitives that the rewrites bring in.
+    """
     jaxpr = _in_bodies(jaxpr, _inline_calls, Allowance(0))
     allowance = Allowance.of(jaxpr)
     for rewrite in _scans, _repeats, _products:
         jaxpr = _in_bodies(jaxpr, rewrite, allowance)
-    return jaxpr
+    return jaxpr, allowance
 
 
 def _products(jaxpr: Jaxpr, _: Allowance) -> Jaxpr:
@@ -30,7 +36,7 @@ def _products(jaxpr: Jaxpr, _: Allowance) -> Jaxpr:
 
 
 def _scans(jaxpr: Jaxpr, allowance: Allowance) -> Jaxpr:
-    has_scan = any(eqn.primitive.name == "scan" for eqn in jaxpr.eqns)
+    has_scan = any(eqn.primitive is scan_p for eqn in jaxpr.eqns)
     return streamline_scans(jaxpr, allowance) if has_scan else jaxpr
 
 
@@ -43,10 +49,8 @@ def _inline_calls(jaxpr: Jaxpr, _: Allowance) -> Jaxpr:
     """Calls would hide equations from the other rewrites. Long ones are worth keeping whole."""
 
     def rule(eqn: Eqn, eqns: list[Eqn]) -> list[Atom] | None:
-        name = eqn.primitive.name
-        if name == "custom_call" or (
-            name == "jit" and len(eqn.params["jaxpr"].eqns) <= _MAX_INLINED
-        ):
+        is_short_call = eqn.primitive is jit_p and len(eqn.params["jaxpr"].eqns) <= _MAX_INLINED
+        if is_short_call or eqn.primitive is custom_call_p:
             return splice(eqns, eqn.params["jaxpr"], eqn.invars, eqn.source)
         return None
 
@@ -62,22 +66,13 @@ def _in_bodies(
     """
     done: dict[Jaxpr, tuple[Jaxpr, int]] = {}
 
-    def inside(value: Any) -> Any:
-        if type(value) is tuple:
-            return tuple(map(inside, value))
-        return everywhere(value) if isinstance(value, Jaxpr) else value
-
     def rewritten(eqn: Eqn) -> Eqn:
-        if eqn.primitive.name not in _WITH_BODIES:
-            return eqn
-        params = {name: inside(value) for name, value in eqn.params.items()}
-        same = params == eqn.params
-        return eqn if same else Eqn(eqn.primitive, eqn.invars, eqn.outvars, params, eqn.source)
+        return eqn.with_bodies(everywhere) if eqn.primitive.holds in _REWRITTEN_INSIDE else eqn
 
     def everywhere(jaxpr: Jaxpr) -> Jaxpr:
         if jaxpr not in done or not allowance.take(done[jaxpr][1]):
             before = allowance.left
-            eqns = [rewritten(eqn) if eqn.primitive.higher_order else eqn for eqn in jaxpr.eqns]
+            eqns = list(map(rewritten, jaxpr.eqns))
             inner = jaxpr if eqns == jaxpr.eqns else Jaxpr(jaxpr.invars, jaxpr.outvars, eqns)
             done[jaxpr] = rewrite(inner, allowance), before - allowance.left
         return done[jaxpr][0]

@@ -1,7 +1,7 @@
 """Products that sum over several leading axes, as the gradients of weights do.
 
 XLA transposes an operand of those in memory, together with whatever computes it. It does not once
-they are plain matrix products.
+they are plain matrix products. Reshapes are free, so this has no price.
 """
 
 import math
@@ -12,9 +12,11 @@ from xlafront._src.ops.shapes import reshape
 from xlafront._src.optimize.edit import append, substitute
 from xlafront._src.values.array import Array
 
+MIN_RESULT = 256  # Elements. XLA has a quicker way to sum into fewer.
+
 
 def _rule(eqn: Eqn, eqns: list[Eqn]) -> list[Atom] | None:
-    if eqn.primitive is not dot_general_p:
+    if eqn.primitive is not dot_general_p or eqn.outvars[0].aval.size < MIN_RESULT:
         return None
     (x_sum, y_sum), (batch, _) = eqn.params["dimension_numbers"]
     count = len(x_sum)

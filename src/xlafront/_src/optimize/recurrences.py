@@ -11,6 +11,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypeGuard
 
+from xlafront._src.control.scan import scan_p
 from xlafront._src.core.jaxpr import Atom, Eqn, Jaxpr, Var, last_uses
 from xlafront._src.ops.dot import dot_general_p, free_axes
 from xlafront._src.ops.elementwise import add_p
@@ -23,7 +24,6 @@ from xlafront._src.optimize.edit import (
     assemble,
     copy_into,
     defining,
-    is_cheap,
     is_movable,
     producers,
     recipe,
@@ -142,7 +142,7 @@ def _hoist_products(scan: Scan, invariant: set[Any]) -> list[Eqn]:
         return []
     # What they are made of is stacked too, if the step would otherwise do costly work again.
     sources = assemble([*scan.consts, *scan.xs], [e.outvars[0] for e in products], ahead).eqns
-    moved = [e for e in sources if invariant.isdisjoint(e.outvars) and not is_cheap(e)]
+    moved = [e for e in sources if invariant.isdisjoint(e.outvars) and not e.primitive.cheap]
     made = producers(moved)
     scan.eqns = [eqn for eqn in scan.eqns if made.keys().isdisjoint(eqn.outvars)]
     outputs = [*scan.final.values(), *scan.ys]
@@ -317,7 +317,7 @@ def _recompute_residuals(jaxpr: Jaxpr) -> Jaxpr:
     written: dict[Any, tuple[Any, dict[Any, Eqn], Atom]] = {}
 
     def rule(eqn: Eqn, outside: list[Eqn]) -> list[Atom] | None:
-        if eqn.primitive.name != "scan":
+        if eqn.primitive is not scan_p:
             return None
         scan = Scan.of(eqn, outside)
         by_writer = collections.defaultdict(dict)  # type: ignore[var-annotated]
@@ -365,7 +365,7 @@ def streamline_scans(jaxpr: Jaxpr, allowance: Allowance) -> Jaxpr:
 
 
 def _may_gain(eqn: Eqn) -> bool:
-    if eqn.primitive.name != "scan" or eqn.params["length"] < MIN_LENGTH:
+    if eqn.primitive is not scan_p or eqn.params["length"] < MIN_LENGTH:
         return False
     # With `checkpoints`, the user has asked for less memory rather than for speed.
     return not eqn.params["checkpoints"] and dot_general_p in eqn.params["jaxpr"].primitives

@@ -3,10 +3,9 @@
 import itertools
 from collections.abc import Sequence
 
-from xlafront._src.backend.emit import COMPILE_APART
+from xlafront._src.backend.emit_control import COMPILE_APART, emit_call
 from xlafront._src.core.jaxpr import Eqn, Jaxpr
-from xlafront._src.core.primitive import Primitive
-from xlafront._src.core.stage import Closure
+from xlafront._src.core.primitive import Holds, Primitive
 from xlafront._src.optimize.allowance import Allowance
 from xlafront._src.optimize.blocks import Block, find_blocks
 from xlafront._src.optimize.edit import assemble
@@ -17,9 +16,8 @@ block_p = Primitive(
     "block",
     infer=lambda *avals, jaxpr: jaxpr.out_avals,
     multiple_results=True,
-    higher_order=True,
-    impl=lambda *args, jaxpr: Closure(jaxpr)(*args),
-    lower=lambda ctx, outs, *args, jaxpr: ctx.outline(jaxpr, args, "block", COMPILE_APART),
+    holds=Holds.CALL,
+    lower=lambda ctx, outs, *args, jaxpr: emit_call(ctx, jaxpr, args, "block", COMPILE_APART),
 )
 
 

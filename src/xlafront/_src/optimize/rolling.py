@@ -13,15 +13,13 @@ from xlafront._src.base.lists import cut
 from xlafront._src.core.jaxpr import Atom, Eqn, Jaxpr, Var
 from xlafront._src.core.primitive import Primitive
 from xlafront._src.core.stage import Closure
-from xlafront._src.ops.broadcasting import broadcast_in_dim_p
-from xlafront._src.ops.counted_loop import counted_loop
 from xlafront._src.ops.creation import constant_p
-from xlafront._src.ops.dynamic_slicing import dynamic_index_in_dim
-from xlafront._src.ops.shapes import expand_dims, move_axis, reshape, reshape_p, rev, squeeze
+from xlafront._src.ops.shapes import expand_dims, move_axis, reshape, rev, squeeze
 from xlafront._src.ops.slicing import concatenate, concatenate_p, replaced, slice_in_dim
 from xlafront._src.optimize.allowance import Allowance, total_bytes
 from xlafront._src.optimize.blocks import MAX_STEP_BYTES, MIN_STEPS, Block
-from xlafront._src.optimize.edit import append
+from xlafront._src.optimize.edit import append, only_reshapes
+from xlafront._src.optimize.loops import scan_flat
 from xlafront._src.values.array import Array
 from xlafront._src.values.types import Shape, with_axis
 
@@ -79,7 +77,7 @@ class Roller:
             if self.rows and eqn.primitive is concatenate_p and self._add_joined_rows(eqn):
                 continue
             self.eqns.append(eqn)
-            if _only_reshapes(eqn) and eqn.invars[0] in self.rows:
+            if only_reshapes(eqn) and eqn.invars[0] in self.rows:
                 self.rows[eqn.outvars[0]] = self.rows[eqn.invars[0]]
 
     def add_loop(self, body: Jaxpr, steps: Sequence[Block]) -> bool:
@@ -94,18 +92,15 @@ class Roller:
             return False
         carried, fixed, scanned, stacked = roles
 
-        def step(index: Array, *values: Array) -> list[Array]:
-            ready, stacks = cut(values, len(carried) + len(fixed))
-            rows = [
-                dynamic_index_in_dim(x, index, 0, False, allow_negative_indices=False)
-                for x in stacks
-            ]
-            args = dict(zip([*carried, *fixed, *scanned], ready + rows, strict=True))
-            results = Closure(body)(*[args[i] for i in range(len(columns))])
-            return [results[i] for i in (*carried.values(), *stacked)]
+        def loop(*operands: Array) -> list[Array]:
+            initial, consts, xs = cut(operands, len(carried), len(fixed))
 
-        def loop(*xs: Array) -> list[Array]:
-            return counted_loop(step, len(steps), xs[: len(carried)], *xs[len(carried) :])
+            def step(*values: Array) -> list[Array]:
+                args = dict(zip([*fixed, *carried, *scanned], [*consts, *values], strict=True))
+                results = Closure(body)(*[args[i] for i in range(len(columns))])
+                return [results[i] for i in (*carried.values(), *stacked)]
+
+            return scan_flat(step, len(steps), initial, xs)
 
         stretch = steps[0].stretch
         self.loose[stretch] -= MAX_LOOSE + len(steps) // STEPS_PER_LOOSE
@@ -214,14 +209,6 @@ class Roller:
                 count += 1
             yield stack, range(first, first + direction * count, direction)
             position += count
-
-
-def _only_reshapes(eqn: Eqn) -> bool:
-    """Whether its result has the operand's elements, in the same order."""
-    if eqn.primitive is broadcast_in_dim_p:
-        axes = eqn.params["broadcast_dimensions"]
-        return eqn.invars[0].aval.size == eqn.outvars[0].aval.size and list(axes) == sorted(axes)
-    return eqn.primitive is reshape_p
 
 
 def _rows(stack: Array, rows: range, shape: Shape) -> Array:

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from xlafront._src.backend.emit import NEVER_INLINE, Emitter, Value
+from xlafront._src.backend.emit import Emitter, Value
+from xlafront._src.backend.emit_control import NEVER_INLINE, emit_call
 from xlafront._src.base import xla
 from xlafront._src.core.primitive import Primitive
 from xlafront._src.core.stage import stage
@@ -116,7 +117,7 @@ def _materialize(ctx: Emitter, x: Value) -> Value:
     """
     if ctx.platform != "cpu" or xla.CPU_KEEPS_BARRIERS:
         return ctx.op("stablehlo.optimization_barrier", [x], x.aval)
-    return ctx.outline(stage(lambda x: [x], [x.aval]).jaxpr, [x], "materialize", NEVER_INLINE)[0]
+    return emit_call(ctx, stage(lambda x: [x], [x.aval]).jaxpr, [x], "materialize", NEVER_INLINE)[0]
 
 
 def _lower_threefry(

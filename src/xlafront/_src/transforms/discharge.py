@@ -1,6 +1,6 @@
 """Turning reads and writes of refs into values.
 
-The body of a higher-order primitive never touches a ref. Its constructor reads the refs first,
+The body of a primitive never touches a ref. Its constructor reads the refs first,
 passes their contents through the body, and writes the results back; so no other rule has to know
 about state. The refs themselves stay among the operands, for custom backward rules.
 """
@@ -90,7 +90,7 @@ def discharge(jaxpr: Jaxpr, use: RefUse) -> Jaxpr:
 
 def _reaches_a_backward_rule(jaxpr: Jaxpr, ref_types: Container[Any]) -> bool:
     return any(
-        eqn.params.get("backward") and any(x.aval in ref_types for x in eqn.invars)
+        eqn.has_users_transpose and any(x.aval in ref_types for x in eqn.invars)
         for eqn in jaxpr.eqns
     ) or any(_reaches_a_backward_rule(inner, ref_types) for inner in jaxpr.subjaxprs())
 

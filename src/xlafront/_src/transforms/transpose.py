@@ -133,7 +133,7 @@ def backward_pass(
             if pending.keys().isdisjoint(eqn.outvars):
                 if not declined or declined.isdisjoint(eqn.outvars):
                     continue
-                if not eqn.primitive.transposes_zeros:
+                if not eqn.has_users_transpose:
                     declined.update(eqn.invars)
                     continue
             code, offset, scope, notes = eqn.source or LIBRARY
@@ -155,7 +155,7 @@ def backward_pass(
                 is_call = primitive.takes_masks  # Its body is transposed for the cotangents given.
                 out_cts = [take(var, is_call, is_call) for var in eqn.outvars]
                 results = primitive.transpose(out_cts, *operands, **eqn.params)
-                if primitive.transposes_zeros:
+                if eqn.has_users_transpose:
                     declined.update(eqn.invars)
             for atom, operand, ct in zip(eqn.invars, operands, results, strict=True):
                 if type(operand) is UndefinedPrimal and ct is not None and type(ct) is not Zero:

@@ -15,14 +15,14 @@ from xlafront._src.ops import slicing
 from xlafront._src.ops.arithmetic import div, rem
 from xlafront._src.ops.broadcasting import filled, reduce_sum
 from xlafront._src.ops.convolution_layout import ConvDimensionNumbers, channels_last
-from xlafront._src.ops.counted_loop import tabulate
 from xlafront._src.ops.dot import contract
 from xlafront._src.ops.dynamic_slicing import dynamic_index_in_dim, dynamic_slice
 from xlafront._src.ops.elementwise import add
-from xlafront._src.ops.pooling_cpu import sum_from_zero
+from xlafront._src.ops.pooling_taps import sum_from_zero
 from xlafront._src.ops.shapes import expand_dims, move_axis, reshape, squeeze, transpose
 from xlafront._src.ops.slicing import dilated, interleave
 from xlafront._src.ops.window import Window
+from xlafront._src.optimize.loops import count_up
 from xlafront._src.values.array import Array
 
 Dense = Callable[[Array, Array, Window, ConvDimensionNumbers], Array]
@@ -65,12 +65,33 @@ def _grouped(x: Array, kernel: Array, window: Window, dense: Dense) -> Array:
     (batch, *spatial, groups, inputs), outputs = x.shape, kernel.shape[-1]
     if _has_phases(window):
         return _by_phases(x, kernel, window, dense)
-    narrow = outputs == 1 or (groups > 1 and outputs <= 4)
-    if inputs * window.tap_count <= (MAX_TERMS if narrow else MAX_DENSE_TERMS):
+    if _has_few_terms(window, groups, inputs, outputs):
         return _by_taps(x, kernel, window)
-    if batch == 1 and narrow and math.prod(window.positions(tuple(spatial))) < window.tap_count:
+    has_few_positions = math.prod(window.positions(tuple(spatial))) < window.tap_count
+    if batch == 1 and _is_narrow(groups, outputs) and has_few_positions:
         return _by_positions(x, kernel, window)
     return _by_groups(x, kernel, window, dense)
+
+
+def _is_narrow(groups: int, outputs: int) -> bool:
+    """Whether a group has too few output features for a dense kernel to be efficient."""
+    return outputs == 1 or (groups > 1 and outputs <= 4)
+
+
+def _has_few_terms(window: Window, groups: int, inputs: int, outputs: int) -> bool:
+    most = MAX_TERMS if _is_narrow(groups, outputs) else MAX_DENSE_TERMS
+    return inputs * window.tap_count <= most
+
+
+def only_shifts(window: Window, groups: int, inputs: int, outputs: int) -> bool:
+    """Whether `convolve` gives one sum of shifted inputs, which XLA computes in one pass."""
+    return not _has_phases(window) and _has_few_terms(window, groups, inputs, outputs)
+
+
+def stays_dense(window: Window, groups: int, inputs: int, outputs: int) -> bool:
+    """Whether `convolve` only rearranges the axes around one operation of XLA's."""
+    is_plain = groups == 1 and outputs > 1 and not _has_phases(window)
+    return is_plain and not _has_few_terms(window, groups, inputs, outputs)
 
 
 def _over_all_axes(window: Window) -> Window:
@@ -81,14 +102,14 @@ def _over_all_axes(window: Window) -> Window:
 def _by_groups(x: Array, kernel: Array, window: Window, dense: Dense) -> Array:
     """One dense convolution per group."""
 
-    def one(group: Any, *operands: Array) -> Array:
-        part, weights = (_pick(y, group, y.ndim - 2) for y in operands)
+    def one(group: int | Array) -> Array:
+        part, weights = (_pick(y, group, y.ndim - 2) for y in (x, kernel))
         return _ungrouped(part, weights, window, dense)
 
     groups = x.shape[-2]
     if groups > MAX_UNROLLED_GROUPS:
-        return move_axis(tabulate(one, groups, x, kernel), 0, x.ndim - 2)
-    return slicing.concatenate([expand_dims(one(g, x, kernel), [-2]) for g in range(groups)], -2)
+        return move_axis(count_up(lambda group: [one(group)], groups)[0], 0, x.ndim - 2)
+    return slicing.concatenate([expand_dims(one(g), [-2]) for g in range(groups)], -2)
 
 
 def _ungrouped(x: Array, kernel: Array, window: Window, dense: Dense) -> Array:
@@ -153,7 +174,7 @@ def _by_positions(x: Array, kernel: Array, window: Window) -> Array:
     height = kernel.shape[axis] // blocks
     extent = (*map(dilated, slicing.replaced(kernel.shape, axis, height), steps[:-1]), 1)
 
-    def total(position: Array, x: Array, kernel: Array) -> Array:
+    def total(position: Array) -> list[Array]:
         corner: list[Any] = [0] * x.ndim
         for i in range(rank):
             index = rem(div(position, math.prod(positions[i + 1 :])), positions[i])
@@ -167,9 +188,9 @@ def _by_positions(x: Array, kernel: Array, window: Window) -> Array:
         terms = functools.reduce(add, products)
         rows = reshape(terms, (math.prod(terms.shape[:rank]), math.prod(terms.shape[rank:])))
         sums = contract(filled(rows.aval.update(rows.shape[:1]), 1), rows, (((0,), (0,)), ((), ())))
-        return reduce_sum(reshape(sums, terms.shape[rank:]), [0])
+        return [reduce_sum(reshape(sums, terms.shape[rank:]), [0])]
 
-    totals = tabulate(total, math.prod(positions), x, kernel)
+    (totals,) = count_up(total, math.prod(positions))
     return reshape(totals, (1, *positions, *kernel.shape[-2:]))
 
 

@@ -1,17 +1,12 @@
-"""Pooling over small windows as elementwise operations, which XLA's CPU compiler vectorizes.
-
-Its own windowed operations are scalar loops. The thresholds are in docs/compilation.md.
-"""
+"""Pooling and its derivatives as elementwise operations on the taps of a window."""
 
 import functools
 import itertools
-import math
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-from xlafront._src.backend.emit import Emitter
 from xlafront._src.ops import slicing
 from xlafront._src.ops.broadcasting import broadcast_to
 from xlafront._src.ops.elementwise import add, select
@@ -20,28 +15,7 @@ from xlafront._src.ops.window import Window
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array
 from xlafront._src.values.convert import from_numpy, literal
-from xlafront._src.values.types import Shape, ShapedArray
-
-MAX_TAPS = 27
-
-
-def _applies(ctx: Emitter, x: ShapedArray, window: Window) -> bool:
-    return ctx.tunes_for_cpu and x.size > 0 and all(window.positions(x.shape))
-
-
-def unrolls(ctx: Emitter, x: ShapedArray, window: Window) -> bool:
-    """Whether to treat each tap as a slice of the operand."""
-    return _applies(ctx, x, window) and window.tap_count <= MAX_TAPS
-
-
-def spreads(ctx: Emitter, x: ShapedArray, window: Window) -> bool:
-    """Whether `sum_of_dilated` suits this sum, as it does the gradient of average pooling."""
-    return (
-        _applies(ctx, x, window)
-        and max(window.base_dilation, default=1) > 1
-        and max(*window.strides, *window.window_dilation) == 1
-        and math.prod(_overlaps(window.sizes, window.base_dilation)) <= MAX_TAPS
-    )
+from xlafront._src.values.types import Shape
 
 
 def sum_from_zero(terms: Iterable[Array]) -> Array:
@@ -65,7 +39,7 @@ def of_winner(x: Array, labels: Iterable[Array], window: Window, largest: bool) 
     return broadcast_to(chosen, best.shape)
 
 
-def _overlaps(spans: Shape, strides: Shape) -> Shape:
+def overlap_counts(spans: Shape, strides: Shape) -> Shape:
     """The most windows that cover one element, along each axis."""
     return tuple(-(-span // stride) for span, stride in zip(spans, strides, strict=True))
 
@@ -81,17 +55,23 @@ def _spread(source: Array, window: Window, winner: Array | None = None) -> Array
     the few before it that reach it, so nothing is dilated and nothing is scattered.
     """
     strides, ones = window.strides, (1,) * source.ndim
-    overlaps = _overlaps(window.spans, strides)
+    overlaps = overlap_counts(window.spans, strides)
     cells = [count + overlap - 1 for count, overlap in zip(source.shape, overlaps, strict=True)]
     tap_at: Any = np.full(np.multiply(overlaps, strides), -1, np.int32)
     for tap, offset in enumerate(window.offsets()):
         tap_at[offset] = tap
     tap_at = tap_at.reshape(_interleaved(overlaps, strides))
 
+    margins = [(overlap - 1, overlap - 1, 0) for overlap in overlaps]
+    if max(overlaps) > 1:
+        source = slicing.pad(source, 0, margins)
+        winner = None if winner is None else slicing.pad(winner, 0, margins)
+
     def shifted(x: Array, lag: Shape) -> Array:
-        padding = [(by, overlap - 1 - by, 0) for by, overlap in zip(lag, overlaps, strict=True)]
-        moved = slicing.pad(x, 0, padding) if max(overlaps) > 1 else x
-        return reshape(moved, _interleaved(cells, ones))
+        start = np.subtract(overlaps, lag) - 1
+        return reshape(
+            slicing.slice(x, start.tolist(), (start + cells).tolist()), _interleaved(cells, ones)
+        )
 
     terms = []
     for lag in np.ndindex(*overlaps):

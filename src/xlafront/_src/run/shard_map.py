@@ -77,7 +77,7 @@ class ShardTrace(Trace):
     def process(self, primitive: Primitive, args: Sequence[Any], params: Params) -> Any:
         effects = primitive.effects(**params) if primitive.effects else frozenset()
         axes = primitive.named_axes(**params) if primitive.named_axes else frozenset()
-        per_device = primitive.higher_order or effects - STATE or axes & set(self.region.axes)
+        per_device = primitive.holds or effects - STATE or axes & set(self.region.axes)
         if not per_device and not any(map(self.owns, args)):
             return self.parent.process(primitive, args, params)
         avals = [x.aval for x in args]
@@ -90,11 +90,11 @@ class ShardTrace(Trace):
         body = _one_equation(primitive, avals, params)
         outs = list(map(self.region.stacking, body.out_avals))
         results = list(map(self.join, self.apply(body, args, outs), outs))
-        return results if primitive.multiple_results else results[0]
+        return primitive.packed(results)
 
 
 def _one_equation(primitive: Primitive, avals: Sequence[ShapedArray], params: Params) -> Closure:
-    if primitive.impl is not None:  # Its parameters may hold a program or a user's function.
+    if primitive.opaque:
         return stage_equation(primitive, avals, params)
     key = (primitive, local.settings, *avals, *params.items())
     return _bodies.get(key) or _bodies.put(key, stage_equation(primitive, avals, params))

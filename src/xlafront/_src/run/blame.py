@@ -9,14 +9,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from xlafront._src.backend.lower import Request
+from xlafront._src.backend.request import Request
 from xlafront._src.base.config import override
 from xlafront._src.base.lists import cut
 from xlafront._src.base.source import BACKWARD, Source, describe, within
-from xlafront._src.control.manual import Layout, bind_manual
-from xlafront._src.control.run import run_compiled
+from xlafront._src.control.manual import Layout, bind_manual, shard_map_p
+from xlafront._src.control.while_loop import while_p
 from xlafront._src.core.jaxpr import Eqn, Jaxpr, last_uses
+from xlafront._src.core.primitive import Holds
 from xlafront._src.core.stage import Closure, rebind, stage
+from xlafront._src.ops.broadcasting import broadcast_in_dim_p
+from xlafront._src.ops.dynamic_slicing import dynamic_slice_p, dynamic_update_slice_p
+from xlafront._src.ops.elementwise import select_n_p
+from xlafront._src.ops.gather import gather_p
+from xlafront._src.ops.shapes import reshape_p, rev_p, transpose_p
+from xlafront._src.ops.slicing import concatenate_p, pad_p, slice_p, split_p
+from xlafront._src.run.prepare import executable_for, without_refs
 from xlafront._src.transforms.batch import Axis, batch_jaxpr
 from xlafront._src.values.array import from_host
 from xlafront._src.values.types import INVARIANT
@@ -29,9 +37,8 @@ FINITE = np.iinfo(np.int64).max
 GIVEN = FINITE - 1  # It came with an input.
 
 _MOVES_DATA = frozenset(
-    ["broadcast_in_dim", "concatenate", "pad", "reshape", "rev", "slice", "split", "transpose"]
-) | {"dynamic_slice", "dynamic_update_slice", "gather", "select_n"}
-_CALLS = frozenset(["jit", "checkpoint", "custom_call"])
+    [broadcast_in_dim_p, reshape_p, rev_p, transpose_p, concatenate_p, pad_p, slice_p, split_p]
+) | {dynamic_slice_p, dynamic_update_slice_p, gather_p, select_n_p}
 _DETAILED_STEPS = 64  # Of loops whose carry is spoilt already. Later ones run compiled.
 
 
@@ -74,16 +81,16 @@ def _inherited(eqn: Eqn, operands: Sequence[Shadowed], test: Test, output: int) 
     """Where the operands' elements that pass `test` end up in one result."""
     shadows, primitive = [x.where(test) for x in operands], eqn.primitive
     present = [shadow for shadow in shadows if shadow is not None]
-    if present and primitive.name in _MOVES_DATA and primitive.numpy is not None:
+    if present and primitive in _MOVES_DATA and primitive.numpy is not None:
         args = [
             x.array._known()
             if x.array.aval.kind not in "fc"
             else np.full(x.array.aval.shape, FINITE if shadow is None else shadow)
             for x, shadow in zip(operands, shadows, strict=True)
         ]
-        fill = {"fill_value": FINITE} if "fill_value" in eqn.params else {}
+        fill = {"fill_value": FINITE} if primitive is gather_p else {}
         moved = primitive.numpy(*args, **eqn.params | fill)
-        return moved[output] if primitive.multiple_results else moved
+        return primitive.listed(moved)[output]
     if present and primitive.elementwise:
         return np.minimum.reduce(np.broadcast_arrays(*present))
     return min((shadow.min(initial=FINITE) for shadow in present), default=FINITE)
@@ -118,16 +125,15 @@ class Investigation:
         return read(jaxpr.outvars)
 
     def _apply(self, eqn: Eqn, operands: list[Shadowed], *place: Any) -> list[Shadowed]:
-        name = eqn.primitive.name
-        if name in _CALLS:
+        primitive = eqn.primitive
+        if primitive.holds is Holds.CALL:
             return self.run(eqn.params["jaxpr"], operands, *place)
-        if name == "cond":
+        if primitive.holds is Holds.BRANCHES:
             return self.run(eqn.params["branches"][int(operands[0].array)], operands[1:], *place)
-        if name in ("scan", "while"):
+        if primitive.holds is Holds.LOOP:
             return self._loop(eqn, operands, *place)
-        results = rebind(eqn, [x.array for x in operands])
-        results = results if eqn.primitive.multiple_results else [results]
-        if name == "shard_map" and any(holds(x, *self.wanted) for x in results):
+        results = primitive.listed(rebind(eqn, [x.array for x in operands]))
+        if primitive is shard_map_p and any(holds(x, *self.wanted) for x in results):
             code = self._inside_shards(eqn, operands, *place)
             if code != FINITE:
                 return [
@@ -155,8 +161,8 @@ class Investigation:
 
     def _step(self, eqn: Eqn, args: list[Shadowed], *place: Any) -> list[Shadowed]:
         """One iteration: compiled, and then in detail if something went wrong in it."""
-        body = eqn.params["jaxpr"]
-        results = run_compiled(body, [x.array for x in args], Request("step"))
+        body, arrays = eqn.params["jaxpr"], without_refs([x.array for x in args])
+        results = executable_for(body, tuple([x._form for x in arrays]), Request("step"))(arrays)
         if not any(holds(x, np.isnan, np.isinf) for x in results):
             return list(map(Shadowed, results))
         clean = not any(x.shadow is not None and holds(x.array, *self.wanted) for x in args)
@@ -166,10 +172,10 @@ class Investigation:
         return self._shadow(eqn, args, results, *place)
 
     def _loop(self, eqn: Eqn, operands: list[Shadowed], source: Source, loops: Any) -> Any:
-        params, name = eqn.params, eqn.primitive.name
+        params = eqn.params
         consts, carry, xs = cut(operands, params["num_consts"], params["num_carry"])
         where = f"the loop at {describe(source)}"
-        if name == "while":
+        if eqn.primitive is while_p:
             count = 0
             while carry[0].array:
                 # A reversed while loop is several loops, whose counts mean nothing to the user.

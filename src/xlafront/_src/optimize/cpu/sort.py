@@ -4,17 +4,20 @@ XLA is several times faster at sorting one array of integers than at any other s
 lowerings encode the keys as distinct integers, so that such a sort gives exactly the stable result.
 """
 
-from collections.abc import Sequence
-
 from xlafront._src.backend.emit import Emitter, Value
+from xlafront._src.core.primitive import Primitive, Rule
 from xlafront._src.ops.bits import bitcast_convert_type_p
 from xlafront._src.ops.creation import iota_p
 from xlafront._src.ops.elementwise import add, convert, mul, select
 from xlafront._src.ops.gather import gather_along
 from xlafront._src.ops.logic import bitwise_and
-from xlafront._src.ops.ordering import bits_and_magnitude, emit_sort, infinity_bits, integer_keys
+from xlafront._src.ops.ordering import bits_and_magnitude, infinity_bits, integer_keys
+from xlafront._src.ops.sort import sort_p
+from xlafront._src.optimize.cpu.pieces import across_batch
+from xlafront._src.optimize.cpu.variants import Function, Variant, lower_variant
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array
+from xlafront._src.values.types import ShapedArray
 
 # The passes around the sort double its compile time. Measured in CPU time, they gain a factor of
 # two or more from this size on, and can lose along shorter axes than this.
@@ -57,22 +60,46 @@ def _permute(packed: Array, *operands: Array, axis: int) -> list[Array]:
     return [gather_along(x, order, axis) for x in operands]
 
 
-def lower_sort(
-    ctx: Emitter, operands: Sequence[Value], axis: int, num_keys: int
+def _sorted_codes(codes: Array, axis: int) -> Array:
+    return sort_p.bind(codes, dimension=axis, is_stable=True, num_keys=1)[0]
+
+
+def _sort_floats(x: Array, *, axis: int) -> list[Array]:
+    return [_decode_floats(_sorted_codes(_encode_floats(x, axis=axis), axis), x, axis=axis)]
+
+
+def _sort_packed(*operands: Array, axis: int) -> list[Array]:
+    return _permute(_sorted_codes(_pack(operands[0], axis=axis), axis), *operands, axis=axis)
+
+
+def _lower(
+    ctx: Emitter,
+    outs: list[ShapedArray],
+    *operands: Value,
+    dimension: int,
+    num_keys: int,
+    **_: bool,
 ) -> list[Value] | None:
-    """The sorted operands, or None if the plain lowering is as good."""
+    """XLA's own sort works in place. The price is the codes, and keeping the operands."""
+    function: Function
     key = operands[0].aval
-    sort = lambda x: emit_sort(ctx, [x], axis, True, 1)[0]
-    if len(operands) == 1 and key.kind in "biu":
+    if not key.size or (len(operands) == 1 and key.kind in "biu"):
         return None
-    length = key.shape[axis]
+    length, width = key.shape[dimension], key.dtype.itemsize
     if num_keys > 1 or key.kind == "c" or key.size < MIN_SIZE or not MIN_LENGTH <= length < 2**31:
         return None
-    width = key.dtype.itemsize
+    batch = [axis for axis in range(key.ndim) if axis != dimension]
+    cuts = across_batch(key.shape, batch, len(operands))
     # The codes of zeros and NaNs must fit in the bit patterns that NaNs leave free.
     if len(operands) == 1 and width >= 4 and length < 2 ** dtypes.finfo(key.dtype).nmant:
-        codes = sort(ctx.call(_encode_floats, *operands, axis=axis))
-        return [ctx.call(_decode_floats, codes, *operands, axis=axis)]
-    if width > 4:
+        function, codes = _sort_floats, key.nbytes
+    elif width <= 4:
+        function, codes = _sort_packed, 8 * key.size
+    else:
         return None
-    return ctx.call(_permute, sort(ctx.call(_pack, operands[0], axis=axis)), *operands, axis=axis)
+    kept = sum(x.aval.nbytes for x in operands if x not in ctx.arguments)
+    variant = Variant(function, codes + kept, cuts, range(len(operands)))
+    return lower_variant(ctx, variant, outs, operands, axis=dimension)
+
+
+LOWERINGS: dict[Primitive, Rule] = {sort_p: _lower}

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from xlafront._src.backend.eager import QUIET
 from xlafront._src.core.jaxpr import Eqn, Jaxpr, Var
 from xlafront._src.core.stage import rebind
+from xlafront._src.run.host import QUIET
 from xlafront._src.values.array import ConcreteArray, from_host
 from xlafront._src.values.views import compact
 
@@ -20,7 +20,7 @@ def _on_hosts(eqn: Eqn) -> Callable[..., Any]:
 
     def dispatch(*hosts: np.ndarray) -> Any:
         result = rebind(eqn, [from_host(x, a.aval) for x, a in zip(hosts, eqn.invars, strict=True)])
-        return [x._known() for x in result] if primitive.multiple_results else result._known()
+        return primitive.packed([x._known() for x in primitive.listed(result)])
 
     return dispatch
 

@@ -6,11 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from xlafront._src.backend import watch
-from xlafront._src.backend.eager import EVAL, Plan
 from xlafront._src.backend.execute import Executable
-from xlafront._src.backend.lower import Request
-from xlafront._src.base.config import local, override
+from xlafront._src.backend.request import Request
+from xlafront._src.base.config import ThreadState, local, override
 from xlafront._src.base.source import (
     BACKWARD,
     Derivative,
@@ -21,12 +19,12 @@ from xlafront._src.base.source import (
     user_source,
     within,
 )
-from xlafront._src.control.run import prepare
 from xlafront._src.core.jaxpr import Jaxpr
-from xlafront._src.core.primitive import Params, Primitive
-from xlafront._src.core.stage import stage
+from xlafront._src.core.primitive import Params, Primitive, Rule
+from xlafront._src.core.stage import memoized, stage
 from xlafront._src.core.trace import under
-from xlafront._src.debug.blame import FINITE, GIVEN, Event, Investigation, Test, given, holds
+from xlafront._src.run.blame import FINITE, GIVEN, Event, Investigation, Test, given, holds
+from xlafront._src.run.prepare import prepare
 from xlafront._src.transforms.replay import replay_jaxpr
 from xlafront._src.values.array import Literal
 
@@ -40,20 +38,21 @@ def _unwatched() -> Any:
     return override(debug_nans=False, debug_infs=False)
 
 
-def _watch_operation(primitive: Primitive, plan: Plan) -> Plan:
+def watch_operation(primitive: Primitive, plan: Rule) -> Rule:
+    """An eager `plan(operands, params)` that also checks its results."""
     wanted = _wanted()
 
     def run(args: Sequence[Any], params: Params) -> Any:
         with _unwatched():
             result = plan(args, params)
-        results = result if primitive.multiple_results else [result]
+        results = primitive.listed(result)
         if not any(holds(x, *wanted) for x in results):
             return result
 
         def apply(*tracers: Any) -> Sequence[Any]:
             pairs = zip(args, tracers, strict=True)
             outs = primitive.bind(*[x if type(x) is Literal else t for x, t in pairs], **params)
-            return outs if primitive.multiple_results else [outs]
+            return primitive.listed(outs)
 
         jaxpr = stage(apply, [x.aval for x in args]).jaxpr
         raise _explain(jaxpr, args, results, primitive.name, wanted)
@@ -61,7 +60,8 @@ def _watch_operation(primitive: Primitive, plan: Plan) -> Plan:
     return run
 
 
-def _watch_program(jaxpr: Jaxpr, forms: Any, request: Request) -> Callable[..., Any]:
+@memoized
+def watch_program(jaxpr: Jaxpr, forms: Any, request: Request) -> Callable[..., Any]:
     """The operands, and what effects return, are kept for a second run, which is silent."""
     wanted, count = _wanted(), len(jaxpr.outvars)
     record, replay = replay_jaxpr(jaxpr, None) if jaxpr.effects else (jaxpr, jaxpr)
@@ -80,7 +80,7 @@ def _explain(
     jaxpr: Jaxpr, args: Sequence[Any], results: Sequence[Any], name: str, wanted: Sequence[Test]
 ) -> FloatingPointError:
     caller, case = within(user_source(), local.source), Investigation(wanted)
-    with _unwatched(), under(EVAL), located(None):
+    with _unwatched(), under(ThreadState.trace), located(None):
         code = case.earliest(case.run(jaxpr, list(map(given, args)), caller))
     if code < GIVEN:
         return FloatingPointError(_report(case, *case.lookup(code)))
@@ -152,7 +152,3 @@ def _report(case: Investigation, event: Event, position: tuple[int, ...]) -> str
             f"  the infinity came from {origin.eqn.primitive} at {describe(origin.source)}{role}"
         )
     return "\n".join(lines)
-
-
-def install() -> None:
-    watch.operation, watch.program = _watch_operation, _watch_program

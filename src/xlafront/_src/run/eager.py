@@ -1,51 +1,29 @@
 """The eval trace, at the root of every thread: small operations on NumPy, the rest on XLA."""
 
-import contextvars
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from xlafront._src.backend import watch
 from xlafront._src.backend.execute import Executable
-from xlafront._src.backend.lower import Request, lower_program
+from xlafront._src.backend.request import Request
 from xlafront._src.base.caches import Cache
 from xlafront._src.base.config import ThreadState, local
 from xlafront._src.base.strictness import as_rule
 from xlafront._src.base.tracebacks import tidy
 from xlafront._src.core.primitive import Params, Primitive
 from xlafront._src.core.stage import stage_equation
-from xlafront._src.core.trace import Origin, Trace, Tracer, leaked, under
-from xlafront._src.values import dtypes
-from xlafront._src.values.array import SMALL, ConcreteArray
+from xlafront._src.core.trace import Origin, Trace, under
+from xlafront._src.run.holders import run_holder
+from xlafront._src.run.host import QUIET, is_at_hand, numpy_is_allowed, suits_numpy
+from xlafront._src.run.nans import watch_operation
+from xlafront._src.run.prepare import lower_operation, refuse_tracers
+from xlafront._src.values.array import ConcreteArray
 from xlafront._src.values.devices import default_backend
-from xlafront._src.values.types import ShapedArray
 
 Plan = Callable[[Sequence[Any], Params], Any]
 
-# NumPy keeps its error state in a context variable. Entering a copy of this context silences
-# its warnings for a tenth of the cost of `np.errstate`.
-QUIET = contextvars.Context()
-QUIET.run(np.seterr, all="ignore")
-
-_NARROW = frozenset([*dtypes.NARROW_INTS, *dtypes.NARROW_FLOATS])
 _plans: Cache[Any, Plan] = Cache(8192)
-
-
-def numpy_is_allowed() -> bool:
-    settings = local.settings
-    return settings.eager_numpy and settings.default_device is None
-
-
-def is_at_hand(x: Any) -> bool:
-    """Whether NumPy may work on an array: it is not placed anywhere, and needs no transfer."""
-    return getattr(x, "_form", x.aval) is x.aval and not (
-        type(x) is ConcreteArray and x._is_remote()
-    )
-
-
-def suits_numpy(aval: ShapedArray) -> bool:
-    return aval.size <= SMALL and aval.dtype not in _NARROW
 
 
 def _numpy_plan(primitive: Primitive, result: Any, detach: bool) -> Plan:
@@ -78,7 +56,7 @@ def _expansion_plan(expand: Callable[..., Any]) -> Plan:
 
 def _compiled_plan(primitive: Primitive, args: Sequence[Any], params: Params) -> Plan:
     jaxpr = stage_equation(primitive, [x.aval for x in args], params).jaxpr
-    run = Executable(lower_program(jaxpr, [x._form for x in args], Request(primitive.name)))
+    run = Executable(lower_operation(jaxpr, [x._form for x in args], Request(primitive.name)))
     if primitive.multiple_results:
         return lambda args, params: run(args)
     return lambda args, params: run(args)[0]
@@ -105,7 +83,7 @@ def _unless_remote(primitive: Primitive, on_host: Plan) -> Plan:
 def _plan(primitive: Primitive, args: Sequence[Any], params: Params) -> Plan:
     avals = [x.aval for x in args]
     result = primitive.result_type(avals, params)
-    results = result if primitive.multiple_results else [result]
+    results = primitive.listed(result)
     at_home = all(x._form is x.aval for x in args)
     if at_home and numpy_is_allowed() and all(map(suits_numpy, results)):
         small = all(map(suits_numpy, avals))
@@ -118,17 +96,13 @@ def _plan(primitive: Primitive, args: Sequence[Any], params: Params) -> Plan:
     return _compiled_plan(primitive, args, params)
 
 
-def refuse_tracers(args: Sequence[Any]) -> None:
-    for x in args:
-        if isinstance(x, Tracer):
-            raise leaked(x)
-
-
 class EvalTrace(Trace):
     def process(self, primitive: Primitive, args: Sequence[Any], params: Params) -> Any:
-        if primitive.impl is not None:
+        if primitive.impl is not None or primitive.holds is not None:
             refuse_tracers(args)
             with under(self):
+                if primitive.impl is None:
+                    return run_holder(primitive, args, params)
                 return primitive.impl(*args, **params)
         try:
             key = (primitive, local.settings, *[x._form for x in args], *params.items())
@@ -145,7 +119,7 @@ class EvalTrace(Trace):
                 tidy(error)
                 raise
             if local.settings.watches_values:
-                plan = watch.operation(primitive, plan)
+                plan = watch_operation(primitive, plan)
             _plans.put(key, plan)
         return plan(args, params)
 

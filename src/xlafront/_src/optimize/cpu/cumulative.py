@@ -1,10 +1,18 @@
-"""Running folds as loops, which read each element once. XLA's tree takes several passes."""
+"""Running folds as loops, which read each element once. XLA's tree takes several passes.
 
+A loop holds only its operand and its result, which is less than the tree does.
+"""
+
+import functools
 import math
 from collections.abc import Callable, Sequence
 
 from xlafront._src.backend.emit import Emitter, Value, i64_array
-from xlafront._src.backend.emit_loop import emit_while
+from xlafront._src.backend.emit_control import emit_while
+from xlafront._src.core.primitive import Primitive, Rule
+from xlafront._src.ops import cumulative
+from xlafront._src.ops.arithmetic import max_p, min_p
+from xlafront._src.ops.elementwise import add_p, mul_p
 from xlafront._src.ops.slicing import replaced
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array
@@ -21,20 +29,24 @@ SHORTEST_RUN = 16
 MOST_SCATTERED_ROWS = 16
 
 
-def suits_loop(x: ShapedArray, axis: int) -> bool:
+def _suits_loop(ctx: Emitter, x: ShapedArray, axis: int) -> bool:
+    """With several devices, the partitioner needs to see the operation as it is."""
     rows, steps, run = math.prod(x.shape[:axis]), x.shape[axis], math.prod(x.shape[axis + 1 :])
     return (
-        x.size >= FEWEST_ELEMENTS
+        ctx.device_count == 1
+        and x.dtype == dtypes.accumulator(x.dtype)
+        and x.size >= FEWEST_ELEMENTS
         and FEWEST_STEPS <= steps < 2**31
         and (run >= SHORTEST_RUN or rows <= MOST_SCATTERED_ROWS)
     )
 
 
-def as_loop(
-    ctx: Emitter, step: Callable[..., Array], xs: Sequence[Value], axis: int, reverse: bool
-) -> Value:
+def _as_loop(
+    step: Callable[..., Array], ctx: Emitter, out: ShapedArray, *xs: Value, axis: int, reverse: bool
+) -> Value | None:
     """`y[i] = step(y[i - 1], *[x[i] for x in xs])`, where `y` starts as the last of `xs` does."""
-    out = xs[-1].aval
+    if not _suits_loop(ctx, out, axis):
+        return None
     size, row = out.shape[axis], out.update(replaced(out.shape, axis, 1))
     running = _DOUBLE.get(out.dtype, out.dtype) if size > MOST_ROUNDED_STEPS else out.dtype
 
@@ -62,3 +74,16 @@ def as_loop(
         *xs,
     ]
     return emit_while(ctx, state, lambda count, *_: ctx.call(lambda i: i < size, count), body)[2]
+
+
+_STEPS: dict[Primitive, Callable[..., Array]] = {
+    cumulative.cumsum_p: add_p.bind,
+    cumulative.cumprod_p: mul_p.bind,
+    cumulative.cummax_p: max_p.bind,
+    cumulative.cummin_p: min_p.bind,
+    cumulative.cumlogsumexp_p: cumulative.log_add_exp,
+    cumulative.linear_recurrence_p: lambda y, decay, x: decay * y + x,
+}
+LOWERINGS: dict[Primitive, Rule] = {
+    primitive: functools.partial(_as_loop, step) for primitive, step in _STEPS.items()
+}

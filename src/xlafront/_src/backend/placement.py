@@ -1,0 +1,120 @@
+"""Choosing the devices that a program runs on, and where its inputs and outputs live."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from xlafront._src.backend import spmd
+from xlafront._src.backend.request import Request
+from xlafront._src.base.config import local
+from xlafront._src.core.jaxpr import Jaxpr
+from xlafront._src.values.devices import current_device, platform_named, refuse_waiting
+from xlafront._src.values.mesh import BaseMesh, Mesh, PartitionSpec
+from xlafront._src.values.sharding import (
+    Form,
+    NamedSharding,
+    Placed,
+    Sharding,
+    SingleDeviceSharding,
+)
+
+
+class Placement(NamedTuple):
+    """Where a program runs.
+
+    Attributes:
+        committed: whether its results are committed to the devices.
+        meshes: those that it mentions, with its own devices.
+        whole: the whole of an array on each of the devices.
+        in_forms: those of the operands that it was placed for.
+        in_shardings, out_shardings: None wherever the compiler chooses.
+    """
+
+    devices: tuple[Any, ...]
+    committed: bool
+    meshes: list[Mesh]
+    whole: Sharding
+    in_forms: Sequence[Form]
+    in_shardings: list[Sharding | None]
+    out_shardings: list[Sharding | None]
+
+    @property
+    def platform(self) -> str:
+        return platform_named(self.devices[0].platform)
+
+
+def place_program(jaxpr: Jaxpr, forms: Sequence[Form], request: Request) -> Placement:
+    in_avals, out_avals = jaxpr.in_avals, jaxpr.out_avals
+    ins = [form.sharding if isinstance(form, Placed) and form.committed else None for form in forms]
+    for position, sharding in enumerate(request.in_shardings):
+        ins[position] = sharding or ins[position]
+    outs = [*request.out_shardings, *[None] * (len(out_avals) - len(request.out_shardings))]
+    devices, committed, meshes = _choose_devices(jaxpr, ins + outs, request.name)
+    refuse_waiting(devices[0])
+    whole: Sharding = SingleDeviceSharding(devices[0])
+    if meshes:
+        whole = NamedSharding(meshes[0], PartitionSpec())
+    ins, outs = _settled(ins, in_avals, devices, whole), _settled(outs, out_avals, devices, whole)
+    return Placement(devices, committed, meshes, whole, forms, ins, outs)
+
+
+def _placements_in(jaxpr: Jaxpr) -> Iterator[Sharding | BaseMesh]:
+    if any(primitive.placement for primitive in jaxpr.primitives):
+        for eqn in jaxpr.eqns:
+            if eqn.primitive.placement:
+                yield eqn.primitive.placement(**eqn.params)
+            for body in eqn.bodies:
+                yield from _placements_in(body)
+
+
+def _choose_devices(
+    jaxpr: Jaxpr, boundary: Sequence[Sharding | None], name: str
+) -> tuple[tuple[Any, ...], bool, list[Mesh]]:
+    """A program's devices, whether its results are committed to them, and its meshes."""
+    inside = list(dict.fromkeys(_placements_in(jaxpr)))
+    # One executable cannot hop between single devices, so those inside it are only a wish.
+    wishes = [place for place in inside if isinstance(place, SingleDeviceSharding)]
+    places: list[Any] = [p for p in dict.fromkeys([*boundary, *inside]) if p is not None]
+    places = [place for place in places if place not in wishes or place in boundary]
+    meshes = [getattr(p, "mesh", p) for p in places if not isinstance(p, SingleDeviceSharding)]
+    pinned = [place._devices for place in places if place._devices]
+    if not pinned:
+        fallbacks = [local.settings.mesh] if meshes and local.settings.mesh else wishes[-1:]
+        pinned = [place._devices for place in fallbacks if place._devices]
+    devices = pinned[0] if pinned else (current_device(),)
+    for others in pinned:
+        if others != devices:
+            raise ValueError(
+                f"{name} received incompatible devices: {list(devices)} and {list(others)}. "
+                "Move the arrays together with device_put."
+            )
+    return devices, bool(pinned), [_over(mesh, devices) for mesh in dict.fromkeys(meshes)]
+
+
+def _over(mesh: BaseMesh, devices: tuple[Any, ...]) -> Mesh:
+    if isinstance(mesh, Mesh):
+        return mesh
+    if mesh.size != len(devices):
+        raise ValueError(
+            f"{mesh} needs {mesh.size} devices, but the program has {len(devices)}. Pass "
+            "operands that are sharded over a Mesh of that shape, or choose one with set_mesh."
+        )
+    return Mesh(np.reshape(np.array(devices), mesh.axis_sizes), mesh.axis_names, mesh.axis_types)
+
+
+def _settled(
+    shardings: Sequence[Any], avals: Sequence[Any], devices: tuple[Any, ...], whole: Sharding
+) -> list[Any]:
+    """Check that the arrays divide evenly, and leave the compiler only real choices."""
+    if isinstance(whole, SingleDeviceSharding):
+        return [whole] * len(avals)
+    settled = []
+    for sharding, aval in zip(shardings, avals, strict=True):
+        if isinstance(sharding, NamedSharding) and aval.kind != "r":
+            sharding.shard_shape(aval.shape)
+            sharding = sharding.update(mesh=_over(sharding.mesh, devices))
+        elif sharding is None and (len(devices) == 1 or not spmd.rank(aval)):
+            sharding = whole
+        settled.append(sharding)
+    return settled

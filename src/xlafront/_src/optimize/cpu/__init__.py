@@ -1,0 +1,1 @@
+"""Variants of single operations that XLA's CPU compiler runs faster, and its options."""

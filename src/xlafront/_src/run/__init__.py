@@ -1,0 +1,1 @@
+"""Running operations and programs now: every choice between NumPy and XLA."""

@@ -1,0 +1,34 @@
+"""Which work may be done by NumPy, on the host."""
+
+import contextvars
+from typing import Any
+
+import numpy as np
+
+from xlafront._src.base.config import local
+from xlafront._src.values import dtypes
+from xlafront._src.values.array import SMALL, ConcreteArray
+from xlafront._src.values.types import ShapedArray
+
+# NumPy keeps its error state in a context variable. Entering a copy of this context silences
+# its warnings for a tenth of the cost of `np.errstate`.
+QUIET = contextvars.Context()
+QUIET.run(np.seterr, all="ignore")
+
+_NARROW = frozenset([*dtypes.NARROW_INTS, *dtypes.NARROW_FLOATS])
+
+
+def numpy_is_allowed() -> bool:
+    settings = local.settings
+    return settings.eager_numpy and settings.default_device is None
+
+
+def is_at_hand(x: Any) -> bool:
+    """Whether NumPy may work on an array: it is not placed anywhere, and needs no transfer."""
+    return getattr(x, "_form", x.aval) is x.aval and not (
+        type(x) is ConcreteArray and x._is_remote()
+    )
+
+
+def suits_numpy(aval: ShapedArray) -> bool:
+    return aval.size <= SMALL and aval.dtype not in _NARROW

@@ -1,0 +1,65 @@
+"""From a jaxpr to an executable, with the rewrites that suit its platform."""
+
+import dataclasses
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from xlafront._src.backend.execute import Executable
+from xlafront._src.backend.lower import Program, lower_program
+from xlafront._src.backend.placement import Placement, place_program
+from xlafront._src.backend.request import Request
+from xlafront._src.base.stats import record
+from xlafront._src.core.jaxpr import Jaxpr
+from xlafront._src.core.stage import memoized
+from xlafront._src.core.trace import Tracer, leaked
+from xlafront._src.optimize.allowance import Allowance
+from xlafront._src.optimize.cpu.tuning import tuned_options
+from xlafront._src.optimize.pipeline import optimize
+from xlafront._src.optimize.targets import is_rewritten, target_for
+from xlafront._src.transforms.dce import dce
+from xlafront._src.values import dtypes
+from xlafront._src.values.convert import literal
+from xlafront._src.values.sharding import Form
+
+
+def prepare(jaxpr: Jaxpr, forms: Sequence[Form], request: Request) -> Program:
+    """Simplify, rewrite and lower a jaxpr that touches no refs."""
+    start = time.perf_counter()
+    jaxpr, _ = dce(jaxpr, None, (True,) * len(jaxpr.invars))
+    placement = place_program(jaxpr, forms, request)
+    rewritten, allowance = jaxpr, Allowance.of(jaxpr)
+    if is_rewritten(placement.platform) and len(placement.devices) == 1:
+        rewritten, allowance = optimize(jaxpr)
+    program = _lower(rewritten, request, placement, allowance)
+    record("lower", request.name, start, jaxpr.in_avals)
+    return dataclasses.replace(program, jaxpr=jaxpr)
+
+
+def lower_operation(jaxpr: Jaxpr, forms: Sequence[Form], request: Request) -> Program:
+    """`prepare` for a single operation that holds no jaxpr, where there is nothing to simplify."""
+    return _lower(jaxpr, request, place_program(jaxpr, forms, request), Allowance.of(jaxpr))
+
+
+def _lower(jaxpr: Jaxpr, request: Request, placement: Placement, allowance: Allowance) -> Program:
+    target = target_for(placement.platform, len(placement.devices), allowance)
+    program = lower_program(jaxpr, request, placement, target)
+    if is_rewritten(placement.platform):
+        program.tuning = tuned_options(program.code)
+    return program
+
+
+@memoized
+def executable_for(jaxpr: Jaxpr, forms: tuple[Form, ...], request: Request) -> Executable:
+    return Executable(prepare(jaxpr, forms, request))
+
+
+def refuse_tracers(args: Sequence[Any]) -> None:
+    for x in args:
+        if isinstance(x, Tracer):
+            raise leaked(x)
+
+
+def without_refs(args: Sequence[Any]) -> list[Any]:
+    """Compiled code only passes refs along, so any scalar can stand in for one."""
+    return [literal(False, dtypes.bool_) if x.aval.kind == "r" else x for x in args]
