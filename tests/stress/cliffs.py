@@ -23,7 +23,7 @@ from xlafront._src.base.config import override
 # jitter of a call.
 LIMITS = {"bytes": (1.25, 32 << 20), "compile": (1.3, 0.2), "run": (1.1, 30e-6)}
 MOST_BYTES_TO_RUN, MOST_FLOPS_TO_RUN = 1 << 30, 2e10
-SECONDS_PER_PROGRAM = 40
+SECONDS_PER_PROGRAM = 25
 ATTEMPTS = 3
 
 
