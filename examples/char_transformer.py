@@ -29,21 +29,26 @@ class State(NamedTuple):
 
 def initial_state(key: Any, vocabulary: int) -> State:
     keys = iter(xf.random.split(key, 3 + 4 * LAYERS))
-    matrix = lambda rows, columns: xf.random.normal(next(keys), (rows, columns)) / math.sqrt(rows)
-    block = lambda: {
-        "qkv": matrix(WIDTH, 3 * WIDTH),
-        "out": matrix(WIDTH, WIDTH) / 4,
-        "up": matrix(WIDTH, 4 * WIDTH),
-        "down": matrix(4 * WIDTH, WIDTH) / 4,
-    }
+
+    def matrix(rows: int, columns: int) -> xf.Array:
+        return xf.random.normal(next(keys), (rows, columns)) / math.sqrt(rows)
+
+    def block() -> dict[str, xf.Array]:
+        return {
+            "qkv": matrix(WIDTH, 3 * WIDTH),
+            "out": matrix(WIDTH, WIDTH) / 4,
+            "up": matrix(WIDTH, 4 * WIDTH),
+            "down": matrix(4 * WIDTH, WIDTH) / 4,
+        }
+
     params = {
         "characters": matrix(vocabulary, WIDTH),
         "positions": matrix(CONTEXT, WIDTH),
         "blocks": [block() for _ in range(LAYERS)],
         "head": matrix(WIDTH, vocabulary) / 4,
     }
-    zeros = lambda: xf.tree.map(xnp.zeros_like, params)
-    return State(params, zeros(), zeros(), xnp.zeros((), "int32"))
+    mean, variance = (xf.tree.map(xnp.zeros_like, params) for _ in range(2))
+    return State(params, mean, variance, xnp.zeros((), "int32"))
 
 
 def normalize(x: Any) -> Any:

@@ -64,7 +64,9 @@ def empty_cache(config: Config, length: int) -> list[Any]:
 
 def forward(config: Config, params: Params, tokens: Any, cache: Any, start: Any) -> Any:
     """The logits after each of `tokens`, which follow `start` cached ones, and the new cache."""
-    dense = lambda name, x: x @ params[f"{name}.weight"] + params[f"{name}.bias"]
+
+    def dense(name: str, x: xf.Array) -> Any:
+        return x @ params[f"{name}.weight"] + params[f"{name}.bias"]
 
     def norm(name: str, x: Any) -> Any:
         x = xf.nn.standardize(x, variance=x.var(-1, keepdims=True), epsilon=epsilon)

@@ -6,6 +6,7 @@ Needs: pip install 'xlafront[examples]'
 
 import argparse
 import functools
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,7 +32,7 @@ class State(NamedTuple):
 
 
 def box_side(position: Any) -> float:
-    return (len(position) / DENSITY) ** (1 / 3)
+    return math.cbrt(len(position) / DENSITY)
 
 
 def squared_distances(position: Any, others: Any) -> Any:

@@ -1,13 +1,14 @@
 """Sharded arrays from pieces, so that no process has to hold the whole."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 
 from xlafront._src.base import tree, xla
+from xlafront._src.base.generics import PyTree, Untyped
 from xlafront._src.ops.elementwise import convert_element_type
-from xlafront._src.values.array import ConcreteArray
+from xlafront._src.values.array import Array, ArrayLike, ConcreteArray
 from xlafront._src.values.convert import as_array
 from xlafront._src.values.dtypes import DTypeLike, canonicalize_dtype
 from xlafront._src.values.sharding import Index, Sharding, as_sharding, form_of
@@ -42,8 +43,18 @@ def _assemble(
 
 def make_array_from_single_device_arrays(
     shape: Sequence[int], sharding: Sharding, arrays: Sequence[Any], *, dtype: DTypeLike = None
-) -> ConcreteArray:
-    """An array whose shards are `arrays`, one on each local device. No copy is made."""
+) -> Array:
+    """Join arrays that are already on their devices into one, without a copy.
+
+    Args:
+        shape: the shape of the whole array.
+        sharding: how the whole is laid out.
+        arrays: the shards, one on each local device of `sharding`, in any order.
+        dtype: if given, the dtype that the shards must have.
+
+    Returns:
+        An array of that shape and sharding.
+    """
     sharding = as_sharding(sharding)
     by_device = {x.device: x for x in map(_concrete, arrays)}
     if len(by_device) < len(arrays) or by_device.keys() != sharding.addressable_devices:
@@ -62,8 +73,19 @@ def make_array_from_callback(
     sharding: Sharding,
     data_callback: Callable[[Index], Any],
     dtype: DTypeLike = None,
-) -> ConcreteArray:
-    """An array whose part at `index` is `data_callback(index)`, asked once per local part."""
+) -> Array:
+    """Build a sharded array part by part, so that no process needs the whole of it.
+
+    Args:
+        shape: the shape of the whole array.
+        sharding: how the whole is laid out.
+        data_callback: takes a tuple of slices, and returns that part. It is called once for each
+            distinct part on this process's devices.
+        dtype: if given, the dtype of the array.
+
+    Returns:
+        An array of that shape and sharding.
+    """
     shape, sharding = as_shape(shape), as_sharding(sharding)
     parts: dict[str, ConcreteArray] = {}
     pieces = []
@@ -106,6 +128,18 @@ def _from_local_data(sharding: Sharding, data: Any, global_shape: Any) -> Concre
     return _assemble(tuple(shape), sharding, pieces, contents)
 
 
+@overload
+def make_array_from_process_local_data(
+    sharding: Any, local_data: Untyped, global_shape: Any = None
+) -> PyTree: ...
+@overload
+def make_array_from_process_local_data(
+    sharding: Any, local_data: ArrayLike, global_shape: Any = None
+) -> Array: ...
+@overload
+def make_array_from_process_local_data(
+    sharding: Any, local_data: PyTree, global_shape: Any = None
+) -> PyTree: ...
 def make_array_from_process_local_data(
     sharding: Any, local_data: Any, global_shape: Any = None
 ) -> Any:
@@ -114,6 +148,10 @@ def make_array_from_process_local_data(
     Args:
         sharding, global_shape: tree prefixes of `local_data`. The shape is inferred if it is left
             out. Along an axis where the data has the given size, it is taken to be the whole.
+        local_data: a pytree of this process's blocks.
+
+    Returns:
+        A pytree like `local_data`, of arrays that span the processes.
     """
     leaves, treedef = tree.flatten(local_data)
     is_shape = lambda x: (

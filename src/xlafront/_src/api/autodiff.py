@@ -1,8 +1,9 @@
 """Derivatives of functions on pytrees."""
 
 import functools
+import typing
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Concatenate, overload
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from xlafront._src.api.trees import (
 from xlafront._src.base import tree
 from xlafront._src.base.aliases import aliased
 from xlafront._src.base.config import local
+from xlafront._src.base.generics import Aux, R, Returning, T, TakesNumbers
 from xlafront._src.base.lists import Mask, keep, spread
 from xlafront._src.base.partial import Partial
 from xlafront._src.base.source import function_name
@@ -36,7 +38,7 @@ from xlafront._src.transforms.split import linearize_flat
 from xlafront._src.transforms.transpose import backward_pass, stage_linear
 from xlafront._src.transforms.wide import is_wider
 from xlafront._src.values import dtypes
-from xlafront._src.values.array import Literal
+from xlafront._src.values.array import Array, Literal
 from xlafront._src.values.convert import literal, typeof
 from xlafront._src.values.types import ShapedArray, tangent_type
 
@@ -167,6 +169,24 @@ def _present(mask: Mask, tangents: Sequence[Any], avals: Sequence[ShapedArray]) 
     return [for_user(Zero(aval) if t is None else t, aval) for t, aval in pairs]
 
 
+@overload
+def jvp(
+    fun: Callable[..., R],
+    primals: Sequence[Any],
+    tangents: Sequence[Any],
+    has_aux: typing.Literal[False] = False,
+) -> tuple[R, R]: ...
+@overload
+def jvp(
+    fun: Callable[..., tuple[R, Aux]],
+    primals: Sequence[Any],
+    tangents: Sequence[Any],
+    has_aux: typing.Literal[True],
+) -> tuple[R, R, Aux]: ...
+@overload
+def jvp(
+    fun: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any], has_aux: bool = False
+) -> tuple[Any, ...]: ...
 @boundary
 def jvp(
     fun: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any], has_aux: bool = False
@@ -237,6 +257,16 @@ def linearized(f: Differentiated, direction: str) -> tuple[Any, Partial]:
     return f.out_tree.unflatten(aliased(outs)), Partial(getattr(derivative, direction), residuals)
 
 
+@overload
+def linearize(
+    fun: Callable[..., R], *primals: Any, has_aux: typing.Literal[False] = False
+) -> tuple[R, Callable[..., R]]: ...
+@overload
+def linearize(
+    fun: Callable[..., tuple[R, Aux]], *primals: Any, has_aux: typing.Literal[True]
+) -> tuple[R, Callable[..., R], Aux]: ...
+@overload
+def linearize(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[Any, ...]: ...
 @boundary
 def linearize(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
     """Evaluate a function, and make its derivative there a linear function of tangents.
@@ -266,6 +296,24 @@ def _refuse_reduce_axes(reduce_axes: Sequence[Any]) -> None:
         raise NotImplementedError("reduce_axes is not supported. Apply lax.psum to the gradient.")
 
 
+@overload
+def vjp(
+    fun: Callable[..., R],
+    *primals: Any,
+    has_aux: typing.Literal[False] = False,
+    reduce_axes: Sequence[Any] = (),
+) -> tuple[R, Callable[[Any], tuple[Any, ...]]]: ...
+@overload
+def vjp(
+    fun: Callable[..., tuple[R, Aux]],
+    *primals: Any,
+    has_aux: typing.Literal[True],
+    reduce_axes: Sequence[Any] = (),
+) -> tuple[R, Callable[[Any], tuple[Any, ...]], Aux]: ...
+@overload
+def vjp(
+    fun: Callable[..., Any], *primals: Any, has_aux: bool = False, reduce_axes: Sequence[Any] = ()
+) -> tuple[Any, ...]: ...
 @boundary
 def vjp(
     fun: Callable[..., Any], *primals: Any, has_aux: bool = False, reduce_axes: Sequence[Any] = ()
@@ -371,6 +419,45 @@ def check_reverse_output(f: Differentiated, aval: ShapedArray, holomorphic: bool
         )
 
 
+# A gradient has the type of the first parameter. The first overload sets aside a parameter that
+# may be a Python number, or has no annotation: its gradient is not of that type.
+@overload
+def value_and_grad(
+    fun: TakesNumbers,
+    argnums: int | Sequence[int] = 0,
+    has_aux: bool = False,
+    holomorphic: bool = False,
+    allow_int: bool = False,
+    reduce_axes: Sequence[Any] = (),
+) -> Returning[tuple[Any, Any]]: ...
+@overload
+def value_and_grad(
+    fun: Callable[Concatenate[T, ...], Any],
+    argnums: typing.Literal[0] = 0,
+    has_aux: typing.Literal[False] = False,
+    holomorphic: bool = False,
+    allow_int: bool = False,
+    reduce_axes: Sequence[Any] = (),
+) -> Returning[tuple[Array, T]]: ...
+@overload
+def value_and_grad(
+    fun: Callable[Concatenate[T, ...], tuple[Any, Aux]],
+    argnums: typing.Literal[0] = 0,
+    *,
+    has_aux: typing.Literal[True],
+    holomorphic: bool = False,
+    allow_int: bool = False,
+    reduce_axes: Sequence[Any] = (),
+) -> Returning[tuple[tuple[Array, Aux], T]]: ...
+@overload
+def value_and_grad(
+    fun: Callable[..., Any],
+    argnums: int | Sequence[int] = 0,
+    has_aux: bool = False,
+    holomorphic: bool = False,
+    allow_int: bool = False,
+    reduce_axes: Sequence[Any] = (),
+) -> Returning[tuple[Any, Any]]: ...
 def value_and_grad(
     fun: Callable[..., Any],
     argnums: int | Sequence[int] = 0,
@@ -424,6 +511,43 @@ def value_and_grad(
     return value_and_gradient
 
 
+@overload
+def grad(
+    fun: TakesNumbers,
+    argnums: int | Sequence[int] = 0,
+    has_aux: bool = False,
+    holomorphic: bool = False,
+    allow_int: bool = False,
+    reduce_axes: Sequence[Any] = (),
+) -> Returning[Any]: ...
+@overload
+def grad(
+    fun: Callable[Concatenate[T, ...], Any],
+    argnums: typing.Literal[0] = 0,
+    has_aux: typing.Literal[False] = False,
+    holomorphic: bool = False,
+    allow_int: bool = False,
+    reduce_axes: Sequence[Any] = (),
+) -> Returning[T]: ...
+@overload
+def grad(
+    fun: Callable[Concatenate[T, ...], tuple[Any, Aux]],
+    argnums: typing.Literal[0] = 0,
+    *,
+    has_aux: typing.Literal[True],
+    holomorphic: bool = False,
+    allow_int: bool = False,
+    reduce_axes: Sequence[Any] = (),
+) -> Returning[tuple[T, Aux]]: ...
+@overload
+def grad(
+    fun: Callable[..., Any],
+    argnums: int | Sequence[int] = 0,
+    has_aux: bool = False,
+    holomorphic: bool = False,
+    allow_int: bool = False,
+    reduce_axes: Sequence[Any] = (),
+) -> Returning[Any]: ...
 def grad(
     fun: Callable[..., Any],
     argnums: int | Sequence[int] = 0,

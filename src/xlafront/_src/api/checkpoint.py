@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, overload
 
 from xlafront._src.api.arguments import flatten_call, resolve_arguments, wraps
 from xlafront._src.api.policies import Policy, nothing_saveable
@@ -13,6 +13,7 @@ from xlafront._src.api.trees import (
 )
 from xlafront._src.base import tree
 from xlafront._src.base.config import local
+from xlafront._src.base.generics import P, R, T
 from xlafront._src.base.source import function_name
 from xlafront._src.control.budgeted import call_within_budget
 from xlafront._src.control.call import bind_call
@@ -23,6 +24,25 @@ from xlafront._src.core.trace import Origin
 from xlafront._src.values.convert import as_array
 
 
+@overload
+def checkpoint(
+    fun: Callable[P, R],
+    *,
+    prevent_cse: bool = True,
+    policy: Policy | None = None,
+    static_argnums: int | Sequence[int] = (),
+    static_argnames: str | Sequence[str] = (),
+    memory_budget: int | None = None,
+) -> Callable[P, R]: ...
+@overload
+def checkpoint(
+    *,
+    prevent_cse: bool = True,
+    policy: Policy | None = None,
+    static_argnums: int | Sequence[int] = (),
+    static_argnames: str | Sequence[str] = (),
+    memory_budget: int | None = None,
+) -> Callable[[Callable[P, R]], Callable[P, R]]: ...
 def checkpoint(
     fun: Callable[..., Any] | None = None,
     *,
@@ -86,6 +106,6 @@ def checkpoint(
     return checkpointed
 
 
-def checkpoint_name(x: Any, name: str) -> Any:
+def checkpoint_name(x: T, name: str) -> T:
     """Return the pytree `x` with its arrays labelled `name`, for policies that save by name."""
     return tree.tree_map(lambda leaf: name_p.bind(as_array(leaf), name=name), x)

@@ -7,18 +7,20 @@ from xlafront._src.api.arguments import wraps
 from xlafront._src.api.custom_vjp import custom_vjp
 from xlafront._src.api.trees import flatten_operands, stage_tree
 from xlafront._src.base import tree
+from xlafront._src.base.generics import R
 from xlafront._src.base.lists import keep, merge
 from xlafront._src.base.partial import Partial
 from xlafront._src.base.source import function_name
 from xlafront._src.core.check import all_match
 from xlafront._src.core.stage import Closure
 from xlafront._src.core.trace import Tracer
+from xlafront._src.values.array import Array
 from xlafront._src.values.convert import typeof
 
 
 def closure_convert(
-    fun: Callable[..., Any], *example_args: Any
-) -> tuple[Callable[..., Any], list[Any]]:
+    fun: Callable[..., R], *example_args: Any
+) -> tuple[Callable[..., R], list[Array]]:
     """Make arguments of the differentiable values that `fun` closes over.
 
     A custom derivative rule can then treat those values like any other argument.
@@ -47,7 +49,7 @@ def closure_convert(
     return converted, keep(consts, hoisted)
 
 
-def custom_gradient(fun: Callable[..., Any]) -> Callable[..., Any]:
+def custom_gradient(fun: Callable[..., tuple[R, Callable[..., Any]]]) -> Callable[..., R]:
     """`custom_vjp` for a function that returns its backward rule as a closure.
 
     Args:

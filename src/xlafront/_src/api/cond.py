@@ -1,12 +1,13 @@
 """`cond` and `switch`, as users call them."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, overload
 
 from xlafront._src.api.carry import promoted
 from xlafront._src.api.trees import check_callable, flatten_operands, stage_tree
 from xlafront._src.base import tree
 from xlafront._src.base.config import local
+from xlafront._src.base.generics import R
 from xlafront._src.base.source import function_name
 from xlafront._src.control.cond import bind_cond
 from xlafront._src.core.boundary import boundary
@@ -68,6 +69,23 @@ def _operands(operands: tuple[Any, ...], operand: Any) -> tuple[Any, ...]:
     return (operand,)
 
 
+# A branch that returns a Python number does not say what `cond` returns: it becomes an array.
+@overload
+def cond(
+    pred: Any,
+    true_fun: Callable[..., complex],
+    false_fun: Callable[..., Any],
+    *operands: Any,
+    operand: Any = _NO_OPERAND,
+) -> Any: ...
+@overload
+def cond(
+    pred: Any,
+    true_fun: Callable[..., R],
+    false_fun: Callable[..., Any],
+    *operands: Any,
+    operand: Any = _NO_OPERAND,
+) -> R: ...
 @boundary
 def cond(
     pred: Any,
@@ -110,6 +128,17 @@ def cond(
     return _choose("cond", index, functions, labels, _operands(operands, operand))
 
 
+@overload
+def switch(
+    index: Any,
+    branches: Sequence[Callable[..., complex]],
+    *operands: Any,
+    operand: Any = _NO_OPERAND,
+) -> Any: ...
+@overload
+def switch(
+    index: Any, branches: Sequence[Callable[..., R]], *operands: Any, operand: Any = _NO_OPERAND
+) -> R: ...
 @boundary
 def switch(
     index: Any, branches: Sequence[Callable[..., Any]], *operands: Any, operand: Any = _NO_OPERAND

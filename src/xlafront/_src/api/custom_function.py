@@ -4,7 +4,7 @@ import functools
 import inspect
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Concatenate, Generic, Self, overload
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from xlafront._src.api.trees import (
 from xlafront._src.base import tree
 from xlafront._src.base.config import local
 from xlafront._src.base.errors import RuleTypeError
+from xlafront._src.base.generics import P, Q, R
 from xlafront._src.base.lists import drop, keep, merge
 from xlafront._src.base.source import function_name
 from xlafront._src.base.strictness import called_back
@@ -125,20 +126,21 @@ class Invocation:
         return outs, result[1]
 
 
-class CustomFunction:
+class CustomFunction(Generic[P, R]):
     """A function and the rules that replace its derivative."""
 
     kind = ""
 
     def __init__(
         self,
-        fun: Callable[..., Any],
+        fun: Callable[P, R],
         nondiff_argnums: Sequence[int] = (),
         nondiff_argnames: Sequence[str] = (),
     ) -> None:
         check_callable(fun, self.kind)
         functools.update_wrapper(self, fun, updated=())
-        self.fun, self.symbolic_zeros = fun, False
+        self.fun: Callable[..., R] = fun
+        self.symbolic_zeros = False
         numbers = set(map(operator.index, nondiff_argnums))
         if nondiff_argnames:
             names = list(inspect.signature(fun).parameters)
@@ -166,18 +168,17 @@ class CustomFunction:
             )
         return bound.args
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         rules = self._rules()
         if None in rules:
             raise AttributeError(
                 f"The {self.kind} function {function_name(self.fun)} has no rule yet. "
                 f"Give it one with {self.kind.replace('custom_', 'def')}."
             )
-        if kwargs or self._has_defaults:
-            args = self._positional(args, kwargs)
+        positional = self._positional(args, kwargs) if kwargs or self._has_defaults else args
         if local.trace.parent is None:
-            return self.fun(*args)
-        call = Invocation(self, args)
+            return self.fun(*positional)
+        call = Invocation(self, positional)
         operands, call.operands = call.operands, []
         names = (lambda: argument_names(self.fun, call.in_tree)) if not call.statics else None
         outs = apply_custom(
@@ -189,5 +190,11 @@ class CustomFunction:
         )
         return call.out_tree.unflatten(outs)
 
+    @overload
+    def __get__(self, instance: None, owner: Any = None) -> Self: ...
+    @overload
+    def __get__(
+        self: "CustomFunction[Concatenate[Any, Q], R]", instance: object, owner: Any = None
+    ) -> Callable[Q, R]: ...
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         return self if instance is None else functools.partial(self, instance)

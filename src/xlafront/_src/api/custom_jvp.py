@@ -1,7 +1,7 @@
 """`custom_jvp` and `stop_gradient`."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from xlafront._src.api.custom_function import (
     CustomFunction,
@@ -10,16 +10,17 @@ from xlafront._src.api.custom_function import (
     taken_from_rule,
 )
 from xlafront._src.base import tree
+from xlafront._src.base.generics import P, R, T
 from xlafront._src.core.primitive import Zero
 from xlafront._src.core.trace import Tracer
 from xlafront._src.ops.elementwise import add_tangents, stop_gradient_p
 from xlafront._src.values.convert import as_array, typeof
 from xlafront._src.values.types import tangent_type
 
-T = TypeVar("T")
+Rule = TypeVar("Rule", bound=Callable[..., Any])
 
 
-class custom_jvp(CustomFunction):
+class custom_jvp(CustomFunction[P, R]):
     """Give a function a derivative rule of its own. Reverse mode transposes that rule.
 
     The function and its rule may close over traced values, but not over one that is being
@@ -44,7 +45,7 @@ class custom_jvp(CustomFunction):
     kind = "custom_jvp"
     jvp: Any = None
 
-    def defjvp(self, jvp: Callable[..., Any], symbolic_zeros: bool = False) -> Callable[..., Any]:
+    def defjvp(self, jvp: Rule, symbolic_zeros: bool = False) -> Rule:
         """Set the rule: `jvp(*nondiff_args, primals, tangents) -> (result, tangent)`.
 
         With `symbolic_zeros`, a tangent that is known to be zero arrives as a `SymbolicZero`.
@@ -58,7 +59,7 @@ class custom_jvp(CustomFunction):
             raise TypeError("defjvps cannot be combined with nondiff_argnums. Use defjvp.")
 
         def rule(primals: Any, tangents: Any) -> Any:
-            out = self(*primals)
+            out = cast("Callable[..., R]", self)(*primals)
             total = tree.tree_map(lambda x: zero_from_primal(x, True), out)
             for partial, tangent in zip(jvps, tangents, strict=False):
                 leaves = tree.leaves(tangent)

@@ -13,6 +13,7 @@ from xlafront._src.api.custom_function import (
 )
 from xlafront._src.api.trees import leaf_names, positional_names, summary
 from xlafront._src.base import tree
+from xlafront._src.base.generics import P, R
 from xlafront._src.base.lists import Mask, cut, keep, spread
 from xlafront._src.base.source import function_name
 from xlafront._src.control.captured import call_replacing, captured_by
@@ -30,7 +31,7 @@ class CustomVJPPrimal:
     perturbed: bool
 
 
-class custom_vjp(CustomFunction):
+class custom_vjp(CustomFunction[P, R]):
     """Give a function a reverse-mode rule of its own.
 
     Forward mode works too if the backward rule is linear, by transposing it.

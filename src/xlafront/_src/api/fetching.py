@@ -3,6 +3,7 @@
 from typing import Any
 
 from xlafront._src.base import tree
+from xlafront._src.base.generics import PyTree, T
 from xlafront._src.core.trace import Tracer
 from xlafront._src.values.array import Array
 
@@ -14,12 +15,12 @@ def _call_on_leaves(method: str, x: Any) -> Any:
     return x
 
 
-def block_until_ready(x: Any) -> Any:
+def block_until_ready(x: T) -> T:
     """Wait until every array in the pytree `x` has been computed, and return `x`."""
     return _call_on_leaves("block_until_ready", x)
 
 
-def copy_to_host_async(x: Any) -> Any:
+def copy_to_host_async(x: T) -> T:
     """Start copying every array in the pytree `x` to the host, and return `x`."""
     return _call_on_leaves("copy_to_host_async", x)
 
@@ -30,6 +31,6 @@ def _fetched(x: Any) -> Any:
     return x.__array__() if hasattr(x, "__array__") else x
 
 
-def device_get(x: Any) -> Any:
+def device_get(x: PyTree) -> PyTree:
     """The pytree `x` with its arrays as read-only NumPy arrays. Keys and tracers stay."""
     return tree.tree_map(_fetched, copy_to_host_async(x))

@@ -6,6 +6,7 @@ from typing import Any
 
 from xlafront._src.api.arguments import wraps
 from xlafront._src.api.trees import check_callable, flatten_operands, stage_tree
+from xlafront._src.base.generics import R
 from xlafront._src.base.lists import Mask, cut, either, keep
 from xlafront._src.base.source import describe, function_name, warn
 from xlafront._src.control.custom_call import apply_linear, bind_custom, custom_call_p, custom_lin_p
@@ -109,7 +110,7 @@ def _jvp(jaxpr: Jaxpr, name: str, primals: Sequence[Any], tangents: Sequence[Any
     return outs, totals
 
 
-def jarrett(fun: Callable[..., Any]) -> Callable[..., Any]:
+def jarrett(fun: Callable[..., R]) -> Callable[..., R]:
     """Make reverse mode save one array per differentiated input of an elementwise function.
 
     That holds however long its chain of operations is.

@@ -8,7 +8,7 @@ import sys
 import time
 import types
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Concatenate, Generic, NamedTuple, Self, overload
 
 from xlafront._src.api.arguments import positions_in, resolve_arguments, static_key, wraps
 from xlafront._src.api.histories import history_of
@@ -28,6 +28,7 @@ from xlafront._src.backend.request import Request
 from xlafront._src.base import tree
 from xlafront._src.base.caches import Cache
 from xlafront._src.base.config import local, reporting
+from xlafront._src.base.generics import P, Q, R, T
 from xlafront._src.base.source import Source, located, warn
 from xlafront._src.base.stats import Stats, record
 from xlafront._src.base.tracebacks import tidy
@@ -63,15 +64,17 @@ class Call(NamedTuple):
     static_key: tuple[Any, ...]
 
 
-class Jitted:
+class Jitted(Generic[P, R]):
     """A function that is traced and compiled once per signature."""
 
+    __name__: str
+    __wrapped__: Callable[P, R]
     _source: Source | None = None  # Of its equations; None gives each its own.
     _reports = True  # Whether its traces and cache misses are the user's business.
 
     def __init__(
         self,
-        fun: Callable[..., Any],
+        fun: Callable[P, R],
         *,
         static_argnums: Any = None,
         static_argnames: Any = None,
@@ -96,7 +99,7 @@ class Jitted:
         self._options = tuple((compiler_options or {}).items())
         self._executables: Cache[Any, Any] = Cache(1024)
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         try:  # As `boundary` does, without the cost of a wrapper.
             if local.trace is not EVAL:
                 return self._call_slowly(self._parse(args, kwargs), args, kwargs)
@@ -315,6 +318,18 @@ class Jitted:
         self._traces.clear()
         self._executables.clear()
 
+    @overload
+    def __get__(self, instance: None, owner: Any = None) -> Self: ...
+    @overload  # With no annotation on its first parameter, it may be a static method.
+    def __get__(
+        self: "Jitted[Concatenate[object, Q], R]", instance: object, owner: Any = None
+    ) -> Callable[..., R]: ...
+    @overload
+    def __get__(
+        self: "Jitted[Concatenate[T, Q], R]", instance: T, owner: Any = None
+    ) -> Callable[Q, R]: ...
+    @overload
+    def __get__(self, instance: object, owner: Any = None) -> Self: ...
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
 
@@ -359,6 +374,38 @@ def _constrained(values: Sequence[Any], shardings: Sequence[Sharding | None]) ->
     return [x if x.aval.kind == "r" else place(x, sharding) for x, sharding in pairs]
 
 
+@overload
+def jit(
+    fun: Callable[P, R],
+    /,
+    *,
+    in_shardings: Any = None,
+    out_shardings: Any = None,
+    static_argnums: int | Sequence[int] | None = None,
+    static_argnames: str | Iterable[str] | None = None,
+    donate_argnums: int | Sequence[int] | None = None,
+    donate_argnames: str | Iterable[str] | None = None,
+    keep_unused: bool = False,
+    device: Any = None,
+    backend: str | None = None,
+    inline: bool = False,
+    compiler_options: dict[str, Any] | None = None,
+) -> Jitted[P, R]: ...
+@overload
+def jit(
+    *,
+    in_shardings: Any = None,
+    out_shardings: Any = None,
+    static_argnums: int | Sequence[int] | None = None,
+    static_argnames: str | Iterable[str] | None = None,
+    donate_argnums: int | Sequence[int] | None = None,
+    donate_argnames: str | Iterable[str] | None = None,
+    keep_unused: bool = False,
+    device: Any = None,
+    backend: str | None = None,
+    inline: bool = False,
+    compiler_options: dict[str, Any] | None = None,
+) -> Callable[[Callable[P, R]], Jitted[P, R]]: ...
 @boundary
 def jit(
     fun: Callable[..., Any] | None = None,

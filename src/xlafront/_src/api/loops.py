@@ -3,12 +3,13 @@
 import builtins
 import collections
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any, overload
 
 from xlafront._src.api.scan import scan_as, scan_length, static_count
 from xlafront._src.api.trees import FlatFunction, check_callable, flatten_operands
 from xlafront._src.api.while_loop import while_as
 from xlafront._src.base import tree
+from xlafront._src.base.generics import PyTree, T, Untyped, Y
 from xlafront._src.base.source import function_name
 from xlafront._src.core.boundary import boundary
 from xlafront._src.core.trace import Origin
@@ -17,25 +18,61 @@ from xlafront._src.ops.shapes import reshape, rev
 from xlafront._src.ops.slicing import concatenate, interleave, slice_in_dim
 from xlafront._src.transforms.batch import Axis, stack_lanes
 from xlafront._src.values import dtypes
+from xlafront._src.values.array import Array, ArrayLike
 from xlafront._src.values.convert import as_array
 from xlafront._src.values.types import as_axis
 
-T = TypeVar("T")
 Counted = collections.namedtuple("Counted", ["i", "value"])
 
 
-@boundary
+@overload
 def fori_loop(
     lower: Any,
     upper: Any,
-    body_fun: Callable[[Any, T], T],
-    init_val: T,
+    body_fun: Callable[[Any, Any], T],
+    init_val: Untyped,
     *,
     unroll: int | bool | None = None,
     max_steps: int | None = None,
     checkpoints: int | None = None,
     progress: bool | str = False,
-) -> T:
+) -> T: ...
+@overload
+def fori_loop(
+    lower: Any,
+    upper: Any,
+    body_fun: Callable[[Any, Any], Any],
+    init_val: ArrayLike,
+    *,
+    unroll: int | bool | None = None,
+    max_steps: int | None = None,
+    checkpoints: int | None = None,
+    progress: bool | str = False,
+) -> Array: ...
+@overload
+def fori_loop(
+    lower: Any,
+    upper: Any,
+    body_fun: Callable[[Any, Any], T],
+    init_val: PyTree,
+    *,
+    unroll: int | bool | None = None,
+    max_steps: int | None = None,
+    checkpoints: int | None = None,
+    progress: bool | str = False,
+) -> T: ...
+@boundary
+def fori_loop(
+    lower: Any,
+    upper: Any,
+    body_fun: Callable[[Any, Any], Any],
+    init_val: PyTree,
+    *,
+    unroll: int | bool | None = None,
+    max_steps: int | None = None,
+    checkpoints: int | None = None,
+    progress: bool | str = False,
+) -> PyTree:
     """`value = body_fun(i, value)` for `i` in `range(lower, upper)`.
 
     It is a `scan` if the bounds are known while tracing, and a `while_loop` otherwise. Reverse mode
@@ -93,7 +130,7 @@ def fori_loop(
 
 
 @boundary
-def map(f: Callable[[Any], Any], xs: Any, *, batch_size: int | None = None) -> Any:
+def map(f: Callable[[Any], Y], xs: Any, *, batch_size: int | None = None) -> Y:
     """Apply `f` to each slice along the leading axis, in a loop, and stack the results.
 
     Unlike `vmap`, it holds the intermediates of only one step at a time.
@@ -147,8 +184,8 @@ def _woven(even: Any, odd: Any, axis: int) -> Any:
 
 @boundary
 def associative_scan(
-    fn: Callable[[Any, Any], Any], elems: Any, reverse: bool = False, axis: int = 0
-) -> Any:
+    fn: Callable[[Any, Any], T], elems: PyTree, reverse: bool = False, axis: int = 0
+) -> T:
     """All prefix reductions by an associative `fn`, in logarithmic depth.
 
     Args:

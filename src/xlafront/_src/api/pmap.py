@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple
 
 from xlafront._src.api.arguments import as_numbers, positions_in, wraps
 from xlafront._src.api.assembly import (
@@ -21,6 +21,7 @@ from xlafront._src.api.vmap import axes_per_leaf, mapped_size
 from xlafront._src.base import tree
 from xlafront._src.base.caches import Cache
 from xlafront._src.base.config import local
+from xlafront._src.base.generics import R
 from xlafront._src.base.lists import drop, merge
 from xlafront._src.base.source import function_name
 from xlafront._src.control.manual import Layout, Region
@@ -29,7 +30,7 @@ from xlafront._src.core.trace import Origin
 from xlafront._src.ops.placement import place
 from xlafront._src.ops.shapes import move_axis
 from xlafront._src.values import devices as runtime
-from xlafront._src.values.array import ConcreteArray
+from xlafront._src.values.array import Array
 from xlafront._src.values.mesh import Mesh, PartitionSpec
 from xlafront._src.values.sharding import NamedSharding
 from xlafront._src.values.types import ShapedArray, as_axis
@@ -47,7 +48,7 @@ def _layout(mesh: Mesh, ndim: int, axis: int | None) -> Layout:
     return Layout(((),) * ndim, () if axis is None else mesh.axis_names)
 
 
-def _local_part(x: ConcreteArray) -> ConcreteArray:
+def _local_part(x: Array) -> Array:
     """The blocks of a result that are in this process, as an array of their own."""
     whole: Any = x.sharding
     mesh = Mesh(whole.mesh.local_devices, whole.mesh.axis_names)
@@ -57,8 +58,8 @@ def _local_part(x: ConcreteArray) -> ConcreteArray:
     return make_array_from_single_device_arrays(shape, whole.update(mesh=mesh), pieces)
 
 
-class _Pmapped:
-    def __init__(self, fun: Callable[..., Any], **options: Any) -> None:
+class _Pmapped(Generic[R]):
+    def __init__(self, fun: Callable[..., R], **options: Any) -> None:
         wraps(fun)(self)
         self._fun, self._options = fun, options
         self._origin = Origin("pmap", function_name(fun))
@@ -167,7 +168,7 @@ class _Pmapped:
         return plan, positional, keywords
 
     @boundary
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, /, *args: Any, **kwargs: Any) -> R:
         plan, positional, keywords = self._prepare(args, kwargs)
         result = self._jitted(plan, *positional, **keywords)
         return tree.tree_map(_local_part, result) if plan.mesh.is_multi_process else result
@@ -183,7 +184,7 @@ class _Pmapped:
 
 
 def pmap(
-    fun: Callable[..., Any],
+    fun: Callable[..., R],
     axis_name: Hashable = None,
     *,
     in_axes: Any = 0,
@@ -193,7 +194,7 @@ def pmap(
     backend: str | None = None,
     axis_size: int | None = None,
     donate_argnums: int | Iterable[int] = (),
-) -> Any:
+) -> _Pmapped[R]:
     """Compile a function, and run it on one slice of its arguments per device.
 
     With several processes, each passes and gets the slices of its own devices.

@@ -11,7 +11,7 @@ from xlafront._src.values.array import Array
 from xlafront._src.values.convert import as_array
 
 
-def new_ref(init_val: Any) -> Any:
+def new_ref(init_val: Any) -> Ref:
     """Make a mutable array.
 
     Functions may take it or close over it, under any transformation, but may not return it.

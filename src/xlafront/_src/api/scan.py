@@ -2,12 +2,13 @@
 
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, overload
 
 from xlafront._src.api.carry import Carry
 from xlafront._src.api.trees import check_callable, flatten_operands, summary
 from xlafront._src.base import tree
 from xlafront._src.base.config import local
+from xlafront._src.base.generics import PyTree, T, Untyped, Y
 from xlafront._src.base.lists import cut
 from xlafront._src.base.source import function_name
 from xlafront._src.control.loop import CARRY, STACKED, bind_loop
@@ -20,7 +21,7 @@ from xlafront._src.core.trace import Origin, concrete_value
 from xlafront._src.ops.broadcasting import filled
 from xlafront._src.ops.shapes import expand_dims
 from xlafront._src.ops.slicing import concatenate
-from xlafront._src.values.array import Array
+from xlafront._src.values.array import Array, ArrayLike
 from xlafront._src.values.convert import as_array
 from xlafront._src.values.types import INVARIANT, ShapedArray, with_axis, without_axis
 
@@ -75,6 +76,59 @@ def _python_scan(
     return carry, tree.tree_map(stack, *ys)
 
 
+# The carry has the type that `f` gives it, not that of `init`, whose Python numbers become arrays.
+@overload
+def scan(
+    f: Callable[[Any, Any], tuple[T, Y]],
+    init: Untyped,
+    xs: Any = None,
+    length: int | None = None,
+    reverse: bool = False,
+    unroll: int | bool = 1,
+    _split_transpose: bool = False,
+    *,
+    checkpoints: int | None = None,
+    progress: bool | str = False,
+) -> tuple[T, Y]: ...
+@overload
+def scan(
+    f: Callable[[Array, Array], tuple[ArrayLike, Y]],
+    init: ArrayLike,
+    xs: ArrayLike,
+    length: int | None = None,
+    reverse: bool = False,
+    unroll: int | bool = 1,
+    _split_transpose: bool = False,
+    *,
+    checkpoints: int | None = None,
+    progress: bool | str = False,
+) -> tuple[Array, Y]: ...
+@overload
+def scan(
+    f: Callable[[Array, Any], tuple[ArrayLike, Y]],
+    init: ArrayLike,
+    xs: Any = None,
+    length: int | None = None,
+    reverse: bool = False,
+    unroll: int | bool = 1,
+    _split_transpose: bool = False,
+    *,
+    checkpoints: int | None = None,
+    progress: bool | str = False,
+) -> tuple[Array, Y]: ...
+@overload
+def scan(
+    f: Callable[[Any, Any], tuple[T, Y]],
+    init: PyTree,
+    xs: Any = None,
+    length: int | None = None,
+    reverse: bool = False,
+    unroll: int | bool = 1,
+    _split_transpose: bool = False,
+    *,
+    checkpoints: int | None = None,
+    progress: bool | str = False,
+) -> tuple[T, Y]: ...
 @boundary
 def scan(
     f: Callable[[Any, Any], tuple[Any, Any]],

@@ -2,12 +2,13 @@
 
 import functools
 from collections.abc import Callable, Collection, Hashable, Sequence
-from typing import Any
+from typing import Any, overload
 
 from xlafront._src.api.arguments import prefix_per_leaf, wraps
 from xlafront._src.api.trees import FlatFunction, argument_names, as_operands, check_callable
 from xlafront._src.base import tree
 from xlafront._src.base.config import local
+from xlafront._src.base.generics import P, R
 from xlafront._src.base.lists import keep, merge
 from xlafront._src.base.source import function_name
 from xlafront._src.control.manual import Layout, Region, bind_manual
@@ -115,6 +116,26 @@ def _layouts(
     return found
 
 
+@overload
+def shard_map(
+    f: Callable[P, R],
+    /,
+    *,
+    out_specs: Any,
+    in_specs: Any = _INFER,
+    mesh: BaseMesh | None = None,
+    axis_names: Collection[Hashable] = frozenset(),
+    check_vma: bool = True,
+) -> Callable[P, R]: ...
+@overload
+def shard_map(
+    *,
+    out_specs: Any,
+    in_specs: Any = _INFER,
+    mesh: BaseMesh | None = None,
+    axis_names: Collection[Hashable] = frozenset(),
+    check_vma: bool = True,
+) -> Callable[[Callable[P, R]], Callable[P, R]]: ...
 @boundary
 def shard_map(
     f: Callable[..., Any] | None = None,

@@ -1,7 +1,7 @@
 """Tracing without running: `make_jaxpr` and `eval_shape`."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Literal, overload
 
 from xlafront._src.api.arguments import wraps
 from xlafront._src.api.jit import Jitted
@@ -10,8 +10,23 @@ from xlafront._src.api.trees import check_callable
 from xlafront._src.base.caches import Cache
 from xlafront._src.base.config import local, override
 from xlafront._src.core.boundary import boundary
+from xlafront._src.core.jaxpr import Jaxpr
 
 
+@overload
+def make_jaxpr(
+    fun: Callable[..., Any],
+    static_argnums: int | Sequence[int] = (),
+    axis_env: Sequence[tuple[Any, int]] | None = None,
+    return_shape: Literal[False] = False,
+) -> Callable[..., Jaxpr]: ...
+@overload
+def make_jaxpr(
+    fun: Callable[..., Any],
+    static_argnums: int | Sequence[int] = (),
+    axis_env: Sequence[tuple[Any, int]] | None = None,
+    return_shape: bool = False,
+) -> Callable[..., Any]: ...
 def make_jaxpr(
     fun: Callable[..., Any],
     static_argnums: int | Sequence[int] = (),

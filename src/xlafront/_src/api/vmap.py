@@ -12,6 +12,7 @@ from xlafront._src.api.trees import (
     check_callable,
 )
 from xlafront._src.base import tree
+from xlafront._src.base.generics import P, R
 from xlafront._src.base.source import function_name
 from xlafront._src.core.boundary import boundary
 from xlafront._src.core.trace import Origin
@@ -110,13 +111,13 @@ def _place_results(
 
 @boundary
 def vmap(
-    fun: Callable[..., Any],
+    fun: Callable[P, R],
     in_axes: Any = 0,
     out_axes: Any = 0,
     axis_name: Hashable = None,
     axis_size: int | None = None,
     spmd_axis_name: Any = None,
-) -> Callable[..., Any]:
+) -> Callable[P, R]:
     """Apply a function to every slice of its arguments along an axis, as array operations.
 
     Args:

@@ -1,7 +1,7 @@
 """`while_loop`, as users call it."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any, overload
 
 from xlafront._src.api.carry import Carry
 from xlafront._src.api.scan import static_count
@@ -9,6 +9,7 @@ from xlafront._src.api.trees import check_callable, stage_tree
 from xlafront._src.base import tree
 from xlafront._src.base.aliases import aliased
 from xlafront._src.base.config import local
+from xlafront._src.base.generics import PyTree, T, Untyped
 from xlafront._src.base.source import describe, function_name, user_source
 from xlafront._src.control.progress import label_of, mark_step, python_bar
 from xlafront._src.control.reversal import MOST_STEPS
@@ -18,22 +19,51 @@ from xlafront._src.core.stage import Closure, stage
 from xlafront._src.core.trace import Origin, Tracer
 from xlafront._src.ops.callbacks import raise_when
 from xlafront._src.values import dtypes
+from xlafront._src.values.array import Array, ArrayLike
 from xlafront._src.values.convert import as_array, literal
 from xlafront._src.values.types import FLAG, ShapedArray
 
-T = TypeVar("T")
 
-
-@boundary
+@overload
 def while_loop(
-    cond_fun: Callable[[T], Any],
-    body_fun: Callable[[T], T],
-    init_val: T,
+    cond_fun: Callable[[Any], Any],
+    body_fun: Callable[[Any], T],
+    init_val: Untyped,
     *,
     max_steps: int | None = None,
     checkpoints: int | None = None,
     progress: bool | str = False,
-) -> T:
+) -> T: ...
+@overload
+def while_loop(
+    cond_fun: Callable[[Any], Any],
+    body_fun: Callable[[Any], Any],
+    init_val: ArrayLike,
+    *,
+    max_steps: int | None = None,
+    checkpoints: int | None = None,
+    progress: bool | str = False,
+) -> Array: ...
+@overload
+def while_loop(
+    cond_fun: Callable[[Any], Any],
+    body_fun: Callable[[Any], T],
+    init_val: PyTree,
+    *,
+    max_steps: int | None = None,
+    checkpoints: int | None = None,
+    progress: bool | str = False,
+) -> T: ...
+@boundary
+def while_loop(
+    cond_fun: Callable[[Any], Any],
+    body_fun: Callable[[Any], Any],
+    init_val: PyTree,
+    *,
+    max_steps: int | None = None,
+    checkpoints: int | None = None,
+    progress: bool | str = False,
+) -> PyTree:
     """Apply `body_fun` for as long as `cond_fun` holds. Reverse mode works, by recomputation.
 
     Args:

@@ -7,8 +7,9 @@ import os
 import threading
 import weakref
 from collections.abc import Callable, Hashable, Iterator
-from typing import Any
+from typing import Any, Protocol
 
+from xlafront._src.base.generics import P, R
 from xlafront._src.base.naming import named
 
 RULE = "<rule>"  # See `Settings.inside`.
@@ -224,17 +225,30 @@ class Config:
     def x64_enabled(self) -> bool:
         return local.settings.enable_x64
 
-    __getattr__ = read
+    def __getattr__(self, name: str) -> Any:
+        return self.read(name)
 
 
 config = Config()
 
 
-def _switch(name: str, purpose: str) -> Callable[..., Any]:
-    def switch(new_val: Any = True) -> Any:
+class Switch(Protocol):
+    """A context manager that also decorates a function, which then runs inside it."""
+
+    def __enter__(self) -> None: ...
+    def __exit__(self, kind: Any, error: Any, traceback: Any, /) -> bool | None: ...
+    def __call__(self, func: Callable[P, R], /) -> Callable[P, R]: ...
+
+
+def _switch(name: str, purpose: str) -> Callable[..., Switch]:
+    def switch(new_val: Any = True) -> Switch:
         return override(**{name: _validated(name, new_val)})
 
-    return named(switch, name, f"Context manager, for this thread: {purpose}.")
+    doc = f"""Context manager, for this thread: {purpose}.
+
+    Inside it, the option `{name}` has the value `new_val`. `config.update` sets it for all threads.
+    """
+    return named(switch, name, doc)
 
 
 enable_x64 = _switch("enable_x64", "allow 64-bit dtypes, and make them the default")
@@ -252,7 +266,7 @@ numpy_dtype_promotion = _switch("numpy_dtype_promotion", "allow or refuse implic
 numpy_rank_promotion = _switch("numpy_rank_promotion", "allow, report or refuse rank promotion")
 
 
-def disable_jit(disable: bool = True) -> Any:
+def disable_jit(disable: bool = True) -> Switch:
     """Context manager, for this thread: run `jit` and control flow as plain Python.
 
     It takes `disable=False` to undo an enclosing one.

@@ -11,6 +11,7 @@ from types import CodeType
 from typing import Any, NamedTuple
 
 from xlafront._src.base.config import local
+from xlafront._src.base.generics import P, R
 
 # The code object, the instruction's offset in it, the name scope, and what transformations have
 # noted. One is recorded per equation, so the line number is worked out only when somebody asks.
@@ -126,6 +127,6 @@ def named_scope(name: str) -> Iterator[None]:
         local.scope = outer
 
 
-def named_call(fun: Callable[..., Any], *, name: str | None = None) -> Callable[..., Any]:
+def named_call(fun: Callable[P, R], *, name: str | None = None) -> Callable[P, R]:
     """`fun`, run inside a `named_scope` of its own name or of `name`."""
     return named_scope(function_name(fun) if name is None else name)(fun)

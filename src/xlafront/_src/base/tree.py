@@ -4,16 +4,25 @@ import collections
 import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from xlafront._src.base import xla
 from xlafront._src.base.tracebacks import with_line
 
-PyTreeDef: Any = xla.pytree.PyTreeDef
-SequenceKey: Any = xla.pytree.SequenceKey
-DictKey: Any = xla.pytree.DictKey
-GetAttrKey: Any = xla.pytree.GetAttrKey
-FlattenedIndexKey: Any = xla.pytree.FlattenedIndexKey
+if TYPE_CHECKING:
+    from xlafront._src.base.xla_classes import (
+        DictKey as DictKey,
+        FlattenedIndexKey as FlattenedIndexKey,
+        GetAttrKey as GetAttrKey,
+        PyTreeDef as PyTreeDef,
+        SequenceKey as SequenceKey,
+    )
+else:
+    PyTreeDef = xla.pytree.PyTreeDef
+    SequenceKey = xla.pytree.SequenceKey
+    DictKey = xla.pytree.DictKey
+    GetAttrKey = xla.pytree.GetAttrKey
+    FlattenedIndexKey = xla.pytree.FlattenedIndexKey
 
 registry = xla.pytree.PyTreeRegistry()
 # Pickle finds a treedef's registry by these names.
@@ -109,7 +118,7 @@ def leaves(tree: Any, is_leaf: Callable[[Any], bool] | None = None) -> list[Any]
     return flatten(tree, is_leaf)[0]
 
 
-def structure(tree: Any, is_leaf: Callable[[Any], bool] | None = None) -> Any:
+def structure(tree: Any, is_leaf: Callable[[Any], bool] | None = None) -> PyTreeDef:
     """The `PyTreeDef` of `tree`: all but its leaves. `is_leaf` is as for `flatten`."""
     return flatten(tree, is_leaf)[1]
 

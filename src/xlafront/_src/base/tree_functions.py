@@ -6,7 +6,14 @@ from collections.abc import Callable, Hashable, Iterable
 from typing import Any, TypeVar
 
 from xlafront._src.base import tree as trees
-from xlafront._src.base.tree import DictKey, FlattenedIndexKey, GetAttrKey, SequenceKey, registry
+from xlafront._src.base.tree import (
+    DictKey,
+    FlattenedIndexKey,
+    GetAttrKey,
+    PyTreeDef,
+    SequenceKey,
+    registry,
+)
 
 KeyEntry = TypeVar("KeyEntry", bound=Hashable)
 KeyPath = tuple[KeyEntry, ...]
@@ -16,7 +23,7 @@ _UNSET: Any = object()
 _KEY_FIELDS = {SequenceKey: "idx", DictKey: "key", GetAttrKey: "name", FlattenedIndexKey: "key"}
 
 
-def flatten(tree: Any, is_leaf: IsLeaf = None) -> tuple[list[Any], Any]:
+def flatten(tree: Any, is_leaf: IsLeaf = None) -> tuple[list[Any], PyTreeDef]:
     """Take a pytree apart into its leaves and its structure.
 
     Args:
@@ -42,7 +49,7 @@ def unflatten(treedef: Any, leaves: Iterable[Any]) -> Any:
 
 def flatten_with_path(
     tree: Any, is_leaf: IsLeaf = None, is_leaf_takes_path: bool = False
-) -> tuple[list[tuple[Any, Any]], Any]:
+) -> tuple[list[tuple[Any, Any]], PyTreeDef]:
     """`flatten`, with the path to each leaf.
 
     Args:
@@ -242,7 +249,7 @@ def is_tree_node(typ: type) -> bool:
     return typ in trees.node_types or (issubclass(typ, tuple) and hasattr(typ, "_fields"))
 
 
-def treedef_children(treedef: Any) -> list[Any]:
+def treedef_children(treedef: Any) -> list[PyTreeDef]:
     """A list of the structures of the children of the root of `treedef`."""
     return treedef.children()
 
@@ -252,6 +259,6 @@ def treedef_is_leaf(treedef: Any) -> bool:
     return treedef.num_nodes == 1
 
 
-def treedef_tuple(treedefs: Iterable[Any]) -> Any:
+def treedef_tuple(treedefs: Iterable[Any]) -> PyTreeDef:
     """The structure of a tuple whose items have the structures `treedefs`."""
     return trees.tuple_structure(treedefs)

@@ -99,11 +99,11 @@ def _refuse_lost_fields(nodetype: Any, drop_fields: Sequence[str]) -> None:
 
 
 def register_dataclass(
-    nodetype: Any,
+    nodetype: Class,
     data_fields: Sequence[str] | None = None,
     meta_fields: Sequence[str] | None = None,
     drop_fields: Sequence[str] = (),
-) -> Any:
+) -> Class:
     """Make a dataclass a pytree node. It can serve as a decorator.
 
     Args:

@@ -8,7 +8,7 @@ import functools
 import os
 import threading
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -42,7 +42,10 @@ from jaxlib import (  # noqa: E402
 
 Buffer = Any
 Place = tuple[str, str, str, int]  # An operation's name, function, file and line.
-Device: Any = native.Device
+if TYPE_CHECKING:
+    from xlafront._src.base.xla_classes import Device as Device
+else:
+    Device = native.Device
 XlaRuntimeError: Any = native.JaxRuntimeError
 pytree = native.pytree
 INCLUDE_DIR = os.path.join(os.path.dirname(native.__file__), "include")

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from xlafront._src.base import xla, xla_plugins
+from xlafront._src.base.generics import P, R
 from xlafront._src.base.source import function_name
 from xlafront._src.values.devices import client, default_backend
 
@@ -50,8 +51,8 @@ class StepTraceAnnotation(TraceAnnotation):
 
 
 def annotate_function(
-    func: Callable[..., Any], name: str | None = None, **details: Any
-) -> Callable[..., Any]:
+    func: Callable[P, R], name: str | None = None, **details: Any
+) -> Callable[P, R]:
     """Make each call of a function a named span in profiles.
 
     Args:

@@ -1,7 +1,7 @@
 """`Interpreter`: the base of a library's own transformation."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from xlafront._src.api.checkpoint import checkpoint
@@ -96,6 +96,8 @@ class Interpreter:
         self, values: Sequence[Any], jaxpr: Jaxpr, num_consts: int, num_carry: int, **options: Any
     ) -> list[Any]:
         consts, initial, xs = cut(values, num_consts, num_carry)
-        step = lambda carry, x: cut(self.eval(jaxpr, *consts, *carry, *x), num_carry)
-        final, ys = scan(step, initial, xs, **options)  # type: ignore[arg-type]
+        step: Callable[..., Any] = lambda carry, x: cut(
+            self.eval(jaxpr, *consts, *carry, *x), num_carry
+        )
+        final, ys = scan(step, initial, xs, **options)
         return final + ys

@@ -30,7 +30,8 @@ def _looped(*args: Any, jaxpr: Jaxpr, lanes: Shape) -> list[Any]:
     mapped = [x.shape[0] == lanes[0] for x in args]
     shared = [squeeze(x, [0]) for x in drop(args, mapped)]
     inner = lambda xs: _looped(*merge(mapped, xs, shared), jaxpr=jaxpr, lanes=lanes[1:])
-    return scan(lambda _, xs: (None, inner(xs)), None, keep(args, mapped), lanes[0])[1]
+    _, results = scan(lambda _, xs: (None, inner(xs)), None, keep(args, mapped), lanes[0])
+    return results
 
 
 def lanes_first(args: Sequence[Any], dims: Dims) -> list[Any]:

@@ -8,7 +8,7 @@ converge.
 import functools
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -231,7 +231,21 @@ def _gmres(restart: int, A: Operator, M: Operator, b: Any, target: Array, limit:
     return _until_converged(cycle, (0, b, x), target, limit) if size else x
 
 
-def _public(name: str, iterate: Iteration, doc: str) -> Callable[..., tuple[Any, None]]:
+class _Solver(Protocol):
+    def __call__(
+        self,
+        A: Any,
+        b: Any,
+        x0: Any = None,
+        *,
+        tol: float = 1e-05,
+        atol: float = 0.0,
+        maxiter: int | None = None,
+        M: Any = None,
+    ) -> tuple[Any, None]: ...
+
+
+def _public(name: str, iterate: Iteration, doc: str) -> _Solver:
     def solver(
         A: Any,
         b: Any,

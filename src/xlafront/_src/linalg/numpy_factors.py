@@ -1,6 +1,6 @@
 """The factorizations of `numpy.linalg`. Where NumPy raises `LinAlgError`, they give NaN."""
 
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, overload
 
 from xlafront._src.api.composite import composite
 from xlafront._src.linalg import cholesky as lax_cholesky, eigen, qr as lax_qr, svd as lax_svd
@@ -81,6 +81,14 @@ def eigvalsh(a: ArrayLike, UPLO: str | None = "L", *, symmetrize_input: bool = T
     return eigen.hermitian_spectrum(x, _is_lower("eigvalsh", UPLO), symmetrize_input, False)[0]
 
 
+@overload
+def qr(
+    a: ArrayLike, mode: Literal["reduced", "complete", "raw", "full"] = "reduced"
+) -> QRResult: ...
+@overload
+def qr(a: ArrayLike, mode: Literal["r"]) -> Array: ...
+@overload
+def qr(a: ArrayLike, mode: str = "reduced") -> Any: ...
 def qr(a: ArrayLike, mode: str = "reduced") -> Any:
     """The QR factorization; `mode` is "reduced", "complete", "r" or "raw"."""
     x = matrix_operand("qr", a)
@@ -93,6 +101,31 @@ def qr(a: ArrayLike, mode: str = "reduced") -> Any:
     return r if mode == "r" else QRResult(q, r)
 
 
+@overload
+def svd(
+    a: ArrayLike,
+    full_matrices: bool = True,
+    compute_uv: Literal[True] = True,
+    hermitian: bool = False,
+    subset_by_index: tuple[int, int] | None = None,
+) -> SVDResult: ...
+@overload
+def svd(
+    a: ArrayLike,
+    full_matrices: bool = True,
+    *,
+    compute_uv: Literal[False],
+    hermitian: bool = False,
+    subset_by_index: tuple[int, int] | None = None,
+) -> Array: ...
+@overload
+def svd(
+    a: ArrayLike,
+    full_matrices: bool = True,
+    compute_uv: bool = True,
+    hermitian: bool = False,
+    subset_by_index: tuple[int, int] | None = None,
+) -> Any: ...
 def svd(
     a: ArrayLike,
     full_matrices: bool = True,

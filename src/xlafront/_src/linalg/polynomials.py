@@ -30,7 +30,7 @@ def poly(seq_of_zeros: ArrayLike) -> Array:
 
     Unlike in NumPy, complex roots always give complex coefficients.
     """
-    x = atleast_1d(*promote_inexact("poly", seq_of_zeros))
+    x = atleast_1d(promote_inexact("poly", seq_of_zeros)[0])
     if x.ndim == 2 and x.shape[0] == x.shape[1] > 0:
         x = eigvals(x)
     if x.ndim != 1:
@@ -64,7 +64,7 @@ def roots(p: ArrayLike, *, strip_zeros: bool = True) -> Array:
 
     Stripping leading zeros needs concrete values. Otherwise each of them gives a final NaN.
     """
-    coefficients = atleast_1d(*promote_inexact("roots", p))
+    coefficients = atleast_1d(promote_inexact("roots", p)[0])
     if coefficients.ndim != 1:
         raise ValueError(f"roots needs a vector of coefficients, got shape {coefficients.shape}.")
     if coefficients.size < 2:

@@ -220,7 +220,13 @@ def variance_scaling(
     return _initializer(fill, dtype)
 
 
-def _preset(name: str, scale: float, mode: str, distribution: str) -> Callable[..., Initializer]:
+class _Preset(Protocol):
+    def __call__(
+        self, in_axis: Axes = -2, out_axis: Axes = -1, batch_axis: Axes = (), dtype: Any = None
+    ) -> Initializer: ...
+
+
+def _preset(name: str, scale: float, mode: str, distribution: str) -> _Preset:
     def preset(
         in_axis: Axes = -2, out_axis: Axes = -1, batch_axis: Axes = (), dtype: Any = None
     ) -> Initializer:

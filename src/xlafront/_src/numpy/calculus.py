@@ -2,7 +2,7 @@
 
 import math
 import operator
-from typing import Any
+from typing import Any, overload
 
 from xlafront._src.api.composite import composite
 from xlafront._src.numpy.joining import concatenate
@@ -91,6 +91,14 @@ def _derivative(f: Array, spacing: Array, axis: int, edge_order: int) -> Array:
     return convert(concatenate([first, inner, last], axis), f.dtype)
 
 
+@overload
+def gradient(
+    f: ArrayLike, *varargs: ArrayLike, axis: int, edge_order: int | None = None
+) -> Array: ...
+@overload
+def gradient(
+    f: ArrayLike, *varargs: ArrayLike, axis: Axis = None, edge_order: int | None = None
+) -> Any: ...
 def gradient(
     f: ArrayLike, *varargs: ArrayLike, axis: Axis = None, edge_order: int | None = None
 ) -> Any:

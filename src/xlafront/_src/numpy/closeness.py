@@ -1,5 +1,8 @@
 """Comparing within a tolerance, and comparing whole arrays."""
 
+from collections.abc import Sequence
+from typing import Any
+
 from xlafront._src.api.composite import composite
 from xlafront._src.base.strictness import checks_as
 from xlafront._src.numpy import reductions
@@ -49,7 +52,9 @@ def allclose(
 
 
 @checks_as("equal")
-def array_equal(a1: ArrayLike, a2: ArrayLike, equal_nan: bool = False) -> Array:
+def array_equal(
+    a1: ArrayLike | Sequence[Any], a2: ArrayLike | Sequence[Any], equal_nan: bool = False
+) -> Array:
     """Whether the shapes and all elements are equal."""
     x, y = asarray(a1), asarray(a2)
     if x.shape != y.shape:
@@ -57,7 +62,7 @@ def array_equal(a1: ArrayLike, a2: ArrayLike, equal_nan: bool = False) -> Array:
     return reductions.all((x == y) | ((x != x) & (y != y)) if equal_nan else x == y)
 
 
-def array_equiv(a1: ArrayLike, a2: ArrayLike) -> Array:
+def array_equiv(a1: ArrayLike | Sequence[Any], a2: ArrayLike | Sequence[Any]) -> Array:
     """Whether the arrays broadcast against each other, and are then equal."""
     x, y = asarray(a1), asarray(a2)
     try:

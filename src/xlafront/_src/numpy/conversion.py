@@ -64,7 +64,7 @@ def _stacked(nest: Any, dtype: DType) -> Array:
     return cast(nest, dtype) if isinstance(nest, Array) else _from_host(nest, dtype, dtype)
 
 
-def _from_host(data: Any, dtype: DType, meant: DType) -> Array:
+def _from_host(data: Any, dtype: DType, meant: DType | None) -> Array:
     """Copy host data into `dtype`. Integers must fit if that stands for a wider one, `meant`."""
     if isinstance(data, np.ndarray):
         dtypes.as_dtype(data.dtype if data.dtype.kind not in "OSU" else dtype)
@@ -78,7 +78,7 @@ def _from_host(data: Any, dtype: DType, meant: DType) -> Array:
     return x if x.aval.ndim else Literal(x.aval, x.aval, None, x._host)
 
 
-def _from_nest(nest: Any, dtype: DType, meant: DType) -> Array:
+def _from_nest(nest: Any, dtype: DType | None, meant: DType | None) -> Array:
     found: list[Any] = []
     nest = _normalized(nest, found)
     if dtype is None:

@@ -42,7 +42,7 @@ def iinfo(int_type: Any) -> Any:
     return ml_dtypes.iinfo(np.dtype(_dtype_of(int_type)))
 
 
-def can_cast(from_: Any, to: DTypeLike, casting: Any = "safe") -> bool:
+def can_cast(from_: Any, to: Any, casting: Any = "safe") -> bool:
     """Whether NumPy's rule `casting` allows the cast."""
     return np.can_cast(_dtype_of(from_), to, casting)
 

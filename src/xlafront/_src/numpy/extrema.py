@@ -1,7 +1,7 @@
 """Where the extrema of an array lie."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol
 
 from xlafront._src.base.naming import named
 from xlafront._src.numpy.promotion import operand, refuse_out
@@ -15,7 +15,13 @@ from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array, ArrayLike
 
 
-def _locator(name: str, locate: Callable[..., Array], doc: str) -> Callable[..., Array]:
+class _Locator(Protocol):
+    def __call__(
+        self, a: ArrayLike, axis: int | None = None, out: None = None, keepdims: bool | None = None
+    ) -> Array: ...
+
+
+def _locator(name: str, locate: Callable[..., Array], doc: str) -> _Locator:
     def function(
         a: ArrayLike, axis: int | None = None, out: None = None, keepdims: bool | None = None
     ) -> Array:

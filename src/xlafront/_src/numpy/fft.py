@@ -2,8 +2,8 @@
 
 import math
 import operator
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Protocol, cast
 
 from xlafront._src.base.lists import inverse_permutation
 from xlafront._src.base.naming import named
@@ -81,7 +81,19 @@ def _transform(
     return result * float(math.prod(lengths)) ** (power if inverse else -power)
 
 
-def _family(kind: FftType, summary: str) -> list[Callable[..., Array]]:
+class _OverOneAxis(Protocol):
+    def __call__(
+        self, a: ArrayLike, n: int | None = None, axis: int = -1, norm: str | None = None
+    ) -> Array: ...
+
+
+class _OverAxes(Protocol):
+    def __call__(
+        self, a: ArrayLike, s: Sizes = None, axes: Sizes = None, norm: str | None = None
+    ) -> Array: ...
+
+
+def _family(kind: FftType, summary: str) -> tuple[_OverOneAxis, _OverAxes, _OverAxes]:
     """The transform over one axis, over two and over any number."""
     name = kind.name.lower()
 
@@ -103,7 +115,7 @@ def _family(kind: FftType, summary: str) -> list[Callable[..., Array]]:
     extents = {"": "one axis", "2": "two axes", "n": "several axes"}
     for function, (suffix, extent) in zip(functions, extents.items(), strict=True):
         named(function, name + suffix, f"{summary}, over {extent}.")
-    return functions
+    return one, cast(_OverAxes, two), many
 
 
 fft, fft2, fftn = _family(FftType.FFT, "The discrete Fourier transform")

@@ -1,7 +1,7 @@
 """Coordinate grids, and the objects that build arrays from slice notation."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Literal, overload
 
 from xlafront._src.api.vmap import vmap
 from xlafront._src.base.strictness import library_function
@@ -51,6 +51,16 @@ def ix_(*args: ArrayLike) -> tuple[Array, ...]:
     return meshgrid(*vectors, sparse=True, indexing="ij")
 
 
+@overload
+def indices(
+    dimensions: Sequence[int], dtype: DTypeLike = None, sparse: Literal[False] = False
+) -> Array: ...
+@overload
+def indices(
+    dimensions: Sequence[int], dtype: DTypeLike = None, *, sparse: Literal[True]
+) -> tuple[Array, ...]: ...
+@overload
+def indices(dimensions: Sequence[int], dtype: DTypeLike = None, sparse: bool = False) -> Any: ...
 def indices(dimensions: Sequence[int], dtype: DTypeLike = None, sparse: bool = False) -> Any:
     """For each axis of a grid, the index of every point along it."""
     shape = as_shape(dimensions)
@@ -64,7 +74,7 @@ def indices(dimensions: Sequence[int], dtype: DTypeLike = None, sparse: bool = F
 
 def fromfunction(
     function: Callable[..., Any], shape: Any, *, dtype: DTypeLike = float, **kwargs: Any
-) -> Any:
+) -> Array:
     """`function` of the indices of each element. It gets scalars, and is vectorized by `vmap`."""
     shape = as_shape(shape)
     mapped = lambda *point: function(*point, **kwargs)

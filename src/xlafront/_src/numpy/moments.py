@@ -1,8 +1,7 @@
 """Means and variances over axes."""
 
 import math
-from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol
 
 from xlafront._src.base.naming import named
 from xlafront._src.numpy.arithmetic import imag, real
@@ -103,7 +102,23 @@ def _variance(
     return select(freedom > 0, total / freedom, math.nan), dtype
 
 
-def _spread(name: str, doc: str) -> Callable[..., Array]:
+class _Spread(Protocol):
+    def __call__(
+        self,
+        a: ArrayLike,
+        axis: Axis = None,
+        dtype: DTypeLike = None,
+        out: None = None,
+        ddof: ArrayLike = 0,
+        keepdims: bool = False,
+        *,
+        where: ArrayLike | None = None,
+        mean: ArrayLike | None = None,
+        correction: ArrayLike | None = None,
+    ) -> Array: ...
+
+
+def _spread(name: str, doc: str) -> _Spread:
     def function(
         a: ArrayLike,
         axis: Axis = None,

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol
 
 from xlafront._src.base.naming import named
 from xlafront._src.numpy import moments, reductions, running
@@ -53,9 +53,19 @@ def nanprod(
     return reductions.prod(_filled("nanprod", a, 1), axis, dtype, out, keepdims, initial, where)
 
 
-def _extremum(
-    name: str, plain: Callable[..., Array], worst: Callable[..., Any]
-) -> Callable[..., Array]:
+class _Extremum(Protocol):
+    def __call__(
+        self,
+        a: ArrayLike,
+        axis: Axis = None,
+        out: None = None,
+        keepdims: bool = False,
+        initial: ArrayLike | None = None,
+        where: ArrayLike | None = None,
+    ) -> Array: ...
+
+
+def _extremum(name: str, plain: Callable[..., Array], worst: Callable[..., Any]) -> _Extremum:
     def function(
         a: ArrayLike,
         axis: Axis = None,
@@ -93,7 +103,23 @@ def nanmean(
     return moments.mean(a, axis, dtype, out, keepdims, where=_present("nanmean", a, where))
 
 
-def _spread(name: str, plain: Callable[..., Array]) -> Callable[..., Array]:
+class _Spread(Protocol):
+    def __call__(
+        self,
+        a: ArrayLike,
+        axis: Axis = None,
+        dtype: DTypeLike = None,
+        out: None = None,
+        ddof: ArrayLike | None = None,
+        keepdims: bool = False,
+        where: ArrayLike | None = None,
+        mean: ArrayLike | None = None,
+        *,
+        correction: ArrayLike | None = None,
+    ) -> Array: ...
+
+
+def _spread(name: str, plain: Callable[..., Array]) -> _Spread:
     def function(
         a: ArrayLike,
         axis: Axis = None,

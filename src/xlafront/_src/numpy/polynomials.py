@@ -1,6 +1,7 @@
 """Polynomials, as vectors of coefficients from the highest power down."""
 
 import operator
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -80,7 +81,7 @@ def polyder(p: ArrayLike, m: int = 1) -> Array:
     return result
 
 
-def polyint(p: ArrayLike, m: int = 1, k: ArrayLike | None = None) -> Array:
+def polyint(p: ArrayLike, m: int = 1, k: ArrayLike | Sequence[complex] | None = None) -> Array:
     """The `m`-th antiderivative. `k` is one constant of integration, or one for each step."""
     result, constants = promote_inexact("polyint", p, 0 if k is None else asarray(k))
     if constants.shape not in [(), (1,), (_order("polyint", m),)]:

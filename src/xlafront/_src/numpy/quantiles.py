@@ -1,8 +1,8 @@
 """Medians, quantiles and percentiles."""
 
 import math
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -88,10 +88,26 @@ def _quantiles(
     return reshape(move_axis(result, len(lanes), 0), (*q.shape, *lanes))
 
 
-def _quantile_function(name: str, whole: int) -> Callable[..., Array]:
+class _Quantile(Protocol):
+    def __call__(
+        self,
+        a: ArrayLike,
+        q: ArrayLike | Sequence[float],
+        axis: Axis = None,
+        out: None = None,
+        overwrite_input: bool = False,
+        method: str = "linear",
+        keepdims: bool = False,
+        *,
+        weights: ArrayLike | None = None,
+        out_sharding: Any = None,
+    ) -> Array: ...
+
+
+def _quantile_function(name: str, whole: int) -> _Quantile:
     def function(
         a: ArrayLike,
-        q: ArrayLike,
+        q: ArrayLike | Sequence[float],
         axis: Axis = None,
         out: None = None,
         overwrite_input: bool = False,

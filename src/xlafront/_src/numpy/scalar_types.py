@@ -27,7 +27,7 @@ class ScalarType(type):
         return isinstance(instance, cls.dtype.type)
 
 
-def _scalar_type(name: str) -> Any:
+def _scalar_type(name: str) -> ScalarType:
     dtype = np.dtype(getattr(ml_dtypes, name, name))
     return ScalarType(name, (), {"dtype": dtype, "__module__": "xlafront.numpy"})
 

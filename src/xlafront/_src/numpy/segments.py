@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol
 
 from xlafront._src.base.naming import named
 from xlafront._src.core.trace import concrete_value
@@ -34,9 +34,23 @@ def _label_count(name: str, labels: Array, given: int | None, argument: str) -> 
     return operator.index(given)
 
 
+class _SegmentReduction(Protocol):
+    def __call__(
+        self,
+        data: ArrayLike,
+        segment_ids: ArrayLike,
+        num_segments: int | None = None,
+        indices_are_sorted: bool = False,
+        unique_indices: bool = False,
+        bucket_size: int | None = None,
+        mode: Mode = None,
+        out_sharding: Any = None,
+    ) -> Array: ...
+
+
 def _segment_function(
     name: str, how: Scatter, reduce: Callable[..., Array], identity: Any, doc: str
-) -> Callable[..., Array]:
+) -> _SegmentReduction:
     def function(
         data: ArrayLike,
         segment_ids: ArrayLike,

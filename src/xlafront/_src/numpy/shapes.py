@@ -3,7 +3,7 @@
 import math
 import operator
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 
@@ -143,16 +143,28 @@ def _at_least(name: str, arrays: Sequence[ArrayLike], padded: Any) -> Any:
     return results[0] if len(results) == 1 else tuple(results)
 
 
+@overload
+def atleast_1d(x: ArrayLike, /) -> Array: ...
+@overload
+def atleast_1d(x: ArrayLike, y: ArrayLike, /, *arys: ArrayLike) -> tuple[Array, ...]: ...
 def atleast_1d(*arys: ArrayLike) -> Any:
     """Give each array at least one axis. Several arrays give a tuple."""
     return _at_least("atleast_1d", arys, lambda sizes: sizes or (1,))
 
 
+@overload
+def atleast_2d(x: ArrayLike, /) -> Array: ...
+@overload
+def atleast_2d(x: ArrayLike, y: ArrayLike, /, *arys: ArrayLike) -> tuple[Array, ...]: ...
 def atleast_2d(*arys: ArrayLike) -> Any:
     """Give each array at least two axes. Several arrays give a tuple."""
     return _at_least("atleast_2d", arys, lambda sizes: (1,) * (2 - len(sizes)) + sizes)
 
 
+@overload
+def atleast_3d(x: ArrayLike, /) -> Array: ...
+@overload
+def atleast_3d(x: ArrayLike, y: ArrayLike, /, *arys: ArrayLike) -> tuple[Array, ...]: ...
 def atleast_3d(*arys: ArrayLike) -> Any:
     """Give each array at least three axes. Several arrays give a tuple."""
     padded = lambda sizes: sizes if len(sizes) > 2 else (*(1, 1, *sizes)[-2:], 1)

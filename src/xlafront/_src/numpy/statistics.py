@@ -1,6 +1,6 @@
 """Weighted averages, covariances and correlations."""
 
-from typing import Any
+from typing import Any, Literal, overload
 
 from xlafront._src.api.composite import composite
 from xlafront._src.numpy.arithmetic import conjugate, imag, maximum, real
@@ -36,6 +36,31 @@ def aligned_weights(name: str, weights: Array, shape: Shape, axis: Axis) -> Arra
     return reshape(weights, [size if i in axes else 1 for i, size in enumerate(shape)], order)
 
 
+@overload
+def average(
+    a: ArrayLike,
+    axis: Axis = None,
+    weights: ArrayLike | None = None,
+    returned: Literal[False] = False,
+    keepdims: bool = False,
+) -> Array: ...
+@overload
+def average(
+    a: ArrayLike,
+    axis: Axis = None,
+    weights: ArrayLike | None = None,
+    *,
+    returned: Literal[True],
+    keepdims: bool = False,
+) -> tuple[Array, Array]: ...
+@overload
+def average(
+    a: ArrayLike,
+    axis: Axis = None,
+    weights: ArrayLike | None = None,
+    returned: bool = False,
+    keepdims: bool = False,
+) -> Any: ...
 def average(
     a: ArrayLike,
     axis: Axis = None,

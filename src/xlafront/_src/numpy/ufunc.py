@@ -72,7 +72,7 @@ class ufunc:
             and bool(self.identity == other.identity)
         )
 
-    def __call__(self, *args: ArrayLike, out: None = None, where: None = None) -> Any:
+    def __call__(self, *args: ArrayLike, out: None = None, where: None = None) -> Array:
         if out is not None or where is not None:
             raise NotImplementedError(f"{self.__name__} supports neither out= nor where=.")
         return self._call(*args)

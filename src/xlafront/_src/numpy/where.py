@@ -1,12 +1,22 @@
 """The public `where`, which joins two unrelated functions under one name."""
 
-from typing import Any
+from typing import Any, overload
 
 from xlafront._src.numpy import selection
 from xlafront._src.numpy.masks import nonzero
-from xlafront._src.values.array import ArrayLike
+from xlafront._src.values.array import Array, ArrayLike
 
 
+@overload
+def where(condition: ArrayLike, x: ArrayLike, y: ArrayLike, /) -> Array: ...
+@overload
+def where(
+    condition: ArrayLike,
+    /,
+    *,
+    size: int | None = None,
+    fill_value: Any = None,
+) -> tuple[Array, ...]: ...
 def where(
     condition: ArrayLike,
     x: ArrayLike | None = None,

@@ -2,10 +2,11 @@
 
 import math
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from xlafront._src.base import tree
+from xlafront._src.base.generics import T
 from xlafront._src.core.primitive import Primitive
 from xlafront._src.ops.collectives import (
     all_gather_p,
@@ -38,7 +39,7 @@ def _members(found: Sequence[Team]) -> int:
     return math.prod([team.group_size for team in found])
 
 
-def psum(x: Any, axis_name: Any, *, axis_index_groups: Any = None) -> Any:
+def psum(x: T, axis_name: Any, *, axis_index_groups: Any = None) -> T:
     """Sum over the members of a named axis: the devices or lanes that it maps over.
 
     Args:
@@ -72,7 +73,7 @@ def psum(x: Any, axis_name: Any, *, axis_index_groups: Any = None) -> Any:
     return tree.tree_map(total, x)
 
 
-def pmean(x: Any, axis_name: Any, *, axis_index_groups: Any = None) -> Any:
+def pmean(x: T, axis_name: Any, *, axis_index_groups: Any = None) -> T:
     """Average over the members of a named axis.
 
     Args:
@@ -100,7 +101,7 @@ def _extremum(primitive: Primitive, x: Any, found: Sequence[Team]) -> Any:
     return x
 
 
-def pmax(x: Any, axis_name: Any, *, axis_index_groups: Any = None) -> Any:
+def pmax(x: T, axis_name: Any, *, axis_index_groups: Any = None) -> T:
     """Take the maximum over the members of a named axis.
 
     Args:
@@ -113,7 +114,7 @@ def pmax(x: Any, axis_name: Any, *, axis_index_groups: Any = None) -> Any:
     return _extremum(pmax_p, x, teams(axis_name, axis_index_groups))
 
 
-def pmin(x: Any, axis_name: Any, *, axis_index_groups: Any = None) -> Any:
+def pmin(x: T, axis_name: Any, *, axis_index_groups: Any = None) -> T:
     """Take the minimum over the members of a named axis.
 
     Args:
@@ -147,14 +148,14 @@ def axis_index(axis_name: Any) -> Array:
 
 
 def all_gather(
-    x: Any,
+    x: T,
     axis_name: Any,
     *,
     axis_index_groups: Any = None,
     axis: int = 0,
     tiled: bool = False,
     to: str = "varying",
-) -> Any:
+) -> T:
     """Give every member of a named axis the arrays of all members.
 
     Args:
@@ -197,13 +198,13 @@ def _dealt_axis(name: str, x: Array, axis: int, count: int, tiled: bool) -> int:
 
 
 def psum_scatter(
-    x: Any,
+    x: T,
     axis_name: Any,
     *,
     scatter_dimension: int = 0,
     axis_index_groups: Any = None,
     tiled: bool = False,
-) -> Any:
+) -> T:
     """Sum over a named axis, and give each member its own part of the sum.
 
     Args:
@@ -232,14 +233,14 @@ def psum_scatter(
 
 
 def all_to_all(
-    x: Any,
+    x: T,
     axis_name: Any,
     split_axis: int,
     concat_axis: int,
     *,
     axis_index_groups: Any = None,
     tiled: bool = False,
-) -> Any:
+) -> T:
     """Send a part of each member's array to every member of a named axis.
 
     Args:
@@ -276,7 +277,7 @@ def all_to_all(
     return _each_array(exchange, x)
 
 
-def pswapaxes(x: Any, axis_name: Any, axis: int, *, axis_index_groups: Any = None) -> Any:
+def pswapaxes(x: T, axis_name: Any, axis: int, *, axis_index_groups: Any = None) -> T:
     """Swap a named axis with an axis of the array.
 
     Args:
@@ -290,7 +291,7 @@ def pswapaxes(x: Any, axis_name: Any, axis: int, *, axis_index_groups: Any = Non
     return all_to_all(x, axis_name, axis, axis, axis_index_groups=axis_index_groups)
 
 
-def ppermute(x: Any, axis_name: Any, perm: Sequence[tuple[int, int]]) -> Any:
+def ppermute(x: T, axis_name: Any, perm: Iterable[tuple[int, int]]) -> T:
     """Send values between the members of a named axis.
 
     Args:
@@ -321,7 +322,7 @@ def ppermute(x: Any, axis_name: Any, perm: Sequence[tuple[int, int]]) -> Any:
     return _each_array(lambda leaf: ppermute_p.bind(leaf, team=team, perm=pairs), x)
 
 
-def pshuffle(x: Any, axis_name: Any, perm: Sequence[int]) -> Any:
+def pshuffle(x: T, axis_name: Any, perm: Iterable[int]) -> T:
     """Permute values among the members of a named axis.
 
     Args:
@@ -338,7 +339,7 @@ def pshuffle(x: Any, axis_name: Any, perm: Sequence[int]) -> Any:
     return ppermute(x, axis_name, [(source, target) for target, source in enumerate(perm)])
 
 
-def pbroadcast(x: Any, axis_name: Any, source: int) -> Any:
+def pbroadcast(x: T, axis_name: Any, source: int) -> T:
     """Give every member of a named axis the value of one of them.
 
     Args:
@@ -360,7 +361,7 @@ def pbroadcast(x: Any, axis_name: Any, source: int) -> Any:
     return _each_array(broadcast, x)
 
 
-def pcast(x: Any, axis_name: Any, *, to: str) -> Any:
+def pcast(x: T, axis_name: Any, *, to: str) -> T:
     """Type a value as varying along mesh axes, so that its gradient is not summed over them.
 
     Args:

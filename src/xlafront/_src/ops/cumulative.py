@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -186,9 +186,13 @@ def _by_doubling(extremum: Callable[..., Array], x: Array, axis: int, reverse: b
     return rev(x, [axis]) if reverse else x
 
 
+class _Cumulative(Protocol):
+    def __call__(self, operand: ArrayLike, axis: int = 0, reverse: bool = False) -> Array: ...
+
+
 def _function(
     primitive: Primitive, doc: str, of_complex: Callable[..., Array] | None = None
-) -> Callable[..., Array]:
+) -> _Cumulative:
     def function(operand: ArrayLike, axis: int = 0, reverse: bool = False) -> Array:
         x = as_array(operand)
         along = as_axis(axis, x.aval.ndim)

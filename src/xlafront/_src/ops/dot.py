@@ -86,9 +86,25 @@ def dot_general(
     out_sharding: Any = None,
     reduction_order: Any = None,
 ) -> Array:
-    """Sum products over pairs of axes. The result's axes are batch, then `lhs`'s, then `rhs`'s.
+    """Sum products over pairs of axes.
 
-    `dimension_numbers` is `((lhs contracting, rhs contracting), (lhs batch, rhs batch))`.
+    Args:
+        lhs, rhs: the arrays to multiply.
+        dimension_numbers: `((lhs summed, rhs summed), (lhs batch, rhs batch))`. Each is a sequence
+            of axes, and is paired in order with its neighbour.
+        precision: how exactly an accelerator multiplies: a `Precision` or its name, one for each
+            operand, or a `DotAlgorithm`. By default, the option `default_matmul_precision`.
+        preferred_element_type: the dtype in which to sum, and of the result.
+        out_sharding: how to lay the result out over devices.
+        reduction_order: must be None.
+
+    Returns:
+        An array with the batch axes, then the remaining axes of `lhs`, then those of `rhs`.
+
+    Example:
+        >>> x, y = xnp.ones((5, 2, 3)), xnp.ones((5, 3, 4))
+        >>> xf.lax.dot_general(x, y, (([2], [1]), ([0], [0]))).shape
+        (5, 2, 4)
     """
     refuse_reduction_order(reduction_order)
     x, y = as_array(lhs), as_array(rhs)
@@ -120,7 +136,17 @@ def dot(
     out_sharding: Any = None,
     reduction_order: Any = None,
 ) -> Array:
-    """The product of vectors or matrices; with `dimension_numbers`, `dot_general`."""
+    """The product of vectors or matrices.
+
+    Args:
+        lhs, rhs: arrays of one or two axes, unless `dimension_numbers` is given.
+        dimension_numbers, precision, preferred_element_type, out_sharding, reduction_order: as for
+            `dot_general`.
+
+    Returns:
+        The sums of products over the last axis of `lhs` and the first of `rhs`, or over the axes
+        that `dimension_numbers` pairs.
+    """
     x, y = as_array(lhs), as_array(rhs)
     if dimension_numbers is None:
         if not (1 <= x.ndim <= 2 and 1 <= y.ndim <= 2):
@@ -132,7 +158,7 @@ def dot(
 
 
 def batch_matmul(lhs: ArrayLike, rhs: ArrayLike, precision: PrecisionLike = None) -> Array:
-    """The products of two equal stacks of matrices."""
+    """The products of the equal stacks of matrices `lhs` and `rhs`, at `dot`'s `precision`."""
     x, y = as_array(lhs), as_array(rhs)
     if x.ndim < 2 or x.ndim != y.ndim:
         raise ValueError(
@@ -218,7 +244,7 @@ def _dot_numpy(
         x_type, y_type, total = stored_as(precision)
         x, y = x.astype(x_type), y.astype(y_type)
         wide = total if total.itemsize > 2 else dtypes.float32
-        plain = {"precision": None, "preferred_element_type": None}
+        plain: dict[str, Any] = {"precision": None, "preferred_element_type": None}
         product = _dot_numpy(
             x.astype(wide), y.astype(wide), dimension_numbers=dimension_numbers, **plain
         )

@@ -4,7 +4,7 @@ Operands have one dtype, and broadcast against each other by NumPy's rules.
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -113,7 +113,11 @@ def operands(*args: Any) -> list[Array]:
     ]
 
 
-def unary(primitive: Primitive, doc: str, name: str = "") -> Callable[[ArrayLike], Array]:
+class _Unary(Protocol):
+    def __call__(self, x: ArrayLike) -> Array: ...
+
+
+def unary(primitive: Primitive, doc: str, name: str = "") -> _Unary:
     """The `lax` function of a primitive with one operand."""
 
     def function(x: ArrayLike) -> Array:
@@ -123,9 +127,11 @@ def unary(primitive: Primitive, doc: str, name: str = "") -> Callable[[ArrayLike
     return named(function, name or primitive.name, doc, "xlafront.lax")
 
 
-def binary(
-    primitive: Primitive, doc: str, name: str = ""
-) -> Callable[[ArrayLike, ArrayLike], Array]:
+class _Binary(Protocol):
+    def __call__(self, x: ArrayLike, y: ArrayLike) -> Array: ...
+
+
+def binary(primitive: Primitive, doc: str, name: str = "") -> _Binary:
     """The `lax` function of a primitive with two operands."""
 
     def function(x: ArrayLike, y: ArrayLike) -> Array:

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -402,9 +402,24 @@ def scatter_primitive(
     return primitive
 
 
+class _Scatter(Protocol):
+    def __call__(
+        self,
+        operand: ArrayLike,
+        scatter_indices: ArrayLike,
+        updates: ArrayLike,
+        dimension_numbers: ScatterDimensionNumbers,
+        *,
+        indices_are_sorted: bool = False,
+        unique_indices: bool = False,
+        mode: Mode = None,
+        out_sharding: Any = None,
+    ) -> Array: ...
+
+
 def scatter_function(
     primitive: Primitive, doc: str, name: str = "", prepare: Callable[[Array], Array] = as_array
-) -> Callable[..., Array]:
+) -> _Scatter:
     """The `lax` function of a scatter primitive, which gets `prepare(updates)`."""
 
     def function(

@@ -2,16 +2,17 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, overload
 
 from xlafront._src.backend import spmd
 from xlafront._src.backend.emit import Emitter, Value
 from xlafront._src.backend.execute import placed
 from xlafront._src.base import tree
 from xlafront._src.base.config import local
+from xlafront._src.base.generics import PyTree, T, Untyped
 from xlafront._src.core.primitive import Params, Primitive
 from xlafront._src.core.trace import under
-from xlafront._src.values.array import SMALL, Array, ConcreteArray
+from xlafront._src.values.array import SMALL, Array, ArrayLike, ConcreteArray
 from xlafront._src.values.convert import as_array
 from xlafront._src.values.devices import current_device
 from xlafront._src.values.mesh import UNCONSTRAINED, Mesh, PartitionSpec, as_axis_names
@@ -128,6 +129,18 @@ def _put_by_default(x: ConcreteArray) -> ConcreteArray:
     return x
 
 
+@overload
+def device_put(
+    x: Untyped, device: Any = None, *, src: Any = None, donate: Any = False, may_alias: Any = None
+) -> PyTree: ...
+@overload
+def device_put(
+    x: ArrayLike, device: Any = None, *, src: Any = None, donate: Any = False, may_alias: Any = None
+) -> Array: ...
+@overload
+def device_put(
+    x: PyTree, device: Any = None, *, src: Any = None, donate: Any = False, may_alias: Any = None
+) -> PyTree: ...
 def device_put(
     x: Any, device: Any = None, *, src: Any = None, donate: Any = False, may_alias: Any = None
 ) -> Any:
@@ -169,7 +182,7 @@ def device_put(
     return treedef.unflatten(results)
 
 
-def with_sharding_constraint(x: Any, shardings: Any) -> Any:
+def with_sharding_constraint(x: T, shardings: Any) -> T:
     """Make the compiler lay out these values, and their derivatives, as `shardings` say.
 
     Args:
@@ -192,6 +205,12 @@ def with_sharding_constraint(x: Any, shardings: Any) -> Any:
     return treedef.unflatten(list(map(place, map(as_array, leaves), wanted)))
 
 
+@overload
+def reshard(xs: Untyped, out_shardings: Any, *, reduction_order: None = None) -> PyTree: ...
+@overload
+def reshard(xs: ArrayLike, out_shardings: Any, *, reduction_order: None = None) -> Array: ...
+@overload
+def reshard(xs: PyTree, out_shardings: Any, *, reduction_order: None = None) -> PyTree: ...
 def reshard(xs: Any, out_shardings: Any, *, reduction_order: None = None) -> Any:
     """Lay arrays out anew over the devices.
 

@@ -1,13 +1,13 @@
 """Mutable cells. The primitives read and write whole arrays; indexing is built on top."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from xlafront._src.core.effects import READ, WRITE
 from xlafront._src.core.primitive import Params, Primitive
 from xlafront._src.core.trace import Tracer, under
 from xlafront._src.ops.broadcasting import batch_at
-from xlafront._src.values.array import Array, ConcreteArray
+from xlafront._src.values.array import Array, ArrayLike, ConcreteArray
 from xlafront._src.values.types import RefType, ShapedArray
 
 
@@ -21,9 +21,16 @@ class Ref(metaclass=_RefMeta):
 
     __slots__ = ("__weakref__", "_contents", "aval")
 
-    if TYPE_CHECKING:
-        __getitem__: Callable[["Ref", Any], Array]
-        __setitem__: Callable[["Ref", Any, Any], None]
+    if TYPE_CHECKING:  # `api/refs.py` attaches these.
+
+        def __getitem__(self, idx: Any, /) -> Array: ...
+        def __setitem__(self, idx: Any, value: ArrayLike, /) -> None: ...
+        def get(self, idx: Any = ...) -> Array: ...
+        def set(self, value: ArrayLike, idx: Any = ...) -> None: ...
+        def swap(self, value: ArrayLike, idx: Any = ...) -> Array: ...
+        def addupdate(self, value: ArrayLike, idx: Any = ...) -> None: ...
+        @property
+        def at(self) -> Mapping[Any, "Ref"]: ...
 
     def __init__(self, contents: ConcreteArray) -> None:
         self.aval = _ref_type(contents.aval)

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 
@@ -22,6 +22,14 @@ from xlafront._src.values.convert import as_array
 from xlafront._src.values.types import ShapedArray, as_axis, tangent_type
 
 
+@overload
+def sort(
+    operand: ArrayLike, dimension: int = -1, is_stable: bool = True, num_keys: int = 1
+) -> Array: ...
+@overload
+def sort(
+    operand: Sequence[ArrayLike], dimension: int = -1, is_stable: bool = True, num_keys: int = 1
+) -> tuple[Array, ...]: ...
 def sort(operand: Any, dimension: int = -1, is_stable: bool = True, num_keys: int = 1) -> Any:
     """Sort in ascending order along an axis. NaN comes last.
 
@@ -63,7 +71,8 @@ def sort_key_val(
     Returns:
         The pair of reordered arrays.
     """
-    return sort((keys, values), dimension, is_stable)
+    keys, values = sort((keys, values), dimension, is_stable)
+    return keys, values
 
 
 def _sort_type(*avals: ShapedArray, num_keys: int, **_: Any) -> list[ShapedArray]:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -29,7 +29,11 @@ from xlafront._src.values.convert import as_array, scalar_like
 from xlafront._src.values.types import ShapedArray
 
 
-def approximated(primitive: Primitive, doc: str) -> Callable[..., Array]:
+class _Approximated(Protocol):
+    def __call__(self, x: ArrayLike, *, accuracy: Any = None) -> Array: ...
+
+
+def approximated(primitive: Primitive, doc: str) -> _Approximated:
     """`unary`, for the functions to which JAX gives an `accuracy` argument."""
 
     def function(x: ArrayLike, *, accuracy: Any = None) -> Array:

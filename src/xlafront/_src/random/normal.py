@@ -13,7 +13,7 @@ from xlafront._src.random.keys import split
 from xlafront._src.random.sampler import check_option, sampler
 from xlafront._src.random.uniform import bit_streams, centred_uniform, fraction, uniform, unsigned
 from xlafront._src.values import dtypes
-from xlafront._src.values.array import Array
+from xlafront._src.values.array import Array, ArrayLike
 from xlafront._src.values.dtypes import DType
 from xlafront._src.values.types import Shape
 
@@ -27,7 +27,7 @@ def _fine_uniform(key: Array, shape: Shape, dtype: DType, count: int) -> tuple[A
     """
     width = 8 * dtype.itemsize
     words = bit_streams(key, shape, unsigned(width), count)
-    carries = [*(word >> (width - 1) for word in words[1:]), 0]
+    carries: list[ArrayLike] = [*(word >> (width - 1) for word in words[1:]), 0]
     digits = [word << 1 | carry for word, carry in zip(words, carries, strict=True)]
     magnitude = fraction([*digits[:-1], digits[-1] | 1], dtype)
     return words[0] >> (width - 1) == 1, magnitude, fraction([~word for word in digits], dtype)

@@ -1,6 +1,6 @@
 """Uniform bits and floats, from which every other sample is made."""
 
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 
@@ -28,6 +28,19 @@ def bit_streams(key: Array, shape: Shape, dtype: DType, count: int) -> list[Arra
     return [convert(words, dtype) for subkey in subkeys for words in word_pairs(subkey, shape)]
 
 
+@overload
+def bits(
+    key: Any,
+    shape: Any = (),
+    dtype: Any = None,
+    *,
+    num_streams: None = None,
+    out_sharding: Any = None,
+) -> Array: ...
+@overload
+def bits(
+    key: Any, shape: Any = (), dtype: Any = None, *, num_streams: int, out_sharding: Any = None
+) -> tuple[Array, ...]: ...
 @sampler("u")
 def bits(
     key: Any,

@@ -4,7 +4,6 @@ import collections
 import dataclasses
 import operator
 import sys
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -26,14 +25,20 @@ from xlafront._src.values.sharding import (
 from xlafront._src.values.types import Shape, ShapedArray
 from xlafront._src.values.views import sealed
 
+if TYPE_CHECKING:
+    from xlafront._src.values.array_members import ArrayMembers
+else:
+    ArrayMembers = object
+
 # Up to this many elements, NumPy is done before XLA has been called, let alone has compiled.
 SMALL = 1 << 14
 
 
-class Array:
+class Array(ArrayMembers):
     """An immutable n-dimensional array, concrete or traced.
 
-    The `numpy` layer attaches the operators and the NumPy-style methods.
+    The `numpy` layer attaches the operators and the NumPy-style methods. `array_members.pyi`
+    declares them for checkers.
     """
 
     __slots__ = ("__weakref__", "aval")
@@ -46,7 +51,7 @@ class Array:
         return self.aval.shape
 
     @property
-    def dtype(self) -> Any:
+    def dtype(self) -> dtypes.DType:
         return self.aval.dtype
 
     @property
@@ -78,52 +83,6 @@ class Array:
         """The value, if it is known now. No derivative flows through it."""
         return None
 
-    if TYPE_CHECKING:
-        _Binary = Callable[["Array", Any], "Array"]
-        __add__: _Binary
-        __radd__: _Binary
-        __sub__: _Binary
-        __rsub__: _Binary
-        __mul__: _Binary
-        __rmul__: _Binary
-        __truediv__: _Binary
-        __rtruediv__: _Binary
-        __floordiv__: _Binary
-        __rfloordiv__: _Binary
-        __mod__: _Binary
-        __rmod__: _Binary
-        __pow__: _Binary
-        __rpow__: _Binary
-        __matmul__: _Binary
-        __rmatmul__: _Binary
-        __and__: _Binary
-        __rand__: _Binary
-        __or__: _Binary
-        __ror__: _Binary
-        __xor__: _Binary
-        __rxor__: _Binary
-        __lshift__: _Binary
-        __rlshift__: _Binary
-        __rshift__: _Binary
-        __rrshift__: _Binary
-        __lt__: _Binary
-        __le__: _Binary
-        __gt__: _Binary
-        __ge__: _Binary
-        __getitem__: _Binary
-
-        def __eq__(self, other: object) -> "Array": ...  # type: ignore[override]
-        def __ne__(self, other: object) -> "Array": ...  # type: ignore[override]
-        def __neg__(self) -> "Array": ...
-        def __pos__(self) -> "Array": ...
-        def __abs__(self) -> "Array": ...
-        def __invert__(self) -> "Array": ...
-        def __iter__(self) -> Any: ...
-        def __int__(self) -> int: ...
-        def __index__(self) -> int: ...
-        def __float__(self) -> float: ...
-        def __getattr__(self, name: str) -> Any: ...
-
 
 ArrayLike = Array | np.ndarray | np.bool_ | np.number | bool | int | float | complex
 
@@ -141,7 +100,7 @@ class Shard:
     device: Any
     index: Index
     replica_id: int
-    data: "ConcreteArray | None"
+    data: "Array | Any"  # Checkers would want a test for None at each use, though few can meet it.
 
 
 class ConcreteArray(Array):
@@ -340,7 +299,7 @@ class ConcreteArray(Array):
 
     def __buffer__(self, flags: int) -> memoryview:
         """The buffer protocol, which Python classes can have from Python 3.12 on."""
-        return memoryview(self.__array__())
+        return self.__array__().data
 
     def __bytes__(self) -> bytes:
         if not self.aval.ndim and self.aval.kind in "iu":

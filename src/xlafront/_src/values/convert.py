@@ -64,7 +64,9 @@ def _private_copy(value: np.ndarray, dtype: np.dtype) -> np.ndarray:
     return copy
 
 
-def from_numpy(value: np.ndarray, dtype: DType = None, weak_type: bool = False) -> ConcreteArray:
+def from_numpy(
+    value: np.ndarray, dtype: DType | None = None, weak_type: bool = False
+) -> ConcreteArray:
     """Copy a NumPy array. Without a dtype it is canonicalized, and integers must fit."""
     if type(value) is not np.ndarray and isinstance(value, np.ma.MaskedArray):
         raise ValueError("Masked arrays are not supported. Fill them first, with .filled(value).")

@@ -1,7 +1,7 @@
 """Dtypes: the supported set, the 32-bit default, and the promotion lattice."""
 
 import functools
-from typing import Any
+from typing import Any, Literal, Protocol, cast, overload
 
 import ml_dtypes
 import numpy as np
@@ -11,8 +11,18 @@ from xlafront._src.base.errors import TypePromotionError
 from xlafront._src.base.source import warn
 from xlafront._src.base.strictness import judges
 
-DType = Any  # A NumPy dtype, or `key_dtype`.
-DTypeLike = Any
+DType = np.dtype[Any]  # `key_dtype` passes for one.
+
+
+class HasDType(Protocol):
+    """Such as `xlafront.numpy.float32`, from which NumPy takes the dtype."""
+
+    @property
+    def dtype(self) -> DType: ...
+    def __hash__(self) -> int: ...
+
+
+DTypeLike = str | type | DType | HasDType | None  # None asks for the default.
 
 
 class extended(np.generic):
@@ -38,7 +48,7 @@ class KeyDType:
         return "key_dtype"
 
 
-key_dtype = KeyDType()
+key_dtype = cast(DType, KeyDType())
 float0 = np.dtype([("float0", np.void, 0)])  # The tangent of an integer: it holds no bits.
 
 bool_ = np.dtype("bool")
@@ -273,6 +283,10 @@ def dtype_and_weakness(x: Any) -> tuple[DType, bool]:
     return canonicalize_dtype(x), False
 
 
+@overload
+def result_type(*args: Any, return_weak_type_flag: Literal[False] = False) -> DType: ...
+@overload
+def result_type(*args: Any, return_weak_type_flag: Literal[True]) -> tuple[DType, bool]: ...
 def result_type(*args: Any, return_weak_type_flag: bool = False) -> Any:
     """The dtype of an arithmetic operation on these values or dtypes."""
     if not args:
