@@ -21,6 +21,18 @@ from xlafront._src.values.array import Array
 Formula = Callable[..., Array]
 Functions = dict[str, Formula]
 _DEFAULTS = {"loc": 0, "scale": 1}
+_SUMMARIES = {
+    "pdf": "The density at `x`",
+    "logpdf": "The logarithm of the density at `x`",
+    "pmf": "The probability of exactly `k`",
+    "logpmf": "The logarithm of the probability of exactly `k`",
+    "cdf": "The probability of at most `{point}`",
+    "logcdf": "The logarithm of the probability of at most `x`",
+    "sf": "The probability of more than `x`",
+    "logsf": "The logarithm of the probability of more than `x`",
+    "ppf": "The point with probability `q` below it",
+    "isf": "The point with probability `q` above it",
+}
 _POSITIONAL = inspect.Parameter.POSITIONAL_OR_KEYWORD
 
 
@@ -41,7 +53,9 @@ def _public(family: str, name: str, parameters: str, formula: Formula) -> Formul
         return traced(*real_operands(f"{family}.{name}", *bound.args))
 
     vars(function)["__signature__"] = signature
-    return named(function, name, module=f"xlafront.scipy.stats.{family}")
+    summary = _SUMMARIES[name].format(point=parameters.split()[0])
+    doc = f"{summary}, as `scipy.stats.{family}.{name}`."
+    return named(function, name, doc, f"xlafront.scipy.stats.{family}")
 
 
 def _continuous(
