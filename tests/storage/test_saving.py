@@ -7,7 +7,6 @@ import pickle
 import signal
 import subprocess
 import sys
-import tracemalloc
 from pathlib import Path
 
 import ml_dtypes
@@ -288,16 +287,14 @@ def test_a_number_is_loaded_into_a_dtype_that_holds_it(path):
 
 
 @pytest.mark.cpu
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_saving_keeps_no_copy_of_a_sharded_array(path):
+    pages = lambda: int(Path("/proc/self/statm").read_text().split()[1])
     rows = NamedSharding(xf.make_mesh((2,), ("x",)), PartitionSpec("x"))
-    x = xf.jit(lambda k: xnp.full(1_000_000, k), out_shardings=rows)(1.0)
-    tracemalloc.start()
-    try:
-        xf.save(path, x)
-        held, _ = tracemalloc.get_traced_memory()
-    finally:
-        tracemalloc.stop()
-    assert held < x.nbytes / 4
+    x = xf.jit(lambda k: xnp.full(25_000_000, k), out_shardings=rows)(1.0).block_until_ready()
+    before = pages()
+    xf.save(path, x)
+    assert (pages() - before) * os.sysconf("SC_PAGESIZE") < x.nbytes / 4
 
 
 def test_a_refused_save_changes_nothing(path):

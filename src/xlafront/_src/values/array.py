@@ -142,7 +142,9 @@ class ConcreteArray(Array):
     def _peek(self) -> np.ndarray:
         """`_known`, but a value that had to be assembled from shards is not kept."""
         if self._host is None and self._buffer is not None and self.sharding.num_devices > 1:
-            return self._alias()._known()
+            if self._is_remote():
+                xla.refuse_fork()
+            return self.sharding._join_pieces(self._buffer, self.aval)
         return self._known()
 
     def _is_remote(self) -> bool:
@@ -298,8 +300,11 @@ class ConcreteArray(Array):
         return view if dtype is None else np.array(view, dtype, copy=copy)
 
     def __buffer__(self, flags: int) -> memoryview:
-        """The buffer protocol, which Python classes can have from Python 3.12 on."""
-        return self.__array__().data
+        """The buffer protocol, which Python classes can have from Python 3.12 on.
+
+        NumPy prefers it to `__array__`. Python wraps the view, and so hides the array behind it.
+        """
+        return np.asarray(self._numbers(), order="C").data.toreadonly()
 
     def __bytes__(self) -> bytes:
         if not self.aval.ndim and self.aval.kind in "iu":

@@ -122,7 +122,10 @@ class Sharding(Interned):
 
     def _download(self, buffer: xla.Buffer, aval: ShapedArray) -> np.ndarray:
         if self.is_fully_addressable and xla.ASSEMBLES_SHARDS:
-            return xla.fetch(buffer)
+            return xla.fetch(buffer)  # The buffer keeps the result.
+        return self._join_pieces(buffer, aval)
+
+    def _join_pieces(self, buffer: xla.Buffer, aval: ShapedArray) -> np.ndarray:
         indices, whole = self._indices(aval.shape), np.empty(aval.shape, aval.storage)
         blocks = dict(zip(self._devices, self._blocks(aval.ndim), strict=True))
         missing = set(blocks.values())
