@@ -85,6 +85,7 @@ def test_buffer_protocol():
     x = xnp.asarray(GRID).T
     view = memoryview(x)
     assert view.readonly and view.c_contiguous and view.tolist() == GRID.T.tolist()
+    assert not isinstance(view.obj, np.ndarray)
     assert hashlib.sha256(x).digest() == hashlib.sha256(GRID.T.tobytes()).digest()
 
 
@@ -164,9 +165,14 @@ SAME_VALUE = {
     "bitcast": lambda x: lax.bitcast_convert_type(x, x.dtype),
     "cond": lambda x: lax.cond(True, lambda x: x, lambda x: -x, x),
     "switch": lambda x: lax.switch(0, [lambda: x, lambda: -x]),
+    "scan": lambda x: lax.scan(lambda c, _: (c, None), x, length=2)[0],
+    "map": lambda x: lax.map(lambda x: x, x),
+    "empty scan": lambda x: lax.scan(lambda c, _: (-c, None), x, length=0)[0],
+    "empty fori_loop": lambda x: lax.fori_loop(0, 0, lambda _, c: -c, x),
     "while_loop": lambda x: lax.while_loop(lambda _: False, lambda c: c, x),
     "jit": xf.jit(lambda x: x),
     "checkpoint": xf.checkpoint(xnp.ravel),
+    "vmap": xf.vmap(xnp.positive),
     "jvp": lambda x: xf.jvp(xnp.ravel, (x,), (x * 0,))[0],
     "tangent": lambda x: xf.jvp(xnp.ravel, (x * 0,), (x,))[1],
     "cotangent": lambda x: xf.vjp(xnp.ravel, x * 0)[1](x)[0],

@@ -9,6 +9,7 @@ from xlafront._src.api.scan import scan_as, scan_length, static_count
 from xlafront._src.api.trees import FlatFunction, check_callable, flatten_operands
 from xlafront._src.api.while_loop import while_as
 from xlafront._src.base import tree
+from xlafront._src.base.aliases import aliased
 from xlafront._src.base.generics import PyTree, T, Untyped, Y
 from xlafront._src.base.source import function_name
 from xlafront._src.core.boundary import boundary
@@ -120,7 +121,7 @@ def fori_loop(
             f"fori_loop has {length} steps, which is more than max_steps={max_steps}."
         )
     if length <= 0:  # The body may not even trace: it may index an empty array.
-        return tree.tree_map(as_array, init_val)
+        return tree.tree_map(lambda x: aliased(as_array(x)), init_val)
     body = lambda state, _: (step(state), None)
     unroll = 1 if unroll is None else unroll
     final, _ = scan_as(
@@ -233,4 +234,4 @@ def associative_scan(
         return [_woven(a, b, axis) for a, b in zip(even, odd, strict=True)]
 
     flip = lambda xs: [rev(x, [axis]) for x in xs] if reverse else xs
-    return treedef.unflatten(flip(prefixes(flip(leaves))))
+    return treedef.unflatten(aliased(flip(prefixes(flip(leaves)))))

@@ -7,6 +7,7 @@ from typing import Any, overload
 from xlafront._src.api.carry import Carry
 from xlafront._src.api.trees import check_callable, flatten_operands, summary
 from xlafront._src.base import tree
+from xlafront._src.base.aliases import aliased
 from xlafront._src.base.config import local
 from xlafront._src.base.generics import PyTree, T, Untyped, Y
 from xlafront._src.base.lists import cut
@@ -222,4 +223,4 @@ def scan_as(
         final, ys = cut(results, count)
     else:
         final, ys = carry.initial, [filled(with_axis(aval, 0, 0), 0) for aval in ys_types]
-    return carry.tree.unflatten(final), ys_tree.unflatten(ys)
+    return carry.tree.unflatten(aliased(final)), ys_tree.unflatten(aliased(ys))

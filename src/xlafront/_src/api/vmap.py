@@ -12,6 +12,7 @@ from xlafront._src.api.trees import (
     check_callable,
 )
 from xlafront._src.base import tree
+from xlafront._src.base.aliases import aliased
 from xlafront._src.base.generics import P, R
 from xlafront._src.base.source import function_name
 from xlafront._src.core.boundary import boundary
@@ -169,6 +170,6 @@ def vmap(
         mapped_axis = Axis(axis_name, size, as_axis_names(spmd_axis_name))
         results, out_dims = batch_flat(flat, mapped_axis, leaves, dims, origin)
         placed = _place_results(results, out_dims, out_tree, out_axes, size, origin)
-        return out_tree.unflatten(placed)
+        return out_tree.unflatten(aliased(placed))
 
     return mapped
