@@ -11,7 +11,7 @@ from xlafront import lax
 from xlafront._src.base.config import override
 from xlafront._src.optimize import allowance, blocks, nesting, recurrences, rolling
 from xlafront._src.optimize.edit import assemble
-from xlafront._src.optimize.periods import Run, find_runs
+from xlafront._src.optimize.periods import Repeat, find_repeats
 from xlafront._src.optimize.pipeline import optimize
 
 QUICK = {"xla_backend_optimization_level": 0}
@@ -47,9 +47,9 @@ def eager_to_share(monkeypatch):
         monkeypatch.setattr(module, "MIN_STEPS", 5)
 
 
-def test_runs_take_the_shortest_period_and_do_not_overlap():
+def test_repeats_take_the_shortest_period_and_do_not_overlap():
     tokens = [9, *[1, 2, 2, 3] * 5, 1, 8, *[4] * 30, 5, 6, 5, 6]
-    assert find_runs(tokens, [1] * len(tokens), 10) == [Run(1, 22, 4), Run(23, 53, 1)]
+    assert find_repeats(tokens, [1] * len(tokens), 10) == [Repeat(1, 22, 4), Repeat(23, 53, 1)]
 
 
 def test_layers_are_written_once_forward_and_once_backward():

@@ -159,7 +159,7 @@ def test_iteration_and_membership():
 def test_reading_a_large_array_in_a_loop_compiles_nothing(monkeypatch):
     host = np.arange(200_000, dtype=np.float32).reshape(10_000, 20)
     big = xnp.asarray(host)
-    monkeypatch.setattr(eager, "_compiled_plan", None)
+    monkeypatch.setattr(eager, "_compiled_route", None)
     for i in range(3):
         for index in (i, np.s_[i : i + 5000], np.array([i, 7]), np.int64(i), np.array(i)):
             assert_close(big[index], host[index])

@@ -13,8 +13,9 @@ import sys
 from types import ModuleType
 from typing import Any
 
+from xlafront._src.backend import callback_errors
 from xlafront._src.base.modules import load_submodule
-from xlafront.compat import _errors, _types
+from xlafront.compat import _types
 from xlafront.compat._names import NAMES, PLACEHOLDERS
 
 
@@ -68,6 +69,6 @@ def install() -> None:
             "the program with: python -m xlafront script.py"
         )
     _types.add_attributes()
-    _errors.wrap_callback_errors()
+    callback_errors.imitate_jax.set()
     sys.modules.pop("jax", None)
     sys.meta_path.insert(0, _ALIAS)

@@ -11,7 +11,7 @@ from xlafront._src.ops.elementwise import convert_element_type
 from xlafront._src.values.array import Array, ArrayLike, ConcreteArray
 from xlafront._src.values.convert import as_array
 from xlafront._src.values.dtypes import DTypeLike, canonicalize_dtype
-from xlafront._src.values.sharding import Index, Sharding, as_sharding, form_of
+from xlafront._src.values.sharding import Sharding, Slices, as_sharding, form_of
 from xlafront._src.values.types import Shape, as_shape
 
 
@@ -71,7 +71,7 @@ def make_array_from_single_device_arrays(
 def make_array_from_callback(
     shape: Sequence[int],
     sharding: Sharding,
-    data_callback: Callable[[Index], Any],
+    data_callback: Callable[[Slices], Any],
     dtype: DTypeLike = None,
 ) -> Array:
     """Build a sharded array part by part, so that no process needs the whole of it.

@@ -125,7 +125,15 @@ def fori_loop(
     body = lambda state, _: (step(state), None)
     unroll = 1 if unroll is None else unroll
     final, _ = scan_as(
-        "fori_loop", body_fun, body, init, None, length, False, unroll, checkpoints, progress
+        body,
+        init,
+        None,
+        name="fori_loop",
+        shown=body_fun,
+        length=length,
+        unroll=unroll,
+        checkpoints=checkpoints,
+        progress=progress,
     )
     return final.value
 
@@ -150,9 +158,11 @@ def map(f: Callable[[Any], Y], xs: Any, *, batch_size: int | None = None) -> Y:
         [1 5 9]
     """
     check_callable(f, "map")
-    over = lambda g, items: scan_as(
-        "map", f, lambda _, x: ((), g(x)), (), items, None, False, 1, None
-    )[1]
+
+    def over(step: Callable[[Any], Any], items: Any) -> Any:
+        _, ys = scan_as(lambda _, x: ((), step(x)), (), items, name="map", shown=f)
+        return ys
+
     leaves, treedef = flatten_operands(xs, "In map, xs")
     length = scan_length(leaves, treedef, None)
     if batch_size is None or not length:

@@ -36,7 +36,7 @@ from xlafront._src.values.sharding import NamedSharding
 from xlafront._src.values.types import ShapedArray, as_axis
 
 
-class _Plan(NamedTuple):
+class _Mapping(NamedTuple):
     """For one signature: the mesh, and each leaf's mapped axis and sharding."""
 
     mesh: Mesh
@@ -63,10 +63,10 @@ class _Pmapped(Generic[R]):
         wraps(fun)(self)
         self._fun, self._options = fun, options
         self._origin = Origin("pmap", function_name(fun))
-        self._plans: Cache[Any, _Plan] = Cache(256)
+        self._plans: Cache[Any, _Mapping] = Cache(256)
         static, donated = options["static"], options["donated"]
 
-        def run(plan: _Plan, /, *args: Any, **kwargs: Any) -> Any:
+        def run(plan: _Mapping, /, *args: Any, **kwargs: Any) -> Any:
             return self._run(plan, args, kwargs)
 
         run.__name__ = function_name(fun)
@@ -109,7 +109,7 @@ class _Pmapped(Generic[R]):
             raise ValueError(f"{self._origin} maps over {len(given)} devices, not its axis_size.")
         return list(given)
 
-    def _plan(self, leaves: Sequence[Any], treedef: Any) -> _Plan:
+    def _plan(self, leaves: Sequence[Any], treedef: Any) -> _Mapping:
         positional, keywords = treedef.children()
         axes = axes_per_leaf(self._fun, self._options["in_axes"], positional, self._origin)
         axes += [0] * keywords.num_leaves
@@ -119,9 +119,9 @@ class _Pmapped(Generic[R]):
         axes = [a if a is None else a % x.ndim for x, a in zip(leaves, axes, strict=True)]
         specs = [() if axis is None else (*[None] * axis, mesh.axis_names) for axis in axes]
         shardings = [NamedSharding(mesh, PartitionSpec(*spec)) for spec in specs]
-        return _Plan(mesh, tuple(axes), tuple(shardings))
+        return _Mapping(mesh, tuple(axes), tuple(shardings))
 
-    def _run(self, plan: _Plan, args: Sequence[Any], kwargs: Any) -> Any:
+    def _run(self, plan: _Mapping, args: Sequence[Any], kwargs: Any) -> Any:
         leaves, treedef, rebuild = self._dynamic(args, kwargs)
 
         def with_statics(*blocks: Any) -> Any:
@@ -149,7 +149,7 @@ class _Pmapped(Generic[R]):
             [move_axis(x, 0, as_axis(axis, x.ndim)) if axis else x for x, axis in pairs]
         )
 
-    def _prepare(self, args: Sequence[Any], kwargs: Any) -> tuple[_Plan, list[Any], Any]:
+    def _prepare(self, args: Sequence[Any], kwargs: Any) -> tuple[_Mapping, list[Any], Any]:
         if local.settings.mesh and local.settings.mesh.manual_axes:
             raise NotImplementedError(
                 f"{self._origin} is inside a pmap or a shard_map. Use one shard_map over a mesh "

@@ -170,19 +170,31 @@ def scan(
         6 [0 1 3]
     """
     check_callable(f, "scan")
-    return scan_as("scan", f, f, init, xs, length, reverse, unroll, checkpoints, progress)
+    return scan_as(
+        f,
+        init,
+        xs,
+        name="scan",
+        shown=f,
+        length=length,
+        reverse=reverse,
+        unroll=unroll,
+        checkpoints=checkpoints,
+        progress=progress,
+    )
 
 
 def scan_as(
-    name: str,
-    shown: Callable[..., Any],
     f: Callable[[Any, Any], tuple[Any, Any]],
     init: Any,
     xs: Any,
-    length: int | None,
-    reverse: bool,
-    unroll: int | bool,
-    checkpoints: int | None,
+    *,
+    name: str,
+    shown: Callable[..., Any],
+    length: int | None = None,
+    reverse: bool = False,
+    unroll: int | bool = 1,
+    checkpoints: int | None = None,
     progress: bool | str = False,
 ) -> tuple[Any, Any]:
     """`scan`, whose errors speak of the loop `name` and of the user's function `shown`."""

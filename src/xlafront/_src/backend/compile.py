@@ -7,8 +7,6 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from xlafront._src.backend import disk_cache, metadata
 from xlafront._src.backend.lower import Program
 from xlafront._src.backend.request import Overrides
@@ -26,18 +24,16 @@ _MAX_CPU_ELEMENTS = 1 << 35
 
 
 def compile_options(program: Program, overrides: Overrides) -> Any:
-    options, placement = xla.xla_client.CompileOptions(), program.placement
-    ids = np.array([[device.id for device in placement.devices]])
-    options.device_assignment = xla.xla_client.DeviceAssignment.create(ids)
+    placement = program.placement
+    options = xla.compile_options(placement.devices)
     options.env_option_overrides = list(overrides)
     build = options.executable_build_options
     if len(placement.devices) > 1:
         options.num_partitions = len(placement.devices)
         build.use_spmd_partitioning = build.use_shardy_partitioner = True
-        inputs = [
-            *map(is_open, placement.in_shardings),
-            *[False] * (program.code.callbacks is not None),
-        ]
+        inputs = list(map(is_open, placement.in_shardings))
+        if program.code.callbacks is not None:
+            inputs.append(False)  # The id of the run.
         outputs = list(map(is_open, placement.out_shardings))
         build.allow_spmd_sharding_propagation_to_parameters = inputs or [False]
         build.allow_spmd_sharding_propagation_to_output = outputs or [False]
@@ -95,7 +91,7 @@ def _load(program: Program, digest: bytes, overrides: Overrides) -> Any:
         xla.load_lapack()
     if "cuhybrid" in libraries:
         xla_plugins.load_hybrid_kernels()
-    client, devices = placement.devices[0].client, xla.xla_client.DeviceList(placement.devices)
+    client, devices = placement.devices[0].client, xla.device_list(placement.devices)
     options = compile_options(program, overrides)
     start = time.perf_counter()
 

@@ -171,7 +171,7 @@ class Executable:
         if self.runs or self.replicated._devices[0].platform == "tpu":
             return self.loaded.cost_analysis()
         # The CUDA plugin counts only with a GPU at hand. XLA's generic count needs none.
-        return xla.native.hlo_module_cost_analysis(client("cpu"), self.loaded.hlo_modules()[0])
+        return xla.generic_cost(client("cpu"), self.loaded)
 
     def _cannot_run(self) -> RuntimeError:
         xla.refuse_fork()

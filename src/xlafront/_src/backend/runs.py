@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from xlafront._src.backend.callback_errors import reporting_callback_errors
 from xlafront._src.backend.host import HostCall, received, zeros
 from xlafront._src.backend.interrupts import InterruptWatch
 from xlafront._src.base import xla
@@ -65,7 +66,8 @@ class Run:
                 resource.close()
         if self.error is not None:
             try:
-                raise self.error from self.error.__cause__
+                with reporting_callback_errors():
+                    raise self.error from self.error.__cause__
             finally:
                 self.error = None  # Its traceback holds this frame.
         return results

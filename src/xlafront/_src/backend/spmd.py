@@ -99,8 +99,8 @@ def manual_region(
 
     outer = module.mesh, module.manual_axes
     module.mesh, module.manual_axes = mesh, module.manual_axes.union(axes)
-    # jaxlib 0.10 ends the process if a token passes through a region that is only partly manual.
-    if ordered and xla.VERSION < (0, 11) and ctx.device_count > 1 and automatic_axes(module):
+    is_partial = ctx.device_count > 1 and automatic_axes(module)
+    if ordered and is_partial and not xla.TOKENS_CROSS_PARTLY_MANUAL_REGIONS:
         axes, module.partitions_the_rest = (*axes, *automatic_axes(module)), False
     is_open = _is_partitioned(module)
     if ctx.device_count == 1:

@@ -48,7 +48,9 @@ class Settings:
     axis_sizes: tuple[tuple[Hashable, int], ...] = ()
     mesh: Any = None
     checked_axes: frozenset[Hashable] = frozenset()  # The manual axes that `vma` tracks.
-    accelerator_waits: bool = False  # For the callback that this code is part of.
+    accelerator_waits: bool = (
+        False  # In a callback from an accelerator, which takes no work until it returns.
+    )
     inside: str | None = None  # Whose code is running; `base/strictness.py` explains.
     is_strict: bool = dataclasses.field(init=False)  # Whether an option may judge that code.
 

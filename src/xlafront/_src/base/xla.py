@@ -55,6 +55,8 @@ CPU_KEEPS_BARRIERS = VERSION >= (0, 12)
 _SKIP_CHECKS = (True,) if VERSION < (0, 11) else ()
 ASSEMBLES_SHARDS = VERSION >= (0, 11)  # Whether `fetch` takes a buffer on several devices.
 CALLS_SCIPY_LAPACK = VERSION < (0, 12, 2)  # Later releases have a LAPACK of their own.
+CPU_EXTREMA_KEEP_NANS = VERSION >= (0, 12)  # Before, a large maximum or minimum could lose one.
+TOKENS_CROSS_PARTLY_MANUAL_REGIONS = VERSION >= (0, 11)  # Before, XLA ended the process.
 _parser_lock = threading.Lock()
 home_process: int | None = None  # The id of the process in which the runtime's threads started.
 
@@ -147,8 +149,33 @@ def copy_to(buffer: Buffer, devices: Sequence[Any], sharding: Any) -> Buffer:
     refuse_fork()
     semantics = xla_client.ArrayCopySemantics.ALWAYS_COPY
     return native.batched_copy_array_to_devices_with_sharding(
-        [buffer], [xla_client.DeviceList(tuple(devices))], [sharding], [semantics]
+        [buffer], [device_list(devices)], [sharding], [semantics]
     )[0]
+
+
+def device_list(devices: Sequence[Any]) -> Any:
+    return xla_client.DeviceList(tuple(devices))
+
+
+def compile_options(devices: Sequence[Any]) -> Any:
+    """The default options for one replica on these devices."""
+    options, ids = xla_client.CompileOptions(), np.array([[device.id for device in devices]])
+    options.device_assignment = xla_client.DeviceAssignment.create(ids)
+    return options
+
+
+def generic_cost(cpu_client: Any, loaded: Any) -> dict[str, float]:
+    """XLA's count of a compiled program's work, which needs none of its devices."""
+    return native.hlo_module_cost_analysis(cpu_client, loaded.hlo_modules()[0])
+
+
+def sharding_inspector(relay: Callable[[Any], None]) -> bytes:
+    """A pointer to `relay`, for an `InspectSharding` call. The caller keeps `relay` alive."""
+    return native.encode_inspect_sharding_callback(relay)
+
+
+def register_cpu_kernel(name: str, handler: object) -> None:
+    xla_client.register_custom_call_target(name, handler, "cpu", 1)
 
 
 def result_handler(kind: BufferType, sharding: Any) -> Callable[..., Buffer]:

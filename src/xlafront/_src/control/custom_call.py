@@ -70,11 +70,11 @@ def run_rule(run: Runner, rule: JvpRule, primals: Sequence[Any], tangents: Seque
 def _batched_rule(rule: JvpRule, name: str, axis: Axis, dims: Dims, out_dims: Dims) -> JvpRule:
     def batched(primals: Sequence[Any], tangents: Sequence[Any]) -> Any:
         in_dims = [*dims, *keep(dims, nonzero(tangents))]
-        found: list[Any] = []
+        found: Dims = ()
 
         def run(flat: Any, values: list[Any]) -> list[Any]:
-            results, result_dims = batch_flat(flat, axis, values, in_dims)
-            found.extend(result_dims)
+            nonlocal found
+            results, found = batch_flat(flat, axis, values, in_dims)
             return results
 
         outs, out_tangents = run_rule(run, rule, primals, tangents)

@@ -204,16 +204,22 @@ def loop_jvp(
     return unpack_jvp(results, nonzero_out)
 
 
+def _axis_in_step(role: Role, operand_axis: int | None, is_batched: bool) -> int | None:
+    """Where the body sees the batch axis of an operand."""
+    if role is CARRY:  # It may start unbatched, and gain the axis from the body.
+        return 0 if is_batched else None
+    if operand_axis is None or role is CONST:
+        return operand_axis
+    return max(operand_axis - 1, 0)  # A step sees one row, and the rows' axis is put first.
+
+
 def batch_loop(
     loop: Loop, axis: Axis, args: Sequence[Any], dims: Dims
 ) -> tuple[Closure, list[Any], Dims]:
     """The batched body, operands to suit it, and the batch axes of its outputs."""
 
     def step_dims(batched: Mask) -> Dims:
-        return tuple(
-            None if not bit else 0 if role is CARRY else dim if role is CONST else max(dim - 1, 0)  # type: ignore[operator]
-            for role, dim, bit in zip(loop.ins, dims, batched, strict=True)
-        )
+        return tuple(map(_axis_in_step, loop.ins, dims, batched))
 
     def step(batched: Mask, force: Mask) -> tuple[tuple[Closure, Dims], Mask]:
         result = batch_jaxpr(loop.jaxpr, axis, step_dims(batched), leading(force))

@@ -14,6 +14,7 @@ from xlafront._src.core.trace import INTERNAL, Origin, Trace, Tracer, leaked
 from xlafront._src.values.array import Literal
 from xlafront._src.values.types import ShapedArray
 
+T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
 
 
@@ -132,6 +133,15 @@ def stage(
     """Trace a function from arrays to a list of arrays."""
     with StagingTrace(origin, revived) as trace:
         return trace.close(fun(*[trace.new_input(aval) for aval in avals]))
+
+
+def stage_with(
+    fun: Callable[..., tuple[Sequence[Any], T]], avals: Sequence[ShapedArray]
+) -> tuple[Closure, T]:
+    """Like `stage`, for a function that also returns something that is not traced."""
+    with StagingTrace() as trace:
+        results, found = fun(*[trace.new_input(aval) for aval in avals])
+        return trace.close(results), found
 
 
 def eval_jaxpr(

@@ -50,7 +50,7 @@ def _lower(ctx: Emitter, outs: Any, x: Value, *, report: _Report) -> list[Value]
             report.callback(sharding_with(blocks, [mesh]))
 
         report.relays.append(relay)
-        pointer = "".join(f"\\{b:02X}" for b in xla.native.encode_inspect_sharding_callback(relay))
+        pointer = "".join(f"\\{b:02X}" for b in xla.sharding_inspector(relay))
         target = f"call_target_name = {quoted('InspectSharding')}, has_side_effect = true"
         ctx.op("stablehlo.custom_call", [x], [x.aval], f'{target}, backend_config = "{pointer}"')
     return []

@@ -45,7 +45,7 @@ def register_ffi_target(name: str, handler: Any, platform: str = "cpu") -> None:
         xla_plugins.register_cuda_kernel(name, handler)
     elif platform.lower() == "cpu":
         local_devices(backend="cpu")  # Without a client, jaxlib puts off the work and its errors.
-        xla.xla_client.register_custom_call_target(name, handler, "cpu", 1)
+        xla.register_cpu_kernel(name, handler)
     else:
         raise ValueError(f"A kernel's platform is 'cpu' or 'cuda', got {platform!r}.")
 

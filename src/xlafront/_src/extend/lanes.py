@@ -7,18 +7,20 @@ Every operand has a leading axis per entry of `lanes`, of size one where it is u
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from xlafront._src.api.cond import cond
-from xlafront._src.api.scan import scan
 from xlafront._src.base.lists import drop, keep, merge
+from xlafront._src.control.cond import bind_cond
+from xlafront._src.control.counted import scan_flat
 from xlafront._src.core.jaxpr import Jaxpr, inner_effects
 from xlafront._src.core.primitive import Holds, Params, Primitive
 from xlafront._src.core.stage import Closure, stage
 from xlafront._src.core.trace import under
 from xlafront._src.ops.broadcasting import batch_size, filled
+from xlafront._src.ops.elementwise import convert
 from xlafront._src.ops.shapes import expand_dims, move_axis, squeeze
 from xlafront._src.transforms.batch import Dims
 from xlafront._src.transforms.jvp import JVPTrace
 from xlafront._src.transforms.split import Router
+from xlafront._src.values import dtypes
 from xlafront._src.values.types import Shape, without_axis
 
 Flat = Callable[..., Sequence[Any]]
@@ -29,9 +31,11 @@ def _looped(*args: Any, jaxpr: Jaxpr, lanes: Shape) -> list[Any]:
         return Closure(jaxpr)(*args)
     mapped = [x.shape[0] == lanes[0] for x in args]
     shared = [squeeze(x, [0]) for x in drop(args, mapped)]
-    inner = lambda xs: _looped(*merge(mapped, xs, shared), jaxpr=jaxpr, lanes=lanes[1:])
-    _, results = scan(lambda _, xs: (None, inner(xs)), None, keep(args, mapped), lanes[0])
-    return results
+
+    def step(*rows: Any) -> list[Any]:
+        return _looped(*merge(mapped, rows, shared), jaxpr=jaxpr, lanes=lanes[1:])
+
+    return scan_flat(step, lanes[0], [], keep(args, mapped))
 
 
 def lanes_first(args: Sequence[Any], dims: Dims) -> list[Any]:
@@ -47,8 +51,11 @@ def _batch(args: Sequence[Any], dims: Dims, *, jaxpr: Jaxpr, lanes: Shape) -> An
 
 def _guard(mask: Any, args: Sequence[Any], params: Params) -> list[Any]:
     jaxpr, lanes = params["jaxpr"], params["lanes"]
-    idle = lambda *_: [filled(aval, 0) for aval in jaxpr.out_avals]
-    masked = lambda active, *xs: cond(active, Closure(jaxpr), idle, *xs)
+    idle = stage(lambda *_: [filled(aval, 0) for aval in jaxpr.out_avals], jaxpr.in_avals)
+
+    def masked(active: Any, *xs: Any) -> list[Any]:
+        return bind_cond(convert(active, dtypes.int32), [idle, Closure(jaxpr)], xs)
+
     body = stage(masked, [mask.aval, *jaxpr.in_avals]).jaxpr
     return _lanes_p.bind(expand_dims(mask, range(len(lanes))), *args, jaxpr=body, lanes=lanes)
 

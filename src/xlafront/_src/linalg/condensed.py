@@ -6,7 +6,15 @@ from typing import Any
 import numpy as np
 
 from xlafront._src.backend.emit import Emitter, Value
-from xlafront._src.linalg.routine import Core, finite, host_lapack, kernel, routine, side, succeeded
+from xlafront._src.linalg.routine import (
+    OneResult,
+    finite,
+    host_lapack,
+    kernel,
+    routine,
+    side,
+    succeeded,
+)
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array, ArrayLike
 from xlafront._src.values.convert import as_array
@@ -107,7 +115,7 @@ def tridiagonal(a: ArrayLike, *, lower: bool = True) -> list[Array]:
     return tridiagonal_p.bind(as_array(a), lower=bool(lower))
 
 
-def _tridiagonal_results(x: ShapedArray, *, lower: bool) -> list[Core]:
+def _tridiagonal_results(x: ShapedArray, *, lower: bool) -> list[OneResult]:
     off, real = _off_diagonal("tridiagonal", x), dtypes.to_real(x.dtype)
     return [(x.shape, x.dtype), (x.shape[:1], real), (off, real), (off, x.dtype)]
 

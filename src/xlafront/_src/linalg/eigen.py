@@ -22,7 +22,7 @@ from xlafront._src.linalg.matrices import (
     transposed,
 )
 from xlafront._src.linalg.routine import (
-    Core,
+    OneResult,
     finite,
     host_lapack,
     kernel,
@@ -112,7 +112,7 @@ def hermitian_spectrum(
     )
 
 
-def _eigh_results(x: ShapedArray, *, vectors: bool, **_: Any) -> list[Core]:
+def _eigh_results(x: ShapedArray, *, vectors: bool, **_: Any) -> list[OneResult]:
     return [(x.shape, x.dtype)] * vectors + [((side("eigh", x),), dtypes.to_real(x.dtype))]
 
 
@@ -204,7 +204,7 @@ def _sides(params: Params) -> tuple[bool, bool]:
     return params["compute_left_eigenvectors"], params["compute_right_eigenvectors"]
 
 
-def _eig_results(x: ShapedArray, **params: bool) -> list[Core]:
+def _eig_results(x: ShapedArray, **params: bool) -> list[OneResult]:
     dtype = dtypes.to_complex(x.dtype)
     return [((side("eig", x),), dtype)] + [(x.shape, dtype)] * sum(_sides(params))
 

@@ -18,7 +18,7 @@ from xlafront._src.linalg.matrices import (
     take_rows,
     transposed,
 )
-from xlafront._src.linalg.routine import Core, host_lapack, kernel, routine, xla_builtin
+from xlafront._src.linalg.routine import OneResult, host_lapack, kernel, routine, xla_builtin
 from xlafront._src.linalg.triangular import triangular_solve
 from xlafront._src.numpy.diagonals import tril, triu
 from xlafront._src.numpy.joining import concatenate
@@ -137,7 +137,7 @@ geqp3_p = routine(
 )
 
 
-def _product_results(a: ShapedArray, taus: ShapedArray) -> list[Core]:
+def _product_results(a: ShapedArray, taus: ShapedArray) -> list[OneResult]:
     if not a.shape[0] >= a.shape[1] >= taus.size:
         raise ValueError(
             "householder_product takes shapes (m, n) and (k,) with m >= n >= k, got "
@@ -157,7 +157,7 @@ householder_product_p = routine(
 
 def _ormqr_results(
     a: ShapedArray, taus: ShapedArray, c: ShapedArray, *, left: bool, transpose: bool
-) -> list[Core]:
+) -> list[OneResult]:
     if taus.size > min(a.shape) or c.shape[0 if left else 1] != a.shape[0]:
         raise ValueError(f"ormqr got incompatible shapes: {a.shape}, {taus.shape} and {c.shape}.")
     return [(c.shape, c.dtype)]

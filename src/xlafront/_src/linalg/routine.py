@@ -23,7 +23,7 @@ from xlafront._src.values.devices import default_backend
 from xlafront._src.values.dtypes import DType
 from xlafront._src.values.types import Shape, ShapedArray
 
-Core = tuple[Shape, DType]  # One result for one matrix.
+OneResult = tuple[Shape, DType]  # One result for one matrix.
 
 LAPACK_PREFIXES = {
     dtypes.float32: "s",
@@ -37,7 +37,7 @@ _LONGEST_PYTHON_LOOP = 64  # Longer batches repay a compilation within a few doz
 def routine(
     name: str,
     ranks: Sequence[int],
-    results: Callable[..., list[Core]],
+    results: Callable[..., list[OneResult]],
     numpy: Callable[..., Sequence[Any]],
     lower: Mapping[str, Rule],
     iterates: bool = False,
@@ -54,7 +54,7 @@ def routine(
             change them, `numpy` stands in for a CPU's kernel only if both call the same build.
     """
 
-    def cores(avals: Sequence[ShapedArray], params: Params) -> tuple[Shape, list[Core]]:
+    def cores(avals: Sequence[ShapedArray], params: Params) -> tuple[Shape, list[OneResult]]:
         batch = _batch_shape(name, avals, ranks)
         return batch, results(*[x.update(x.shape[len(batch) :]) for x in avals], **params)
 

@@ -24,7 +24,7 @@ from xlafront._src.linalg.matrices import (
     resized,
 )
 from xlafront._src.linalg.qr import qr
-from xlafront._src.linalg.routine import Core, finite, kernel, on_xla, routine, unavailable
+from xlafront._src.linalg.routine import OneResult, finite, kernel, on_xla, routine, unavailable
 from xlafront._src.numpy.arithmetic import maximum
 from xlafront._src.numpy.joining import concatenate
 from xlafront._src.numpy.transcendental import sqrt
@@ -116,10 +116,10 @@ def svd(
     return (vectors[0], s, vectors[1]) if compute_uv else s
 
 
-def _results(x: ShapedArray, *, full_matrices: bool, compute_uv: bool, **_: Any) -> list[Core]:
+def _results(x: ShapedArray, *, full_matrices: bool, compute_uv: bool, **_: Any) -> list[OneResult]:
     (m, n), k = x.shape, min(x.shape)
     shapes = [(m, m), (n, n)] if full_matrices else [(m, k), (k, n)]
-    vectors: list[Core] = [(shape, x.dtype) for shape in shapes if compute_uv]
+    vectors: list[OneResult] = [(shape, x.dtype) for shape in shapes if compute_uv]
     return [((k,), dtypes.to_real(x.dtype)), *vectors]
 
 

@@ -9,7 +9,7 @@ from xlafront._src.backend.emit import Emitter, Value
 from xlafront._src.core.primitive import Params, Primitive, Zero, is_undefined_primal
 from xlafront._src.linalg import unrolled
 from xlafront._src.linalg.matrices import adjoint, conjugated, dot, transposed
-from xlafront._src.linalg.routine import LAPACK_PREFIXES, Core, kernel, routine, side
+from xlafront._src.linalg.routine import LAPACK_PREFIXES, OneResult, kernel, routine, side
 from xlafront._src.numpy.diagonals import tril, triu
 from xlafront._src.ops.broadcasting import batch_all_first
 from xlafront._src.ops.elementwise import add_tangents, convert
@@ -60,7 +60,7 @@ def triangular_solve(
     return convert(squeeze(x, axis) if vector else x, dtype, x.weak_type)
 
 
-def _results(a: ShapedArray, b: ShapedArray, *, left_side: bool, **params: bool) -> list[Core]:
+def _results(a: ShapedArray, b: ShapedArray, *, left_side: bool, **params: bool) -> list[OneResult]:
     if side("triangular_solve", a) != b.shape[0 if left_side else 1]:
         raise TypeError(f"triangular_solve got incompatible matrices, {a.shape} and {b.shape}.")
     if params["conjugate_a"] and not params["transpose_a"]:

@@ -10,7 +10,7 @@ from xlafront._src.backend.emit import Emitter, Value
 from xlafront._src.core.primitive import Primitive, Zero, is_undefined_primal
 from xlafront._src.linalg.matrices import as_column
 from xlafront._src.linalg.routine import (
-    Core,
+    OneResult,
     host_lapack,
     kernel,
     nan_unless,
@@ -48,7 +48,7 @@ def tridiagonal_solve(
     return tridiagonal_solve_p.bind(*arrays, perturb_singular=bool(perturb_singular))[0]
 
 
-def _results(*avals: ShapedArray, perturb_singular: bool) -> list[Core]:
+def _results(*avals: ShapedArray, perturb_singular: bool) -> list[OneResult]:
     if len({x.shape[0] for x in avals}) > 1:
         shapes = ", ".join(str(x.shape) for x in avals)
         raise TypeError(f"tridiagonal_solve takes shapes (n,), (n,), (n,), (n, k), got {shapes}.")

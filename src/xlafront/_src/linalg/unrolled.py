@@ -42,8 +42,10 @@ def _lower(
     price = 2 * sum(aval.nbytes for aval in (*outs, *[x.aval for x in args]))
     # A loop would need a row-major copy of all that LAPACK has given it.
     batch = () if ctx.module.has_other_layouts else range(x.ndim - 2)
-    cuts = across_batch(x.shape, batch, len(args))
-    return lower_variant(ctx, Variant(function, price, cuts, [len(args) - 1]), outs, args, **params)
+    divisions = across_batch(x.shape, batch, len(args))
+    return lower_variant(
+        ctx, Variant(function, price, divisions, [len(args) - 1]), outs, args, **params
+    )
 
 
 def lower_cholesky(ctx: Emitter, outs: Sequence[ShapedArray], x: Value) -> list[Value] | None:

@@ -7,7 +7,7 @@ from typing import Any, overload
 from xlafront._src.api.composite import composite
 from xlafront._src.numpy.joining import concatenate
 from xlafront._src.numpy.promotion import operand, promote, promote_inexact
-from xlafront._src.numpy.reductions import Axis, sum
+from xlafront._src.numpy.reductions import Axes, sum
 from xlafront._src.numpy.running import cumsum
 from xlafront._src.numpy.searching import searchsorted
 from xlafront._src.numpy.selection import where
@@ -97,10 +97,10 @@ def gradient(
 ) -> Array: ...
 @overload
 def gradient(
-    f: ArrayLike, *varargs: ArrayLike, axis: Axis = None, edge_order: int | None = None
+    f: ArrayLike, *varargs: ArrayLike, axis: Axes = None, edge_order: int | None = None
 ) -> Any: ...
 def gradient(
-    f: ArrayLike, *varargs: ArrayLike, axis: Axis = None, edge_order: int | None = None
+    f: ArrayLike, *varargs: ArrayLike, axis: Axes = None, edge_order: int | None = None
 ) -> Any:
     """The derivative along each axis by central differences; a list if there are several."""
     if edge_order not in (None, 1, 2):

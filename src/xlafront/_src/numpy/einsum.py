@@ -39,7 +39,7 @@ class _Product(NamedTuple):
     dimensions: Dimensions
 
 
-class _Plan(NamedTuple):
+class _Schedule(NamedTuple):
     tidy: list[_Tidy | None]
     products: list[_Product]
     permutation: Shape | None
@@ -111,7 +111,7 @@ def _order(terms: Sequence[str], output: str, sizes: dict[str, int], optimize: A
 
 
 @functools.lru_cache(1024)
-def _plan(subscripts: str, shapes: tuple[Shape, ...], optimize: Any) -> _Plan:
+def _plan(subscripts: str, shapes: tuple[Shape, ...], optimize: Any) -> _Schedule:
     terms, output = _parse(subscripts, shapes)
     sizes = _sizes(subscripts, terms, shapes)
     terms = [
@@ -154,7 +154,7 @@ def _plan(subscripts: str, shapes: tuple[Shape, ...], optimize: Any) -> _Plan:
         pending.append(product)
     if len(pending) > 1:
         raise ValueError(f"einsum: the path {optimize} leaves operands out.")
-    return _Plan(
+    return _Schedule(
         tidy, products, None if terms[-1] == output else tuple(map(terms[-1].index, output))
     )
 

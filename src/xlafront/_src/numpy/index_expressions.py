@@ -49,7 +49,7 @@ class Index(NamedTuple):
         return [(x, d, self.shape[d], 1, wrapped) for d, x in items if isinstance(x, Array)]
 
 
-class Window(NamedTuple):
+class Box(NamedTuple):
     """The box around what an index without array axes selects, and the selection's shape."""
 
     starts: list[Any]
@@ -197,7 +197,7 @@ def parse(index: Any, shape: Shape, strict: bool = True, wrap: bool = True) -> I
     return Index(items, tuple(sizes), arrays, unique)
 
 
-def window(index: Index) -> Window:
+def window(index: Index) -> Box:
     starts: list[Any] = []
     sizes, strides, shape = [], [], []
     reversed_axes: Shape = ()
@@ -216,7 +216,7 @@ def window(index: Index) -> Window:
             starts.append(item)
             sizes.append(1)
             strides.append(1)
-    return Window(starts, tuple(sizes), tuple(strides), reversed_axes, tuple(shape))
+    return Box(starts, tuple(sizes), tuple(strides), reversed_axes, tuple(shape))
 
 
 def windows(index: Index) -> Windows:

@@ -7,7 +7,7 @@ from xlafront._src.base.naming import named
 from xlafront._src.numpy.arithmetic import imag, real
 from xlafront._src.numpy.promotion import operand
 from xlafront._src.numpy.reductions import (
-    Axis,
+    Axes,
     as_mask,
     cast,
     fold,
@@ -42,7 +42,7 @@ def _average(name: str, x: Array, axes: Shape, where: Any) -> Array:
 
 def mean(
     a: ArrayLike,
-    axis: Axis = None,
+    axis: Axes = None,
     dtype: DTypeLike = None,
     out: None = None,
     keepdims: bool = False,
@@ -106,7 +106,7 @@ class _Spread(Protocol):
     def __call__(
         self,
         a: ArrayLike,
-        axis: Axis = None,
+        axis: Axes = None,
         dtype: DTypeLike = None,
         out: None = None,
         ddof: ArrayLike = 0,
@@ -121,7 +121,7 @@ class _Spread(Protocol):
 def _spread(name: str, doc: str) -> _Spread:
     def function(
         a: ArrayLike,
-        axis: Axis = None,
+        axis: Axes = None,
         dtype: DTypeLike = None,
         out: None = None,
         ddof: ArrayLike = 0,

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 from xlafront._src.base.naming import named
 from xlafront._src.numpy import moments, reductions, running
 from xlafront._src.numpy.promotion import operand
-from xlafront._src.numpy.reductions import Axis
+from xlafront._src.numpy.reductions import Axes
 from xlafront._src.ops.elementwise import select
 from xlafront._src.ops.reductions import highest, lowest
 from xlafront._src.values.array import Array, ArrayLike
@@ -29,7 +29,7 @@ def _present(name: str, a: ArrayLike, where: Any) -> Any:
 
 def nansum(
     a: ArrayLike,
-    axis: Axis = None,
+    axis: Axes = None,
     dtype: DTypeLike = None,
     out: None = None,
     keepdims: bool = False,
@@ -42,7 +42,7 @@ def nansum(
 
 def nanprod(
     a: ArrayLike,
-    axis: Axis = None,
+    axis: Axes = None,
     dtype: DTypeLike = None,
     out: None = None,
     keepdims: bool = False,
@@ -57,7 +57,7 @@ class _Extremum(Protocol):
     def __call__(
         self,
         a: ArrayLike,
-        axis: Axis = None,
+        axis: Axes = None,
         out: None = None,
         keepdims: bool = False,
         initial: ArrayLike | None = None,
@@ -68,7 +68,7 @@ class _Extremum(Protocol):
 def _extremum(name: str, plain: Callable[..., Array], worst: Callable[..., Any]) -> _Extremum:
     def function(
         a: ArrayLike,
-        axis: Axis = None,
+        axis: Axes = None,
         out: None = None,
         keepdims: bool = False,
         initial: ArrayLike | None = None,
@@ -93,7 +93,7 @@ nanmin = _extremum("nanmin", reductions.min, highest)
 
 def nanmean(
     a: ArrayLike,
-    axis: Axis = None,
+    axis: Axes = None,
     dtype: DTypeLike = None,
     out: None = None,
     keepdims: bool = False,
@@ -107,7 +107,7 @@ class _Spread(Protocol):
     def __call__(
         self,
         a: ArrayLike,
-        axis: Axis = None,
+        axis: Axes = None,
         dtype: DTypeLike = None,
         out: None = None,
         ddof: ArrayLike | None = None,
@@ -122,7 +122,7 @@ class _Spread(Protocol):
 def _spread(name: str, plain: Callable[..., Array]) -> _Spread:
     def function(
         a: ArrayLike,
-        axis: Axis = None,
+        axis: Axes = None,
         dtype: DTypeLike = None,
         out: None = None,
         ddof: ArrayLike | None = None,

@@ -14,7 +14,7 @@ from xlafront._src.numpy.arithmetic import maximum
 from xlafront._src.numpy.conversion import asarray
 from xlafront._src.numpy.floats import ceil, floor, rint
 from xlafront._src.numpy.promotion import operand, promote_inexact, refuse_out
-from xlafront._src.numpy.reductions import Axis
+from xlafront._src.numpy.reductions import Axes
 from xlafront._src.numpy.selection import clip
 from xlafront._src.numpy.sorting import argsort, sort
 from xlafront._src.numpy.statistics import aligned_weights
@@ -93,7 +93,7 @@ class _Quantile(Protocol):
         self,
         a: ArrayLike,
         q: ArrayLike | Sequence[float],
-        axis: Axis = None,
+        axis: Axes = None,
         out: None = None,
         overwrite_input: bool = False,
         method: str = "linear",
@@ -108,7 +108,7 @@ def _quantile_function(name: str, whole: int) -> _Quantile:
     def function(
         a: ArrayLike,
         q: ArrayLike | Sequence[float],
-        axis: Axis = None,
+        axis: Axes = None,
         out: None = None,
         overwrite_input: bool = False,
         method: str = "linear",
@@ -154,7 +154,7 @@ nanpercentile = _quantile_function("nanpercentile", 100)
 
 def median(
     a: ArrayLike,
-    axis: Axis = None,
+    axis: Axes = None,
     out: None = None,
     overwrite_input: bool = False,
     keepdims: bool = False,
@@ -165,7 +165,7 @@ def median(
 
 def nanmedian(
     a: ArrayLike,
-    axis: Axis = None,
+    axis: Axes = None,
     out: None = None,
     overwrite_input: bool = False,
     keepdims: bool = False,

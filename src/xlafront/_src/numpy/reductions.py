@@ -33,10 +33,10 @@ from xlafront._src.values.convert import scalar_like
 from xlafront._src.values.dtypes import DType, DTypeLike, accumulator
 from xlafront._src.values.types import Shape, as_axes
 
-Axis = Any  # None, an integer or a sequence of integers.
+Axes = Any  # None, an integer or a sequence of integers.
 
 
-def start_reduction(name: str, a: ArrayLike, axis: Axis, out: Any) -> tuple[Array, Shape]:
+def start_reduction(name: str, a: ArrayLike, axis: Axes, out: Any) -> tuple[Array, Shape]:
     if out is not None:
         refuse_out(name, out)
     x = a if isinstance(a, Array) else operand(name, a)
@@ -89,7 +89,7 @@ def widened_integer(dtype: DType) -> DType:
 def _sum_or_product(
     name: str,
     a: ArrayLike,
-    axis: Axis,
+    axis: Axes,
     dtype: DTypeLike,
     out: Any,
     keepdims: bool,
@@ -119,7 +119,7 @@ def _sum_or_product(
 
 def sum(
     a: ArrayLike,
-    axis: Axis = None,
+    axis: Axes = None,
     dtype: DTypeLike = None,
     out: None = None,
     keepdims: bool = False,
@@ -138,7 +138,7 @@ def sum(
 
 def prod(
     a: ArrayLike,
-    axis: Axis = None,
+    axis: Axes = None,
     dtype: DTypeLike = None,
     out: None = None,
     keepdims: bool = False,
@@ -151,7 +151,7 @@ def prod(
 
 
 def _extremum(
-    name: str, a: ArrayLike, axis: Axis, out: Any, keepdims: bool, initial: Any, where: Any
+    name: str, a: ArrayLike, axis: Axes, out: Any, keepdims: bool, initial: Any, where: Any
 ) -> Array:
     x, axes = start_reduction(name, a, axis, out)
     aval = x.aval
@@ -192,7 +192,7 @@ def _complex_extremum(name: str, x: Array, axes: Shape, initial: Any, where: Any
 
 def max(
     a: ArrayLike,
-    axis: Axis = None,
+    axis: Axes = None,
     out: None = None,
     keepdims: bool = False,
     initial: ArrayLike | None = None,
@@ -208,7 +208,7 @@ def max(
 
 def min(
     a: ArrayLike,
-    axis: Axis = None,
+    axis: Axes = None,
     out: None = None,
     keepdims: bool = False,
     initial: ArrayLike | None = None,
@@ -221,14 +221,14 @@ def min(
 amax, amin = max, min
 
 
-def ptp(a: ArrayLike, axis: Axis = None, out: None = None, keepdims: bool = False) -> Array:
+def ptp(a: ArrayLike, axis: Axes = None, out: None = None, keepdims: bool = False) -> Array:
     """The maximum less the minimum."""
     return max(a, axis, out, keepdims) - min(a, axis, out, keepdims)
 
 
 def any(
     a: ArrayLike,
-    axis: Axis = None,
+    axis: Axes = None,
     out: None = None,
     keepdims: bool = False,
     *,
@@ -242,7 +242,7 @@ def any(
 
 def all(
     a: ArrayLike,
-    axis: Axis = None,
+    axis: Axes = None,
     out: None = None,
     keepdims: bool = False,
     *,
@@ -254,6 +254,6 @@ def all(
     return keep_dims(result, x.shape, axes) if keepdims else result
 
 
-def count_nonzero(a: ArrayLike, axis: Axis = None, keepdims: bool = False) -> Array:
+def count_nonzero(a: ArrayLike, axis: Axes = None, keepdims: bool = False) -> Array:
     """The number of nonzero elements."""
     return sum(convert(operand("count_nonzero", a), dtypes.bool_), axis, keepdims=keepdims)

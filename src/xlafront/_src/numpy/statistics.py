@@ -7,7 +7,7 @@ from xlafront._src.numpy.arithmetic import conjugate, imag, maximum, real
 from xlafront._src.numpy.moments import mean
 from xlafront._src.numpy.products import matmul, on_diagonal
 from xlafront._src.numpy.promotion import operand, promote_inexact
-from xlafront._src.numpy.reductions import Axis, sum
+from xlafront._src.numpy.reductions import Axes, sum
 from xlafront._src.numpy.selection import clip
 from xlafront._src.numpy.shapes import atleast_2d, squeeze
 from xlafront._src.ops.broadcasting import broadcast_to, filled
@@ -22,7 +22,7 @@ from xlafront._src.values.dtypes import DTypeLike, accumulator
 from xlafront._src.values.types import Shape, as_axes
 
 
-def aligned_weights(name: str, weights: Array, shape: Shape, axis: Axis) -> Array:
+def aligned_weights(name: str, weights: Array, shape: Shape, axis: Axes) -> Array:
     """Weights for every element, or for those along `axis`, in a shape that broadcasts."""
     if weights.shape == shape:
         return weights
@@ -39,7 +39,7 @@ def aligned_weights(name: str, weights: Array, shape: Shape, axis: Axis) -> Arra
 @overload
 def average(
     a: ArrayLike,
-    axis: Axis = None,
+    axis: Axes = None,
     weights: ArrayLike | None = None,
     returned: Literal[False] = False,
     keepdims: bool = False,
@@ -47,7 +47,7 @@ def average(
 @overload
 def average(
     a: ArrayLike,
-    axis: Axis = None,
+    axis: Axes = None,
     weights: ArrayLike | None = None,
     *,
     returned: Literal[True],
@@ -56,14 +56,14 @@ def average(
 @overload
 def average(
     a: ArrayLike,
-    axis: Axis = None,
+    axis: Axes = None,
     weights: ArrayLike | None = None,
     returned: bool = False,
     keepdims: bool = False,
 ) -> Any: ...
 def average(
     a: ArrayLike,
-    axis: Axis = None,
+    axis: Axes = None,
     weights: ArrayLike | None = None,
     returned: bool = False,
     keepdims: bool = False,

@@ -11,12 +11,13 @@ from typing import Any
 
 import numpy as np
 
+from xlafront._src.backend.callback_errors import reporting_callback_errors
 from xlafront._src.backend.emit import Emitter, Value
 from xlafront._src.backend.emit_control import emit_case
 from xlafront._src.backend.host import HostCall, emit_host_call
 from xlafront._src.base.source import describe
 from xlafront._src.core.effects import HOST, PURE
-from xlafront._src.core.primitive import Params, Primitive, Zero
+from xlafront._src.core.primitive import Params, Primitive, Rule, Zero
 from xlafront._src.ops.broadcasting import batch_at, batch_size
 from xlafront._src.ops.creation import constant_p
 from xlafront._src.ops.elementwise import convert
@@ -131,7 +132,7 @@ def always() -> Literal:
     return literal(True, dtypes.bool_)
 
 
-def _callback_primitive(name: str, ordered: bool) -> Primitive:
+def _callback_primitive(name: str, ordered: bool, impl: Rule = _impl) -> Primitive:
     def jvp(primals: Sequence[Array], tangents: Sequence[Any], **params: Any) -> Any:
         if not ordered and any(aval.kind in "fc" for aval in params["results"]):
             raise ValueError(
@@ -165,7 +166,7 @@ def _callback_primitive(name: str, ordered: bool) -> Primitive:
         name,
         infer=_result_types,
         multiple_results=True,
-        impl=_impl,
+        impl=impl,
         lower=functools.partial(_lower, ordered),
         jvp=jvp,
         batch=batch,
@@ -179,8 +180,10 @@ def _callback_primitive(name: str, ordered: bool) -> Primitive:
 debug_print_p = _callback_primitive("debug_print", ordered=True)
 debug_callback_p = _callback_primitive("debug_callback", ordered=True)
 check_p = _callback_primitive("check", ordered=True)
-io_callback_p = _callback_primitive("io_callback", ordered=True)
-pure_callback_p = _callback_primitive("pure_callback", ordered=False)
+# JAX compiles these two even outside `jit`, so their errors are those of a compiled program.
+_impl_as_compiled = reporting_callback_errors()(_impl)
+io_callback_p = _callback_primitive("io_callback", ordered=True, impl=_impl_as_compiled)
+pure_callback_p = _callback_primitive("pure_callback", ordered=False, impl=_impl_as_compiled)
 
 
 def may_call_python(primitive: Primitive) -> bool:

@@ -22,7 +22,7 @@ from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array
 from xlafront._src.values.types import INDEX, ShapedArray
 
-Pairs = tuple[tuple[int, int], ...]
+Permutation = tuple[tuple[int, int], ...]
 
 
 def _extremum_partial(t: Array, out: Array, x: Array, *, team: Team) -> Array:
@@ -159,7 +159,7 @@ all_to_all_p: Primitive = collective(
 
 
 def _lower_ppermute(
-    ctx: Emitter, out: ShapedArray, x: Value, rows: np.ndarray, *, perm: Pairs
+    ctx: Emitter, out: ShapedArray, x: Value, rows: np.ndarray, *, perm: Permutation
 ) -> Value:
     if not perm:
         return ctx.constant(0, out)
@@ -169,7 +169,7 @@ def _lower_ppermute(
     return ctx.op("stablehlo.collective_permute", [x], out, f"{spmd.CHANNEL}, {pairs}")
 
 
-def _permute_lanes(x: Array, *, perm: Pairs) -> tuple[Array, int]:
+def _permute_lanes(x: Array, *, perm: Permutation) -> tuple[Array, int]:
     size, sources = x.shape[0], {target: source for source, target in perm}
     if len(perm) < size:
         x = concatenate([x, filled(x.aval.update((1, *x.shape[1:])), 0)], 0)

@@ -79,7 +79,7 @@ def _extremum(name: str, ufunc: Any, identity: Any) -> Primitive:
             return ctx.call(restore_nans, result, x, axes=axes)
         return result
 
-    if xla.VERSION < (0, 12):
+    if not xla.CPU_EXTREMA_KEEP_NANS:
         primitive.lower = lower
     return primitive
 

@@ -12,9 +12,9 @@ from xlafront._src.core.jaxpr import Atom, Eqn, Jaxpr, Var
 from xlafront._src.optimize.allowance import Allowance
 from xlafront._src.optimize.edit import assemble, is_movable, only_reshapes, producers, recipe
 from xlafront._src.optimize.offsets import with_offsets_as_operands
-from xlafront._src.optimize.periods import Run, Signatures, find_runs
+from xlafront._src.optimize.periods import Repeat, Signatures, find_repeats
 
-MIN_SAVING = 200  # The weight that a run must spare the compiler.
+MIN_SAVING = 200  # The weight that a repeat must spare the compiler.
 MIN_BLOCK = 20  # Lighter periods are joined.
 MIN_KERNEL_BLOCK = 100  # The same where all would fuse, so that each cut costs a pass over memory.
 MIN_STEPS = 32  # For a loop.
@@ -30,7 +30,7 @@ class Block:
     Attributes:
         recomputed: equations of other blocks that this one repeats, instead of being passed
             their results.
-        stretch: blocks that were cut from one run have the same number; the others have None.
+        stretch: blocks that were cut from one repeat have the same number; the others have None.
         is_step: it was cut short, to be one step of a loop.
         operands, results: what the family's function is called with, and what it gives.
     """
@@ -59,12 +59,12 @@ def weight(eqn: Eqn) -> int:
     return 1 + sum(sum(map(weight, inner.eqns)) for inner in eqn.bodies)
 
 
-def _cheapest_start(eqns: Sequence[Eqn], run: Run, count: int) -> int:
+def _cheapest_start(eqns: Sequence[Eqn], repeat: Repeat, count: int) -> int:
     """Where to begin `count` periods so that the fewest bytes pass from one to the next."""
-    slack = run.stop - run.start - count * run.period
+    slack = repeat.stop - repeat.start - count * repeat.period
     if not slack:
-        return run.start
-    sample = eqns[run.start : min(run.stop, run.start + 3 * run.period)]
+        return repeat.start
+    sample = eqns[repeat.start : min(repeat.stop, repeat.start + 3 * repeat.period)]
     made: dict[Any, int] = {}
     last_use: dict[Any, int] = {}
     for position, eqn in enumerate(sample):
@@ -74,8 +74,8 @@ def _cheapest_start(eqns: Sequence[Eqn], run: Run, count: int) -> int:
     for var, position in last_use.items():
         change[made[var] + 1] += var.aval.nbytes
         change[position + 1] -= var.aval.nbytes
-    crossing = np.cumsum(change)[run.period : run.period + min(slack + 1, run.period)]
-    return run.start + int(np.argmin(crossing))
+    crossing = np.cumsum(change)[repeat.period : repeat.period + min(slack + 1, repeat.period)]
+    return repeat.start + int(np.argmin(crossing))
 
 
 class _Cuts(NamedTuple):
@@ -91,25 +91,31 @@ def _can_store(eqns: Sequence[Eqn], allowance: Allowance) -> bool:
     return allowance.take(2 * max(var.aval.nbytes for eqn in eqns for var in eqn.outvars))
 
 
-def _cuts_of_run(
-    eqns: Sequence[Eqn], weights: Sequence[int], run: Run, may_loop: bool, allowance: Allowance
+def _cuts_of_repeat(
+    eqns: Sequence[Eqn],
+    weights: Sequence[int],
+    repeat: Repeat,
+    may_loop: bool,
+    allowance: Allowance,
 ) -> _Cuts | None:
-    period = eqns[run.start : run.start + run.period]
+    period = eqns[repeat.start : repeat.start + repeat.period]
     made = [var for eqn in period for var in eqn.outvars]
-    read = {x for eqn in eqns[run.start : run.start + 3 * run.period] for x in eqn.invars}
+    read = {x for eqn in eqns[repeat.start : repeat.start + 3 * repeat.period] for x in eqn.invars}
     is_one_kernel = read.issuperset(made) and all(eqn.primitive.elementwise for eqn in period)
-    if (is_one_kernel and run.stop - run.start <= MAX_CHAIN) or all(map(only_reshapes, period)):
+    if (is_one_kernel and repeat.stop - repeat.start <= MAX_CHAIN) or all(
+        map(only_reshapes, period)
+    ):
         return None
     is_tiny = all(var.aval.nbytes <= MAX_STEP_BYTES for var in made)
-    are_steps = may_loop and is_tiny and run.count >= MIN_STEPS
+    are_steps = may_loop and is_tiny and repeat.count >= MIN_STEPS
     least = 1 if are_steps else MIN_KERNEL_BLOCK if is_one_kernel else MIN_BLOCK
-    joined = -(-least // sum(weights[run.start : run.start + run.period]))
-    count = run.count // joined * joined
+    joined = -(-least // sum(weights[repeat.start : repeat.start + repeat.period]))
+    count = repeat.count // joined * joined
     if count < 2 * joined or (is_one_kernel and not _can_store(period, allowance)):
         return None
-    start = _cheapest_start(eqns, run, count)
-    positions = range(start, start + count * run.period + 1, joined * run.period)
-    return _Cuts(run.start, positions, are_steps)
+    start = _cheapest_start(eqns, repeat, count)
+    positions = range(start, start + count * repeat.period + 1, joined * repeat.period)
+    return _Cuts(repeat.start, positions, are_steps)
 
 
 def _cuts_of_chains(
@@ -145,16 +151,16 @@ def _cut(
 ) -> tuple[list[Block], set[int]]:
     """The blocks, and the numbers of the stretches that are chains."""
     eqns, weights = jaxpr.eqns, list(map(weight, jaxpr.eqns))
-    runs = [
+    repeats = [
         cuts
-        for run in find_runs(signatures, weights, MIN_SAVING)
-        if (cuts := _cuts_of_run(eqns, weights, run, run.start not in no_loops, allowance))
+        for repeat in find_repeats(signatures, weights, MIN_SAVING)
+        if (cuts := _cuts_of_repeat(eqns, weights, repeat, repeat.start not in no_loops, allowance))
     ]
-    edges = [0, *(cuts.positions[end] for cuts in runs for end in (0, -1)), len(eqns)]
+    edges = [0, *(cuts.positions[end] for cuts in repeats for end in (0, -1)), len(eqns)]
     gaps = zip(edges[::2], edges[1::2], strict=True)
     chains = [cuts for gap in gaps for cuts in _cuts_of_chains(eqns, *gap, allowance)]
     blocks, done = [], 0
-    for stretch, positions, are_steps in sorted(runs + chains, key=lambda c: c.positions[0]):
+    for stretch, positions, are_steps in sorted(repeats + chains, key=lambda c: c.positions[0]):
         blocks.append(Block(eqns[done : positions[0]], None))
         blocks += [Block(eqns[a:b], stretch, are_steps) for a, b in itertools.pairwise(positions)]
         done = positions[-1]
@@ -175,7 +181,7 @@ def _recompute_cheap_operands(blocks: Sequence[Block]) -> None:
                     continue
                 source, made_by = home[atom]
                 found = recipe(atom, made_by)
-                # What is made outside the runs is not made once for each block.
+                # What is made outside the repeats is not made once for each block.
                 allowed = source.stretch is not None
                 if found and sum(2 * x.aval.size > atom.aval.size for x in found.roots) <= allowed:
                     block.recomputed += [e for e in found.eqns if e.outvars[0] not in have]

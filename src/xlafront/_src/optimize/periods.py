@@ -13,7 +13,7 @@ _GRAMS = (1, 4, 16, 64)
 _CANDIDATES = 12  # Periods tried for each length of n-gram. A fixed number keeps it linear.
 
 
-class Run(NamedTuple):
+class Repeat(NamedTuple):
     """The equations from `start` to `stop` repeat every `period`."""
 
     start: int
@@ -85,23 +85,29 @@ def _likely_periods(tokens: np.ndarray) -> list[int]:
     return sorted(periods)
 
 
-def find_runs(signatures: Sequence[int], weights: Sequence[int], least_saving: int) -> list[Run]:
-    """Disjoint runs, in order, each of which saves some weight by being written only once."""
+def find_repeats(
+    signatures: Sequence[int], weights: Sequence[int], least_saving: int
+) -> list[Repeat]:
+    """Disjoint repeats, in order, each of which saves some weight by being written only once."""
     tokens, before = np.array(signatures), np.concatenate([[0], np.cumsum(weights)])
-    saving = lambda run: int(before[run.start + (run.count - 1) * run.period] - before[run.start])
+    saving = lambda repeat: int(
+        before[repeat.start + (repeat.count - 1) * repeat.period] - before[repeat.start]
+    )
     found = []
     for period in _likely_periods(tokens):
-        repeats = np.concatenate([[False], tokens[period:] == tokens[:-period], [False]])
-        starts, stops = np.flatnonzero(np.diff(repeats)).reshape(-1, 2).T
+        matches = np.concatenate([[False], tokens[period:] == tokens[:-period], [False]])
+        starts, stops = np.flatnonzero(np.diff(matches)).reshape(-1, 2).T
         worthwhile = (stops - starts >= period) & (before[stops] - before[starts] >= least_saving)
         pairs = zip(starts[worthwhile].tolist(), stops[worthwhile].tolist(), strict=True)
-        found += [Run(start, stop + period, period) for start, stop in pairs]
-    runs, taken = [], np.zeros(len(tokens), bool)
-    for run in sorted(found, key=lambda run: (-saving(run), run.period)):
-        free = np.flatnonzero(~taken[run.start : run.stop])
+        found += [Repeat(start, stop + period, period) for start, stop in pairs]
+    repeats, taken = [], np.zeros(len(tokens), bool)
+    for repeat in sorted(found, key=lambda repeat: (-saving(repeat), repeat.period)):
+        free = np.flatnonzero(~taken[repeat.start : repeat.stop])
         if len(free) and free[-1] - free[0] == len(free) - 1:
-            run = Run(run.start + int(free[0]), run.start + int(free[-1]) + 1, run.period)
-            if run.count > 1 and saving(run) >= least_saving:
-                taken[run.start : run.stop] = True
-                runs.append(run)
-    return sorted(runs)
+            repeat = Repeat(
+                repeat.start + int(free[0]), repeat.start + int(free[-1]) + 1, repeat.period
+            )
+            if repeat.count > 1 and saving(repeat) >= least_saving:
+                taken[repeat.start : repeat.stop] = True
+                repeats.append(repeat)
+    return sorted(repeats)

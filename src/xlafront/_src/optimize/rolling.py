@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from xlafront._src.base.lists import cut
+from xlafront._src.control.counted import scan_flat
 from xlafront._src.core.jaxpr import Atom, Eqn, Jaxpr, Var
 from xlafront._src.core.primitive import Primitive
 from xlafront._src.core.stage import Closure
@@ -19,7 +20,6 @@ from xlafront._src.ops.slicing import concatenate, concatenate_p, replaced, slic
 from xlafront._src.optimize.allowance import Allowance, total_bytes
 from xlafront._src.optimize.blocks import MAX_STEP_BYTES, MIN_STEPS, Block
 from xlafront._src.optimize.edit import append, only_reshapes
-from xlafront._src.optimize.loops import scan_flat
 from xlafront._src.values.array import Array
 from xlafront._src.values.types import Shape, with_axis
 

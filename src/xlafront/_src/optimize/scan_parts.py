@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from xlafront._src.base.lists import cut
+from xlafront._src.control.loop import CARRY, CONST, STACKED, Loop
 from xlafront._src.core.jaxpr import Atom, Eqn, Jaxpr, Var
 from xlafront._src.core.stage import Closure
 from xlafront._src.ops.shapes import reshape
@@ -38,12 +39,11 @@ class Scan:
 
     @classmethod
     def of(cls, eqn: Eqn, outside: list[Eqn]) -> "Scan":
-        body, counts = eqn.params["jaxpr"], (eqn.params["num_consts"], eqn.params["num_carry"])
-        consts, initial, xs = map(
-            dict, cut(list(zip(body.invars, eqn.invars, strict=True)), *counts)
-        )
-        carry, ys = cut(body.outvars, len(initial))
-        final = dict(zip(initial, carry, strict=True))
+        loop = Loop.of(eqn.params)
+        body, pairs = loop.jaxpr, list(zip(loop.jaxpr.invars, eqn.invars, strict=True))
+        consts, initial, xs = (dict(loop.inputs(role, pairs)) for role in (CONST, CARRY, STACKED))
+        final = dict(zip(initial, loop.outputs(CARRY, body.outvars), strict=True))
+        ys = loop.outputs(STACKED, body.outvars)
         return cls(eqn, outside, consts, initial, xs, list(body.eqns), final, ys)
 
     @property

@@ -21,12 +21,13 @@ from xlafront._src.run.prepare import lower_operation, refuse_tracers
 from xlafront._src.values.array import ConcreteArray
 from xlafront._src.values.devices import default_backend
 
-Plan = Callable[[Sequence[Any], Params], Any]
+# How one operation runs on operands of given forms: `route(operands, params)`.
+Route = Callable[[Sequence[Any], Params], Any]
 
-_plans: Cache[Any, Plan] = Cache(8192)
+_routes: Cache[Any, Route] = Cache(8192)
 
 
-def _numpy_plan(primitive: Primitive, result: Any, detach: bool) -> Plan:
+def _numpy_route(primitive: Primitive, result: Any, detach: bool) -> Route:
     """`detach` copies the result, which could otherwise be a view that pins a larger operand."""
     rule: Any = primitive.numpy
     convert: Any = np.array if detach else np.asarray
@@ -46,7 +47,7 @@ def _numpy_plan(primitive: Primitive, result: Any, detach: bool) -> Plan:
     return lambda args, params: QUIET.copy().run(run, args, params)
 
 
-def _expansion_plan(expand: Callable[..., Any]) -> Plan:
+def _expansion_route(expand: Callable[..., Any]) -> Route:
     def run(args: Sequence[Any], params: Params) -> Any:
         with under(EVAL):
             return expand(*args, **params)
@@ -54,7 +55,7 @@ def _expansion_plan(expand: Callable[..., Any]) -> Plan:
     return as_rule(run) if local.settings.is_strict else run
 
 
-def _compiled_plan(primitive: Primitive, args: Sequence[Any], params: Params) -> Plan:
+def _compiled_route(primitive: Primitive, args: Sequence[Any], params: Params) -> Route:
     jaxpr = stage_equation(primitive, [x.aval for x in args], params).jaxpr
     run = Executable(lower_operation(jaxpr, [x._form for x in args], Request(primitive.name)))
     if primitive.multiple_results:
@@ -62,11 +63,11 @@ def _compiled_plan(primitive: Primitive, args: Sequence[Any], params: Params) ->
     return lambda args, params: run(args)[0]
 
 
-def _unless_remote(primitive: Primitive, on_host: Plan) -> Plan:
+def _unless_remote(primitive: Primitive, on_host: Route) -> Route:
     """Operands that an accelerator has computed stay there, and are not waited for."""
     if default_backend() == "cpu":
         return on_host
-    compiled: Plan | None = None
+    compiled: Route | None = None
 
     def run(args: Sequence[Any], params: Params) -> Any:
         nonlocal compiled
@@ -74,13 +75,13 @@ def _unless_remote(primitive: Primitive, on_host: Plan) -> Plan:
             return on_host(args, params)
         if compiled is None:
             with under(EVAL):
-                compiled = _compiled_plan(primitive, args, params)
+                compiled = _compiled_route(primitive, args, params)
         return compiled(args, params)
 
     return run
 
 
-def _plan(primitive: Primitive, args: Sequence[Any], params: Params) -> Plan:
+def _route(primitive: Primitive, args: Sequence[Any], params: Params) -> Route:
     avals = [x.aval for x in args]
     result = primitive.result_type(avals, params)
     results = primitive.listed(result)
@@ -90,10 +91,10 @@ def _plan(primitive: Primitive, args: Sequence[Any], params: Params) -> Plan:
         if primitive.numpy is not None and (small or primitive.reads_little):
             shrinks = any(out.nbytes < aval.nbytes for out in results for aval in avals)
             detach = not small or (shrinks and not primitive.elementwise)
-            return _unless_remote(primitive, _numpy_plan(primitive, result, detach))
+            return _unless_remote(primitive, _numpy_route(primitive, result, detach))
         if primitive.expand is not None and small:
-            return _unless_remote(primitive, _expansion_plan(primitive.expand))
-    return _compiled_plan(primitive, args, params)
+            return _unless_remote(primitive, _expansion_route(primitive.expand))
+    return _compiled_route(primitive, args, params)
 
 
 class EvalTrace(Trace):
@@ -110,18 +111,18 @@ class EvalTrace(Trace):
             refuse_tracers(args)
             primitive.result_type([x.aval for x in args], params)  # Refuses refs.
             raise
-        plan = _plans.get(key)
-        if plan is None:
+        route = _routes.get(key)
+        if route is None:
             try:
                 with under(self):
-                    plan = _plan(primitive, args, params)
+                    route = _route(primitive, args, params)
             except Exception as error:
                 tidy(error)
                 raise
             if local.settings.watches_values:
-                plan = watch_operation(primitive, plan)
-            _plans.put(key, plan)
-        return plan(args, params)
+                route = watch_operation(primitive, route)
+            _routes.put(key, route)
+        return route(args, params)
 
 
 EVAL = ThreadState.trace = EvalTrace(Origin("evaluation", "the program"))

@@ -38,13 +38,13 @@ def _unwatched() -> Any:
     return override(debug_nans=False, debug_infs=False)
 
 
-def watch_operation(primitive: Primitive, plan: Rule) -> Rule:
-    """An eager `plan(operands, params)` that also checks its results."""
+def watch_operation(primitive: Primitive, route: Rule) -> Rule:
+    """An eager `route(operands, params)` that also checks its results."""
     wanted = _wanted()
 
     def run(args: Sequence[Any], params: Params) -> Any:
         with _unwatched():
-            result = plan(args, params)
+            result = route(args, params)
         results = primitive.listed(result)
         if not any(holds(x, *wanted) for x in results):
             return result

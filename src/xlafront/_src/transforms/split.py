@@ -3,8 +3,8 @@
 Reverse mode is forward mode over a `Router` whose late inputs are the tangents. Primal values
 never depend on tangents, so primal effects reach the parent trace once, in order.
 
-A higher-order primitive's rule, `split(router, operands, params)`, runs under the router's parent.
-It binds the early half there, and appends the late half to the router.
+The rule of a primitive that holds a jaxpr, `split(router, operands, params)`, runs under the
+router's parent. It binds the early half there, and appends the late half to the router.
 """
 
 from collections.abc import Callable, Sequence
@@ -13,7 +13,13 @@ from typing import Any, NamedTuple
 from xlafront._src.base.lists import Mask, drop, either, keep, merge
 from xlafront._src.core.jaxpr import Jaxpr
 from xlafront._src.core.primitive import Params, Primitive, Zero
-from xlafront._src.core.stage import Closure, StagedTracer, StagingTrace, memoized, stage
+from xlafront._src.core.stage import (
+    Closure,
+    StagedTracer,
+    StagingTrace,
+    memoized,
+    stage_with,
+)
 from xlafront._src.core.trace import INTERNAL, Origin, Trace, under
 from xlafront._src.transforms.dce import prune
 from xlafront._src.transforms.discharge import without_gone_refs
@@ -68,8 +74,10 @@ class Split(NamedTuple):
 
     @property
     def is_all_late(self) -> bool:
-        """Then the equation should be appended as it is. A copy would have to be split anew at
-        each level of nesting around it.
+        """Whether nothing can run early.
+
+        The caller should then keep the original equation, whose passes are cached; a copy would be
+        split again by each loop or call around it.
         """
         return not self.early.jaxpr.eqns and all(self.late_out)
 
@@ -80,25 +88,30 @@ class Split(NamedTuple):
         return list(results[:count]), [next(new) if i is None else inputs[i] for i in self.sources]
 
 
+class _LateHalf(NamedTuple):
+    jaxpr: Jaxpr
+    outputs: Mask
+    sources: tuple[int | None, ...]
+
+
 @memoized
 def split_jaxpr(jaxpr: Jaxpr, late_in: Mask, force_late: Mask | None, hoisting: bool) -> Split:
-    found: list[Any] = []
-
-    def early_half(*early_args: Any) -> list[Any]:
+    def early_half(*early_args: Any) -> tuple[list[Any], _LateHalf]:
         with Router(hoisting=hoisting) as router:
             late_args = map(router.new_input, keep(jaxpr.in_avals, late_in))
             outs = Closure(jaxpr)(*merge(late_in, late_args, early_args))
-            late_out = either(router.late(outs), force_late or router.late(outs))
+            late_out = router.late(outs)
+            if force_late is not None:
+                late_out = either(late_out, force_late)
             closure = prune(router.close(keep(outs, late_out)))
         positions = {id(x): position for position, x in enumerate(early_args)}
         late, residuals = without_gone_refs(closure, positions)
         sources = tuple([positions.get(id(x)) for x in residuals])
         new = [x for x in residuals if id(x) not in positions]
-        found.extend([late, late_out, sources])
-        return drop(outs, late_out) + new
+        return drop(outs, late_out) + new, _LateHalf(late, late_out, sources)
 
-    early = prune(stage(early_half, drop(jaxpr.in_avals, late_in)))
-    return Split(early, *found)
+    early, late = stage_with(early_half, drop(jaxpr.in_avals, late_in))
+    return Split(prune(early), late.jaxpr, late.outputs, late.sources)
 
 
 def linearize_flat(

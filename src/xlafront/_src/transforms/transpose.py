@@ -11,7 +11,7 @@ from xlafront._src.base.strictness import as_rule
 from xlafront._src.base.tracebacks import blame_forward_line
 from xlafront._src.core.jaxpr import Eqn, Jaxpr, Var
 from xlafront._src.core.primitive import UndefinedPrimal, Zero
-from xlafront._src.core.stage import Closure, memoized, stage
+from xlafront._src.core.stage import Closure, memoized, stage, stage_with
 from xlafront._src.core.trace import INTERNAL, Origin
 from xlafront._src.ops.arithmetic import div_p
 from xlafront._src.ops.broadcasting import instantiate, unbroadcast
@@ -235,9 +235,8 @@ def _transpose_masked(
     """
     given = tuple(aval is not None for aval in ct_types)
     has_mask = [mask is not None for mask in masks]
-    found: list[Any] = []
 
-    def transposed(*args: Any) -> list[Any]:
+    def transposed(*args: Any) -> tuple[list[Any], tuple[Mask, list[int | None]]]:
         known, values, preds = cut(args, linear_in.count(False), len(masks))
         preds = spread(has_mask, preds)
         cts = [
@@ -247,12 +246,13 @@ def _transpose_masked(
         results = _pull_back(jaxpr, linear_in, known, given, cts, True)
         present = keep(results, nonzero(results))
         kept = [next((i for i, ct in enumerate(cts) if same_mask(ct, x)), None) for x in present]
-        found.extend([tuple(spread(linear_in, nonzero(results), False)), kept])
-        return list(map(unmasked, present))
+        nonzero_in = tuple(spread(linear_in, nonzero(results), False))
+        return list(map(unmasked, present)), (nonzero_in, kept)
 
     avals = drop(jaxpr.in_avals, linear_in) + keep(ct_types, given)
-    body = prune(stage(transposed, avals + [aval for aval, _ in keep(masks, has_mask)]))
-    return body, found[0], found[1]
+    avals += [aval for aval, _ in keep(masks, has_mask)]
+    body, (nonzero_in, kept) = stage_with(transposed, avals)
+    return prune(body), nonzero_in, kept
 
 
 def transpose_call(

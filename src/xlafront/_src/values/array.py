@@ -15,10 +15,10 @@ from xlafront._src.values import dtypes
 from xlafront._src.values.devices import refuse_waiting
 from xlafront._src.values.sharding import (
     Form,
-    Index,
     Placed,
     Sharding,
     SingleDeviceSharding,
+    Slices,
     form_of,
     sharding_of,
 )
@@ -98,7 +98,7 @@ class Shard:
     """
 
     device: Any
-    index: Index
+    index: Slices
     replica_id: int
     data: "Array | Any"  # Checkers would want a test for None at each use, though few can meet it.
 

@@ -23,7 +23,7 @@ from xlafront._src.values.mesh import (
 )
 from xlafront._src.values.types import Shape, ShapedArray
 
-Index = tuple[slice, ...]
+Slices = tuple[slice, ...]
 # For each device, which block it holds along each axis of the array.
 Blocks = tuple[tuple[int, ...], ...]
 
@@ -78,11 +78,11 @@ class Sharding(Interned):
         """The shape of the block on each device."""
         return tuple(global_shape)
 
-    def devices_indices_map(self, global_shape: Sequence[int]) -> dict[Any, Index]:
+    def devices_indices_map(self, global_shape: Sequence[int]) -> dict[Any, Slices]:
         """Which part of an array each device holds."""
         return dict(self._indices(tuple(global_shape)))
 
-    def addressable_devices_indices_map(self, global_shape: Sequence[int]) -> dict[Any, Index]:
+    def addressable_devices_indices_map(self, global_shape: Sequence[int]) -> dict[Any, Slices]:
         indices = self._indices(tuple(global_shape))
         return {device: indices[device] for device in self._local_devices}
 
@@ -102,7 +102,7 @@ class Sharding(Interned):
         raise NotImplementedError
 
     @_remembered
-    def _indices(self, shape: Shape) -> dict[Any, Index]:
+    def _indices(self, shape: Shape) -> dict[Any, Slices]:
         sizes = list(zip(self.shard_shape(shape), shape, strict=True))
         return {
             device: tuple(

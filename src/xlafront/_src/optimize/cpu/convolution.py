@@ -1,4 +1,4 @@
-"""When a convolution takes one of the forms of `convolution_forms`, and at what price."""
+"""When a convolution takes one of the variants of `convolution_variants`, and at what price."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -15,20 +15,20 @@ from xlafront._src.ops.convolution import (
 from xlafront._src.ops.convolution_layout import by_role, channels_last
 from xlafront._src.ops.elementwise import convert
 from xlafront._src.ops.slicing import replaced
-from xlafront._src.optimize.cpu.convolution_forms import (
+from xlafront._src.optimize.cpu.convolution_variants import (
     Dense,
     by_products,
     convolve,
     only_shifts,
     stays_dense,
 )
-from xlafront._src.optimize.cpu.pieces import Cut, across, under_windows
+from xlafront._src.optimize.cpu.pieces import Division, across, under_windows
 from xlafront._src.optimize.cpu.variants import Variant, lower_variant
 from xlafront._src.values.array import Array
 from xlafront._src.values.types import ShapedArray
 
 
-def _in_forms(
+def _variant(
     x: Array, kernel: Array, dense: Dense = dense_convolution, **params: Any
 ) -> list[Array]:
     dtype = params["preferred_element_type"] or x.dtype
@@ -69,7 +69,7 @@ def _price(
     return itemsize * (moved + padded + kernel.size + 2 * out.size)
 
 
-def _along_positions(out: ShapedArray, along: int, params: Params) -> Cut:
+def _along_positions(out: ShapedArray, along: int, params: Params) -> Division:
     axis, _, result_axis = (spec[2 + along] for spec in params["dimension_numbers"])
 
     def take(
@@ -79,10 +79,12 @@ def _along_positions(out: ShapedArray, along: int, params: Params) -> Cut:
         part = under_windows(x, axis, window_of(kernel.shape, params), along, start, count, 0)
         return [part, kernel], params | {"padding": replaced(params["padding"], along, (0, 0))}
 
-    return Cut(out.shape[result_axis], take, result_axis)
+    return Division(out.shape[result_axis], take, result_axis)
 
 
-def _cuts(out: ShapedArray, x: ShapedArray, kernel: ShapedArray, params: Params) -> Iterator[Cut]:
+def _divisions(
+    out: ShapedArray, x: ShapedArray, kernel: ShapedArray, params: Params
+) -> Iterator[Division]:
     lhs, rhs, result = params["dimension_numbers"]
     if kernel.size > out.size:  # As in the gradient of a kernel, which sums over a batch.
         if params["feature_group_count"] == 1 and out.dtype == accumulator_for(out.dtype):
@@ -103,7 +105,7 @@ def _lower(ctx: Emitter, out: ShapedArray, x: Value, kernel: Value, **params: An
     if not _is_real_work(out, x, kernel):
         return None
     signature = out, x.aval, kernel.aval, params
-    variant = Variant(_in_forms, _price(ctx, *signature), list(_cuts(*signature)))
+    variant = Variant(_variant, _price(ctx, *signature), list(_divisions(*signature)))
     results = lower_variant(ctx, variant, [out], [x, kernel], **params)
     return results[0] if results else None
 
@@ -114,7 +116,7 @@ def _lower_for_gpu(
     """cuDNN has hardly any kernels for integers."""
     if out.kind not in "iu" or not _is_real_work(out, x, kernel):
         return None
-    return ctx.call(_in_forms, x, kernel, dense=by_products, **params)[0]
+    return ctx.call(_variant, x, kernel, dense=by_products, **params)[0]
 
 
 LOWERINGS: dict[Primitive, Rule] = {conv_general_dilated_p: _lower}

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from xlafront._src.control.counted import count_up
 from xlafront._src.core.primitive import Params
 from xlafront._src.ops.arithmetic import div, max_p, min_p, rem
 from xlafront._src.ops.broadcasting import broadcast_to, filled
@@ -18,7 +19,6 @@ from xlafront._src.ops.shapes import reshape
 from xlafront._src.ops.slicing import pad, replaced, slice
 from xlafront._src.ops.window import Window
 from xlafront._src.optimize.allowance import PASSING_BYTES
-from xlafront._src.optimize.loops import count_up
 from xlafront._src.values.array import Array
 from xlafront._src.values.convert import scalar_like
 from xlafront._src.values.types import ShapedArray
@@ -26,7 +26,7 @@ from xlafront._src.values.types import ShapedArray
 _LONGEST_AXIS = 1 << 30  # Offsets are 32-bit integers.
 
 
-class Cut(NamedTuple):
+class Division(NamedTuple):
     """An axis along which an operation falls into pieces.
 
     Attributes:
@@ -39,19 +39,19 @@ class Cut(NamedTuple):
     result_axis: int | None
 
 
-def piece_sizes(cuts: Sequence[Cut], scratch: int) -> list[tuple[Cut, int]] | None:
-    """The fewest cuts that make the scratch of one piece passing, each with a piece's size."""
+def piece_sizes(divisions: Sequence[Division], scratch: int) -> list[tuple[Division, int]] | None:
+    """The fewest divisions that make the scratch of one piece passing, each with a piece's size."""
     counts = []
-    for cut in cuts:
-        if not 1 < cut.size < _LONGEST_AXIS:
+    for division in divisions:
+        if not 1 < division.size < _LONGEST_AXIS:
             continue
-        most = max(cut.size * PASSING_BYTES // scratch, 1)
-        if cut.result_axis is None:  # Terms of a sum must not overlap.
-            count = next(n for n in range(most, 0, -1) if cut.size % n == 0)
+        most = max(division.size * PASSING_BYTES // scratch, 1)
+        if division.result_axis is None:  # Terms of a sum must not overlap.
+            count = next(n for n in range(most, 0, -1) if division.size % n == 0)
         else:
-            count = _divided_up(cut.size, _divided_up(cut.size, most))
-        counts.append((cut, count))
-        scratch = scratch * count // cut.size
+            count = _divided_up(division.size, _divided_up(division.size, most))
+        counts.append((division, count))
+        scratch = scratch * count // division.size
         if scratch <= PASSING_BYTES:
             return counts
     return None
@@ -63,7 +63,7 @@ def _divided_up(total: int, part: int) -> int:
 
 def loop_over_pieces(
     function: Callable[..., list[Array]],
-    counts: Sequence[tuple[Cut, int]],
+    counts: Sequence[tuple[Division, int]],
     overwrites: Sequence[int],
     outs: Sequence[ShapedArray],
     /,
@@ -72,23 +72,23 @@ def loop_over_pieces(
 ) -> list[Array]:
     """`function(*operands, **params)`, whose first results replace the operands in `overwrites`.
 
-    The last piece along a cut overlaps the one before it, so that all have one size.
+    The last piece along a division overlaps the one before it, so that all have one size.
     """
-    lengths = [_divided_up(cut.size, count) for cut, count in counts]
+    lengths = [_divided_up(division.size, count) for division, count in counts]
     is_sum = counts[0][0].result_axis is None
 
     def step(number: Array, *wholes: Array) -> list[Array]:
         current = dict(zip(overwrites, wholes, strict=False))
         parts: Sequence[Array] = [current.get(i, x) for i, x in enumerate(operands)]
         own_params, corner, overlaps = params, {}, {}
-        for i, (cut, count) in enumerate(counts):
+        for i, (division, count) in enumerate(counts):
             due = rem(div(number, math.prod(lengths[i + 1 :])), lengths[i]) * count
-            start = min_p.bind(due, scalar_like(due, cut.size - count))
-            parts, own_params = cut.take(start, count, parts, own_params)
-            if cut.result_axis is not None:
-                corner[cut.result_axis] = start
-                if cut.size % count:
-                    overlaps[cut.result_axis] = due - start
+            start = min_p.bind(due, scalar_like(due, division.size - count))
+            parts, own_params = division.take(start, count, parts, own_params)
+            if division.result_axis is not None:
+                corner[division.result_axis] = start
+                if division.size % count:
+                    overlaps[division.result_axis] = due - start
         results = function(*parts, **own_params)
         if is_sum:
             return list(map(add_p.bind, wholes, results))
@@ -119,8 +119,8 @@ def _stretch(x: Array, start: Array, count: int, axis: int) -> Array:
     return dynamic_slice_in_dim(x, start, count, axis, allow_negative_indices=False)
 
 
-def across(size: int, operand_axes: Sequence[int | None], result_axis: int | None) -> Cut:
-    """The cut along a batch axis. An operand whose axis is None goes whole to each piece."""
+def across(size: int, operand_axes: Sequence[int | None], result_axis: int | None) -> Division:
+    """The division along a batch axis. An operand whose axis is None goes whole to each piece."""
 
     def take(
         start: Array, count: int, operands: Sequence[Array], params: Params
@@ -128,11 +128,11 @@ def across(size: int, operand_axes: Sequence[int | None], result_axis: int | Non
         pairs = zip(operands, operand_axes, strict=True)
         return [x if at is None else _stretch(x, start, count, at) for x, at in pairs], params
 
-    return Cut(size, take, result_axis)
+    return Division(size, take, result_axis)
 
 
-def across_batch(shape: Sequence[int], axes: Sequence[int], operands: int) -> list[Cut]:
-    """The cuts along axes that all operands and results have at the same positions."""
+def across_batch(shape: Sequence[int], axes: Sequence[int], operands: int) -> list[Division]:
+    """The divisions along axes that all operands and results have at the same positions."""
     return [across(shape[axis], [axis] * operands, axis) for axis in axes]
 
 

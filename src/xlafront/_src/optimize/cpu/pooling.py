@@ -14,7 +14,7 @@ from xlafront._src.ops.arithmetic import max_p, min_p
 from xlafront._src.ops.reductions import highest, lowest
 from xlafront._src.ops.slicing import replaced
 from xlafront._src.ops.window import Window
-from xlafront._src.optimize.cpu.pieces import Cut, across_batch, under_windows
+from xlafront._src.optimize.cpu.pieces import Division, across_batch, under_windows
 from xlafront._src.optimize.cpu.variants import Function, Variant, lower_variant
 from xlafront._src.values.array import Array
 from xlafront._src.values.types import ShapedArray
@@ -48,13 +48,13 @@ def _scatter(source: Array, x: Array, *, window: Window, largest: bool) -> list[
     return [pooling_taps.scatter_to_winners(source, x, window=window, largest=largest)]
 
 
-def _across_idle_axes(x: ShapedArray, window: Window, operands: int) -> list[Cut]:
-    """The cuts along the axes of a batch and of channels, where each element is its own window."""
+def _across_idle_axes(x: ShapedArray, window: Window, operands: int) -> list[Division]:
+    """Along the axes of a batch and of channels, each element is its own window."""
     idle = [axis for axis, extent in enumerate(zip(*window, strict=True)) if extent == _NO_EXTENT]
     return across_batch(x.shape, idle, operands)
 
 
-def _along_positions(out: ShapedArray, axis: int, identity: Identity) -> Cut:
+def _along_positions(out: ShapedArray, axis: int, identity: Identity) -> Division:
     def take(
         start: Array, count: int, operands: Sequence[Array], params: Params
     ) -> tuple[list[Array], Params]:
@@ -62,7 +62,7 @@ def _along_positions(out: ShapedArray, axis: int, identity: Identity) -> Cut:
         part = under_windows(x, axis, window, axis, start, count, identity(x.aval))
         return [part], {"window": window._replace(padding=replaced(window.padding, axis, (0, 0)))}
 
-    return Cut(out.shape[axis], take, axis)
+    return Division(out.shape[axis], take, axis)
 
 
 def _lower(
@@ -80,8 +80,8 @@ def _lower_by_taps(
         return None
     padded = x.aval.update(window.padded_shape(x.aval.shape)).nbytes if window.pads else 0
     undilated = [axis for axis, step in enumerate(window.base_dilation) if step == 1]
-    cuts = [_along_positions(out, axis, identity) for axis in undilated]
-    return _lower(ctx, Variant(function, padded, cuts), out, x, window=window)
+    divisions = [_along_positions(out, axis, identity) for axis in undilated]
+    return _lower(ctx, Variant(function, padded, divisions), out, x, window=window)
 
 
 def _lower_sum(ctx: Emitter, out: ShapedArray, x: Value, *, window: Window) -> Value | None:

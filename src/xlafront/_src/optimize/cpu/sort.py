@@ -89,7 +89,7 @@ def _lower(
     if num_keys > 1 or key.kind == "c" or key.size < MIN_SIZE or not MIN_LENGTH <= length < 2**31:
         return None
     batch = [axis for axis in range(key.ndim) if axis != dimension]
-    cuts = across_batch(key.shape, batch, len(operands))
+    divisions = across_batch(key.shape, batch, len(operands))
     # The codes of zeros and NaNs must fit in the bit patterns that NaNs leave free.
     if len(operands) == 1 and width >= 4 and length < 2 ** dtypes.finfo(key.dtype).nmant:
         function, codes = _sort_floats, key.nbytes
@@ -98,7 +98,7 @@ def _lower(
     else:
         return None
     kept = sum(x.aval.nbytes for x in operands if x not in ctx.arguments)
-    variant = Variant(function, codes + kept, cuts, range(len(operands)))
+    variant = Variant(function, codes + kept, divisions, range(len(operands)))
     return lower_variant(ctx, variant, outs, operands, axis=dimension)
 
 

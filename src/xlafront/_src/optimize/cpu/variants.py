@@ -14,7 +14,7 @@ from xlafront._src.backend.emit_control import NEVER_INLINE, emit_call
 from xlafront._src.core.primitive import Holds, Primitive
 from xlafront._src.core.stage import stage
 from xlafront._src.optimize.allowance import PASSING_BYTES
-from xlafront._src.optimize.cpu.pieces import Cut, loop_over_pieces, piece_sizes
+from xlafront._src.optimize.cpu.pieces import Division, loop_over_pieces, piece_sizes
 from xlafront._src.values.array import Array
 from xlafront._src.values.types import ShapedArray
 
@@ -25,13 +25,13 @@ class Variant(NamedTuple):
     """`function(*operands, **params)` needs `price` bytes more than XLA's own operation.
 
     Attributes:
-        cuts: each divides that price; the first is the best.
+        divisions: each divides that price; the first is the best.
         overwrites: the operands that XLA's own operation turns into its first results.
     """
 
     function: Function
     price: int
-    cuts: Sequence[Cut] = ()
+    divisions: Sequence[Division] = ()
     overwrites: Sequence[int] = ()
 
 
@@ -53,7 +53,7 @@ def lower_variant(
         return ctx.call(_apart, *args, function=variant.function, **params)
     # A piece is copied out of the operands, and into the results.
     scratch = variant.price + sum(x.nbytes for x in (*outs, *[x.aval for x in args]))
-    if (counts := piece_sizes(variant.cuts, scratch)) is None:
+    if (counts := piece_sizes(variant.divisions, scratch)) is None:
         return None
     apart = functools.partial(_apart, function=variant.function)
     in_pieces = functools.partial(loop_over_pieces, apart, counts, variant.overwrites, outs)

@@ -1,4 +1,4 @@
-"""The loops that rewrites make."""
+"""Counted loops over lists of arrays, for rules and rewrites."""
 
 from collections.abc import Callable, Sequence
 

@@ -1,4 +1,4 @@
-"""Convolutions in the forms that XLA's CPU compiler runs well.
+"""The variants of a convolution that XLA's CPU compiler runs well.
 
 It has fast kernels only for dense convolutions with channels last, and inside loops it does not
 bring the others into that layout. The thresholds are in docs/compilation.md.
@@ -11,6 +11,7 @@ from collections.abc import Callable
 from typing import Any
 
 from xlafront._src.base.lists import inverse_permutation
+from xlafront._src.control.counted import count_up
 from xlafront._src.ops import slicing
 from xlafront._src.ops.arithmetic import div, rem
 from xlafront._src.ops.broadcasting import filled, reduce_sum
@@ -22,7 +23,6 @@ from xlafront._src.ops.pooling_taps import sum_from_zero
 from xlafront._src.ops.shapes import expand_dims, move_axis, reshape, squeeze, transpose
 from xlafront._src.ops.slicing import dilated, interleave
 from xlafront._src.ops.window import Window
-from xlafront._src.optimize.loops import count_up
 from xlafront._src.values.array import Array
 
 Dense = Callable[[Array, Array, Window, ConvDimensionNumbers], Array]
