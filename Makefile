@@ -30,7 +30,7 @@ api: $(VENV)/.dev
 
 PROGRAMS ?= 20000
 fuzz: $(VENV)/.dev
-	PYTHONPATH=tests $(BIN)/python -m random_programs --count $(PROGRAMS) $(ARGS)
+	PYTHONPATH=tests $(BIN)/python -m support.random_programs --count $(PROGRAMS) $(ARGS)
 
 MINUTES ?= 60
 stress: $(VENV)/.dev

@@ -22,8 +22,10 @@ gpu: .venv-cuda/.ready .venv-cuda-jax/.ready
 	exit $$status
 
 # The other folders test the CPU's lowerings and kernels, or need several devices.
-GPU_TESTS ?= $(addprefix tests/, accelerator api arrays compat control core debug examples linalg nn \
-	numpy random scipy storage values windows/test_windows.py parallel/test_platforms.py)
+GPU_TESTS ?= $(addprefix tests/, accelerator base compat control core debug examples library memory \
+	run storage transforms ops/test_windows.py runtime/test_platforms.py \
+	$(patsubst tests/%,%,$(wildcard tests/api/*.py)) \
+	values/test_aliasing.py values/test_promotion.py values/test_trees.py)
 GPU_ROWS ?= differentiate "few small" un-jitted "ordered print" "compiled function" demo \
 	"transformer step, 2" "cold first result, 12" "warm first result with import, 12"
 

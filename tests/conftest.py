@@ -14,3 +14,5 @@ os.environ["PYTHONPATH"] = os.pathsep.join(
 import xlafront
 
 xlafront.config.update("jax_num_cpu_devices", 8)  # Programs use one unless they are sharded.
+
+pytest_plugins = ["support.fixtures"]

@@ -2,13 +2,7 @@
 
 import typing as _typing
 
-from xlafront._src.api import refs as _refs
-from xlafront._src.api.assembly import (
-    make_array_from_callback as make_array_from_callback,
-    make_array_from_process_local_data as make_array_from_process_local_data,
-    make_array_from_single_device_arrays as make_array_from_single_device_arrays,
-)
-from xlafront._src.api.autodiff import (
+from xlafront._src.api.derivatives.autodiff import (
     grad as grad,
     jvp as jvp,
     linear_transpose as linear_transpose,
@@ -16,28 +10,39 @@ from xlafront._src.api.autodiff import (
     value_and_grad as value_and_grad,
     vjp as vjp,
 )
-from xlafront._src.api.callbacks import pure_callback as pure_callback
-from xlafront._src.api.checkpoint import checkpoint as checkpoint
-from xlafront._src.api.closures import (
+from xlafront._src.api.derivatives.checkpoint import checkpoint as checkpoint
+from xlafront._src.api.derivatives.closures import (
     closure_convert as closure_convert,
     custom_gradient as custom_gradient,
 )
-from xlafront._src.api.compile_time import ensure_compile_time_eval as ensure_compile_time_eval
-from xlafront._src.api.custom_jvp import custom_jvp as custom_jvp
-from xlafront._src.api.custom_vjp import custom_vjp as custom_vjp
-from xlafront._src.api.environment import print_environment_info as print_environment_info
-from xlafront._src.api.fetching import (
+from xlafront._src.api.derivatives.custom_jvp import custom_jvp as custom_jvp
+from xlafront._src.api.derivatives.custom_vjp import custom_vjp as custom_vjp
+from xlafront._src.api.derivatives.jacobians import (
+    hessian as hessian,
+    jacfwd as jacfwd,
+    jacrev as jacrev,
+)
+from xlafront._src.api.derivatives.jarrett import jarrett as jarrett
+from xlafront._src.api.effects import refs as _refs
+from xlafront._src.api.effects.callbacks import pure_callback as pure_callback
+from xlafront._src.api.effects.refs import freeze as freeze, new_ref as new_ref
+from xlafront._src.api.parallel.assembly import (
+    make_array_from_callback as make_array_from_callback,
+    make_array_from_process_local_data as make_array_from_process_local_data,
+    make_array_from_single_device_arrays as make_array_from_single_device_arrays,
+)
+from xlafront._src.api.parallel.fetching import (
     block_until_ready as block_until_ready,
     copy_to_host_async as copy_to_host_async,
     device_get as device_get,
 )
-from xlafront._src.api.jacobians import hessian as hessian, jacfwd as jacfwd, jacrev as jacrev
-from xlafront._src.api.jarrett import jarrett as jarrett
-from xlafront._src.api.jit import jit as jit
-from xlafront._src.api.pmap import pmap as pmap
-from xlafront._src.api.refs import freeze as freeze, new_ref as new_ref
-from xlafront._src.api.shard_map import shard_map as shard_map
-from xlafront._src.api.tracing import eval_shape as eval_shape, make_jaxpr as make_jaxpr
+from xlafront._src.api.parallel.pmap import pmap as pmap
+from xlafront._src.api.parallel.shard_map import shard_map as shard_map
+from xlafront._src.api.staging.compile_time import (
+    ensure_compile_time_eval as ensure_compile_time_eval,
+)
+from xlafront._src.api.staging.jit import jit as jit
+from xlafront._src.api.staging.tracing import eval_shape as eval_shape, make_jaxpr as make_jaxpr
 from xlafront._src.api.vmap import vmap as vmap
 from xlafront._src.backend.runs import effects_barrier as effects_barrier
 from xlafront._src.base.caches import clear_caches as clear_caches
@@ -59,17 +64,16 @@ from xlafront._src.base.config import (
     numpy_rank_promotion as numpy_rank_promotion,
 )
 from xlafront._src.base.modules import load_submodule as _load_submodule
+from xlafront._src.base.naming import publish as _publish
 from xlafront._src.base.source import named_call as named_call, named_scope as named_scope
 from xlafront._src.base.tracebacks import tidy_uncaught_errors as _tidy_uncaught_errors
 from xlafront._src.base.version import __version__ as __version__
-from xlafront._src.base.xla import Device as Device
-from xlafront._src.numpy import indexing as _indexing, methods as _methods, operators as _operators
-from xlafront._src.ops.placement import device_put as device_put, reshard as reshard
-from xlafront._src.ops.refs import Ref as Ref
-from xlafront._src.storage.trees import load as load, save as save
-from xlafront._src.values.array import Array as Array, Shard as Shard
-from xlafront._src.values.convert import typeof as typeof
-from xlafront._src.values.devices import (
+from xlafront._src.debug.environment import print_environment_info as print_environment_info
+from xlafront._src.library.numpy import methods as _methods, operators as _operators
+from xlafront._src.library.numpy.index import operators as _indexing
+from xlafront._src.ops.effects.refs import Ref as Ref
+from xlafront._src.ops.parallel.placement import device_put as device_put, reshard as reshard
+from xlafront._src.runtime.devices import (
     default_backend as default_backend,
     device_count as device_count,
     devices as devices,
@@ -79,6 +83,11 @@ from xlafront._src.values.devices import (
     process_index as process_index,
     process_indices as process_indices,
 )
+from xlafront._src.runtime.xla import Device as Device
+from xlafront._src.storage import released as _released
+from xlafront._src.storage.trees import load as load, save as save
+from xlafront._src.values.array import Array as Array, Shard as Shard
+from xlafront._src.values.convert import typeof as typeof
 from xlafront._src.values.dtypes import float0 as float0
 from xlafront._src.values.mesh import (
     PartitionSpec as _PartitionSpec,
@@ -98,6 +107,8 @@ _indexing.install()
 _methods.install()
 _refs.install()
 _tidy_uncaught_errors()
+_released.install()
+_publish(globals())
 
 
 if _typing.TYPE_CHECKING:  # These load on first use. With `__getattr__`, checkers accept any name.

@@ -1,6 +1,6 @@
 """Policies for `checkpoint`: which results to save instead of recomputing."""
 
-from xlafront._src.api.policies import (
+from xlafront._src.api.derivatives.policies import (
     dots_saveable as dots_saveable,
     dots_with_no_batch_dims_saveable as dots_with_no_batch_dims_saveable,
     everything_saveable as everything_saveable,
@@ -10,6 +10,9 @@ from xlafront._src.api.policies import (
     save_from_both_policies as save_from_both_policies,
     save_only_these_names as save_only_these_names,
 )
+from xlafront._src.base.naming import publish as _publish
 
 checkpoint_dots = dots_saveable
 checkpoint_dots_with_no_batch_dims = dots_with_no_batch_dims_saveable
+
+_publish(globals())

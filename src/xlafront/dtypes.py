@@ -3,6 +3,7 @@
 from ml_dtypes import bfloat16 as bfloat16
 
 from xlafront._src.base.errors import TypePromotionError as TypePromotionError
+from xlafront._src.base.naming import publish as _publish
 from xlafront._src.values.dtypes import (
     canonicalize_dtype as canonicalize_dtype,
     extended as extended,
@@ -13,3 +14,5 @@ from xlafront._src.values.dtypes import (
     prng_key as prng_key,
     result_type as result_type,
 )
+
+_publish(globals())

@@ -10,6 +10,9 @@ from xlafront._src.base.errors import (
     TracerIntegerConversionError as TracerIntegerConversionError,
     UnexpectedTracerError as UnexpectedTracerError,
 )
-from xlafront._src.base.xla import XlaRuntimeError as _XlaRuntimeError
+from xlafront._src.base.naming import publish as _publish
+from xlafront._src.runtime.xla import XlaRuntimeError as _XlaRuntimeError
 
 JaxRuntimeError = _XlaRuntimeError
+
+_publish(globals())

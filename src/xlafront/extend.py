@@ -1,5 +1,6 @@
 """For library authors: new primitives, effects, transformations and native kernels."""
 
+from xlafront._src.base.naming import publish as _publish
 from xlafront._src.core.effects import Effect as Effect
 from xlafront._src.core.jaxpr import Eqn as Eqn, Jaxpr as Jaxpr, Var as Var
 from xlafront._src.extend.ffi import (
@@ -16,3 +17,5 @@ from xlafront._src.extend.jaxprs import (
 )
 from xlafront._src.extend.primitive import Primitive as Primitive
 from xlafront._src.values.array import Literal as Literal
+
+_publish(globals())

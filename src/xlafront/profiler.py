@@ -1,5 +1,6 @@
 """Timelines of a running program, for Perfetto and TensorBoard."""
 
+from xlafront._src.base.naming import publish as _publish
 from xlafront._src.debug.profiler import (
     ProfileOptions as ProfileOptions,
     StepTraceAnnotation as StepTraceAnnotation,
@@ -9,3 +10,5 @@ from xlafront._src.debug.profiler import (
     stop_trace as stop_trace,
     trace as trace,
 )
+
+_publish(globals())

@@ -1,7 +1,6 @@
 """Pseudo-random numbers from explicit keys."""
 
-from xlafront._src.base.strictness import guard_exports as _guard_exports
-from xlafront._src.random.continuous import (
+from xlafront._src.library.random.continuous import (
     cauchy as cauchy,
     double_sided_maxwell as double_sided_maxwell,
     exponential as exponential,
@@ -17,12 +16,12 @@ from xlafront._src.random.continuous import (
     wald as wald,
     weibull_min as weibull_min,
 )
-from xlafront._src.random.counts import (
+from xlafront._src.library.random.counts import (
     binomial as binomial,
     multinomial as multinomial,
     poisson as poisson,
 )
-from xlafront._src.random.discrete import (
+from xlafront._src.library.random.discrete import (
     bernoulli as bernoulli,
     categorical as categorical,
     choice as choice,
@@ -30,7 +29,7 @@ from xlafront._src.random.discrete import (
     permutation as permutation,
     randint as randint,
 )
-from xlafront._src.random.gamma import (
+from xlafront._src.library.random.gamma import (
     ball as ball,
     beta as beta,
     chisquare as chisquare,
@@ -41,7 +40,7 @@ from xlafront._src.random.gamma import (
     loggamma as loggamma,
     t as t,
 )
-from xlafront._src.random.keys import (
+from xlafront._src.library.random.keys import (
     PRNGKey as PRNGKey,
     clone as clone,
     fold_in as fold_in,
@@ -52,11 +51,15 @@ from xlafront._src.random.keys import (
     split as split,
     wrap_key_data as wrap_key_data,
 )
-from xlafront._src.random.matrices import (
+from xlafront._src.library.random.matrices import (
     multivariate_normal as multivariate_normal,
     orthogonal as orthogonal,
 )
-from xlafront._src.random.normal import normal as normal, truncated_normal as truncated_normal
-from xlafront._src.random.uniform import bits as bits, uniform as uniform
+from xlafront._src.library.random.normal import (
+    normal as normal,
+    truncated_normal as truncated_normal,
+)
+from xlafront._src.library.random.uniform import bits as bits, uniform as uniform
+from xlafront._src.values.exports import guard_exports as _guard_exports
 
 _guard_exports(globals())

@@ -1,6 +1,6 @@
 """Mutable arrays."""
 
-from xlafront._src.api.refs import (
+from xlafront._src.api.effects.refs import (
     addupdate as addupdate,
     freeze as freeze,
     get as get,
@@ -8,4 +8,7 @@ from xlafront._src.api.refs import (
     set as set,
     swap as swap,
 )
-from xlafront._src.ops.refs import Ref as Ref
+from xlafront._src.base.naming import publish as _publish
+from xlafront._src.ops.effects.refs import Ref as Ref
+
+_publish(globals())

@@ -1,6 +1,7 @@
 """Meshes of devices, and how arrays are laid out over them."""
 
-from xlafront._src.ops.placement import auto_axes as auto_axes, reshard as reshard
+from xlafront._src.base.naming import publish as _publish
+from xlafront._src.ops.parallel.placement import auto_axes as auto_axes, reshard as reshard
 from xlafront._src.values.mesh import (
     AbstractMesh as AbstractMesh,
     AxisType as AxisType,
@@ -15,3 +16,5 @@ from xlafront._src.values.sharding import (
     Sharding as Sharding,
     SingleDeviceSharding as SingleDeviceSharding,
 )
+
+_publish(globals())

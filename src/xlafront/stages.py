@@ -1,8 +1,11 @@
 """The stages of ahead-of-time compilation."""
 
-from xlafront._src.api.stages import (
+from xlafront._src.api.staging.stages import (
     Compiled as Compiled,
     CompilerOptions as CompilerOptions,
     Lowered as Lowered,
     Traced as Traced,
 )
+from xlafront._src.base.naming import publish as _publish
+
+_publish(globals())

@@ -1,7 +1,12 @@
 """Functions on pytrees: nested containers of arrays."""
 
-from xlafront._src.base.tree import leaves as leaves, structure as structure, tree_map as _tree_map
-from xlafront._src.base.tree_functions import (
+from xlafront._src.base.naming import publish as _publish
+from xlafront._src.values.tree import (
+    leaves as leaves,
+    structure as structure,
+    tree_map as _tree_map,
+)
+from xlafront._src.values.tree_functions import (
     all as all,
     broadcast as broadcast,
     flatten as flatten,
@@ -13,6 +18,8 @@ from xlafront._src.base.tree_functions import (
     transpose as transpose,
     unflatten as unflatten,
 )
-from xlafront._src.base.tree_nodes import static as static
+from xlafront._src.values.tree_nodes import static as static
 
 map = _tree_map
+
+_publish(globals())

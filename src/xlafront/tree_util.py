@@ -1,7 +1,8 @@
 """Registering pytree nodes, key paths, and the long names of the functions in `tree`."""
 
-from xlafront._src.base.partial import Partial as Partial
-from xlafront._src.base.tree import (
+from xlafront._src.base.naming import publish as _publish
+from xlafront._src.values.partial import Partial as Partial
+from xlafront._src.values.tree import (
     DictKey as DictKey,
     FlattenedIndexKey as FlattenedIndexKey,
     GetAttrKey as GetAttrKey,
@@ -11,7 +12,7 @@ from xlafront._src.base.tree import (
     structure as _structure,
     tree_map as tree_map,
 )
-from xlafront._src.base.tree_functions import (
+from xlafront._src.values.tree_functions import (
     KeyEntry as KeyEntry,
     KeyPath as KeyPath,
     all as _all,
@@ -33,7 +34,7 @@ from xlafront._src.base.tree_functions import (
     treedef_tuple as treedef_tuple,
     unflatten as _unflatten,
 )
-from xlafront._src.base.tree_nodes import (
+from xlafront._src.values.tree_nodes import (
     register_dataclass as register_dataclass,
     register_pytree_node as register_pytree_node,
     register_pytree_node_class as register_pytree_node_class,
@@ -54,3 +55,5 @@ tree_reduce = _reduce
 tree_reduce_associative = _reduce_associative
 tree_transpose = _transpose
 tree_unflatten = _unflatten
+
+_publish(globals())

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from checks import assert_close, compilations, run_script
+from support.checks import assert_close, compilations, run_script
 
 import xlafront as xf
 import xlafront.numpy as xnp

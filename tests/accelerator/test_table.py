@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-from checks import assert_close, special_operands, widened
-from optable import all_ops
+from support.checks import assert_close, special_operands, widened
+from support.optable import all_ops
 
 import xlafront as xf
-from xlafront._src.base import tree
+from xlafront._src.values import tree
 
 
 def pullback(fun, args):

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from checks import assert_close, compilations
+from support.checks import assert_close, compilations
 
 import xlafront as xf
 import xlafront.numpy as xnp

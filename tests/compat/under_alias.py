@@ -8,7 +8,7 @@ from jax.example_libraries import optimizers
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
-from xlafront.compat._names import PLACEHOLDERS
+from xlafront._src.compat.names import PLACEHOLDERS
 
 
 def test_a_primitive_with_rules_in_tables():

@@ -5,7 +5,7 @@ import threading
 
 import numpy as np
 import pytest
-from checks import assert_close, run_script
+from support.checks import assert_close, run_script
 
 import xlafront as xf
 import xlafront.numpy as xnp

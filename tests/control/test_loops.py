@@ -4,7 +4,7 @@ import weakref
 
 import numpy as np
 import pytest
-from checks import assert_close, check_derivatives, compilations
+from support.checks import assert_close, check_derivatives, compilations
 
 import xlafront as xf
 import xlafront.numpy as xnp

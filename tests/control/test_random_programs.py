@@ -1,7 +1,7 @@
 from unittest import mock
 
 import pytest
-from random_programs.compare import check_seed
+from support.random_programs.compare import check_seed
 
 from xlafront._src.transforms.split import Router
 

@@ -11,7 +11,7 @@ from xlafront._src.base.errors import JaxprTypeError
 from xlafront._src.core.check import check_jaxpr
 from xlafront._src.core.jaxpr import Eqn, Jaxpr, Var
 from xlafront._src.core.primitive import LINEAR, Primitive
-from xlafront._src.ops.elementwise import add_p
+from xlafront._src.ops.pointwise.elementwise import add_p
 
 # These have no operands, or appear only on the way to StableHLO, after all transformations.
 NEVER_BATCHED = {"constant", "iota", "platform_index", "valueless", "progress"}

@@ -4,10 +4,10 @@ import importlib
 import pkgutil
 
 import jax
-import optable
 import pytest
 from differential import known
 from differential.twins import QUICK, assert_same, compiles_on_jax, describe, on_jax, types_on_jax
+from support import optable
 
 import xlafront
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import jax
 import numpy as np
-from checks import assert_close
+from support.checks import assert_close
 
 import xlafront
 
@@ -27,9 +27,9 @@ def lookup(package, name):
 
 
 def _import_jax_instead(name, *args):
-    if name.startswith("optable."):
+    if name.startswith("support.optable."):
         return on_jax(importlib.import_module(name))
-    if name.startswith("xlafront._src.numpy."):
+    if name.startswith("xlafront._src.library.numpy."):
         return jax.numpy
     if name.split(".")[0] == "xlafront" and "._src" not in name:
         name = name.replace("xlafront", "jax", 1)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from checks import assert_close
+from support.checks import assert_close
 
 import xlafront as xf
 import xlafront.numpy as xnp

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from checks import assert_close
+from support.checks import assert_close
 
 import xlafront as xf
 import xlafront.numpy as xnp

@@ -3,11 +3,11 @@
 import jaxlib
 import numpy as np
 import pytest
-from checks import assert_close, check_derivatives, special_operands, widened
-from optable import all_ops, normal
+from support.checks import assert_close, check_derivatives, special_operands, widened
+from support.optable import all_ops, normal
 
 import xlafront as xf
-from xlafront._src.base import tree
+from xlafront._src.values import tree
 
 OPS = all_ops()
 table = lambda ops: pytest.mark.parametrize("op", ops, ids=lambda op: op.name)

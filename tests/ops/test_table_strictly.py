@@ -6,7 +6,7 @@ insides. Programs are lowered but not compiled, since the options have no say af
 
 import numpy as np
 import pytest
-from optable import all_ops
+from support.optable import all_ops
 
 import xlafront as xf
 

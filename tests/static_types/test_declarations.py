@@ -13,8 +13,9 @@ from pathlib import Path
 import pytest
 
 import xlafront as xf
-from xlafront._src.base import tree, xla
-from xlafront._src.numpy.index_updates import At, Selection
+from xlafront._src.library.numpy.index.updates import At, Selection
+from xlafront._src.runtime import xla
+from xlafront._src.values import tree
 from xlafront._src.values.array import ConcreteArray
 
 SOURCE = Path(xf.__file__).parent

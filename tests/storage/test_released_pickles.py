@@ -5,6 +5,8 @@
 
 import pickle
 import pkgutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +16,7 @@ from storage import user_code
 import xlafront as xf
 import xlafront.numpy as xnp
 from xlafront import lax, tree_util
+from xlafront._src.compat import optimizers
 from xlafront.sharding import AbstractMesh
 
 HERE = Path(__file__).parent
@@ -130,3 +133,26 @@ def test_stored_references_are_still_the_public_objects():
         except (ImportError, AttributeError) as error:
             lost.append(f"{module} {name}: {error}")
     assert len(rows) == 1110 and lost == []
+
+
+def test_a_stored_function_is_the_public_one_even_before_its_module_is_imported():
+    program = """if True:
+        import pickle, xlafront as xf
+        relu = pickle.loads(b"cxlafront._src.nn.activations\\nrelu\\n.")
+        total = pickle.loads(b"cxlafront._src.numpy.reductions\\nsum\\n.")
+        assert relu is xf.nn.relu and total is xf.numpy.sum
+    """
+    subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_an_optimizers_state_from_the_alias_is_found():
+    found = pickle.loads(b"cxlafront.compat._optimizers\nOptimizerState\n.")
+    assert found is optimizers.OptimizerState
+
+
+def test_new_pickles_of_public_functions_and_classes_name_no_private_module():
+    lines = (HERE / "released_names.txt").read_text().splitlines()
+    objects = [pkgutil.resolve_name(line.split()[0]) for line in lines if not line.startswith("#")]
+    assert [x for x in objects if pickle.loads(pickle.dumps(x)) is not x] == []
+    private = {x.__name__ for x in objects if b"._src." in pickle.dumps(x)}
+    assert private == {"Zero", "debug_callback", "debug_check", "KeyEntry"}  # Exported as aliases.

@@ -11,8 +11,8 @@ import time
 import traceback
 
 import numpy as np
-from checks import assert_close
-from optable import all_ops, normal
+from support.checks import assert_close
+from support.optable import all_ops, normal
 
 import xlafront as xf
 import xlafront.numpy as xnp

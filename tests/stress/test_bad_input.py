@@ -3,7 +3,7 @@
 import textwrap
 
 import pytest
-from checks import run_script
+from support.checks import run_script
 
 PRELUDE = """
 import dataclasses, resource

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from checks import run_script
+from support.checks import run_script
 
 import xlafront as xf
 

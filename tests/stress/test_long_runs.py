@@ -5,7 +5,7 @@ import weakref
 
 import numpy as np
 import pytest
-from checks import run_script
+from support.checks import run_script
 
 import xlafront as xf
 import xlafront.numpy as xnp

@@ -1,3 +1,6 @@
 """Running programs and libraries that import JAX."""
 
-from xlafront.compat._alias import install as install
+from xlafront._src.base.naming import publish as _publish
+from xlafront._src.compat.alias import install as install
+
+_publish(globals())

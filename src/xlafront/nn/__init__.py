@@ -3,8 +3,7 @@
 import typing as _typing
 
 from xlafront._src.base.modules import load_submodule as _load_submodule
-from xlafront._src.base.strictness import guard_exports as _guard_exports
-from xlafront._src.nn.activations import (
+from xlafront._src.library.nn.activations import (
     celu as celu,
     elu as elu,
     gelu as gelu,
@@ -28,16 +27,17 @@ from xlafront._src.nn.activations import (
     sparse_sigmoid as sparse_sigmoid,
     squareplus as squareplus,
 )
-from xlafront._src.nn.attention import dot_product_attention as dot_product_attention
-from xlafront._src.nn.normalization import (
+from xlafront._src.library.nn.attention import dot_product_attention as dot_product_attention
+from xlafront._src.library.nn.normalization import (
     log_softmax as log_softmax,
     logmeanexp as logmeanexp,
     one_hot as one_hot,
     softmax as softmax,
     standardize as standardize,
 )
-from xlafront._src.numpy.softmax import logsumexp as logsumexp
-from xlafront._src.numpy.transcendental import tanh as tanh
+from xlafront._src.library.numpy.softmax import logsumexp as logsumexp
+from xlafront._src.library.numpy.transcendental import tanh as tanh
+from xlafront._src.values.exports import guard_exports as _guard_exports
 
 hard_swish = hard_silu
 swish = silu

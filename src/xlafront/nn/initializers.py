@@ -1,7 +1,6 @@
 """Ways to fill a new parameter array from a key."""
 
-from xlafront._src.base.strictness import guard_exports as _guard_exports
-from xlafront._src.nn.initializers import (
+from xlafront._src.library.nn.initializers import (
     Initializer as Initializer,
     constant as constant,
     delta_orthogonal as delta_orthogonal,
@@ -19,6 +18,7 @@ from xlafront._src.nn.initializers import (
     variance_scaling as variance_scaling,
     zeros as zeros,
 )
+from xlafront._src.values.exports import guard_exports as _guard_exports
 
 xavier_normal = glorot_normal
 xavier_uniform = glorot_uniform

@@ -35,8 +35,7 @@ from numpy import (
 from numpy.exceptions import ComplexWarning as ComplexWarning
 
 from xlafront._src.base.modules import load_submodule as _load_submodule
-from xlafront._src.base.strictness import guard_exports as _guard_exports
-from xlafront._src.numpy.arithmetic import (
+from xlafront._src.library.numpy.arithmetic import (
     absolute as absolute,
     conjugate as conjugate,
     divmod as divmod,
@@ -56,7 +55,7 @@ from xlafront._src.numpy.arithmetic import (
     square as square,
     true_divide as true_divide,
 )
-from xlafront._src.numpy.calculus import (
+from xlafront._src.library.numpy.calculus import (
     diff as diff,
     ediff1d as ediff1d,
     gradient as gradient,
@@ -64,13 +63,13 @@ from xlafront._src.numpy.calculus import (
     trapezoid as trapezoid,
     unwrap as unwrap,
 )
-from xlafront._src.numpy.closeness import (
+from xlafront._src.library.numpy.closeness import (
     allclose as allclose,
     array_equal as array_equal,
     array_equiv as array_equiv,
     isclose as isclose,
 )
-from xlafront._src.numpy.comparisons import (
+from xlafront._src.library.numpy.comparisons import (
     bitwise_count as bitwise_count,
     equal as equal,
     greater as greater,
@@ -83,14 +82,14 @@ from xlafront._src.numpy.comparisons import (
     not_equal as not_equal,
     right_shift as right_shift,
 )
-from xlafront._src.numpy.conversion import (
+from xlafront._src.library.numpy.conversion import (
     array as array,
     asarray as asarray,
     astype as astype,
     copy as copy,
 )
-from xlafront._src.numpy.convolution import convolve as convolve, correlate as correlate
-from xlafront._src.numpy.creation import (
+from xlafront._src.library.numpy.convolution import convolve as convolve, correlate as correlate
+from xlafront._src.library.numpy.creation import (
     empty as empty,
     empty_like as empty_like,
     full as full,
@@ -100,7 +99,7 @@ from xlafront._src.numpy.creation import (
     zeros as zeros,
     zeros_like as zeros_like,
 )
-from xlafront._src.numpy.diagonals import (
+from xlafront._src.library.numpy.diagonals import (
     diag as diag,
     diagflat as diagflat,
     diagonal as diagonal,
@@ -110,8 +109,8 @@ from xlafront._src.numpy.diagonals import (
     tril as tril,
     triu as triu,
 )
-from xlafront._src.numpy.divisors import gcd as gcd, lcm as lcm
-from xlafront._src.numpy.dtype_queries import (
+from xlafront._src.library.numpy.divisors import gcd as gcd, lcm as lcm
+from xlafront._src.library.numpy.dtype_queries import (
     ARRAY_API_VERSION as _ARRAY_API_VERSION,
     ArrayNamespaceInfo as _ArrayNamespaceInfo,
     can_cast as can_cast,
@@ -122,22 +121,8 @@ from xlafront._src.numpy.dtype_queries import (
     issubdtype as issubdtype,
     result_type as result_type,
 )
-from xlafront._src.numpy.editing import (
-    delete as delete,
-    fill_diagonal as fill_diagonal,
-    insert as insert,
-    place as place,
-    put as put,
-    put_along_axis as put_along_axis,
-)
-from xlafront._src.numpy.einsum import einsum as einsum, einsum_path as einsum_path
-from xlafront._src.numpy.extrema import (
-    argmax as argmax,
-    argmin as argmin,
-    nanargmax as nanargmax,
-    nanargmin as nanargmin,
-)
-from xlafront._src.numpy.floats import (
+from xlafront._src.library.numpy.einsum import einsum as einsum, einsum_path as einsum_path
+from xlafront._src.library.numpy.floats import (
     ceil as ceil,
     copysign as copysign,
     floor as floor,
@@ -161,7 +146,7 @@ from xlafront._src.numpy.floats import (
     spacing as spacing,
     trunc as trunc,
 )
-from xlafront._src.numpy.grids import (
+from xlafront._src.library.numpy.grids import (
     c_ as c_,
     fromfunction as fromfunction,
     indices as indices,
@@ -171,13 +156,23 @@ from xlafront._src.numpy.grids import (
     ogrid as ogrid,
     r_ as r_,
 )
-from xlafront._src.numpy.histograms import (
-    histogram as histogram,
-    histogram2d as histogram2d,
-    histogram_bin_edges as histogram_bin_edges,
-    histogramdd as histogramdd,
+from xlafront._src.library.numpy.index.editing import (
+    delete as delete,
+    fill_diagonal as fill_diagonal,
+    insert as insert,
+    place as place,
+    put as put,
+    put_along_axis as put_along_axis,
 )
-from xlafront._src.numpy.index_sets import (
+from xlafront._src.library.numpy.index.masks import (
+    argwhere as argwhere,
+    compress as compress,
+    extract as extract,
+    flatnonzero as flatnonzero,
+    nonzero as nonzero,
+    trim_zeros as trim_zeros,
+)
+from xlafront._src.library.numpy.index.sets import (
     choose as choose,
     diag_indices as diag_indices,
     diag_indices_from as diag_indices_from,
@@ -189,7 +184,11 @@ from xlafront._src.numpy.index_sets import (
     triu_indices_from as triu_indices_from,
     unravel_index as unravel_index,
 )
-from xlafront._src.numpy.interop import (
+from xlafront._src.library.numpy.index.taking import (
+    take as take,
+    take_along_axis as take_along_axis,
+)
+from xlafront._src.library.numpy.interop import (
     from_dlpack as from_dlpack,
     frombuffer as frombuffer,
     fromfile as fromfile,
@@ -197,7 +196,7 @@ from xlafront._src.numpy.interop import (
     fromstring as fromstring,
     load as load,
 )
-from xlafront._src.numpy.joining import (
+from xlafront._src.library.numpy.joining import (
     append as append,
     array_split as array_split,
     block as block,
@@ -214,29 +213,9 @@ from xlafront._src.numpy.joining import (
     vsplit as vsplit,
     vstack as vstack,
 )
-from xlafront._src.numpy.masks import (
-    argwhere as argwhere,
-    compress as compress,
-    extract as extract,
-    flatnonzero as flatnonzero,
-    nonzero as nonzero,
-    trim_zeros as trim_zeros,
-)
-from xlafront._src.numpy.moments import mean as mean, std as std, var as var
-from xlafront._src.numpy.nan_reductions import (
-    nancumprod as nancumprod,
-    nancumsum as nancumsum,
-    nanmax as nanmax,
-    nanmean as nanmean,
-    nanmin as nanmin,
-    nanprod as nanprod,
-    nanstd as nanstd,
-    nansum as nansum,
-    nanvar as nanvar,
-)
-from xlafront._src.numpy.padding import pad as pad
-from xlafront._src.numpy.piecewise import piecewise as piecewise, select as select
-from xlafront._src.numpy.polynomials import (
+from xlafront._src.library.numpy.padding import pad as pad
+from xlafront._src.library.numpy.piecewise import piecewise as piecewise, select as select
+from xlafront._src.library.numpy.polynomials import (
     polyadd as polyadd,
     polyder as polyder,
     polydiv as polydiv,
@@ -246,7 +225,7 @@ from xlafront._src.numpy.polynomials import (
     polyval as polyval,
     vander as vander,
 )
-from xlafront._src.numpy.products import (
+from xlafront._src.library.numpy.products import (
     cross as cross,
     dot as dot,
     inner as inner,
@@ -260,21 +239,13 @@ from xlafront._src.numpy.products import (
     vecdot as vecdot,
     vecmat as vecmat,
 )
-from xlafront._src.numpy.quantiles import (
-    median as median,
-    nanmedian as nanmedian,
-    nanpercentile as nanpercentile,
-    nanquantile as nanquantile,
-    percentile as percentile,
-    quantile as quantile,
-)
-from xlafront._src.numpy.ranges import (
+from xlafront._src.library.numpy.ranges import (
     arange as arange,
     geomspace as geomspace,
     linspace as linspace,
     logspace as logspace,
 )
-from xlafront._src.numpy.rearranging import (
+from xlafront._src.library.numpy.rearranging import (
     flip as flip,
     fliplr as fliplr,
     flipud as flipud,
@@ -284,7 +255,39 @@ from xlafront._src.numpy.rearranging import (
     rot90 as rot90,
     tile as tile,
 )
-from xlafront._src.numpy.reductions import (
+from xlafront._src.library.numpy.reduce.extrema import (
+    argmax as argmax,
+    argmin as argmin,
+    nanargmax as nanargmax,
+    nanargmin as nanargmin,
+)
+from xlafront._src.library.numpy.reduce.histograms import (
+    histogram as histogram,
+    histogram2d as histogram2d,
+    histogram_bin_edges as histogram_bin_edges,
+    histogramdd as histogramdd,
+)
+from xlafront._src.library.numpy.reduce.moments import mean as mean, std as std, var as var
+from xlafront._src.library.numpy.reduce.nan_reductions import (
+    nancumprod as nancumprod,
+    nancumsum as nancumsum,
+    nanmax as nanmax,
+    nanmean as nanmean,
+    nanmin as nanmin,
+    nanprod as nanprod,
+    nanstd as nanstd,
+    nansum as nansum,
+    nanvar as nanvar,
+)
+from xlafront._src.library.numpy.reduce.quantiles import (
+    median as median,
+    nanmedian as nanmedian,
+    nanpercentile as nanpercentile,
+    nanquantile as nanquantile,
+    percentile as percentile,
+    quantile as quantile,
+)
+from xlafront._src.library.numpy.reduce.reductions import (
     all as all,
     amax as amax,
     amin as amin,
@@ -296,14 +299,20 @@ from xlafront._src.numpy.reductions import (
     ptp as ptp,
     sum as sum,
 )
-from xlafront._src.numpy.reinterpret import packbits as packbits, unpackbits as unpackbits
-from xlafront._src.numpy.running import (
+from xlafront._src.library.numpy.reduce.running import (
     cumprod as cumprod,
     cumsum as cumsum,
     cumulative_prod as cumulative_prod,
     cumulative_sum as cumulative_sum,
 )
-from xlafront._src.numpy.scalar_types import (
+from xlafront._src.library.numpy.reduce.segments import bincount as bincount
+from xlafront._src.library.numpy.reduce.statistics import (
+    average as average,
+    corrcoef as corrcoef,
+    cov as cov,
+)
+from xlafront._src.library.numpy.reinterpret import packbits as packbits, unpackbits as unpackbits
+from xlafront._src.library.numpy.scalar_types import (
     bfloat16 as bfloat16,
     bool_ as bool_,
     cdouble as cdouble,
@@ -341,14 +350,13 @@ from xlafront._src.numpy.scalar_types import (
     uint32 as uint32,
     uint64 as uint64,
 )
-from xlafront._src.numpy.searching import (
+from xlafront._src.library.numpy.searching import (
     digitize as digitize,
     isin as isin,
     searchsorted as searchsorted,
 )
-from xlafront._src.numpy.segments import bincount as bincount
-from xlafront._src.numpy.selection import clip as clip
-from xlafront._src.numpy.sets import (
+from xlafront._src.library.numpy.selection import clip as clip
+from xlafront._src.library.numpy.sets import (
     intersect1d as intersect1d,
     setdiff1d as setdiff1d,
     setxor1d as setxor1d,
@@ -359,7 +367,7 @@ from xlafront._src.numpy.sets import (
     unique_inverse as unique_inverse,
     unique_values as unique_values,
 )
-from xlafront._src.numpy.shapes import (
+from xlafront._src.library.numpy.shapes import (
     atleast_1d as atleast_1d,
     atleast_2d as atleast_2d,
     atleast_3d as atleast_3d,
@@ -380,7 +388,7 @@ from xlafront._src.numpy.shapes import (
     swapaxes as swapaxes,
     transpose as transpose,
 )
-from xlafront._src.numpy.sorting import (
+from xlafront._src.library.numpy.sorting import (
     argpartition as argpartition,
     argsort as argsort,
     lexsort as lexsort,
@@ -388,16 +396,14 @@ from xlafront._src.numpy.sorting import (
     sort as sort,
     sort_complex as sort_complex,
 )
-from xlafront._src.numpy.statistics import average as average, corrcoef as corrcoef, cov as cov
-from xlafront._src.numpy.taking import take as take, take_along_axis as take_along_axis
-from xlafront._src.numpy.tapers import (
+from xlafront._src.library.numpy.tapers import (
     bartlett as bartlett,
     blackman as blackman,
     hamming as hamming,
     hanning as hanning,
     kaiser as kaiser,
 )
-from xlafront._src.numpy.transcendental import (
+from xlafront._src.library.numpy.transcendental import (
     angle as angle,
     arccos as arccos,
     arccosh as arccosh,
@@ -428,8 +434,8 @@ from xlafront._src.numpy.transcendental import (
     tan as tan,
     tanh as tanh,
 )
-from xlafront._src.numpy.ufunc import frompyfunc as frompyfunc, ufunc as ufunc
-from xlafront._src.numpy.ufuncs import (
+from xlafront._src.library.numpy.ufunc import frompyfunc as frompyfunc, ufunc as ufunc
+from xlafront._src.library.numpy.ufuncs import (
     add as add,
     bitwise_and as bitwise_and,
     bitwise_or as bitwise_or,
@@ -445,14 +451,15 @@ from xlafront._src.numpy.ufuncs import (
     negative as negative,
     subtract as subtract,
 )
-from xlafront._src.numpy.vectorize import (
+from xlafront._src.library.numpy.vectorize import (
     apply_along_axis as apply_along_axis,
     apply_over_axes as apply_over_axes,
     vectorize as vectorize,
 )
-from xlafront._src.numpy.where import where as where
+from xlafront._src.library.numpy.where import where as where
 from xlafront._src.values.array import Array as _Array
 from xlafront._src.values.dtypes import promote_types as promote_types
+from xlafront._src.values.exports import guard_exports as _guard_exports
 
 bool = bool_
 ndarray = _Array
@@ -470,13 +477,17 @@ _guard_exports(globals())
 
 
 if _typing.TYPE_CHECKING:  # These load on first use. With `__getattr__`, checkers accept any name.
-    from xlafront._src.linalg.polynomials import poly as poly, polyfit as polyfit, roots as roots
+    from xlafront._src.library.linalg.polynomials import (
+        poly as poly,
+        polyfit as polyfit,
+        roots as roots,
+    )
     from xlafront.numpy import fft as fft, linalg as linalg
 else:
 
     def __getattr__(name: str) -> _typing.Any:
         if name in ("poly", "polyfit", "roots"):  # They need linear algebra.
-            from xlafront._src.linalg import polynomials
+            from xlafront._src.library.linalg import polynomials
 
             return getattr(polynomials, name)
         return _load_submodule(__name__, name)

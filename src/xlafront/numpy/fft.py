@@ -1,7 +1,6 @@
 """Discrete Fourier transforms."""
 
-from xlafront._src.base.strictness import guard_exports as _guard_exports
-from xlafront._src.numpy.fft import (
+from xlafront._src.library.numpy.fft import (
     fft as fft,
     fft2 as fft2,
     fftfreq as fftfreq,
@@ -21,5 +20,6 @@ from xlafront._src.numpy.fft import (
     rfftfreq as rfftfreq,
     rfftn as rfftn,
 )
+from xlafront._src.values.exports import guard_exports as _guard_exports
 
 _guard_exports(globals())

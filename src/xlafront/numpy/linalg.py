@@ -1,14 +1,13 @@
 """NumPy's linear algebra. Failures give NaN, and leading axes are batch axes."""
 
-from xlafront._src.base.strictness import guard_exports as _guard_exports
-from xlafront._src.linalg.determinants import det as det, slogdet as slogdet
-from xlafront._src.linalg.norms import (
+from xlafront._src.library.linalg.determinants import det as det, slogdet as slogdet
+from xlafront._src.library.linalg.norms import (
     cond as cond,
     matrix_norm as matrix_norm,
     norm as norm,
     vector_norm as vector_norm,
 )
-from xlafront._src.linalg.numpy_factors import (
+from xlafront._src.library.linalg.numpy_factors import (
     cholesky as cholesky,
     eig as eig,
     eigh as eigh,
@@ -18,7 +17,7 @@ from xlafront._src.linalg.numpy_factors import (
     svd as svd,
     svdvals as svdvals,
 )
-from xlafront._src.linalg.numpy_products import (
+from xlafront._src.library.linalg.numpy_products import (
     cross as cross,
     diagonal as diagonal,
     matmul as matmul,
@@ -27,7 +26,7 @@ from xlafront._src.linalg.numpy_products import (
     tensordot as tensordot,
     trace as trace,
 )
-from xlafront._src.linalg.numpy_solvers import (
+from xlafront._src.library.linalg.numpy_solvers import (
     inv as inv,
     lstsq as lstsq,
     matrix_power as matrix_power,
@@ -37,7 +36,8 @@ from xlafront._src.linalg.numpy_solvers import (
     tensorinv as tensorinv,
     tensorsolve as tensorsolve,
 )
-from xlafront._src.numpy.products import vecdot as vecdot
-from xlafront._src.numpy.shapes import matrix_transpose as matrix_transpose
+from xlafront._src.library.numpy.products import vecdot as vecdot
+from xlafront._src.library.numpy.shapes import matrix_transpose as matrix_transpose
+from xlafront._src.values.exports import guard_exports as _guard_exports
 
 _guard_exports(globals())

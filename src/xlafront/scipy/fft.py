@@ -1,6 +1,6 @@
 """Discrete cosine transforms."""
 
-from xlafront._src.base.strictness import guard_exports as _guard_exports
-from xlafront._src.scipy.fft import dct as dct, dctn as dctn, idct as idct, idctn as idctn
+from xlafront._src.library.scipy.fft import dct as dct, dctn as dctn, idct as idct, idctn as idctn
+from xlafront._src.values.exports import guard_exports as _guard_exports
 
 _guard_exports(globals())

@@ -1,6 +1,6 @@
 """Integration of samples."""
 
-from xlafront._src.base.strictness import guard_exports as _guard_exports
-from xlafront._src.numpy.calculus import trapezoid as trapezoid
+from xlafront._src.library.numpy.calculus import trapezoid as trapezoid
+from xlafront._src.values.exports import guard_exports as _guard_exports
 
 _guard_exports(globals())

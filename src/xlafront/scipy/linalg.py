@@ -1,13 +1,12 @@
 """SciPy's linear algebra. Failures give NaN, and leading axes are batch axes."""
 
-from xlafront._src.base.strictness import guard_exports as _guard_exports
-from xlafront._src.linalg.matrix_functions import (
+from xlafront._src.library.linalg.matrix_functions import (
     expm as expm,
     expm_frechet as expm_frechet,
     solve_sylvester as solve_sylvester,
     sqrtm as sqrtm,
 )
-from xlafront._src.linalg.scipy_factors import (
+from xlafront._src.library.linalg.scipy_factors import (
     cho_factor as cho_factor,
     cho_solve as cho_solve,
     cholesky as cholesky,
@@ -25,7 +24,7 @@ from xlafront._src.linalg.scipy_factors import (
     solve_triangular as solve_triangular,
     svd as svd,
 )
-from xlafront._src.linalg.special_matrices import (
+from xlafront._src.library.linalg.special_matrices import (
     block_diag as block_diag,
     circulant as circulant,
     hadamard as hadamard,
@@ -33,5 +32,6 @@ from xlafront._src.linalg.special_matrices import (
     hilbert as hilbert,
     toeplitz as toeplitz,
 )
+from xlafront._src.values.exports import guard_exports as _guard_exports
 
 _guard_exports(globals())

@@ -1,12 +1,12 @@
 """Convolution and correlation."""
 
-from xlafront._src.base.strictness import guard_exports as _guard_exports
-from xlafront._src.scipy.signal import (
+from xlafront._src.library.scipy.signal import (
     convolve as convolve,
     convolve2d as convolve2d,
     correlate as correlate,
     correlate2d as correlate2d,
     fftconvolve as fftconvolve,
 )
+from xlafront._src.values.exports import guard_exports as _guard_exports
 
 _guard_exports(globals())

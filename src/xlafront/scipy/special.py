@@ -1,9 +1,8 @@
 """Special functions."""
 
-from xlafront._src.base.strictness import guard_exports as _guard_exports
-from xlafront._src.numpy.softmax import logsumexp as logsumexp
-from xlafront._src.numpy.transcendental import i0 as i0
-from xlafront._src.scipy.exponentials import (
+from xlafront._src.library.numpy.softmax import logsumexp as logsumexp
+from xlafront._src.library.numpy.transcendental import i0 as i0
+from xlafront._src.library.scipy.exponentials import (
     boxcox as boxcox,
     boxcox1p as boxcox1p,
     entr as entr,
@@ -20,7 +19,7 @@ from xlafront._src.scipy.exponentials import (
     xlog1py as xlog1py,
     xlogy as xlogy,
 )
-from xlafront._src.scipy.gamma_functions import (
+from xlafront._src.library.scipy.gamma_functions import (
     beta as beta,
     betainc as betainc,
     betaln as betaln,
@@ -38,7 +37,7 @@ from xlafront._src.scipy.gamma_functions import (
     polygamma as polygamma,
     zeta as zeta,
 )
-from xlafront._src.scipy.normal import (
+from xlafront._src.library.scipy.normal import (
     erf as erf,
     erfc as erfc,
     erfcx as erfcx,
@@ -47,5 +46,6 @@ from xlafront._src.scipy.normal import (
     ndtr as ndtr,
     ndtri as ndtri,
 )
+from xlafront._src.values.exports import guard_exports as _guard_exports
 
 _guard_exports(globals(), never_methods=("expi", "poch", "xlog1py", "xlogy", "zeta"))

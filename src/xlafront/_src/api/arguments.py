@@ -11,8 +11,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from xlafront._src.api.trees import FlatFunction, leaf_names, positional_names
-from xlafront._src.base import tree
 from xlafront._src.base.source import function_name
+from xlafront._src.values import tree
 
 F = TypeVar("F")
 

@@ -4,12 +4,12 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from xlafront._src.base import tree
 from xlafront._src.base.config import local
 from xlafront._src.base.source import function_name
 from xlafront._src.core.primitive import Primitive
 from xlafront._src.core.stage import Closure, stage
 from xlafront._src.core.trace import Origin
+from xlafront._src.values import tree
 from xlafront._src.values.array import Array
 from xlafront._src.values.convert import as_array, as_operand, typeof
 from xlafront._src.values.types import ShapedArray, ShapeDtypeStruct

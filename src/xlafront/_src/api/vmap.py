@@ -11,14 +11,14 @@ from xlafront._src.api.trees import (
     call_names,
     check_callable,
 )
-from xlafront._src.base import tree
-from xlafront._src.base.aliases import aliased
 from xlafront._src.base.generics import P, R
 from xlafront._src.base.source import function_name
 from xlafront._src.core.boundary import boundary
 from xlafront._src.core.trace import Origin
-from xlafront._src.ops.broadcasting import batch_at
+from xlafront._src.ops.shape.broadcasting import batch_at
 from xlafront._src.transforms.batch import Axis, batch_flat
+from xlafront._src.values import tree
+from xlafront._src.values.aliases import aliased
 from xlafront._src.values.mesh import as_axis_names
 
 

@@ -9,7 +9,7 @@ import threading
 from collections.abc import Iterator
 from typing import Any
 
-from xlafront._src.base.xla import XlaRuntimeError
+from xlafront._src.runtime.xla import XlaRuntimeError
 
 imitate_jax = threading.Event()  # The alias sets it, for the rest of the process.
 

@@ -11,11 +11,11 @@ from xlafront._src.backend import disk_cache, metadata
 from xlafront._src.backend.lower import Program
 from xlafront._src.backend.request import Overrides
 from xlafront._src.backend.runs import runtime_callbacks
-from xlafront._src.base import xla, xla_plugins
 from xlafront._src.base.caches import SizedCache
 from xlafront._src.base.stats import record
-from xlafront._src.base.xla_flags import xla_flags
-from xlafront._src.values.devices import is_absent
+from xlafront._src.runtime import xla, xla_plugins
+from xlafront._src.runtime.devices import is_absent
+from xlafront._src.runtime.xla_flags import xla_flags
 from xlafront._src.values.sharding import is_open
 
 # In lines of StableHLO. Each kernel takes memory mappings, of which Linux allows a process 65,530.

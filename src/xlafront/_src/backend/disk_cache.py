@@ -16,10 +16,10 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from xlafront._src.base import xla
 from xlafront._src.base.config import local
-from xlafront._src.base.xla_flags import libtpu_flags, parsed_flags, xla_flags
-from xlafront._src.values.devices import platform_named
+from xlafront._src.runtime import xla
+from xlafront._src.runtime.devices import platform_named
+from xlafront._src.runtime.xla_flags import libtpu_flags, parsed_flags, xla_flags
 
 FORMAT_VERSION = 1
 DEFAULT_MAX_BYTES = 1 << 30

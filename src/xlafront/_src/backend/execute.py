@@ -14,11 +14,11 @@ from xlafront._src.backend.module import Target
 from xlafront._src.backend.placement import Placement, place_program
 from xlafront._src.backend.request import Request
 from xlafront._src.backend.runs import Run
-from xlafront._src.base import xla
 from xlafront._src.base.caches import Cache
 from xlafront._src.core.stage import stage
+from xlafront._src.runtime import xla
+from xlafront._src.runtime.devices import client, is_absent, refuse_waiting
 from xlafront._src.values.array import ConcreteArray
-from xlafront._src.values.devices import client, is_absent, refuse_waiting
 from xlafront._src.values.sharding import (
     Placed,
     Sharding,

@@ -13,12 +13,12 @@ from xlafront._src.backend.host import HostCall
 from xlafront._src.backend.module import Module, Target
 from xlafront._src.backend.placement import Placement
 from xlafront._src.backend.request import Overrides, Request
-from xlafront._src.base import xla
 from xlafront._src.base.source import Source, warn
 from xlafront._src.base.strictness import as_rule
 from xlafront._src.core.effects import HOST
 from xlafront._src.core.jaxpr import Jaxpr
 from xlafront._src.core.primitive import Primitive
+from xlafront._src.runtime import xla
 from xlafront._src.values.sharding import Sharding
 from xlafront._src.values.types import INDEX, ShapedArray
 

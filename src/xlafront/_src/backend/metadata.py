@@ -10,9 +10,9 @@ import re
 from typing import Any
 
 from xlafront._src.backend.lower import Program
-from xlafront._src.base import xla
 from xlafront._src.base.config import local
 from xlafront._src.base.source import BACKWARD, LIBRARY, describe, line_of
+from xlafront._src.runtime import xla
 
 _OPERATION = re.compile(r'%v(\d+)[^=]*= "?\w+\.(\w+)')
 

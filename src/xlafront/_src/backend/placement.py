@@ -9,7 +9,7 @@ from xlafront._src.backend import spmd
 from xlafront._src.backend.request import Request
 from xlafront._src.base.config import local
 from xlafront._src.core.jaxpr import Jaxpr
-from xlafront._src.values.devices import current_device, platform_named, refuse_waiting
+from xlafront._src.runtime.devices import current_device, platform_named, refuse_waiting
 from xlafront._src.values.mesh import BaseMesh, Mesh, PartitionSpec
 from xlafront._src.values.sharding import (
     Form,

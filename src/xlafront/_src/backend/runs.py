@@ -15,8 +15,8 @@ import numpy as np
 from xlafront._src.backend.callback_errors import reporting_callback_errors
 from xlafront._src.backend.host import HostCall, received, zeros
 from xlafront._src.backend.interrupts import InterruptWatch
-from xlafront._src.base import xla
 from xlafront._src.base.config import local, override
+from xlafront._src.runtime import xla
 from xlafront._src.values.sharding import Sharding
 from xlafront._src.values.types import INDEX
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from xlafront._src.backend.emit import TOKEN, Emitter, Value, names, quoted, types
 from xlafront._src.backend.module import Module
-from xlafront._src.base import xla
+from xlafront._src.runtime import xla
 from xlafront._src.values import dtypes
 from xlafront._src.values.mesh import UNCONSTRAINED, AxisNames, BaseMesh
 from xlafront._src.values.sharding import NamedSharding

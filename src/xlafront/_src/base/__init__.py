@@ -1,1 +1,1 @@
-"""Configuration, errors, caches, pytrees and the jaxlib adapter."""
+"""Options, errors, caches, source lines and tracebacks."""

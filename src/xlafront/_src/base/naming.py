@@ -15,6 +15,24 @@ def named(function: F, name: str, doc: str | None = None, module: str | None = N
     return function
 
 
+def is_ours(x: object) -> bool:
+    return str(getattr(x, "__module__", "")).partition(".")[0] == "xlafront"
+
+
+def is_private(x: object) -> bool:
+    return str(getattr(x, "__module__", "")).startswith("xlafront._src.")
+
+
+def publish(namespace: dict[str, Any]) -> None:
+    """Make a public module, given by its globals, the home of the functions and classes it exports.
+
+    Pickles, reprs and tracebacks then name that module, which unlike a private one never moves.
+    """
+    for name, x in namespace.items():
+        if is_private(x) and getattr(x, "__qualname__", None) == name:
+            x.__module__ = namespace["__name__"]
+
+
 class NeverMethod:
     """A function that stays itself as an attribute of a class: `activation = relu`."""
 

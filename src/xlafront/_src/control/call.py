@@ -11,7 +11,7 @@ from xlafront._src.core.check import check_operands
 from xlafront._src.core.jaxpr import Eqn, Jaxpr, inner_effects
 from xlafront._src.core.primitive import Holds, Params, Primitive
 from xlafront._src.core.stage import Closure
-from xlafront._src.ops.callbacks import check_p
+from xlafront._src.ops.effects.callbacks import check_p
 from xlafront._src.transforms.batch import Axis, Dims, axis_aware, batch_jaxpr
 from xlafront._src.transforms.dce import dce
 from xlafront._src.transforms.discharge import bind_stateless

@@ -20,7 +20,7 @@ from xlafront._src.core.jaxpr import Jaxpr
 from xlafront._src.core.primitive import Primitive
 from xlafront._src.core.stage import Closure, stage
 from xlafront._src.core.trace import Trace, Tracer
-from xlafront._src.ops.refs import Ref
+from xlafront._src.ops.effects.refs import Ref
 from xlafront._src.values.array import ConcreteArray
 from xlafront._src.values.types import ShapedArray
 

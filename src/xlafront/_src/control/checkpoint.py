@@ -5,11 +5,11 @@ from typing import Any
 
 from xlafront._src.backend.emit import Emitter, Value
 from xlafront._src.backend.emit_control import NEVER_INLINE, emit_call
-from xlafront._src.base import xla
 from xlafront._src.base.lists import cut, drop, keep, merge
 from xlafront._src.control.call import call_primitive
 from xlafront._src.core.jaxpr import Jaxpr
 from xlafront._src.core.primitive import Params, Primitive
+from xlafront._src.runtime import xla
 from xlafront._src.transforms.dce import dce
 from xlafront._src.transforms.recompute import recompute
 from xlafront._src.transforms.split import Router

@@ -13,9 +13,9 @@ from xlafront._src.core.check import check_operands
 from xlafront._src.core.jaxpr import Eqn, Jaxpr, inner_effects
 from xlafront._src.core.primitive import Holds, Params, Primitive
 from xlafront._src.core.stage import Closure, memoized, rearrange, stage
-from xlafront._src.ops.broadcasting import filled
-from xlafront._src.ops.elementwise import convert
-from xlafront._src.ops.reductions import reduce_or
+from xlafront._src.ops.pointwise.elementwise import convert
+from xlafront._src.ops.reduce.reductions import reduce_or
+from xlafront._src.ops.shape.broadcasting import filled
 from xlafront._src.transforms.batch import Axis, Dims, axis_aware, batch_jaxpr, is_batched, leading
 from xlafront._src.transforms.dce import dce
 from xlafront._src.transforms.discharge import bind_stateless

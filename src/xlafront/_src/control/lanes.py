@@ -10,11 +10,11 @@ from typing import Any
 from xlafront._src.core.jaxpr import Jaxpr
 from xlafront._src.core.primitive import Primitive
 from xlafront._src.core.stage import Closure
-from xlafront._src.ops.broadcasting import broadcast_in_dim, broadcast_to
-from xlafront._src.ops.creation import iota
-from xlafront._src.ops.dynamic_slicing import dynamic_index_in_dim
-from xlafront._src.ops.elementwise import common_shape, select
-from xlafront._src.ops.reductions import reduce_min
+from xlafront._src.ops.index.dynamic_slicing import dynamic_index_in_dim
+from xlafront._src.ops.pointwise.elementwise import common_shape, select
+from xlafront._src.ops.reduce.reductions import reduce_min
+from xlafront._src.ops.shape.broadcasting import broadcast_in_dim, broadcast_to
+from xlafront._src.ops.shape.creation import iota
 from xlafront._src.transforms.batch import Axis, Dims, stack_lanes
 from xlafront._src.transforms.dce import dce
 from xlafront._src.transforms.guard import guarded

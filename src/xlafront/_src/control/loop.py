@@ -14,7 +14,7 @@ from xlafront._src.core.check import check_operands
 from xlafront._src.core.jaxpr import Eqn, Jaxpr
 from xlafront._src.core.primitive import Params, Primitive
 from xlafront._src.core.stage import Closure, memoized, rearrange
-from xlafront._src.ops.broadcasting import batch_at, instantiate
+from xlafront._src.ops.shape.broadcasting import batch_at, instantiate
 from xlafront._src.transforms.batch import Axis, Dims, batch_jaxpr, is_batched, leading
 from xlafront._src.transforms.dce import dce
 from xlafront._src.transforms.discharge import bind_stateless, ref_use

@@ -14,10 +14,13 @@ from xlafront._src.base.lists import Mask, cut, drop, either, keep, spread
 from xlafront._src.control.loop import CARRY, CONST, Loop
 from xlafront._src.core.primitive import Zero
 from xlafront._src.core.stage import Closure
-from xlafront._src.ops import arithmetic
-from xlafront._src.ops.broadcasting import batch_at, filled, instantiate, reduce_sum
-from xlafront._src.ops.dynamic_slicing import dynamic_index_in_dim, dynamic_update_index_in_dim
-from xlafront._src.ops.elementwise import add_tangents, convert, select
+from xlafront._src.ops.index.dynamic_slicing import (
+    dynamic_index_in_dim,
+    dynamic_update_index_in_dim,
+)
+from xlafront._src.ops.pointwise import arithmetic
+from xlafront._src.ops.pointwise.elementwise import add_tangents, convert, select
+from xlafront._src.ops.shape.broadcasting import batch_at, filled, instantiate, reduce_sum
 from xlafront._src.transforms.diverge import diverging
 from xlafront._src.transforms.jvp import nonzero
 from xlafront._src.transforms.transpose import transpose_jaxpr

@@ -23,8 +23,8 @@ from xlafront._src.control.while_loop import repeat
 from xlafront._src.core.jaxpr import Jaxpr, inner_effects
 from xlafront._src.core.primitive import Holds, Params, Primitive
 from xlafront._src.core.stage import Closure, memoized, stage
-from xlafront._src.ops.broadcasting import filled, instantiate
-from xlafront._src.ops.elementwise import add_p
+from xlafront._src.ops.pointwise.elementwise import add_p
+from xlafront._src.ops.shape.broadcasting import filled, instantiate
 from xlafront._src.transforms.batch import Axis, Dims, axis_aware
 from xlafront._src.transforms.guard import guard_jaxpr
 from xlafront._src.transforms.recompute import recompute

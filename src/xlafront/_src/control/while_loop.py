@@ -32,11 +32,11 @@ from xlafront._src.control.reversal import (
 from xlafront._src.core.jaxpr import Jaxpr, inner_effects
 from xlafront._src.core.primitive import Holds, Params, Primitive
 from xlafront._src.core.stage import Closure, memoized, stage
-from xlafront._src.ops.broadcasting import batch_at, filled
-from xlafront._src.ops.callbacks import check_p
-from xlafront._src.ops.logic import and_p
-from xlafront._src.ops.reductions import reduce_or
-from xlafront._src.ops.variance import pvary_p
+from xlafront._src.ops.effects.callbacks import check_p
+from xlafront._src.ops.parallel.variance import pvary_p
+from xlafront._src.ops.pointwise.logic import and_p
+from xlafront._src.ops.reduce.reductions import reduce_or
+from xlafront._src.ops.shape.broadcasting import batch_at, filled
 from xlafront._src.transforms.batch import Axis, Dims, axis_aware
 from xlafront._src.transforms.recompute import recompute
 from xlafront._src.transforms.replay import Policy, needs_saved_values, replay_jaxpr

@@ -127,7 +127,7 @@ class Jaxpr:
         return format_jaxpr(self)
 
     def _repr_html_(self) -> str:
-        from xlafront._src.core.picture import fragment  # Only notebooks pay for importing it.
+        from xlafront._src.debug.picture import fragment  # Only notebooks pay for importing it.
 
         return fragment(self)
 

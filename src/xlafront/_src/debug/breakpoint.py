@@ -11,12 +11,12 @@ from collections.abc import Callable, Iterator, Sequence
 from types import FrameType
 from typing import Any, NamedTuple
 
-from xlafront._src.api.callbacks import debug_callback
-from xlafront._src.base import tree
+from xlafront._src.api.effects.callbacks import debug_callback
 from xlafront._src.base.config import local
 from xlafront._src.base.source import PACKAGE_ROOT
 from xlafront._src.core.trace import Tracer
-from xlafront._src.ops.refs import Ref, get_p
+from xlafront._src.ops.effects.refs import Ref, get_p
+from xlafront._src.values import tree
 
 _one_at_a_time = threading.RLock()  # Each shard stops on a thread of its own.
 

@@ -14,10 +14,10 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from xlafront._src.base import xla, xla_plugins
 from xlafront._src.base.generics import P, R
 from xlafront._src.base.source import function_name
-from xlafront._src.values.devices import client, default_backend
+from xlafront._src.runtime import xla, xla_plugins
+from xlafront._src.runtime.devices import client, default_backend
 
 ProfileOptions: Any = xla.profiler().ProfileOptions
 _TraceMe: Any = xla.profiler().TraceMe

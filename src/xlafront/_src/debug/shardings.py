@@ -5,9 +5,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from xlafront._src.backend.emit import Emitter, Value, quoted
-from xlafront._src.base import tree, xla
 from xlafront._src.core.effects import Effect
 from xlafront._src.core.primitive import Primitive
+from xlafront._src.runtime import xla
+from xlafront._src.values import tree
 from xlafront._src.values.convert import as_array
 from xlafront._src.values.mesh import PartitionSpec
 from xlafront._src.values.sharding import (

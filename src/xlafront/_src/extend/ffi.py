@@ -9,16 +9,16 @@ import numpy as np
 from xlafront._src.api.trees import as_operands
 from xlafront._src.backend import spmd
 from xlafront._src.backend.emit import Emitter, Value, dense, quoted
-from xlafront._src.base import tree, xla, xla_plugins
+from xlafront._src.control.each_lane import each_lane, lanes_first, only_where
 from xlafront._src.core.effects import HOST
 from xlafront._src.core.primitive import Primitive
-from xlafront._src.extend.lanes import each_lane, lanes_first, only_where
-from xlafront._src.ops.broadcasting import batch_all_first, batch_size
+from xlafront._src.ops.shape.broadcasting import batch_all_first, batch_size
+from xlafront._src.runtime import xla, xla_plugins
+from xlafront._src.runtime.devices import local_devices
 from xlafront._src.transforms.batch import Dims
 from xlafront._src.transforms.jvp import zero_for
-from xlafront._src.values import dtypes
+from xlafront._src.values import dtypes, tree
 from xlafront._src.values.convert import typeof
-from xlafront._src.values.devices import local_devices
 from xlafront._src.values.types import Shape, ShapedArray, with_axis
 
 _VMAP_METHODS = ("sequential", "expand_dims", "broadcast_all")

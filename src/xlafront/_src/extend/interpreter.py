@@ -4,10 +4,10 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from xlafront._src.api.checkpoint import checkpoint
-from xlafront._src.api.cond import switch
-from xlafront._src.api.scan import scan
-from xlafront._src.api.while_loop import while_loop
+from xlafront._src.api.derivatives.checkpoint import checkpoint
+from xlafront._src.api.flow.cond import switch
+from xlafront._src.api.flow.scan import scan
+from xlafront._src.api.flow.while_loop import while_loop
 from xlafront._src.base.lists import cut
 from xlafront._src.base.source import describe, located
 from xlafront._src.control.checkpoint import checkpoint_p

@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from xlafront._src.api.trees import FlatFunction, argument_names, as_operands, check_callable
-from xlafront._src.base import tree
 from xlafront._src.base.source import function_name
 from xlafront._src.core import stage as staging
 from xlafront._src.core.jaxpr import Eqn, Jaxpr, jaxprs_in
 from xlafront._src.core.trace import Origin
 from xlafront._src.transforms.dce import prune
 from xlafront._src.transforms.discharge import with_cells
+from xlafront._src.values import tree
 from xlafront._src.values.convert import PYTHON_SCALARS, scalar_like, typeof
 from xlafront._src.values.dtypes import result_type
 

@@ -9,14 +9,14 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from xlafront._src.api.arguments import static_key
-from xlafront._src.api.custom_function import shown_to_rule, taken_from_rule
+from xlafront._src.api.derivatives.custom_function import shown_to_rule, taken_from_rule
 from xlafront._src.api.trees import as_operands, check_callable
-from xlafront._src.base import tree
 from xlafront._src.base.caches import Cache
 from xlafront._src.base.config import local
 from xlafront._src.base.source import located
 from xlafront._src.base.strictness import called_back
-from xlafront._src.control.custom_call import bind_custom
+from xlafront._src.control.custom_rule import bind_custom
+from xlafront._src.control.each_lane import each_lane, only_where
 from xlafront._src.core import primitive as core
 from xlafront._src.core.check import check_operands
 from xlafront._src.core.effects import PURE, Effect
@@ -24,13 +24,13 @@ from xlafront._src.core.jaxpr import Jaxpr, jaxprs_in
 from xlafront._src.core.primitive import Params, Rule, UndefinedPrimal
 from xlafront._src.core.stage import Closure, stage
 from xlafront._src.core.trace import Origin, under
-from xlafront._src.extend.lanes import each_lane, only_where
-from xlafront._src.ops.creation import constant_p
+from xlafront._src.ops.shape.creation import constant_p
 from xlafront._src.transforms.batch import Axis, Dims, axis_aware, batch_flat
 from xlafront._src.transforms.discharge import has_state, with_cells
 from xlafront._src.transforms.guard import guarded, needs_guard
 from xlafront._src.transforms.jvp import jvp_flat, zero_for
 from xlafront._src.transforms.split import Router
+from xlafront._src.values import tree
 from xlafront._src.values.array import ConcreteArray
 from xlafront._src.values.types import ShapedArray, ShapeDtypeStruct, as_axis, with_axis
 

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
-from xlafront._src.base import tree
 from xlafront._src.core.primitive import Primitive, Zero
+from xlafront._src.values import tree
 from xlafront._src.values.convert import as_array
 
 T = TypeVar("T")

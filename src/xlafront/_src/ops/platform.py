@@ -2,7 +2,7 @@
 
 from xlafront._src.backend.emit import Emitter, KnownIndex
 from xlafront._src.core.primitive import Primitive
-from xlafront._src.values.devices import default_backend
+from xlafront._src.runtime.devices import default_backend
 from xlafront._src.values.types import INDEX, ShapedArray
 
 

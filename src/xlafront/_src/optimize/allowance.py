@@ -5,8 +5,8 @@ from collections.abc import Container, Iterable, Iterator, Sequence
 
 from xlafront._src.core.jaxpr import Atom, Eqn, Jaxpr
 from xlafront._src.core.primitive import Holds
-from xlafront._src.ops.dot import dot_general_p, free_axes
-from xlafront._src.ops.shapes import reshape_p
+from xlafront._src.ops.products.dot import dot_general_p, free_axes
+from xlafront._src.ops.shape.shapes import reshape_p
 
 # Together they make the 32 MiB of docs/compilation.md. Arrays that last may be alive at any time,
 # so they add up. Passing ones are local to a loop or a call, and XLA plans those one after another.

@@ -7,9 +7,9 @@ from xlafront._src.base.source import Source, within
 from xlafront._src.core.check import build_jaxpr
 from xlafront._src.core.jaxpr import Atom, Eqn, Jaxpr, Var
 from xlafront._src.core.stage import stage
-from xlafront._src.ops.broadcasting import broadcast_in_dim_p
-from xlafront._src.ops.callbacks import may_call_python
-from xlafront._src.ops.shapes import reshape_p
+from xlafront._src.ops.effects.callbacks import may_call_python
+from xlafront._src.ops.shape.broadcasting import broadcast_in_dim_p
+from xlafront._src.ops.shape.shapes import reshape_p
 from xlafront._src.transforms.dce import dce
 
 _MAX_RECIPE = 10

@@ -3,16 +3,16 @@
 from collections.abc import Callable
 
 from xlafront._src.control.call import jit_p
-from xlafront._src.control.custom_call import custom_call_p
+from xlafront._src.control.custom_rule import custom_call_p
 from xlafront._src.control.scan import scan_p
 from xlafront._src.core.jaxpr import Atom, Eqn, Jaxpr
 from xlafront._src.core.primitive import Holds
 from xlafront._src.optimize.allowance import Allowance
+from xlafront._src.optimize.blocks.nesting import nest_calls
+from xlafront._src.optimize.blocks.repeats import share_repeats
 from xlafront._src.optimize.edit import splice, substitute
-from xlafront._src.optimize.nesting import nest_calls
 from xlafront._src.optimize.products import as_matrix_products
-from xlafront._src.optimize.recurrences import streamline_scans
-from xlafront._src.optimize.repeats import share_repeats
+from xlafront._src.optimize.scans.recurrences import streamline_scans
 
 _MAX_INLINED = 256
 _REWRITTEN_INSIDE = Holds.CALL, Holds.BRANCHES, Holds.LOOP

@@ -7,8 +7,8 @@ they are plain matrix products. Reshapes are free, so this has no price.
 import math
 
 from xlafront._src.core.jaxpr import Atom, Eqn, Jaxpr
-from xlafront._src.ops.dot import dot_general_p
-from xlafront._src.ops.shapes import reshape
+from xlafront._src.ops.products.dot import dot_general_p
+from xlafront._src.ops.shape.shapes import reshape
 from xlafront._src.optimize.edit import append, substitute
 from xlafront._src.values.array import Array
 

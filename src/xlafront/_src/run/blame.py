@@ -13,17 +13,17 @@ from xlafront._src.backend.request import Request
 from xlafront._src.base.config import override
 from xlafront._src.base.lists import cut
 from xlafront._src.base.source import BACKWARD, Source, describe, within
-from xlafront._src.control.manual import Layout, bind_manual, shard_map_p
+from xlafront._src.control.shard_map import Layout, bind_manual, shard_map_p
 from xlafront._src.control.while_loop import while_p
 from xlafront._src.core.jaxpr import Eqn, Jaxpr, last_uses
 from xlafront._src.core.primitive import Holds
 from xlafront._src.core.stage import Closure, rebind, stage
-from xlafront._src.ops.broadcasting import broadcast_in_dim_p
-from xlafront._src.ops.dynamic_slicing import dynamic_slice_p, dynamic_update_slice_p
-from xlafront._src.ops.elementwise import select_n_p
-from xlafront._src.ops.gather import gather_p
-from xlafront._src.ops.shapes import reshape_p, rev_p, transpose_p
-from xlafront._src.ops.slicing import concatenate_p, pad_p, slice_p, split_p
+from xlafront._src.ops.index.dynamic_slicing import dynamic_slice_p, dynamic_update_slice_p
+from xlafront._src.ops.index.gather import gather_p
+from xlafront._src.ops.pointwise.elementwise import select_n_p
+from xlafront._src.ops.shape.broadcasting import broadcast_in_dim_p
+from xlafront._src.ops.shape.shapes import reshape_p, rev_p, transpose_p
+from xlafront._src.ops.shape.slicing import concatenate_p, pad_p, slice_p, split_p
 from xlafront._src.run.prepare import executable_for, without_refs
 from xlafront._src.transforms.batch import Axis, batch_jaxpr
 from xlafront._src.values.array import from_host

@@ -18,8 +18,8 @@ from xlafront._src.run.holders import run_holder
 from xlafront._src.run.host import QUIET, is_at_hand, numpy_is_allowed, suits_numpy
 from xlafront._src.run.nans import watch_operation
 from xlafront._src.run.prepare import lower_operation, refuse_tracers
+from xlafront._src.runtime.devices import default_backend
 from xlafront._src.values.array import ConcreteArray
-from xlafront._src.values.devices import default_backend
 
 # How one operation runs on operands of given forms: `route(operands, params)`.
 Route = Callable[[Sequence[Any], Params], Any]

@@ -5,12 +5,12 @@ from typing import Any
 
 from xlafront._src.backend.request import Request
 from xlafront._src.control.call import jit_p
-from xlafront._src.control.manual import result_shardings, shard_map_p
-from xlafront._src.control.reduce import reduce_p
+from xlafront._src.control.fold import reduce_p
+from xlafront._src.control.shard_map import result_shardings, shard_map_p
 from xlafront._src.core.jaxpr import Jaxpr
 from xlafront._src.core.primitive import Holds, Params, Primitive
 from xlafront._src.core.stage import memoized, stage_equation
-from xlafront._src.ops.elementwise import convert
+from xlafront._src.ops.pointwise.elementwise import convert
 from xlafront._src.run.host import is_at_hand, suits_numpy
 from xlafront._src.run.programs import fits_numpy, run_cheaply, run_compiled
 from xlafront._src.values.types import ShapedArray

@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from xlafront._src.backend.request import Request
-from xlafront._src.base.aliases import aliased
 from xlafront._src.base.config import local
 from xlafront._src.control.call import jit_p
 from xlafront._src.core.jaxpr import Eqn, Jaxpr
@@ -14,7 +13,8 @@ from xlafront._src.run.host import is_at_hand, numpy_is_allowed, suits_numpy
 from xlafront._src.run.nans import watch_program
 from xlafront._src.run.numpy_program import numpy_program
 from xlafront._src.run.prepare import executable_for, refuse_tracers, without_refs
-from xlafront._src.values.devices import default_backend
+from xlafront._src.runtime.devices import default_backend
+from xlafront._src.values.aliases import aliased
 from xlafront._src.values.sharding import Form
 from xlafront._src.values.types import ShapedArray
 

@@ -8,13 +8,13 @@ import numpy as np
 
 from xlafront._src.base.caches import Cache
 from xlafront._src.base.config import local
-from xlafront._src.control.manual import Layout, Region, bind_manual, unsplit
+from xlafront._src.control.shard_map import Layout, Region, bind_manual, unsplit
 from xlafront._src.core.effects import STATE
 from xlafront._src.core.primitive import Params, Primitive
 from xlafront._src.core.stage import Closure, stage, stage_equation
 from xlafront._src.core.trace import Origin, Trace, Tracer, under
-from xlafront._src.ops.broadcasting import filled
-from xlafront._src.ops.refs import new_ref_p, unshared_write
+from xlafront._src.ops.effects.refs import new_ref_p, unshared_write
+from xlafront._src.ops.shape.broadcasting import filled
 from xlafront._src.transforms.discharge import with_cells
 from xlafront._src.values.array import ConcreteArray
 from xlafront._src.values.mesh import PartitionSpec

@@ -8,8 +8,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from xlafront._src.base.naming import is_ours
 from xlafront._src.base.source import PACKAGE_ROOT
-from xlafront._src.ops.refs import Ref
+from xlafront._src.ops.effects.refs import Ref
 from xlafront._src.values.array import Array
 
 _NUMBERS = (bool, int, float, complex)
@@ -34,7 +35,7 @@ def _is_global(x: object) -> bool:
 def _is_ours(x: object) -> bool:
     if isinstance(x, types.FunctionType):
         return x.__code__.co_filename.startswith(PACKAGE_ROOT)
-    return type(x).__module__.startswith("xlafront.")
+    return is_ours(type(x))
 
 
 def _parts(x: object) -> list[object]:

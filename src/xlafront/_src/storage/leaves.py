@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from xlafront._src.api.refs import new_ref
+from xlafront._src.api.effects.refs import new_ref
 from xlafront._src.core.trace import Tracer
-from xlafront._src.ops.refs import Ref
+from xlafront._src.ops.effects.refs import Ref
 from xlafront._src.storage.functions import held_numbers, is_function, refuse_state
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import ConcreteArray

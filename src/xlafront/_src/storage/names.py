@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from xlafront._src.base.tree_functions import bare_key
+from xlafront._src.values.tree_functions import bare_key
 
 _RESERVED = "__metadata__"
 

@@ -8,10 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from xlafront._src.api.refs import new_ref
-from xlafront._src.base.tree import flatten_with_path
-from xlafront._src.ops.placement import place
-from xlafront._src.ops.refs import Ref
+from xlafront._src.api.effects.refs import new_ref
+from xlafront._src.ops.effects.refs import Ref
+from xlafront._src.ops.parallel.placement import place
 from xlafront._src.storage import files
 from xlafront._src.storage.functions import held_numbers, is_function
 from xlafront._src.storage.leaves import Record, decode, encode, to_array
@@ -19,6 +18,7 @@ from xlafront._src.storage.names import leaf_names
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array
 from xlafront._src.values.convert import PYTHON_SCALARS, from_numpy, typeof
+from xlafront._src.values.tree import flatten_with_path
 from xlafront._src.values.types import ShapeDtypeStruct
 
 FORMAT_VERSION = 1

@@ -11,8 +11,8 @@ from xlafront._src.core.jaxpr import Jaxpr, jaxprs_in
 from xlafront._src.core.primitive import Params, Primitive, Rule
 from xlafront._src.core.stage import Closure, StagingTrace, memoized, stage
 from xlafront._src.core.trace import INTERNAL, Origin, Trace, Tracer, under
-from xlafront._src.ops.broadcasting import batch_at
-from xlafront._src.ops.shapes import move_axis, reshape
+from xlafront._src.ops.shape.broadcasting import batch_at
+from xlafront._src.ops.shape.shapes import move_axis, reshape
 from xlafront._src.values.types import with_axis, without_axis
 
 Dims = tuple[int | None, ...]

@@ -14,8 +14,8 @@ from xlafront._src.core.jaxpr import Jaxpr
 from xlafront._src.core.primitive import Params, Primitive
 from xlafront._src.core.stage import Closure, memoized, stage
 from xlafront._src.core.trace import Trace
-from xlafront._src.ops.broadcasting import filled
-from xlafront._src.ops.refs import freeze_p, frozen_error, get_p, new_ref_p, set_p
+from xlafront._src.ops.effects.refs import freeze_p, frozen_error, get_p, new_ref_p, set_p
+from xlafront._src.ops.shape.broadcasting import filled
 
 
 class CellTrace(Trace):

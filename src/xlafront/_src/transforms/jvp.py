@@ -11,8 +11,8 @@ from xlafront._src.core.jaxpr import Jaxpr
 from xlafront._src.core.primitive import LINEAR, Params, Primitive, Zero
 from xlafront._src.core.stage import Closure, StagedTracer, memoized, stage
 from xlafront._src.core.trace import INTERNAL, Origin, Trace, Tracer, under
-from xlafront._src.ops.broadcasting import broadcast_to, instantiate
-from xlafront._src.ops.elementwise import add_p
+from xlafront._src.ops.pointwise.elementwise import add_p
+from xlafront._src.ops.shape.broadcasting import broadcast_to, instantiate
 from xlafront._src.values.convert import scalar_like
 from xlafront._src.values.types import tangent_type
 

@@ -8,11 +8,11 @@ through elementwise equations, and is applied at the first one that mixes elemen
 from collections.abc import Callable
 from typing import Any
 
-from xlafront._src.ops.broadcasting import unbroadcast
-from xlafront._src.ops.elementwise import add_p, select
-from xlafront._src.ops.logic import and_p, not_p, or_p
-from xlafront._src.ops.reductions import reduce_or
-from xlafront._src.ops.shapes import reshape
+from xlafront._src.ops.pointwise.elementwise import add_p, select
+from xlafront._src.ops.pointwise.logic import and_p, not_p, or_p
+from xlafront._src.ops.reduce.reductions import reduce_or
+from xlafront._src.ops.shape.broadcasting import unbroadcast
+from xlafront._src.ops.shape.shapes import reshape
 from xlafront._src.values.array import Array
 from xlafront._src.values.types import Shape
 

@@ -13,10 +13,10 @@ from xlafront._src.core.jaxpr import Eqn, Jaxpr, Var
 from xlafront._src.core.primitive import UndefinedPrimal, Zero
 from xlafront._src.core.stage import Closure, memoized, stage, stage_with
 from xlafront._src.core.trace import INTERNAL, Origin
-from xlafront._src.ops.arithmetic import div_p
-from xlafront._src.ops.broadcasting import instantiate, unbroadcast
-from xlafront._src.ops.elementwise import add_p, mul_p, select_n_p
-from xlafront._src.ops.variance import match_variance
+from xlafront._src.ops.parallel.variance import match_variance
+from xlafront._src.ops.pointwise.arithmetic import div_p
+from xlafront._src.ops.pointwise.elementwise import add_p, mul_p, select_n_p
+from xlafront._src.ops.shape.broadcasting import instantiate, unbroadcast
 from xlafront._src.transforms.dce import prune
 from xlafront._src.transforms.jvp import nonzero
 from xlafront._src.transforms.masked import (

@@ -11,9 +11,10 @@ from typing import Any
 from xlafront._src.core.jaxpr import Jaxpr
 from xlafront._src.core.primitive import Primitive, UndefinedPrimal, Zero
 from xlafront._src.core.stage import Closure, memoized, stage
-from xlafront._src.ops.broadcasting import broadcast_in_dim_p, reduce_sum_p
-from xlafront._src.ops.dynamic_slicing import dynamic_slice_p
-from xlafront._src.ops.elementwise import (
+from xlafront._src.ops.index.dynamic_slicing import dynamic_slice_p
+from xlafront._src.ops.index.gather import gather_p
+from xlafront._src.ops.parallel.placement import device_put_p
+from xlafront._src.ops.pointwise.elementwise import (
     add_p,
     convert,
     convert_element_type_p,
@@ -21,10 +22,9 @@ from xlafront._src.ops.elementwise import (
     select_n_p,
     sub_p,
 )
-from xlafront._src.ops.gather import gather_p
-from xlafront._src.ops.placement import device_put_p
-from xlafront._src.ops.shapes import reshape_p, rev_p, transpose_p
-from xlafront._src.ops.slicing import concatenate_p, pad_p, slice_p
+from xlafront._src.ops.shape.broadcasting import broadcast_in_dim_p, reduce_sum_p
+from xlafront._src.ops.shape.shapes import reshape_p, rev_p, transpose_p
+from xlafront._src.ops.shape.slicing import concatenate_p, pad_p, slice_p
 from xlafront._src.transforms.masked import Masked
 from xlafront._src.values.dtypes import DType
 from xlafront._src.values.types import ShapedArray

@@ -1,1 +1,1 @@
-"""Dtypes, array types, devices and concrete arrays."""
+"""Dtypes, types, arrays, shardings and pytrees."""

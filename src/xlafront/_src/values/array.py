@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from xlafront._src.base import xla
 from xlafront._src.base.config import local
 from xlafront._src.base.tracebacks import with_line
+from xlafront._src.runtime import xla
+from xlafront._src.runtime.devices import refuse_waiting
 from xlafront._src.values import dtypes
-from xlafront._src.values.devices import refuse_waiting
 from xlafront._src.values.sharding import (
     Form,
     Placed,

@@ -10,9 +10,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from xlafront._src.base import xla
 from xlafront._src.base.config import local, set_locally
-from xlafront._src.values import devices as runtime
+from xlafront._src.runtime import devices as runtime, xla
 
 AxisNames = tuple[Hashable, ...]
 

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from xlafront._src.base import xla
 from xlafront._src.base.caches import Cache
 from xlafront._src.base.config import local
-from xlafront._src.values.devices import home_device, is_local
+from xlafront._src.runtime import xla
+from xlafront._src.runtime.devices import home_device, is_local
 from xlafront._src.values.mesh import (
     UNCONSTRAINED,
     AxisNames,

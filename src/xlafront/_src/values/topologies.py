@@ -5,9 +5,9 @@ import functools
 import re
 from typing import Any
 
-from xlafront._src.base import xla_plugins
+from xlafront._src.runtime import xla_plugins
+from xlafront._src.runtime.devices import platform_named, state
 from xlafront._src.values import mesh
-from xlafront._src.values.devices import platform_named, state
 
 # XLA's GpuTargetConfigProto, with the figures of the 80 GB SXM card.
 _H100 = """

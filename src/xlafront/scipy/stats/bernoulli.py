@@ -1,7 +1,7 @@
 """The Bernoulli distribution."""
 
-from xlafront._src.base.strictness import guard_exports as _guard_exports
-from xlafront._src.scipy.distributions import BERNOULLI as _FUNCTIONS
+from xlafront._src.library.scipy.distributions import BERNOULLI as _FUNCTIONS
+from xlafront._src.values.exports import guard_exports as _guard_exports
 
 cdf = _FUNCTIONS["cdf"]
 logpmf = _FUNCTIONS["logpmf"]

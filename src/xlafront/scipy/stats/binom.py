@@ -1,7 +1,7 @@
 """The binomial distribution."""
 
-from xlafront._src.base.strictness import guard_exports as _guard_exports
-from xlafront._src.scipy.distributions import BINOM as _FUNCTIONS
+from xlafront._src.library.scipy.distributions import BINOM as _FUNCTIONS
+from xlafront._src.values.exports import guard_exports as _guard_exports
 
 logpmf = _FUNCTIONS["logpmf"]
 pmf = _FUNCTIONS["pmf"]

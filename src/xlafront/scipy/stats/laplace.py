@@ -1,7 +1,7 @@
 """The Laplace distribution."""
 
-from xlafront._src.base.strictness import guard_exports as _guard_exports
-from xlafront._src.scipy.distributions import LAPLACE as _FUNCTIONS
+from xlafront._src.library.scipy.distributions import LAPLACE as _FUNCTIONS
+from xlafront._src.values.exports import guard_exports as _guard_exports
 
 cdf = _FUNCTIONS["cdf"]
 logpdf = _FUNCTIONS["logpdf"]

@@ -1,7 +1,7 @@
 """The logistic distribution."""
 
-from xlafront._src.base.strictness import guard_exports as _guard_exports
-from xlafront._src.scipy.distributions import LOGISTIC as _FUNCTIONS
+from xlafront._src.library.scipy.distributions import LOGISTIC as _FUNCTIONS
+from xlafront._src.values.exports import guard_exports as _guard_exports
 
 cdf = _FUNCTIONS["cdf"]
 isf = _FUNCTIONS["isf"]

@@ -1,7 +1,6 @@
 """The normal distribution."""
 
-from xlafront._src.base.strictness import guard_exports as _guard_exports
-from xlafront._src.scipy.normal import (
+from xlafront._src.library.scipy.normal import (
     cdf as cdf,
     isf as isf,
     logcdf as logcdf,
@@ -11,5 +10,6 @@ from xlafront._src.scipy.normal import (
     ppf as ppf,
     sf as sf,
 )
+from xlafront._src.values.exports import guard_exports as _guard_exports
 
 _guard_exports(globals())

@@ -1,7 +1,7 @@
 """Student's t distribution."""
 
-from xlafront._src.base.strictness import guard_exports as _guard_exports
-from xlafront._src.scipy.distributions import STUDENT as _FUNCTIONS
+from xlafront._src.library.scipy.distributions import STUDENT as _FUNCTIONS
+from xlafront._src.values.exports import guard_exports as _guard_exports
 
 logpdf = _FUNCTIONS["logpdf"]
 pdf = _FUNCTIONS["pdf"]

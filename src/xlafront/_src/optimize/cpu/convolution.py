@@ -6,15 +6,15 @@ from typing import Any
 
 from xlafront._src.backend.emit import Emitter, Value
 from xlafront._src.core.primitive import Params, Primitive, Rule
-from xlafront._src.ops.convolution import (
+from xlafront._src.ops.pointwise.elementwise import convert
+from xlafront._src.ops.products.convolution import (
     accumulator_for,
     conv_general_dilated_p,
     dense_convolution,
     window_of,
 )
-from xlafront._src.ops.convolution_layout import by_role, channels_last
-from xlafront._src.ops.elementwise import convert
-from xlafront._src.ops.slicing import replaced
+from xlafront._src.ops.products.convolution_layout import by_role, channels_last
+from xlafront._src.ops.shape.slicing import replaced
 from xlafront._src.optimize.cpu.convolution_variants import (
     Dense,
     by_products,

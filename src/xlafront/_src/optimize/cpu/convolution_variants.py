@@ -12,17 +12,17 @@ from typing import Any
 
 from xlafront._src.base.lists import inverse_permutation
 from xlafront._src.control.counted import count_up
-from xlafront._src.ops import slicing
-from xlafront._src.ops.arithmetic import div, rem
-from xlafront._src.ops.broadcasting import filled, reduce_sum
-from xlafront._src.ops.convolution_layout import ConvDimensionNumbers, channels_last
-from xlafront._src.ops.dot import contract
-from xlafront._src.ops.dynamic_slicing import dynamic_index_in_dim, dynamic_slice
-from xlafront._src.ops.elementwise import add
-from xlafront._src.ops.pooling_taps import sum_from_zero
-from xlafront._src.ops.shapes import expand_dims, move_axis, reshape, squeeze, transpose
-from xlafront._src.ops.slicing import dilated, interleave
-from xlafront._src.ops.window import Window
+from xlafront._src.ops.index.dynamic_slicing import dynamic_index_in_dim, dynamic_slice
+from xlafront._src.ops.pointwise.arithmetic import div, rem
+from xlafront._src.ops.pointwise.elementwise import add
+from xlafront._src.ops.products.convolution_layout import ConvDimensionNumbers, channels_last
+from xlafront._src.ops.products.dot import contract
+from xlafront._src.ops.reduce.pooling_taps import sum_from_zero
+from xlafront._src.ops.reduce.window import Window
+from xlafront._src.ops.shape import slicing
+from xlafront._src.ops.shape.broadcasting import filled, reduce_sum
+from xlafront._src.ops.shape.shapes import expand_dims, move_axis, reshape, squeeze, transpose
+from xlafront._src.ops.shape.slicing import dilated, interleave
 from xlafront._src.values.array import Array
 
 Dense = Callable[[Array, Array, Window, ConvDimensionNumbers], Array]

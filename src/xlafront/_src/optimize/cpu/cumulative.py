@@ -10,10 +10,10 @@ from collections.abc import Callable, Sequence
 from xlafront._src.backend.emit import Emitter, Value, i64_array
 from xlafront._src.backend.emit_control import emit_while
 from xlafront._src.core.primitive import Primitive, Rule
-from xlafront._src.ops import cumulative
-from xlafront._src.ops.arithmetic import max_p, min_p
-from xlafront._src.ops.elementwise import add_p, mul_p
-from xlafront._src.ops.slicing import replaced
+from xlafront._src.ops.pointwise.arithmetic import max_p, min_p
+from xlafront._src.ops.pointwise.elementwise import add_p, mul_p
+from xlafront._src.ops.reduce import cumulative
+from xlafront._src.ops.shape.slicing import replaced
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array
 from xlafront._src.values.types import INDEX, ShapedArray

@@ -6,18 +6,18 @@ from typing import Any, NamedTuple
 
 from xlafront._src.control.counted import count_up
 from xlafront._src.core.primitive import Params
-from xlafront._src.ops.arithmetic import div, max_p, min_p, rem
-from xlafront._src.ops.broadcasting import broadcast_to, filled
-from xlafront._src.ops.creation import broadcasted_iota
-from xlafront._src.ops.dynamic_slicing import (
+from xlafront._src.ops.index.dynamic_slicing import (
     dynamic_slice,
     dynamic_slice_in_dim,
     dynamic_update_slice,
 )
-from xlafront._src.ops.elementwise import add_p, convert, select
-from xlafront._src.ops.shapes import reshape
-from xlafront._src.ops.slicing import pad, replaced, slice
-from xlafront._src.ops.window import Window
+from xlafront._src.ops.pointwise.arithmetic import div, max_p, min_p, rem
+from xlafront._src.ops.pointwise.elementwise import add_p, convert, select
+from xlafront._src.ops.reduce.window import Window
+from xlafront._src.ops.shape.broadcasting import broadcast_to, filled
+from xlafront._src.ops.shape.creation import broadcasted_iota
+from xlafront._src.ops.shape.shapes import reshape
+from xlafront._src.ops.shape.slicing import pad, replaced, slice
 from xlafront._src.optimize.allowance import PASSING_BYTES
 from xlafront._src.values.array import Array
 from xlafront._src.values.convert import scalar_like

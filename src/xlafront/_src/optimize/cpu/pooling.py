@@ -9,11 +9,11 @@ from collections.abc import Callable, Sequence
 
 from xlafront._src.backend.emit import Emitter, Value
 from xlafront._src.core.primitive import Params, Primitive, Rule
-from xlafront._src.ops import pooling, pooling_taps
-from xlafront._src.ops.arithmetic import max_p, min_p
-from xlafront._src.ops.reductions import highest, lowest
-from xlafront._src.ops.slicing import replaced
-from xlafront._src.ops.window import Window
+from xlafront._src.ops.pointwise.arithmetic import max_p, min_p
+from xlafront._src.ops.reduce import pooling, pooling_taps
+from xlafront._src.ops.reduce.reductions import highest, lowest
+from xlafront._src.ops.reduce.window import Window
+from xlafront._src.ops.shape.slicing import replaced
 from xlafront._src.optimize.cpu.pieces import Division, across_batch, under_windows
 from xlafront._src.optimize.cpu.variants import Function, Variant, lower_variant
 from xlafront._src.values.array import Array

@@ -12,14 +12,14 @@ import numpy as np
 
 from xlafront._src.backend.emit import Emitter, Value
 from xlafront._src.core.primitive import Primitive, Rule
-from xlafront._src.ops.broadcasting import broadcast_in_dim, reduce_sum_p
-from xlafront._src.ops.dot import Dimensions, Precisions, dot_general_p, free_axes
-from xlafront._src.ops.dot_algorithms import DotAlgorithm
-from xlafront._src.ops.dynamic_slicing import index_in_dim
-from xlafront._src.ops.elementwise import mul_p
-from xlafront._src.ops.pooling_taps import sum_from_zero
-from xlafront._src.ops.reductions import reduce_max_p, reduce_min_p, reduce_prod_p
-from xlafront._src.ops.shapes import transpose
+from xlafront._src.ops.index.dynamic_slicing import index_in_dim
+from xlafront._src.ops.pointwise.elementwise import mul_p
+from xlafront._src.ops.products.dot import Dimensions, Precisions, dot_general_p, free_axes
+from xlafront._src.ops.products.dot_algorithms import DotAlgorithm
+from xlafront._src.ops.reduce.pooling_taps import sum_from_zero
+from xlafront._src.ops.reduce.reductions import reduce_max_p, reduce_min_p, reduce_prod_p
+from xlafront._src.ops.shape.broadcasting import broadcast_in_dim, reduce_sum_p
+from xlafront._src.ops.shape.shapes import transpose
 from xlafront._src.optimize.cpu.variants import Variant, lower_variant
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array

@@ -6,13 +6,13 @@ lowerings encode the keys as distinct integers, so that such a sort gives exactl
 
 from xlafront._src.backend.emit import Emitter, Value
 from xlafront._src.core.primitive import Primitive, Rule
-from xlafront._src.ops.bits import bitcast_convert_type_p
-from xlafront._src.ops.creation import iota_p
-from xlafront._src.ops.elementwise import add, convert, mul, select
-from xlafront._src.ops.gather import gather_along
-from xlafront._src.ops.logic import bitwise_and
-from xlafront._src.ops.ordering import bits_and_magnitude, infinity_bits, integer_keys
-from xlafront._src.ops.sort import sort_p
+from xlafront._src.ops.index.gather import gather_along
+from xlafront._src.ops.index.ordering import bits_and_magnitude, infinity_bits, integer_keys
+from xlafront._src.ops.index.sort import sort_p
+from xlafront._src.ops.pointwise.bits import bitcast_convert_type_p
+from xlafront._src.ops.pointwise.elementwise import add, convert, mul, select
+from xlafront._src.ops.pointwise.logic import bitwise_and
+from xlafront._src.ops.shape.creation import iota_p
 from xlafront._src.optimize.cpu.pieces import across_batch
 from xlafront._src.optimize.cpu.variants import Function, Variant, lower_variant
 from xlafront._src.values import dtypes

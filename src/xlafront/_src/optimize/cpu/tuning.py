@@ -3,7 +3,7 @@
 from xlafront._src.backend.emit_control import COMPILE_APART
 from xlafront._src.backend.lower import Code
 from xlafront._src.backend.request import Overrides
-from xlafront._src.base.xla_flags import xla_flags
+from xlafront._src.runtime.xla_flags import xla_flags
 
 _MANY_LINES, _MANY_LOOPS = 1000, 4
 _LIBRARY_WITHOUT_CONVOLUTION = "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT,LIBRARY_FUSION_TYPE_REDUCE"

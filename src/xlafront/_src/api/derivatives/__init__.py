@@ -1,0 +1,1 @@
+"""Derivatives, custom rules and recomputation."""

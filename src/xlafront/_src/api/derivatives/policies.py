@@ -1,0 +1,51 @@
+"""Policies for `checkpoint`: which results to save instead of recomputing."""
+
+from collections.abc import Callable
+from typing import Any
+
+from xlafront._src.control.checkpoint import name_p
+from xlafront._src.core.primitive import Primitive
+from xlafront._src.ops.products.convolution import conv_general_dilated_p
+from xlafront._src.ops.products.dot import dot_general_p
+
+Policy = Callable[..., bool]
+
+
+def everything_saveable(*_: Any, **params: Any) -> bool:
+    """Save all, as if there were no checkpoint."""
+    return True
+
+
+def nothing_saveable(*_: Any, **params: Any) -> bool:
+    """Recompute all. The default."""
+    return False
+
+
+def dots_saveable(prim: Primitive, *_: Any, **params: Any) -> bool:
+    """Save matrix products and convolutions."""
+    return prim in (dot_general_p, conv_general_dilated_p)
+
+
+def dots_with_no_batch_dims_saveable(prim: Primitive, *_: Any, **params: Any) -> bool:
+    """Save matrix products that have no batch axes: in a transformer, those with the weights."""
+    return prim is dot_general_p and not params["dimension_numbers"][1][0]
+
+
+def save_only_these_names(*names_which_can_be_saved: str) -> Policy:
+    """Save the values with these names, and nothing else."""
+    return lambda prim, *_, **params: prim is name_p and params["name"] in names_which_can_be_saved
+
+
+def save_any_names_but_these(*names_not_to_save: str) -> Policy:
+    """Save named values, except those with these names."""
+    return lambda prim, *_, **params: prim is name_p and params["name"] not in names_not_to_save
+
+
+def save_anything_except_these_names(*names_not_to_save: str) -> Policy:
+    """Save all but the values with these names."""
+    return lambda prim, *_, **params: prim is not name_p or params["name"] not in names_not_to_save
+
+
+def save_from_both_policies(policy_1: Policy, policy_2: Policy) -> Policy:
+    """Save what either policy saves."""
+    return lambda *args, **params: policy_1(*args, **params) or policy_2(*args, **params)

@@ -1,0 +1,1 @@
+"""Printing, callbacks and mutable arrays."""

@@ -1,0 +1,135 @@
+"""Mutable arrays, as users see them."""
+
+from typing import Any
+
+from xlafront._src.core.trace import Tracer
+from xlafront._src.ops.effects.refs import Ref, freeze_p, get_p, new_ref_p, set_p
+from xlafront._src.ops.pointwise.elementwise import convert
+from xlafront._src.ops.shape.broadcasting import broadcast_shapes, broadcast_to
+from xlafront._src.values import dtypes
+from xlafront._src.values.array import Array
+from xlafront._src.values.convert import as_array
+
+
+def new_ref(init_val: Any) -> Ref:
+    """Make a mutable array.
+
+    Functions may take it or close over it, under any transformation, but may not return it.
+
+    Args:
+        init_val: its first contents, which fix its shape and dtype.
+
+    Returns:
+        A `Ref`. Read it with `ref[...]`, and write it with `ref[...] = value`; any index works.
+
+    Example:
+        >>> counts = xf.new_ref(xnp.zeros(3, int))
+        >>> @xf.jit
+        ... def count(i):
+        ...     counts[i] += 1
+        >>> count(1)
+        >>> print(counts[...])
+        [0 1 0]
+    """
+    x = as_array(init_val)
+    return new_ref_p.bind(convert(x, x.dtype))
+
+
+def freeze(ref: Any) -> Array:
+    """The final contents of `ref`, as an array. The ref cannot be used afterwards."""
+    return freeze_p.bind(_checked(ref))
+
+
+class View:
+    """Part of a ref: `ref.at[index]`. It is read and written like a ref."""
+
+    def __init__(self, base: Any, index: Any) -> None:
+        self.base, self.index = base, index
+
+
+def _checked(ref: Any) -> Any:
+    if not isinstance(ref, Ref):
+        raise TypeError(f"Expected a Ref, made by new_ref, got {ref!r:.60}.")
+    return ref
+
+
+def _is_whole(index: Any) -> bool:
+    return index is ... or (type(index) is tuple and not index)
+
+
+def get(ref: Any, idx: Any = ...) -> Array:
+    """Read `ref[idx]`, by default all of it. Later writes do not change the array returned."""
+    whole = get(ref.base, ref.index) if isinstance(ref, View) else get_p.bind(_checked(ref))
+    return whole if _is_whole(idx) else whole[idx]
+
+
+def _as_dtype(value: Any, dtype: Any) -> Array:
+    x = as_array(value)
+    if x.dtype != dtype and dtypes.join((x.dtype, x.weak_type), (dtype, False))[0] != dtype:
+        raise TypeError(f"Cannot write {x.aval} to a Ref of {dtype}. Convert it with astype.")
+    return convert(x, dtype)
+
+
+def set(ref: Any, idx: Any, value: Any) -> None:
+    """Write `ref[idx] = value`. The value is broadcast to the part that is indexed."""
+    if not _is_whole(idx):
+        whole = get(ref)
+        value = whole.at[idx].set(_as_dtype(value, whole.dtype))
+    if isinstance(ref, View):
+        return set(ref.base, ref.index, value)
+    x = _as_dtype(value, _checked(ref).dtype)
+    if x.ndim > ref.ndim or broadcast_shapes(x.shape, ref.shape) != ref.shape:
+        raise ValueError(f"Cannot write {x.aval} to a Ref of shape {ref.shape}.")
+    set_p.bind(ref, broadcast_to(x, ref.shape))
+    return None
+
+
+def swap(ref: Any, idx: Any, value: Any) -> Array:
+    """Write `ref[idx] = value`, and return the array that was there."""
+    old = get(ref, idx)
+    set(ref, idx, value)
+    return old
+
+
+def addupdate(ref: Any, idx: Any, x: Any) -> None:
+    """`ref[idx] += x`, where repeated indices each add their share."""
+    whole = get(ref)
+    set(ref, ..., whole + x if _is_whole(idx) else whole.at[idx].add(x))
+
+
+class _Views:
+    def __init__(self, ref: Any) -> None:
+        self.ref = ref
+
+    def __getitem__(self, index: Any) -> View:
+        return View(self.ref, index)
+
+
+_METHODS: dict[str, Any] = {
+    "__getitem__": get,
+    "__setitem__": set,
+    "at": property(_Views),
+    "get": get,
+    "set": lambda ref, value, idx=...: set(ref, idx, value),
+    "swap": lambda ref, value, idx=...: swap(ref, idx, value),
+    "addupdate": lambda ref, value, idx=...: addupdate(ref, idx, value),
+}
+
+
+class _ForRefs:
+    """A tracer's attribute that is a ref's if the tracer is one, and otherwise an array's."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def __get__(self, tracer: Any, owner: Any = None) -> Any:
+        if tracer is not None and tracer.aval.kind == "r":
+            return _METHODS[self.name].__get__(tracer)
+        return getattr(super(Tracer, owner if tracer is None else tracer), self.name)
+
+
+def install() -> None:
+    for name, method in _METHODS.items():
+        setattr(Ref, name, method)
+        setattr(View, name, method)
+        setattr(Tracer, name, _ForRefs(name))

@@ -1,0 +1,1 @@
+"""Programs and arrays that span devices and processes."""

@@ -1,0 +1,466 @@
+"""`jit`."""
+
+import dataclasses
+import functools
+import itertools
+import operator
+import sys
+import time
+import types
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Concatenate, Generic, NamedTuple, Self, overload
+
+from xlafront._src.api.arguments import positions_in, resolve_arguments, static_key, wraps
+from xlafront._src.api.staging.histories import history_of
+from xlafront._src.api.staging.recompiles import Signature
+from xlafront._src.api.staging.stages import Lowered, Traced
+from xlafront._src.api.trees import (
+    FlatFunction,
+    as_operands,
+    check_callable,
+    leaf_names,
+    positional_names,
+    summary,
+)
+from xlafront._src.backend.compile import forget
+from xlafront._src.backend.execute import Executable
+from xlafront._src.backend.request import Request
+from xlafront._src.base.caches import Cache
+from xlafront._src.base.config import local, reporting
+from xlafront._src.base.generics import P, Q, R, T
+from xlafront._src.base.source import Source, located, warn
+from xlafront._src.base.stats import Stats, record
+from xlafront._src.base.tracebacks import tidy
+from xlafront._src.control.call import call
+from xlafront._src.core.boundary import boundary, check_leaks
+from xlafront._src.core.stage import Closure, stage
+from xlafront._src.core.trace import Origin
+from xlafront._src.ops.parallel.placement import place
+from xlafront._src.run.eager import EVAL
+from xlafront._src.run.programs import (
+    compile_jaxpr,
+    evaluates_eagerly,
+    run_compiled,
+)
+from xlafront._src.runtime.devices import local_devices
+from xlafront._src.transforms.dce import prune
+from xlafront._src.transforms.discharge import bind_stateless, has_state
+from xlafront._src.values import tree
+from xlafront._src.values.array import ConcreteArray
+from xlafront._src.values.convert import as_array, is_array_like, typeof
+from xlafront._src.values.sharding import Placed, Sharding, SingleDeviceSharding, as_sharding
+from xlafront._src.values.types import ShapedArray, ShapeDtypeStruct
+
+_STATIC_ADVICE = " Pass it as a static argument of its own (static_argnums or static_argnames)."
+_flatten, _only = tree.flatten, operator.itemgetter(0)
+
+
+class Call(NamedTuple):
+    """One call's arguments. `statics` maps positions and names to the static ones."""
+
+    leaves: list[Any]
+    in_tree: Any
+    statics: dict[int | str, Any]
+    static_key: tuple[Any, ...]
+
+
+class Jitted(Generic[P, R]):
+    """A function that is traced and compiled once per signature."""
+
+    __name__: str
+    __wrapped__: Callable[P, R]
+    _source: Source | None = None  # Of its equations; None gives each its own.
+    _reports = True  # Whether its traces and cache misses are the user's business.
+
+    def __init__(
+        self,
+        fun: Callable[P, R],
+        *,
+        static_argnums: Any = None,
+        static_argnames: Any = None,
+        donate_argnums: Any = None,
+        donate_argnames: Any = None,
+        in_shardings: Any = None,
+        out_shardings: Any = None,
+        inline: bool = False,
+        compiler_options: dict[str, Any] | None = None,
+    ) -> None:
+        check_callable(fun, "jit")
+        wraps(fun)(self)
+        self._fun, self._history, self._inline = fun, history_of(fun), inline
+        self._name, self._traces = self._history.name, self._history.traces
+        self._static = resolve_arguments(fun, static_argnums, static_argnames, "static")
+        self._donate = resolve_arguments(fun, donate_argnums, donate_argnames, "donate")
+        for static, donated in zip(self._static, self._donate, strict=True):
+            if both := set(static) & set(donated):
+                raise ValueError(f"Arguments {both} of {self._name} are both static and donated.")
+        self._has_static = any(self._static)
+        self._in_shardings, self._out_shardings = in_shardings, out_shardings
+        self._options = tuple((compiler_options or {}).items())
+        self._executables: Cache[Any, Any] = Cache(1024)
+
+    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        try:  # As `boundary` does, without the cost of a wrapper.
+            if local.trace is not EVAL:
+                return self._call_slowly(self._parse(args, kwargs), args, kwargs)
+            leaves: Any = args
+            in_tree = statics = None
+            if kwargs or self._has_static:
+                leaves, in_tree, _, statics = self._parse(args, kwargs)
+            else:
+                for x in args:
+                    if type(x) is not ConcreteArray:  # Plain arrays need no treedef.
+                        leaves, in_tree = _flatten(args)
+                        break
+            try:
+                key = (local.settings, in_tree, statics, *[x._form for x in leaves])
+            except AttributeError:
+                try:
+                    leaves = [x if type(x) is ConcreteArray else as_array(x) for x in leaves]
+                    key = (local.settings, in_tree, statics, *[x._form for x in leaves])
+                except (AttributeError, TypeError):
+                    return self._call_slowly(self._parse(args, kwargs), args, kwargs)
+            entry = self._executables.get(key)
+            if entry is None:
+                return self._call_slowly(self._parse(args, kwargs), args, kwargs, key)
+            run, consts, unflatten = entry
+            return unflatten(run([*consts, *leaves] if consts else leaves))
+        except Exception as error:
+            tidy(error)
+            raise
+
+    def _parse(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Call:
+        if not self._has_static:
+            return Call(*_flatten((args, kwargs)), {}, ())
+        numbers, names = self._static
+        statics: dict[int | str, Any] = {i: args[i] for i in positions_in(numbers, len(args))}
+        statics.update((name, kwargs[name]) for name in names if name in kwargs)
+        dynamic_args = tuple([x for i, x in enumerate(args) if i not in statics])
+        dynamic_kwargs = {name: x for name, x in kwargs.items() if name not in statics}
+        key = tuple([(where, static_key(x)) for where, x in statics.items()])
+        try:
+            hash(key)
+        except TypeError:
+            raise self._unhashable(statics, len(args)) from None
+        return Call(*_flatten((dynamic_args, dynamic_kwargs)), statics, key)
+
+    def _unhashable(self, statics: dict[int | str, Any], count: int) -> ValueError:
+        for where, value in statics.items():
+            try:
+                hash(value)
+            except TypeError:
+                name = (
+                    positional_names(self._fun, count)[where] if isinstance(where, int) else where
+                )
+                return ValueError(
+                    f"Non-hashable static arguments are not supported: {name} of {self._name} "
+                    f"is {summary(value)}. Pass a tuple or another immutable value, or "
+                    "do not mark it as static."
+                )
+        return ValueError(f"A static argument of {self._name} cannot be hashed.")
+
+    def _slots(self, parsed: Call) -> list[tuple[int | str, Any]]:
+        """The position or name, and the treedef, of each argument that is not static."""
+        positional, keywords = parsed.in_tree.children()
+        count = len(positional.children()) + sum(isinstance(i, int) for i in parsed.statics)
+        places = [i for i in range(count) if i not in parsed.statics] + keywords.node_data()[1]
+        return list(zip(places, positional.children() + keywords.children(), strict=True))
+
+    def _names(self, parsed: Call) -> list[str]:
+        slots = self._slots(parsed)
+        names = positional_names(self._fun, len(slots) + len(parsed.statics))
+        labels = [names[where] if isinstance(where, int) else where for where, _ in slots]
+        return leaf_names(labels, [treedef for _, treedef in slots])
+
+    def _operands(self, parsed: Call, leaves: Sequence[Any]) -> list[Any]:
+        describe = lambda i: f"The argument {self._names(parsed)[i]} of {self._name}"
+        return as_operands(leaves, describe, _STATIC_ADVICE)
+
+    def _note(self, parsed: Call, operands: Sequence[Any], is_call: bool) -> None:
+        if not self._reports:
+            return
+        forms = [getattr(x, "_form", None) or getattr(x, "aval", x) for x in operands]
+        key = (local.settings, parsed.in_tree, parsed.static_key, *forms)
+        if self._history.signatures.get(key) is None:
+            signature = Signature(local.settings, parsed.statics, dict(self._slots(parsed)), forms)
+            self._history.add(self._fun, key, signature, is_call and evaluates_eagerly())
+
+    def _stage(
+        self, parsed: Call, avals: Sequence[ShapedArray], operands: Sequence[Any] | None = None
+    ) -> tuple[Closure, Any]:
+        """`operands` are given if this is a call, and not only a trace."""
+        key = (local.settings, parsed.in_tree, parsed.static_key, *avals)
+        found = self._traces.get(key)
+        if found is not None:
+            return found
+        start, statics, outline = time.perf_counter(), parsed.statics, parsed._replace(leaves=[])
+
+        def with_statics(args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+            args = list(args)
+            for position in sorted(i for i in statics if isinstance(i, int)):
+                args.insert(position, statics[position])
+            named = {name: x for name, x in statics.items() if isinstance(name, str)}
+            return self._fun(*args, **kwargs, **named)
+
+        flat = FlatFunction(with_statics, parsed.in_tree, self._name)
+        origin = Origin("jit", self._name, lambda: self._names(outline))
+        with located(self._source, scope=""):  # The trace will serve other callers too.
+            found = stage(flat, avals, origin), flat.out_tree
+        if local.unchecked:
+            check_leaks()
+        if self._reports:
+            record("trace", self._name, start, avals)
+        if found[0].is_reusable:
+            self._traces.put(key, found)
+            self._note(parsed, operands or avals, operands is not None)
+        elif self._reports and reporting("explain_cache_misses"):
+            self._history.explain("it closes over a traced value, so no trace of it is kept.")
+        return found
+
+    def _request(self, parsed: Call, closure: Closure, out_tree: Any) -> Request:
+        request = Request(self._name, options=self._options)
+        offset = len(closure.consts)
+        if any(self._donate):
+            slots = self._slots(parsed)
+            count = sum(isinstance(i, int) for i in (*parsed.statics, *(i for i, _ in slots)))
+            chosen = {*positions_in(self._donate[0], count), *self._donate[1]}
+            flags = [where in chosen for where, treedef in slots for _ in range(treedef.num_leaves)]
+            donated = tuple(offset + i for i, flag in enumerate(flags) if flag)
+            request = dataclasses.replace(request, donated=donated)
+        if self._in_shardings is not None:
+            prefix = self._in_shardings
+            prefix = (tuple(prefix) if isinstance(prefix, list) else prefix, None)
+            found = tree.broadcast_prefix(prefix, parsed.in_tree, f"in_shardings of {self._name}")
+            found = [*[None] * offset, *found]
+            request = dataclasses.replace(request, in_shardings=_as_shardings(found))
+        if self._out_shardings is not None:
+            what = f"out_shardings of {self._name}"
+            found = tree.broadcast_prefix(self._out_shardings, out_tree, what)
+            request = dataclasses.replace(request, out_shardings=_as_shardings(found))
+        return request
+
+    def _call_slowly(
+        self, parsed: Call, args: Sequence[Any], kwargs: dict[str, Any], key: Any = None
+    ) -> Any:
+        if local.settings.disable_jit:
+            return self._fun(*args, **kwargs)
+        operands = self._operands(parsed, parsed.leaves)
+        closure, out_tree = self._stage(parsed, [x.aval for x in operands], operands)
+        if local.trace is not EVAL:
+            if self._in_shardings is None and self._out_shardings is None:
+                return out_tree.unflatten(self._bind(closure, operands))
+            request = self._request(parsed, closure, out_tree)
+            operands = _constrained(operands, request.in_shardings[len(closure.consts) :])
+            results = self._bind(closure, operands)
+            return out_tree.unflatten(_constrained(results, request.out_shardings))
+        self._note(parsed, operands, True)  # A known trace may meet a new placement.
+        closure = prune(closure)
+        operands = [*closure.consts, *operands]
+        request = self._request(parsed, closure, out_tree)
+        if not all(isinstance(x, ConcreteArray) for x in operands) or has_state(closure.jaxpr):
+            run = lambda jaxprs, operands: run_compiled(jaxprs[0], operands, request)
+            return out_tree.unflatten(bind_stateless(run, [closure.jaxpr], operands))
+        executable = self._compile(closure, tuple([x._form for x in operands]), request)
+        if key is not None:
+            unflatten = _only if out_tree == tree.LEAF else out_tree.unflatten
+            self._executables.put(key, (executable.__call__, closure.consts, unflatten))
+        return out_tree.unflatten(executable(operands))
+
+    def _bind(self, closure: Closure, operands: Sequence[Any]) -> list[Any]:
+        if self._options and not evaluates_eagerly():
+            warn(
+                f"The compiler_options of {self._name} have no effect here, where it is part of "
+                "another program. Give them to the outermost jit."
+            )
+        elif self._options:
+            return call(closure, operands, self._name, self._options)
+        return closure(*operands) if self._inline else call(closure, operands, self._name)
+
+    def _compile(self, closure: Closure, forms: tuple[Any, ...], request: Request) -> Any:
+        return compile_jaxpr(closure.jaxpr, forms, request)
+
+    @boundary
+    def trace(self, /, *args: Any, **kwargs: Any) -> Traced:
+        """Trace without running. Arguments may be `ShapeDtypeStruct`s."""
+        return self._trace(args, kwargs, prune)
+
+    def _trace(self, args: Any, kwargs: Any, simplify: Callable[[Closure], Closure]) -> Traced:
+        parsed = self._parse(args, kwargs)
+        abstract = lambda x: not is_array_like(x) and hasattr(x, "shape") and hasattr(x, "dtype")
+        self._operands(parsed, [0 if abstract(x) else x for x in parsed.leaves])
+        avals = [typeof(x) for x in parsed.leaves]
+        closure, out_tree = self._stage(parsed, avals)
+        closure = simplify(closure)
+        forms = list(map(_form, parsed.leaves, avals))
+        request = self._request(parsed, closure, out_tree)
+        names = functools.partial(self._names, parsed._replace(leaves=[]))
+        return Traced(closure, forms, request, parsed.in_tree, out_tree, names)
+
+    @boundary
+    def lower(self, /, *args: Any, **kwargs: Any) -> Lowered:
+        """Trace and lower to StableHLO, without compiling."""
+        return self.trace(*args, **kwargs).lower()
+
+    @boundary
+    def eval_shape(self, /, *args: Any, **kwargs: Any) -> Any:
+        """The shapes and dtypes of the result."""
+        return self.trace(*args, **kwargs).out_info
+
+    def compile_stats(self) -> Stats:
+        """The function's traces and compilations so far, and their times."""
+        return dataclasses.replace(self._name.stats)
+
+    def clear_cache(self) -> None:
+        """Forget the function's traces, and free its executables."""
+        runners = [run.__self__ for run, _, _ in self._executables.values()]
+        forget([runner.loaded for runner in runners if isinstance(runner, Executable)])
+        self._history.signatures.clear()
+        self._traces.clear()
+        self._executables.clear()
+
+    @overload
+    def __get__(self, instance: None, owner: Any = None) -> Self: ...
+    @overload  # With no annotation on its first parameter, it may be a static method.
+    def __get__(
+        self: "Jitted[Concatenate[object, Q], R]", instance: object, owner: Any = None
+    ) -> Callable[..., R]: ...
+    @overload
+    def __get__(
+        self: "Jitted[Concatenate[T, Q], R]", instance: T, owner: Any = None
+    ) -> Callable[Q, R]: ...
+    @overload
+    def __get__(self, instance: object, owner: Any = None) -> Self: ...
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
+    def __reduce__(self) -> Any:
+        if self._is_importable():
+            return vars(self)["__qualname__"]
+        options = {
+            "static_argnums": self._static[0],
+            "static_argnames": self._static[1],
+            "donate_argnums": self._donate[0],
+            "donate_argnames": self._donate[1],
+            "in_shardings": self._in_shardings,
+            "out_shardings": self._out_shardings,
+            "inline": self._inline,
+            "compiler_options": dict(self._options),
+        }
+        return functools.partial(jit, **options), (self._fun,)
+
+    def _is_importable(self) -> bool:
+        found = sys.modules.get(self.__module__)
+        for name in vars(self).get("__qualname__", "").split("."):
+            found = getattr(found, name, None)
+        return found is self
+
+    def __repr__(self) -> str:
+        return f"<jit of {self._fun!r}>"
+
+
+def _form(x: Any, aval: ShapedArray) -> Any:
+    if isinstance(x, ConcreteArray):
+        return x._form
+    sharding = x.sharding if isinstance(x, ShapeDtypeStruct) else None
+    return aval if sharding is None else Placed(aval, as_sharding(sharding), True)
+
+
+def _as_shardings(entries: Sequence[Any]) -> tuple[Sharding | None, ...]:
+    return tuple([None if entry is None else as_sharding(entry) for entry in entries])
+
+
+def _constrained(values: Sequence[Any], shardings: Sequence[Sharding | None]) -> list[Any]:
+    pairs = itertools.zip_longest(values, shardings)
+    return [x if x.aval.kind == "r" else place(x, sharding) for x, sharding in pairs]
+
+
+@overload
+def jit(
+    fun: Callable[P, R],
+    /,
+    *,
+    in_shardings: Any = None,
+    out_shardings: Any = None,
+    static_argnums: int | Sequence[int] | None = None,
+    static_argnames: str | Iterable[str] | None = None,
+    donate_argnums: int | Sequence[int] | None = None,
+    donate_argnames: str | Iterable[str] | None = None,
+    keep_unused: bool = False,
+    device: Any = None,
+    backend: str | None = None,
+    inline: bool = False,
+    compiler_options: dict[str, Any] | None = None,
+) -> Jitted[P, R]: ...
+@overload
+def jit(
+    *,
+    in_shardings: Any = None,
+    out_shardings: Any = None,
+    static_argnums: int | Sequence[int] | None = None,
+    static_argnames: str | Iterable[str] | None = None,
+    donate_argnums: int | Sequence[int] | None = None,
+    donate_argnames: str | Iterable[str] | None = None,
+    keep_unused: bool = False,
+    device: Any = None,
+    backend: str | None = None,
+    inline: bool = False,
+    compiler_options: dict[str, Any] | None = None,
+) -> Callable[[Callable[P, R]], Jitted[P, R]]: ...
+@boundary
+def jit(
+    fun: Callable[..., Any] | None = None,
+    /,
+    *,
+    in_shardings: Any = None,
+    out_shardings: Any = None,
+    static_argnums: int | Sequence[int] | None = None,
+    static_argnames: str | Iterable[str] | None = None,
+    donate_argnums: int | Sequence[int] | None = None,
+    donate_argnames: str | Iterable[str] | None = None,
+    keep_unused: bool = False,
+    device: Any = None,
+    backend: str | None = None,
+    inline: bool = False,
+    compiler_options: dict[str, Any] | None = None,
+) -> Any:
+    """Compile a function with XLA, once for each signature that it is called with.
+
+    A signature is the arguments' structure, shapes and dtypes, and the values of the static ones.
+    The function's Python code runs only when it is traced for a new signature.
+
+    Args:
+        fun: takes and returns pytrees of arrays. Without it, `jit` returns a decorator.
+        in_shardings, out_shardings: tree prefixes of the arguments and of the result.
+        static_argnums, static_argnames: arguments that stay Python values while tracing. They must
+            be hashable, and each new value compiles again.
+        donate_argnums, donate_argnames: arguments whose memory the result may reuse. Those that it
+            does reuse are deleted.
+        keep_unused: has no effect, as unused arguments are always kept.
+        device, backend: where to run; short for `out_shardings` on one device.
+        inline: inside another trace, splice the function in instead of leaving a call.
+        compiler_options: XLA's options, by name.
+
+    Returns:
+        A function like `fun`. Its methods `trace` and `lower` stop before running it.
+
+    Example:
+        >>> @xf.jit(static_argnames="count")
+        ... def doubled_head(x, count):
+        ...     return 2 * x[:count]
+        >>> print(doubled_head(xnp.arange(5), count=3))
+        [0 2 4]
+    """
+    if device is not None or backend is not None:
+        out_shardings = SingleDeviceSharding(device or local_devices(backend=backend)[0])
+    decorate = functools.partial(
+        Jitted,
+        static_argnums=static_argnums,
+        static_argnames=static_argnames,
+        donate_argnums=donate_argnums,
+        donate_argnames=donate_argnames,
+        in_shardings=in_shardings,
+        out_shardings=out_shardings,
+        inline=inline,
+        compiler_options=compiler_options,
+    )
+    return decorate if fun is None else decorate(fun)

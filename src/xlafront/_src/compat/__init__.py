@@ -1,0 +1,1 @@
+"""The alias, which serves `jax` to programs and libraries that import it."""

@@ -1,0 +1,133 @@
+"""What each module of the alias has beyond xlafront's public API."""
+
+from typing import Any
+
+from xlafront._src.api.staging.stages import ClosedJaxpr
+from xlafront._src.base.errors import TypePromotionError
+from xlafront._src.compat import (
+    classes,
+    optimizers,
+    primitives,
+    stax,
+    tracing,
+)
+from xlafront._src.compat.placeholders import Declaration, placeholder
+from xlafront._src.control.call import jit_p
+from xlafront._src.control.custom_rule import custom_call_p
+from xlafront._src.core.effects import Effect
+from xlafront._src.core.jaxpr import Atom, Eqn, Jaxpr, Var, jaxprs_in
+from xlafront._src.core.primitive import UndefinedPrimal, Zero, is_undefined_primal
+from xlafront._src.core.trace import Tracer
+from xlafront._src.ops.pointwise.elementwise import stop_gradient_p
+from xlafront._src.ops.shape.broadcasting import instantiate
+from xlafront._src.runtime import devices, xla
+from xlafront._src.transforms.batch import BatchTracer
+from xlafront._src.transforms.jvp import JVPTracer
+from xlafront._src.values import dtypes, tree, types
+from xlafront._src.values.array import Literal
+from xlafront._src.values.convert import typeof
+
+
+def _from(module: Any, names: str) -> dict[str, Any]:
+    return {name: getattr(module, name) for name in names.split()}
+
+
+# Libraries branch on JAX's version, and JAX's is that of the jaxlib that it was released with.
+_VERSION = {
+    "__version__": xla.jaxlib_version,
+    "__version_info__": tuple(int(part) for part in xla.jaxlib_version.split(".")[:3]),
+}
+_CORE = {
+    "AbstractValue": types.ShapedArray,
+    "Atom": Atom,
+    "ClosedJaxpr": ClosedJaxpr,
+    "Effect": Effect,
+    "Jaxpr": Jaxpr,
+    "JaxprEqn": Eqn,
+    "Literal": Literal,
+    "Primitive": primitives.Primitive,
+    "Tracer": Tracer,
+    "Var": Var,
+    "get_aval": typeof,
+    "jaxprs_in_params": jaxprs_in,
+    "subjaxprs": Jaxpr.subjaxprs,
+    **_from(classes, "ShapedArray mapped_aval unmapped_aval"),
+    **_from(tracing, "eval_jaxpr jaxpr_as_fun"),
+    **_from(tracing, "find_top_trace get_opaque_trace_state trace_state_clean"),
+}
+
+NAMES: dict[str, dict[str, Any]] = {
+    "jax": _VERSION,
+    "jax.lib": _VERSION,
+    "jax.version": _VERSION,
+    "jax.api_util": _from(tracing, "debug_info flatten_fun flatten_fun_nokwargs"),
+    "jax.core": _CORE,
+    "jax.custom_derivatives": {"custom_jvp_call_p": custom_call_p},
+    "jax.example_libraries.optimizers": _from(
+        optimizers,
+        "Optimizer OptimizerState adagrad adam momentum optimizer rmsprop rmsprop_momentum sgd",
+    ),
+    "jax.example_libraries.stax": _from(
+        stax, "Elu FanInSum FanOut Identity Relu elementwise parallel serial"
+    ),
+    "jax.experimental.hijax": dict.fromkeys(
+        ["aval_method", "aval_property", "register_hitype"], Declaration
+    ),
+    "jax.extend.core": _CORE,
+    "jax.extend.core.primitives": {"jit_p": jit_p},
+    "jax.extend.linear_util": _from(tracing, "WrappedFun wrap_init"),
+    "jax.extend.source_info_util": _from(tracing, "register_exclusion"),
+    "jax.interpreters.ad": {
+        "JVPTracer": JVPTracer,
+        "UndefinedPrimal": UndefinedPrimal,
+        "Zero": Zero,
+        "instantiate_zeros": instantiate,
+        "is_undefined_primal": is_undefined_primal,
+        **_from(primitives, "primitive_jvps primitive_transposes"),
+    },
+    "jax.interpreters.batching": {
+        "BatchTracer": BatchTracer,
+        "not_mapped": None,
+        **_from(primitives, "axis_primitive_batchers primitive_batchers"),
+    },
+    "jax.interpreters.mlir": _from(primitives, "lower_fun register_lowering"),
+    "jax.interpreters.partial_eval": _from(tracing, "dce_jaxpr trace_to_jaxpr_dynamic"),
+    "jax.lax": {"stop_gradient_p": stop_gradient_p},
+    "jax._src.ad_util": {"stop_gradient_p": stop_gradient_p},
+    "jax._src.compiler": {},
+    "jax._src.core": _CORE,
+    "jax._src.dispatch": {},
+    "jax._src.dtypes": {
+        "ExtendedDType": Declaration,
+        "TypePromotionError": TypePromotionError,
+        **_from(dtypes, "extended finfo"),
+    },
+    "jax._src.state.types": {"AbstractRef": types.RefType},
+    "jax._src.traceback_util": {
+        "_exclude_paths": tracing.excluded_paths,
+        **_from(tracing, "api_boundary include_frame register_exclusion"),
+    },
+    "jax._src.tree_util": {"_registry": tree.node_types},
+    "jax._src.xla_bridge": {"_backends": devices.state.clients},
+}
+
+_CHECKIFY = (
+    "Error ErrorCategory JaxException JaxRuntimeError all_checks automatic_checks check "
+    "check_error checkify div_checks float_checks index_checks nan_checks user_checks"
+)
+_PLACEHOLDERS = {
+    "jax.example_libraries.optimizers": "sm3",
+    "jax.experimental.checkify": _CHECKIFY,
+    "jax.experimental.hijax": "AbstractValue HiPrim HiType VJPHiPrimitive instantiate_zeros",
+    "jax.experimental.layout": "Format Layout",
+    "jax.experimental.sparse": "BCOO",
+    "jax.extend.core.primitives": "call_p closed_call_p",
+    "jax.scipy.optimize": "minimize",
+    "jax.scipy.stats": "gaussian_kde",
+    "jax._src.checkify": _CHECKIFY,
+    "jax._src.dtypes": "DType",
+}
+PLACEHOLDERS = {
+    module: {name: placeholder(f"{module}.{name}") for name in names.split()}
+    for module, names in _PLACEHOLDERS.items()
+}

@@ -1,0 +1,1 @@
+"""The array library, written in terms of primitives and transformations."""

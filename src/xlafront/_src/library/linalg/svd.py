@@ -1,0 +1,240 @@
+"""The singular value and polar decompositions."""
+
+import enum
+import math
+from collections.abc import Sequence
+from typing import Any, Literal, overload
+
+import numpy as np
+
+from xlafront._src.api.derivatives.custom_jvp import stop_gradient
+from xlafront._src.backend.emit import Emitter, Value
+from xlafront._src.core.primitive import Primitive
+from xlafront._src.library.linalg.eigen import eigh, index_range
+from xlafront._src.library.linalg.matrices import (
+    adjoint,
+    as_column,
+    as_row,
+    conjugated,
+    dot,
+    hermitian_part,
+    identity_like,
+    inverse_gaps,
+    main_diagonal,
+    resized,
+)
+from xlafront._src.library.linalg.qr import qr
+from xlafront._src.library.linalg.routine import (
+    OneResult,
+    finite,
+    kernel,
+    on_xla,
+    routine,
+    unavailable,
+)
+from xlafront._src.library.numpy.arithmetic import maximum
+from xlafront._src.library.numpy.joining import concatenate
+from xlafront._src.library.numpy.transcendental import sqrt
+from xlafront._src.ops.pointwise.elementwise import convert, select
+from xlafront._src.values import dtypes
+from xlafront._src.values.array import Array, ArrayLike
+from xlafront._src.values.convert import as_array
+from xlafront._src.values.types import ShapedArray
+
+
+class SvdAlgorithm(enum.Enum):
+    """CPUs default to DIVIDE_AND_CONQUER and GPUs to JACOBI; both have QR. All have POLAR."""
+
+    DEFAULT = "default"
+    QR = "QR"
+    JACOBI = "Jacobi"
+    POLAR = "polar"
+    DIVIDE_AND_CONQUER = "divide_and_conquer"
+
+
+_DRIVERS = {
+    "cpu": {"DEFAULT": "gesdd", "DIVIDE_AND_CONQUER": "gesdd", "QR": "gesvd", "POLAR": "polar"},
+    "gpu": {"DEFAULT": "gesvdj", "JACOBI": "gesvdj", "QR": "gesvd", "POLAR": "polar"},
+    "tpu": {"DEFAULT": "polar", "POLAR": "polar"},
+}
+
+
+@overload
+def svd(
+    x: ArrayLike,
+    *,
+    full_matrices: bool = True,
+    compute_uv: Literal[True] = True,
+    subset_by_index: tuple[int, int] | None = None,
+    algorithm: SvdAlgorithm | None = None,
+) -> tuple[Array, Array, Array]: ...
+@overload
+def svd(
+    x: ArrayLike,
+    *,
+    full_matrices: bool = True,
+    compute_uv: Literal[False],
+    subset_by_index: tuple[int, int] | None = None,
+    algorithm: SvdAlgorithm | None = None,
+) -> Array: ...
+@overload
+def svd(
+    x: ArrayLike,
+    *,
+    full_matrices: bool = True,
+    compute_uv: bool = True,
+    subset_by_index: tuple[int, int] | None = None,
+    algorithm: SvdAlgorithm | None = None,
+) -> Any: ...
+def svd(
+    x: ArrayLike,
+    *,
+    full_matrices: bool = True,
+    compute_uv: bool = True,
+    subset_by_index: tuple[int, int] | None = None,
+    algorithm: SvdAlgorithm | None = None,
+) -> Any:
+    """The singular value decomposition.
+
+    Args:
+        x: of shape (..., m, n).
+        full_matrices: make `u` and `vh` square. Otherwise they hold `min(m, n)` vectors each, and
+            `x = u * s @ vh` for a single matrix.
+        compute_uv: also return the singular vectors.
+        subset_by_index: (start, stop) of the singular values to return. All are still computed.
+            With vectors, it needs `full_matrices=False`.
+        algorithm: an `SvdAlgorithm`; by default the platform's own.
+
+    Returns:
+        `(u, s, vh)`, with `s` real and descending; without `compute_uv`, just `s`.
+    """
+    s, *vectors = svd_p.bind(
+        as_array(x),
+        full_matrices=bool(full_matrices and compute_uv),
+        compute_uv=bool(compute_uv),
+        algorithm=SvdAlgorithm(algorithm or "default"),
+    )
+    if subset_by_index is not None and tuple(subset_by_index) != (0, s.shape[-1]):
+        if full_matrices and compute_uv:
+            raise ValueError("svd: subset_by_index needs full_matrices=False.")
+        chosen = index_range("svd", subset_by_index, s.shape[-1])
+        s = s[..., chosen]
+        vectors = vectors and [vectors[0][..., chosen], vectors[1][..., chosen, :]]
+    return (vectors[0], s, vectors[1]) if compute_uv else s
+
+
+def _results(x: ShapedArray, *, full_matrices: bool, compute_uv: bool, **_: Any) -> list[OneResult]:
+    (m, n), k = x.shape, min(x.shape)
+    shapes = [(m, m), (n, n)] if full_matrices else [(m, k), (k, n)]
+    vectors: list[OneResult] = [(shape, x.dtype) for shape in shapes if compute_uv]
+    return [((k,), dtypes.to_real(x.dtype)), *vectors]
+
+
+def _numpy(x: np.ndarray, *, algorithm: SvdAlgorithm, **params: bool) -> list[np.ndarray]:
+    from scipy import linalg
+
+    driver = _DRIVERS["cpu"].get(algorithm.name)
+    if driver in (None, "polar"):
+        return on_xla(svd_p, [x], {"algorithm": algorithm, **params})
+    found = linalg.svd(finite(x), **params, check_finite=False, lapack_driver=driver)
+    return [found[1], found[0], found[2]] if params["compute_uv"] else [found]
+
+
+def _lower(
+    ctx: Emitter, out: list[ShapedArray], x: Value, *, algorithm: SvdAlgorithm, **params: Any
+) -> list[Value]:
+    driver, (*batch, m, n) = _DRIVERS[ctx.platform].get(algorithm.name), x.aval.shape
+    if driver is None:
+        raise unavailable(f"svd with {algorithm}", ctx.platform)
+    if m < n and (driver == "polar" or ctx.platform == "gpu"):
+        return ctx.call(_through_adjoint, x, algorithm=algorithm, **params)
+    if driver == "polar":
+        return ctx.call(_through_polar, x, full_matrices=params["full_matrices"])[: len(out)]
+    k = min(m, n)
+    vectors = out[1:] or [x.aval.update((*batch, m, k)), x.aval.update((*batch, k, n))]
+    results = [x.aval, out[0], *vectors]
+    if ctx.platform == "cpu":
+        mode = "A" if params["full_matrices"] else "S" if params["compute_uv"] else "N"
+        return kernel(ctx, driver, [x], results, status=True, mode=mode)[1 : len(out) + 1]
+    if driver == "gesvd":
+        params["transposed"] = False
+    _, s, u, v = kernel(ctx, driver, [x], results, status=True, **params)
+    return [s, u, ctx.call(adjoint, v) if driver == "gesvdj" else v][: len(out)]
+
+
+def _through_adjoint(x: Array, **params: Any) -> list[Array]:
+    s, *vectors = svd_p.bind(adjoint(x), **params)
+    return [s, *map(adjoint, reversed(vectors))]
+
+
+def _through_polar(x: Array, *, full_matrices: bool) -> list[Array]:
+    n = x.shape[-1]
+    q, r = qr(x, full_matrices=full_matrices)
+    r = resized(r, n, n)
+    unitary = polar_factor(r)
+    v, s = eigh(dot(adjoint(unitary), r))
+    v, s = v[..., ::-1], maximum(s[..., ::-1], 0)
+    # Columns for zero singular values come out short; this completes them.
+    u, lengths = qr(dot(unitary, v))
+    u = select(as_row(main_diagonal(lengths).real < 0), -u, u)
+    return [s, concatenate([dot(q[..., :n], u), q[..., n:]], -1), adjoint(v)]
+
+
+def polar_factor(x: Array, eps: float | None = None, max_iterations: int | None = None) -> Array:
+    """The unitary polar factor of a matrix that is not wide.
+
+    This is the QR-based dynamically weighted Halley iteration (Nakatsukasa, Bai and Gygi, 2010).
+    Starting from `eps` as the bound on the least singular value fixes its weights in advance.
+    """
+    m = x.shape[-2]
+    eps = float(dtypes.finfo(x.dtype).eps if eps is None else eps)
+    if not 0 < eps < 1:
+        raise ValueError(f"polar: eps must lie between 0 and 1, got {eps}.")
+    size = abs(stop_gradient(x))
+    norm_bound = sqrt(size.sum(-1).max(-1, initial=0)) * sqrt(size.sum(-2).max(-1, initial=0))
+    x = x / convert(select(norm_bound == 0, 1, norm_bound), x.dtype)[..., None, None]
+    identity, low = identity_like(x[..., : x.shape[-1], :]), eps
+    for _ in range(10 if max_iterations is None else max_iterations):
+        d = math.cbrt(4 * (1 - low**2) / low**4)
+        root = math.sqrt(1 + d)
+        a = root + math.sqrt(8 - 4 * d + 8 * (2 - low**2) / (low**2 * root)) / 2
+        b = (a - 1) ** 2 / 4
+        c = a + b - 1
+        q, _ = qr(concatenate([math.sqrt(c) * x, identity], -2), full_matrices=False)
+        x = b / c * x + (a - b / c) / math.sqrt(c) * dot(q[..., :m, :], adjoint(q[..., m:, :]))
+        low *= (a + b * low**2) / (1 + c * low**2)
+        if 1 - low < 5 * eps:
+            break
+    return x
+
+
+def _jvp(primals: Sequence[Array], tangents: Sequence[Array], **params: Any) -> Any:
+    (x,), (dx,) = primals, tangents
+    m, n = x.shape[-2:]
+    if params["full_matrices"] and m != n:
+        raise NotImplementedError(
+            "The full singular vectors of a matrix that is not square have no derivative. "
+            "Pass full_matrices=False."
+        )
+    s, u, vh = svd_p.bind(x, **params | {"compute_uv": True})
+    moved = dot(dx, adjoint(vh))
+    ds = (conjugated(u) * moved).sum(-2).real
+    if not params["compute_uv"]:
+        return [s], [ds]
+    core, values = dot(adjoint(u), moved), convert(s, x.dtype)
+    reciprocal = lambda y: select(y == 0, 0, 1 / select(y == 0, 1, y))
+    # u^H du + v^H dv comes from the Hermitian part of the core, their difference from the rest.
+    together = hermitian_part(core) * inverse_gaps(values)
+    apart = (core - adjoint(core)) * (reciprocal(as_row(values) + as_column(values)) * 0.5)
+    phases = apart * identity_like(apart)  # A pair of vectors shares one phase, and u takes it.
+    du, dvh = dot(u, together + apart + phases), dot(adjoint(together - apart + phases), vh)
+    if m > n:
+        du = du + (moved - dot(u, core)) * as_row(reciprocal(values))
+    if m < n:
+        dvh = dvh + (dot(adjoint(u), dx) - dot(core, vh)) * as_column(reciprocal(values))
+    return [s, u, vh], [ds, du, dvh]
+
+
+svd_p: Primitive = routine(
+    "svd", (2,), _results, _numpy, dict.fromkeys(_DRIVERS, _lower), iterates=True, jvp=_jvp
+)

@@ -1,0 +1,245 @@
+"""Making keys, deriving keys from keys, and drawing raw bits.
+
+Every function takes typed keys, or their data as `uint32[..., 2]`, and derives keys of that form.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from xlafront._src.base.config import local
+from xlafront._src.base.tracebacks import with_line
+from xlafront._src.library.numpy.promotion import operand
+from xlafront._src.library.random.threefry import (
+    random_seed_p,
+    random_unwrap_p,
+    random_wrap_p,
+    threefry2x32_p,
+)
+from xlafront._src.ops.pointwise.bits import shift_left, shift_right_logical
+from xlafront._src.ops.pointwise.elementwise import convert, select
+from xlafront._src.ops.pointwise.logic import bitwise_or
+from xlafront._src.ops.shape.creation import broadcasted_iota, iota_p
+from xlafront._src.ops.shape.shapes import reshape
+from xlafront._src.ops.shape.slicing import slice_in_dim
+from xlafront._src.values import dtypes
+from xlafront._src.values.array import Array, ArrayLike, from_host
+from xlafront._src.values.convert import literal, typeof
+from xlafront._src.values.dtypes import DType, uint32, uint64
+from xlafront._src.values.types import Shape, ShapedArray, as_shape
+
+_IMPL = "threefry2x32"
+_KEY = ShapedArray((), dtypes.key_dtype)
+
+
+def key_dtype(impl_spec: Any = None) -> DType:
+    """The dtype of an implementation's keys.
+
+    Args:
+        impl_spec: None, "threefry2x32" or the key dtype. There is no other implementation.
+
+    Returns:
+        The dtype of the arrays that `key` makes.
+    """
+    if impl_spec not in (None, _IMPL, dtypes.key_dtype):
+        raise ValueError(f"Unsupported PRNG implementation {impl_spec!r}; there is only {_IMPL!r}.")
+    return dtypes.key_dtype
+
+
+def _check_impl(impl: Any, dtype: Any) -> None:
+    if impl is not None and dtype is not None:
+        raise ValueError("Give either impl or dtype, not both.")
+    key_dtype(impl or dtype)
+
+
+def key(seed: ArrayLike, *, impl: Any = None, dtype: Any = None) -> Array:
+    """Make a random key from an integer.
+
+    A sampler gives the same numbers whenever it gets the same key. Derive a new key for each use,
+    with `split` or `fold_in`.
+
+    Args:
+        seed: a scalar integer, which may be traced. Without x64, only its low 32 bits count.
+        impl, dtype: the generator, by name or by key dtype; give at most one. There is only
+            "threefry2x32".
+
+    Returns:
+        A scalar array of the key dtype.
+
+    Example:
+        >>> key = xf.random.key(42)
+        >>> print(key.shape, xf.random.key_data(key))
+        () [ 0 42]
+    """
+    _check_impl(impl, dtype)
+    if isinstance(seed, (np.ndarray, np.integer)) and seed.dtype.kind in "iu" and not seed.ndim:
+        seed = int(seed) % 2 ** max(32, 8 * seed.itemsize)
+    if isinstance(seed, int):
+        if not -(2**63) <= seed < 2**64:
+            raise OverflowError(f"The seed {seed} does not fit in 64 bits.")
+        kept = seed % 2 ** (64 if local.settings.enable_x64 else 32)
+        return from_host(np.array(kept, uint64), _KEY)
+    seed = operand("key", seed)
+    if seed.ndim:
+        raise TypeError(f"key accepts a scalar seed, but got {seed.aval}. Use vmap for several.")
+    return random_seed_p.bind(seed)
+
+
+def PRNGKey(seed: ArrayLike, *, impl: Any = None) -> Array:
+    """Make a key in the form of raw data, which every function here accepts too.
+
+    Args:
+        seed: a scalar integer, as for `key`.
+        impl: None or "threefry2x32".
+
+    Returns:
+        `key_data(key(seed))`, a uint32 array of shape (2,).
+    """
+    return random_unwrap_p.bind(key(seed, impl=impl))
+
+
+def _typed(name: str, keys: Any) -> Array:
+    keys = operand(name, keys)
+    return keys if keys.aval.kind == "k" else random_wrap_p.bind(keys)
+
+
+def single_key(name: str, key: Any) -> Array:
+    """The key argument of the function `name`, as a typed scalar."""
+    key = _typed(name, key)
+    if key.aval.ndim:
+        raise with_line(
+            ValueError(
+                f"{name} accepts a single key, but was given a key array of shape {key.shape}. "
+                "Use vmap for several."
+            )
+        )
+    return key
+
+
+def _in_form_of(original: Any, keys: Array) -> Array:
+    return keys if typeof(original).kind == "k" else random_unwrap_p.bind(keys)
+
+
+def key_data(keys: ArrayLike) -> Array:
+    """The raw data of `keys`: a uint32 array with the two words of each along a new last axis."""
+    return random_unwrap_p.bind(_typed("key_data", keys))
+
+
+def wrap_key_data(key_bits_array: ArrayLike, *, impl: Any = None, dtype: Any = None) -> Array:
+    """Make typed keys from raw data: the inverse of `key_data`.
+
+    Args:
+        key_bits_array: uint32, of shape (..., 2).
+        impl, dtype: as for `key`.
+
+    Returns:
+        Keys of shape (...).
+    """
+    _check_impl(impl, dtype)
+    return random_wrap_p.bind(operand("wrap_key_data", key_bits_array))
+
+
+def key_impl(keys: ArrayLike) -> str:
+    """The name of the generator that `keys` belong to, which is always "threefry2x32"."""
+    _typed("key_impl", keys)
+    return _IMPL
+
+
+def clone(key: ArrayLike) -> Array:
+    """Return `key` unchanged, to say that using it again is deliberate."""
+    return _in_form_of(key, _typed("clone", key))
+
+
+def fold_in(key: ArrayLike, data: ArrayLike) -> Array:
+    """Derive a new key from a key and an integer, such as the number of a step.
+
+    Args:
+        key: a single key.
+        data: a scalar integer, which may be traced. It is cast to uint32.
+
+    Returns:
+        A key in the form of `key`: typed, or raw data.
+
+    Example:
+        >>> key = xf.random.key(0)
+        >>> print(xf.random.fold_in(key, 1) == xf.random.fold_in(key, 2))
+        False
+    """
+    parent = single_key("fold_in", key)
+    if isinstance(data, (np.ndarray, np.generic)):
+        data = np.asarray(data).astype(uint32)
+    counter = literal(data, uint32) if type(data) is int else operand("fold_in", data)
+    if counter.ndim:
+        raise TypeError(f"fold_in accepts a scalar, but got {counter.aval}. Use vmap for several.")
+    child = threefry2x32_p.bind(parent, convert(counter, uint32), dtype=dtypes.key_dtype)
+    return _in_form_of(key, child)
+
+
+def split(key: ArrayLike, num: int | tuple[int, ...] = 2) -> Array:
+    """Derive several independent keys from one.
+
+    Args:
+        key: a single key. Do not also sample with it.
+        num: how many keys, or their shape.
+
+    Returns:
+        An array of keys in the form of `key`: typed, or raw data with a last axis of size two.
+
+    Example:
+        >>> key, subkey = xf.random.split(xf.random.key(0))
+        >>> xf.random.split(key, (4, 3)).shape
+        (4, 3)
+    """
+    parent, shape = single_key("split", key), as_shape(num)
+    if local.settings.threefry_partitionable:
+        return _in_form_of(key, _blocks(parent, shape, dtypes.key_dtype))
+    words = _legacy_words(parent, 2 * math.prod(shape))
+    return _in_form_of(key, random_wrap_p.bind(reshape(words, (*shape, 2))))
+
+
+def random_bits(key: Array, shape: Shape, dtype: DType) -> Array:
+    """Uniform unsigned integers from a typed scalar key."""
+    if local.settings.threefry_partitionable:
+        return _blocks(key, shape, dtype)
+    width, size = 8 * dtype.itemsize, math.prod(shape)
+    words = _legacy_words(key, -(-width * size // 32))
+    if width == 64:
+        return reshape(_paired_halves(words), shape)
+    shifts = broadcasted_iota(uint32, (words.size, 32 // width), 1) * width
+    pieces = convert(reshape(words, (words.size, 1)) >> shifts, dtype)
+    return reshape(slice_in_dim(reshape(pieces, pieces.size), 0, size), shape)
+
+
+def word_pairs(key: Array, shape: Shape) -> list[Array]:
+    """Two arrays of 32 random bits for the price of one."""
+    block = random_bits(key, shape, uint64)
+    high = shift_right_logical(block, literal(32, uint64))
+    return [convert(high, uint32), convert(block, uint32)]
+
+
+def _blocks(key: Array, shape: Shape, dtype: DType) -> Array:
+    """Each element encrypts its own flat position, so any shard can be computed alone."""
+    size = ShapedArray(shape, dtype).size
+    counter: Array = literal(0, uint32)
+    if shape:
+        wide = uint32 if size <= 2**32 else uint64
+        counter = reshape(iota_p.bind(dtype=wide, shape=(size,), dimension=0), shape)
+    return threefry2x32_p.bind(key, counter, dtype=dtype)
+
+
+def _legacy_words(key: Array, count: int) -> Array:
+    """The stream without `threefry_partitionable`: word i shares a block with word i + count/2."""
+    if count >= 2**32:
+        raise NotImplementedError("Drawing 2**32 words at once needs jax_threefry_partitionable.")
+    half = -(-count // 2)
+    positions = broadcasted_iota(uint32, (2 * half,), 0)
+    positions = select(positions < literal(count, uint32), positions, 0)
+    counter = _paired_halves(positions)
+    words = random_unwrap_p.bind(threefry2x32_p.bind(key, counter, dtype=dtypes.key_dtype))
+    return slice_in_dim(reshape(words, (2 * half,), (1, 0)), 0, count)
+
+
+def _paired_halves(words: Array) -> Array:
+    high, low = convert(reshape(words, (2, words.size // 2)), uint64)
+    return bitwise_or(shift_left(high, literal(32, uint64)), low)

@@ -1,0 +1,1 @@
+"""Fitting the residuals of reverse mode into a budget."""

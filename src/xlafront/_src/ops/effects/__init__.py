@@ -1,0 +1,1 @@
+"""Calls to Python, and mutable cells."""

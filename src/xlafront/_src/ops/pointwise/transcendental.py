@@ -1,0 +1,253 @@
+"""Roots, powers, exponentials, logarithms, and trigonometric and hyperbolic functions."""
+
+import math
+from collections.abc import Callable
+from typing import Any, Protocol
+
+import numpy as np
+
+from xlafront._src.backend.emit import Emitter, Value
+from xlafront._src.base.naming import named
+from xlafront._src.core.primitive import Primitive
+from xlafront._src.ops.pointwise.bits import shift_right_logical
+from xlafront._src.ops.pointwise.complex_parts import complex, imag, real
+from xlafront._src.ops.pointwise.elementwise import (
+    FLOAT,
+    INEXACT,
+    NUMBER,
+    binary,
+    convert,
+    elementwise,
+    hlo,
+    operands,
+    select,
+    unary,
+)
+from xlafront._src.values import dtypes
+from xlafront._src.values.array import Array, ArrayLike, Literal
+from xlafront._src.values.convert import as_array, scalar_like
+from xlafront._src.values.types import ShapedArray
+
+
+class _Approximated(Protocol):
+    def __call__(self, x: ArrayLike, *, accuracy: Any = None) -> Array: ...
+
+
+def approximated(primitive: Primitive, doc: str) -> _Approximated:
+    """`unary`, for the functions to which JAX gives an `accuracy` argument."""
+
+    def function(x: ArrayLike, *, accuracy: Any = None) -> Array:
+        if accuracy is not None:
+            raise NotImplementedError(f"{primitive.name} supports only the default accuracy.")
+        return primitive.bind(as_array(x))
+
+    doc += (
+        "\n\n`x` is an array or a scalar, and is not promoted. The result has its shape and dtype."
+        "\n`accuracy` must be None."
+    )
+    return named(function, primitive.name, doc, "xlafront.lax")
+
+
+def _smooth(name: str, numpy: Any, lower: Any, slope: Any, **rules: Any) -> Primitive:
+    """A function of one real or complex number, whose derivative is `slope(x, result)`."""
+    return elementwise(name, INEXACT, numpy, lower, lambda t, y, x: t * slope(x, y), **rules)
+
+
+def _expm1_numpy(x: np.ndarray) -> np.ndarray:
+    if x.dtype.kind != "c":
+        return np.expm1(x)
+    # On the real axis, NumPy multiplies an infinity by zero where XLA does not.
+    result = np.asarray(np.expm1(x))
+    result.imag = np.where(x.imag == 0, x.imag, result.imag)
+    result.real += 0  # XLA's is never a negative zero.
+    return result
+
+
+def _log1p_numpy(x: np.ndarray) -> np.ndarray:
+    if x.dtype.kind != "c":
+        return np.log1p(x)
+    # NumPy forms `1 + x`, which rounds a small `x` away.
+    x = x.astype(np.complex128)
+    result = np.asarray(np.log1p(x))
+    near_zero = np.log1p(x.real * (2 + x.real) + x.imag * x.imag) / 2
+    result.real = np.where(np.abs(x) < 0.5, near_zero, result.real)
+    return result
+
+
+def _reciprocal_numpy(x: np.ndarray) -> np.ndarray:
+    """NumPy's reciprocal of a complex infinity is NaN, where XLA's is zero."""
+    return np.where(np.isinf(x), 0, 1 / x) if x.dtype.kind == "c" else 1 / x
+
+
+def _lower_wave(op: str, of_parts: Callable[[Array, Array], Array]) -> Callable[..., Value]:
+    """XLA's complex sine and cosine subtract exponentials, and lose a small imaginary part."""
+
+    def lower(ctx: Emitter, out: ShapedArray, x: Value) -> Value:
+        if out.kind == "c":
+            return ctx.call(lambda z: of_parts(real(z), imag(z)), x)
+        return of_reals(ctx, out, x)
+
+    of_reals = hlo(op)
+    return lower
+
+
+def _times(wave: Array, growth: Array) -> Array:
+    """A zero of the wave stays zero where the hyperbolic factor overflows."""
+    return select(wave == 0, wave, wave * growth)
+
+
+def _sin_of_parts(a: Array, b: Array) -> Array:
+    return complex(_times(sin(a), cosh(b)), cos(a) * sinh(b))
+
+
+def _cos_of_parts(a: Array, b: Array) -> Array:
+    return complex(cos(a) * cosh(b), -_times(sin(a), sinh(b)))
+
+
+def _safe_scale(size: Array, like: Array) -> Array:
+    """A power of two, by which a number of this size can be multiplied and then squared."""
+    limit = 2.0 ** (dtypes.finfo(size.dtype).maxexp // 3)
+    scale = select(size < 1 / limit, limit**2, scalar_like(size, 1))
+    return convert(select(size > limit, limit**-2, scale), like.dtype, True)
+
+
+def _asinh_slope(x: Array, _: Array) -> Array:
+    if x.aval.kind == "c":  # In `1 + x * x`, a zero would lose the sign that picks the cut's side.
+        a, b = real(x), imag(x)
+        return rsqrt(complex(1 - b, a)) * rsqrt(complex(1 + b, -a))
+    scale = _safe_scale(abs(x) + 1, x)
+    x = x * scale
+    return scale * rsqrt(scale * scale + x * x)
+
+
+def _exp2(x: Array) -> Array:
+    # Unlike `exp`, `pow` is exact at the integers.
+    return exp(x * math.log(2)) if x.aval.kind == "c" else pow(2, x)
+
+
+exp_p = _smooth("exp", np.exp, "exponential", lambda x, y: y)
+exp2_p = _smooth("exp2", np.exp2, None, lambda x, y: math.log(2) * y, expand=_exp2)
+expm1_p = _smooth("expm1", _expm1_numpy, "exponential_minus_one", lambda x, y: exp(x))
+log_p = elementwise("log", INEXACT, np.log, "log", lambda t, out, x: t / x)
+log1p_p = elementwise("log1p", INEXACT, _log1p_numpy, "log_plus_one", lambda t, out, x: t / (1 + x))
+logistic_p = _smooth(
+    "logistic",
+    lambda x: _reciprocal_numpy(1 + np.exp(-x)),
+    None,
+    lambda x, y: y * (1 - y),
+    expand=lambda x: 1 / (1 + exp(-x)),
+)
+sqrt_p = _smooth("sqrt", np.sqrt, "sqrt", lambda x, y: 0.5 / y)
+rsqrt_p = _smooth(
+    "rsqrt", lambda x: _reciprocal_numpy(np.sqrt(x)), "rsqrt", lambda x, y: -0.5 * (y / x)
+)
+cbrt_p = elementwise("cbrt", FLOAT, np.cbrt, "cbrt", lambda t, y, x: t * ((1 / 3) / (y * y)))
+sin_p = _smooth("sin", np.sin, _lower_wave("stablehlo.sine", _sin_of_parts), lambda x, y: cos(x))
+cos_p = _smooth("cos", np.cos, _lower_wave("stablehlo.cosine", _cos_of_parts), lambda x, y: -sin(x))
+tan_p = _smooth("tan", np.tan, "tan", lambda x, y: 1 + y * y)
+asin_p = _smooth("asin", np.arcsin, "chlo.asin", lambda x, y: rsqrt((1 - x) * (1 + x)))
+acos_p = _smooth("acos", np.arccos, "chlo.acos", lambda x, y: -rsqrt((1 - x) * (1 + x)))
+atan_p = _smooth("atan", np.arctan, "chlo.atan", lambda x, y: 1 / (1 + x * x))
+sinh_p = _smooth("sinh", np.sinh, "chlo.sinh", lambda x, y: cosh(x))
+cosh_p = _smooth("cosh", np.cosh, "chlo.cosh", lambda x, y: sinh(x))
+tanh_p = _smooth("tanh", np.tanh, "tanh", lambda x, y: (1 + y) * (1 - y))
+asinh_p = _smooth("asinh", np.arcsinh, "chlo.asinh", _asinh_slope)
+acosh_p = _smooth("acosh", np.arccosh, "chlo.acosh", lambda x, y: rsqrt(x - 1) * rsqrt(x + 1))
+atanh_p = _smooth("atanh", np.arctanh, "chlo.atanh", lambda x, y: 1 / ((1 - x) * (1 + x)))
+
+
+def _atan2_numpy(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    if x.dtype.kind == "c":
+        return -1j * np.log((y + 1j * x) / np.sqrt(x * x + y * y))
+    return np.arctan2(x, y)
+
+
+def _over_squared_length(x: Array, y: Array) -> Array:
+    """`x / (x * x + y * y)`, even where the squares overflow or underflow."""
+    scale = _safe_scale(abs(x) + abs(y), x)
+    x, y = x * scale, y * scale
+    square = x * x + y * y
+    return select(abs(square) == math.inf, 0, x / square * scale)
+
+
+atan2_p = elementwise(
+    "atan2",
+    INEXACT,
+    _atan2_numpy,
+    "atan2",
+    lambda t, out, x, y: t * _over_squared_length(y, x),
+    lambda t, out, x, y: t * -_over_squared_length(x, y),
+)
+
+
+def _pow_numpy(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    if x.dtype.kind == "i":
+        return np.where(y < 0, np.power(x, y & 1) * (np.abs(x) == 1), np.power(x, np.maximum(y, 0)))
+    if x.dtype.kind == "f" and not y.ndim and y == 0.5:
+        # NumPy would take a square root, which differs at minus infinity and minus zero.
+        return np.where(x == -np.inf, np.inf, np.sqrt(x + 0))
+    return np.power(x, y)
+
+
+def _pow_of_integers(x: Array, y: Array) -> Array:
+    """XLA's own looks at only six bits of the exponent. Negative powers round toward zero."""
+    result: Array = select((y < 0) & (x != 1) & (x + 1 != 0), 0, scalar_like(x, 1))
+    for _ in range(dtypes.bit_width(x.dtype)):
+        result = select(y & 1 != 0, result * x, result)
+        x, y = x * x, shift_right_logical(y, 1)
+    return result
+
+
+def _lower_pow(ctx: Emitter, out: ShapedArray, x: Value, y: Value) -> Value:
+    if out.kind in "iu":
+        return ctx.call(_pow_of_integers, x, y)
+    return hlo("stablehlo.power")(ctx, out, x, y)
+
+
+def _pow_base_partial(t: Array, out: Array, x: Array, y: Array) -> Array:
+    """`x ** 0` is flat even at zero, where `x ** -1` is infinite."""
+    if type(y) is Literal and y.val != 0:
+        return t * (y * pow(x, y.val.item() - 1))
+    return t * (y * pow(x, select((x == 0) & (y == 0), 0, y - 1)))
+
+
+pow_p = elementwise(
+    "pow",
+    NUMBER,
+    _pow_numpy,
+    _lower_pow,
+    _pow_base_partial,
+    lambda t, out, x, y: t * (out * log(select(x == 0, 1, x))),
+)
+
+
+def pow(x: ArrayLike, y: ArrayLike) -> Array:
+    """Elementwise `x ** y`. The exponent of a float may be an integer."""
+    x, y = operands(x, y)
+    if x.aval.kind in "fc" and y.aval.kind in "iu":
+        y = convert(y, x.dtype, True)
+    return pow_p.bind(x, y)
+
+
+exp: Callable[..., Array] = approximated(exp_p, "Elementwise exponential.")
+exp2 = approximated(exp2_p, "Elementwise `2 ** x`.")
+expm1 = approximated(expm1_p, "Elementwise `exp(x) - 1`, accurate near zero.")
+log: Callable[..., Array] = approximated(log_p, "Elementwise natural logarithm.")
+log1p = approximated(log1p_p, "Elementwise `log(1 + x)`, accurate near zero.")
+logistic = approximated(logistic_p, "Elementwise `1 / (1 + exp(-x))`.")
+sqrt = approximated(sqrt_p, "Elementwise square root.")
+rsqrt: Callable[..., Array] = approximated(rsqrt_p, "Elementwise `1 / sqrt(x)`.")
+cbrt = approximated(cbrt_p, "Elementwise cube root.")
+sin: Callable[..., Array] = approximated(sin_p, "Elementwise sine.")
+cos: Callable[..., Array] = approximated(cos_p, "Elementwise cosine.")
+tan = approximated(tan_p, "Elementwise tangent.")
+tanh = approximated(tanh_p, "Elementwise hyperbolic tangent.")
+sinh: Callable[..., Array] = unary(sinh_p, "Elementwise hyperbolic sine.")
+cosh: Callable[..., Array] = unary(cosh_p, "Elementwise hyperbolic cosine.")
+asin = unary(asin_p, "Elementwise inverse sine.")
+acos = unary(acos_p, "Elementwise inverse cosine.")
+atan = unary(atan_p, "Elementwise inverse tangent.")
+asinh = unary(asinh_p, "Elementwise inverse hyperbolic sine.")
+acosh = unary(acosh_p, "Elementwise inverse hyperbolic cosine.")
+atanh = unary(atanh_p, "Elementwise inverse hyperbolic tangent.")
+atan2 = binary(atan2_p, "The angle of the point whose ordinate is `x` and abscissa is `y`.")

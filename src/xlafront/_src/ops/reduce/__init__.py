@@ -1,0 +1,1 @@
+"""Folds over axes and over sliding windows."""

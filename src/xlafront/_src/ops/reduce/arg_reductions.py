@@ -1,0 +1,104 @@
+"""Where the extremum lies along an axis."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from xlafront._src.backend.emit import Emitter, Value, i64_array
+from xlafront._src.core.primitive import Primitive
+from xlafront._src.ops.pointwise.elementwise import select
+from xlafront._src.ops.pointwise.logic import gt_p, lt_p
+from xlafront._src.ops.pointwise.narrow import unpacked
+from xlafront._src.ops.reduce.reductions import highest, lowest
+from xlafront._src.ops.shape.shapes import Batched, past
+from xlafront._src.values import dtypes
+from xlafront._src.values.array import Array, ArrayLike
+from xlafront._src.values.convert import as_array
+from xlafront._src.values.dtypes import DType, DTypeLike
+from xlafront._src.values.types import Shape, ShapedArray, as_axis, without_axis
+
+
+def _arg_reduction(name: str, on_host: Any, beats: Primitive, identity: Any) -> Primitive:
+    def infer(x: ShapedArray, *, axes: Shape, index_dtype: DType) -> ShapedArray:
+        if x.kind not in "biuf":
+            raise TypeError(f"{name} does not accept dtype {x.dtype}.")
+        if dtypes.KINDS[index_dtype] not in "iu":
+            raise TypeError(f"{name}: index_dtype must be an integer dtype, got {index_dtype}.")
+        if not x.shape[axes[0]]:
+            raise ValueError(f"attempt to get {name} of an empty sequence: axis {axes[0]} of {x}.")
+        if x.shape[axes[0]] - 1 > dtypes.iinfo(index_dtype).max:
+            raise ValueError(f"{name}: {index_dtype} cannot index axis {axes[0]} of {x}.")
+        return without_axis(x, axes[0]).update(dtype=index_dtype, weak_type=False)
+
+    def numpy(x: np.ndarray, *, axes: Shape, index_dtype: DType) -> Any:
+        return on_host(x.astype(np.float32) if x.dtype == dtypes.bfloat16 else x, axes[0])
+
+    def better(x: Array, i: Array, y: Array, j: Array) -> list[Array]:
+        wins, ties = beats.bind(x, y), x == y
+        if x.aval.kind == "f":
+            x_nan, y_nan = x != x, y != y
+            wins, ties = wins | (x_nan & ~y_nan), ties | (x_nan & y_nan)
+        first = wins | (ties & (i < j))
+        return [select(first, x, y), select(first, i, j)]
+
+    def lower(ctx: Emitter, out: ShapedArray, x: Value, *, axes: Shape, **_: Any) -> Value:
+        if not out.size:
+            return ctx.constant(0, out)
+        counted = out.update(x.aval.shape)
+        positions = ctx.emit(f"stablehlo.iota dim = {axes[0]} : {counted.mlir}", counted)
+        pair = [x.aval.update(()), out.update(())]
+        units = [ctx.constant(identity(x.aval), pair[0]), ctx.constant(0, pair[1])]
+        return ctx.op(
+            "stablehlo.reduce",
+            [x, positions, *units],
+            [x.aval.update(out.shape), out],
+            f"dimensions = {i64_array(axes)}",
+            [ctx.traced_region(pair * 2, better)],
+        )[1]
+
+    def batch(args: Sequence[Array], dims: Sequence[int], *, axes: Shape, **params: Any) -> Batched:
+        (at,) = dims
+        return primitive.bind(*args, axes=past(axes, at), **params), at - (axes[0] < at)
+
+    primitive = Primitive(
+        name, infer=infer, numpy=numpy, lower=unpacked(lower), batch=batch, partials=[None]
+    )
+    return primitive
+
+
+argmax_p = _arg_reduction("argmax", np.argmax, gt_p, lowest)
+argmin_p = _arg_reduction("argmin", np.argmin, lt_p, highest)
+
+
+def _locate(primitive: Primitive, operand: ArrayLike, axis: int, index_dtype: DTypeLike) -> Array:
+    x, dtype = as_array(operand), dtypes.canonicalize_dtype(index_dtype)
+    return primitive.bind(x, axes=(as_axis(axis, x.ndim),), index_dtype=dtype)
+
+
+def argmax(operand: ArrayLike, axis: int, index_dtype: DTypeLike) -> Array:
+    """The position of the first maximum along an axis. NaN wins.
+
+    Args:
+        operand: an array.
+        axis: the axis to search, which must not be empty.
+        index_dtype: the integer dtype of the result.
+
+    Returns:
+        An array of positions, with the other axes of `operand`.
+    """
+    return _locate(argmax_p, operand, axis, index_dtype)
+
+
+def argmin(operand: ArrayLike, axis: int, index_dtype: DTypeLike) -> Array:
+    """The position of the first minimum along an axis. NaN wins.
+
+    Args:
+        operand: an array.
+        axis: the axis to search, which must not be empty.
+        index_dtype: the integer dtype of the result.
+
+    Returns:
+        An array of positions, with the other axes of `operand`.
+    """
+    return _locate(argmin_p, operand, axis, index_dtype)

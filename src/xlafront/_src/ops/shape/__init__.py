@@ -1,0 +1,1 @@
+"""Making arrays, and rearranging their elements in ways known while tracing."""

@@ -1,0 +1,1 @@
+"""Finding what repeats in a program, so that XLA compiles it once."""

@@ -1,0 +1,1 @@
+"""Leaving in a `scan` only what has to be sequential."""

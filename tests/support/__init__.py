@@ -1,0 +1,1 @@
+"""What tests share: the table of operations, random programs, and checks."""

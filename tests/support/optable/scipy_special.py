@@ -1,0 +1,82 @@
+import scipy.special
+import scipy.stats
+
+from support.optable import BINARY, COMPLEX, FLOAT, INEXACT, UNARY, Op, between, normal, positive
+from xlafront import lax
+from xlafront.scipy import special, stats
+
+SINGLE = ("float32",)
+unit = between(0.1, 0.9)
+
+
+def row(name, sample=normal, shapes=UNARY, dtypes=FLOAT, **options):
+    reference = getattr(scipy.special, name)
+    return Op(
+        f"special.{name}", getattr(special, name), reference, shapes, dtypes, sample, **options
+    )
+
+
+def with_options(name, label, shapes=UNARY[:1], sample=normal, dtypes=FLOAT, **options):
+    """The operands after the first go to the keywords whose value is `...`."""
+
+    def of(module):
+        def call(x, *rest):
+            rest = iter(rest)
+            given = {key: next(rest) if value is ... else value for key, value in options.items()}
+            return getattr(module, name)(x, **given)
+
+        return call
+
+    return Op(f"special.{name}.{label}", of(special), of(scipy.special), shapes, dtypes, sample)
+
+
+def of_normal(name, sample):
+    functions = getattr(stats.norm, name), getattr(scipy.stats.norm, name)
+    return Op(f"norm.{name}", *functions, [[(2, 3), (3,), ()]], SINGLE, [sample, normal, positive])
+
+
+OPS = [
+    *[row(name, special=True) for name in ["expit", "ndtr", "log_ndtr", "i0e", "gammasgn"]],
+    row("i1"),
+    row("i1e"),
+    row("erfcx", dtypes=INEXACT, special=True),
+    row("logit", unit, special=True),
+    row("ndtri", unit, special=True),
+    *[row(name, positive, special=True) for name in ["entr", "expi", "factorial"]],
+    row("gamma", positive, dtypes=INEXACT, special=True),
+    row("loggamma", between(-4, 4), dtypes=COMPLEX),
+    row("zeta", between(-4, 0.5), dtypes=SINGLE),
+    *[
+        row(name, positive, BINARY[:3], SINGLE)
+        for name in ["beta", "betaln", "poch", "boxcox", "boxcox1p", "rel_entr", "kl_div"]
+    ],
+    row("comb", [between(4, 9), positive], BINARY[:3], SINGLE),
+    *[row(name, [normal, positive], BINARY) for name in ["xlogy", "xlog1py"]],
+    *[row(name, positive, BINARY, order=1, special=True) for name in ["gammainc", "gammaincc"]],
+    Op(
+        "lax.betainc",
+        lambda x: lax.betainc(2.5, 0.5, x),
+        lambda x: scipy.special.betainc(2.5, 0.5, x),
+        UNARY,
+        FLOAT,
+        unit,
+        special=True,
+    ),
+    Op("lax.zeta", lax.zeta, scipy.special.zeta, BINARY[:1], SINGLE, between(1.5, 4)),
+    with_options("multigammaln", "3", sample=between(2, 5), d=3),
+    with_options("softmax", "all"),
+    with_options("log_softmax", "axis", axis=0),
+    with_options("logsumexp", "all", UNARY[:2], dtypes=INEXACT),
+    with_options(
+        "logsumexp",
+        "signed",
+        [[(2, 3), (3,)]],
+        dtypes=SINGLE,
+        b=...,
+        axis=1,
+        keepdims=True,
+        return_sign=True,
+    ),
+    *[of_normal(name, normal) for name in ["logpdf", "pdf", "cdf", "logcdf", "sf", "logsf"]],
+    *[of_normal(name, unit) for name in ["ppf", "isf"]],
+]
