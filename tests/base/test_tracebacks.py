@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 import traceback
@@ -49,13 +50,42 @@ def test_the_other_modes(mode):
     assert not hasattr(caught.value, "__notes__")
 
 
-@pytest.mark.parametrize("mode", ["auto", "off"])
-def test_an_uncaught_error_of_an_array_function(mode, monkeypatch):
-    monkeypatch.setenv("XLAFRONT_TRACEBACK_FILTERING", mode)
-    script = "import xlafront.numpy as xnp\nxnp.stack([xnp.ones(2), xnp.ones(3)])"
-    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert "At <string>:2 (<module>)" in done.stderr
-    assert ("_src" in done.stderr) == (mode == "off")
+MISTAKE = "import xlafront.numpy as xnp\nxnp.stack([xnp.ones(2), xnp.ones(3)])"
+
+
+def run_script(script, mode):
+    env = {**os.environ, "XLAFRONT_TRACEBACK_FILTERING": mode}
+    return subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, env=env)
+
+
+def test_an_uncaught_error_of_an_array_function():
+    done = run_script(MISTAKE, "auto")
+    assert "At <string>:2 (<module>)" in done.stderr and "_src" not in done.stderr
+
+
+def test_with_filtering_off_at_import_the_hook_is_left_alone():
+    script = "import sys, xlafront; print(sys.excepthook is sys.__excepthook__)\n" + MISTAKE
+    done = run_script(script, "off")
+    assert done.stdout == "True\n"
+    assert '"<string>", line 3' in done.stderr and "_src" in done.stderr
+
+
+def test_hooks_from_before_and_after_the_import_each_run_once():
+    script = """
+import sys
+def install(name):
+    previous = sys.excepthook
+    def hook(kind, error, traceback):
+        print(name, kind.__name__, traceback is error.__traceback__)
+        previous(kind, error, traceback)
+    sys.excepthook = hook
+install("before")
+import xlafront
+install("after")
+"""
+    done = run_script(script + MISTAKE, "auto")
+    assert done.stdout == "after ValueError True\nbefore ValueError True\n"
+    assert done.returncode == 1 and "_src" not in done.stderr
 
 
 def test_the_users_own_error_keeps_its_message_and_gains_the_forward_line():

@@ -100,7 +100,12 @@ def tidy(error: BaseException) -> None:
 
 
 def tidy_uncaught_errors() -> None:
-    """Array functions have no handler of their own, since a wrapper would slow every call."""
+    """Wrap `sys.excepthook`, unless traceback filtering is off.
+
+    Array functions have no handler of their own, since one would slow every call.
+    """
+    if reporting("traceback_filtering") == "off":
+        return
     previous = sys.excepthook
 
     def hook(kind: Any, error: BaseException, traceback: Any) -> None:
