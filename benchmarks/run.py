@@ -83,7 +83,7 @@ def duration(seconds: float) -> str:
     return f"{seconds * scale:.3g} {unit}"
 
 
-def table_line(row: Row, best: dict[str, Any], timeout: float) -> str:
+def table_line(row: Row, best: dict[str, Any], timeout: float, with_target: bool) -> str:
     ours, theirs = best["xlafront"], best["jax"]
     bound = "" if theirs else "over "
     seconds = theirs["seconds"] if theirs else timeout
@@ -99,7 +99,8 @@ def table_line(row: Row, best: dict[str, Any], timeout: float) -> str:
         if label not in FRONTENDS and found
     )
     times = duration(ours["seconds"]), bound + duration(seconds), f"{bound}{ratio:.3g}x"
-    return "| " + " | ".join([row.name, *times, target, memory, others]) + " |"
+    targets = [target] if with_target else []
+    return "| " + " | ".join([row.name, *times, *targets, memory, others]) + " |"
 
 
 def main() -> int:
@@ -109,6 +110,7 @@ def main() -> int:
     parser.add_argument("--torch", help="the Python of an environment that has PyTorch")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--timeout", type=float, default=120, help="seconds per process")
+    parser.add_argument("--targets", action="store_true", help="add each row's intended ratio")
     parser.add_argument("--measure", nargs=2, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.measure:
@@ -118,13 +120,18 @@ def main() -> int:
         parser.error("--jax is required; `make bench` sets it up")
     # An installed package has its bytecode, so a checkout gets its own before anything is timed.
     compileall.compile_dir(ROOT / "src", quiet=1)
-    print("| Workload | xlafront | JAX | Faster by | Target | Peak MB, ours / JAX | Others |")
-    print("|---|---|---|---|---|---|---|")
+    columns = ["Workload", "xlafront", "JAX", "Speed ratio"]
+    if options.targets:
+        columns.append("Target")
+    columns += ["Peak MB, ours / JAX", "Others"]
+    print("| " + " | ".join(columns) + " |")
+    print("|" + "---|" * len(columns))
     failures = 0
     for row in all_rows():
         if not options.words or any(word.lower() in row.name.lower() for word in options.words):
             try:
-                print(table_line(row, compare(row, options), options.timeout), flush=True)
+                best = compare(row, options)
+                print(table_line(row, best, options.timeout, options.targets), flush=True)
             except (RuntimeError, AssertionError) as error:
                 failures += 1
                 print(error, file=sys.stderr, flush=True)
