@@ -110,7 +110,7 @@ def static_key(value: Any) -> tuple[Any, ...]:
     if kind is frozenset:
         return kind, frozenset(map(static_key, value))
     if dataclasses.is_dataclass(value) and hasattr(value, "__dict__") and kind is not type:
-        # Its own equality decides, and then the types of its plain fields.
+        # The key is the dataclass, by its own equality, and the types of its plain fields.
         plain = (int, float, complex, tuple, frozenset, np.number)
         return kind, value, *(_type_key(x) for x in vars(value).values() if isinstance(x, plain))
     return kind, value

@@ -66,7 +66,7 @@ class Settings:
 
 _FIELDS = tuple(field.name for field in dataclasses.fields(Settings) if field.init)
 _values = operator.attrgetter(*_FIELDS)
-# These change only what is reported. They stay out of cache keys, so that watching for
+# Options that change only what is reported. They stay out of cache keys, so that watching for
 # compilations causes none.
 _reporting: dict[str, Any] = {
     "log_compiles": False,

@@ -5,8 +5,8 @@ from typing import Any, Never, ParamSpec, Protocol, TypeVar, overload
 PyTree = Any  # Nested containers, of classes that users register: no static type describes them.
 
 P = ParamSpec("P")  # The parameters of a user's function.
-Q = ParamSpec("Q")  # Those that a method has after `self`.
-R = TypeVar("R")  # Its result.
+Q = ParamSpec("Q")  # The parameters that a method has after `self`.
+R = TypeVar("R")  # The result of a user's function.
 T = TypeVar("T")  # A pytree that comes back with the structure it had.
 Aux = TypeVar("Aux")  # What a function returns beside its result, with `has_aux`.
 Y = TypeVar("Y")  # What a step of a scan puts out.

@@ -67,7 +67,7 @@ def blame_forward_line(error: Exception, source: Source | None) -> None:
     if source is None or source[0] is None or said or isinstance(error, FloatingPointError):
         return
     if _is_refusal(error):
-        if not all(map(_is_ours, _entries(error))):  # It comes from a line of a custom rule.
+        if not all(map(_is_ours, _entries(error))):  # The error comes from a line of a custom rule.
             with_line(error)
         error.args = (f"{error.args[0]}\n{_BACKWARD}{_quote(source)}",)
     else:
@@ -87,12 +87,14 @@ def tidy(error: BaseException) -> None:
     """Prepare an exception for the user. Follow it with a bare `raise`, which adds no frame."""
     with_line(error)
     mode = reporting("traceback_filtering")
-    if mode == "off" or isinstance(error, JaxprTypeError):  # That one is the library's own fault.
+    if mode == "off" or isinstance(error, JaxprTypeError):
+        # A `JaxprTypeError` is the library's own fault, so the library's frames matter.
         return
     if error.__cause__ is not None:
         _drop_frames(error.__cause__)
     handled = _entries(error.__context__) if error.__context__ else []
-    if handled and all(map(_is_ours, handled)):  # The library raised that one for itself.
+    if handled and all(map(_is_ours, handled)):
+        # The library raised and caught the earlier error itself.
         BaseException.__setattr__(error, "__suppress_context__", True)
     announce = mode in ("auto", "remove_frames") and _HIDDEN not in getattr(error, "__notes__", ())
     if _drop_frames(error) and announce:

@@ -44,7 +44,8 @@ def _referents(x: Any) -> list[Any]:
         return gc.get_referents(x)
     found: list[Any] = [*(x.__closure__ or ()), x.__defaults__, x.__kwdefaults__]
     if not x.__code__.co_filename.startswith(PACKAGE_ROOT):
-        # Of its globals, only state and the functions beside it: the rest would lead everywhere.
+        # Of a function's globals, follow only state and the functions of its own module: the other
+        # globals would lead through the whole program.
         for value in map(x.__globals__.get, _global_names(x.__code__)):
             if isinstance(value, (Ref, Tracer, dict, list, tuple)) or (
                 type(value) is types.FunctionType and value.__globals__ is x.__globals__

@@ -94,7 +94,7 @@ def _infer(index: ShapedArray, *avals: ShapedArray, branches: Branches) -> list[
 def _lower(
     ctx: Emitter, outs: Sequence[ShapedArray], index: Value, *args: Value, branches: Branches
 ) -> list[Value]:
-    if isinstance(index, KnownIndex):  # The others may not exist on this platform.
+    if isinstance(index, KnownIndex):  # The other branches may have no lowering on this platform.
         chosen = ctx.inline(branches[index.index], args)
         return [Value(x.name, aval) for x, aval in zip(chosen, outs, strict=True)]
     bodies = [functools.partial(ctx.inline, branch, args) for branch in branches]

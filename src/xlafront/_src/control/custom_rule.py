@@ -167,7 +167,7 @@ def _batch_linear(axis: Axis, args: Sequence[Any], dims: Dims, **params: Any) ->
     return custom_lin_p.bind(*args, **params), out_dims
 
 
-# Its operands are residuals, then `tangents` linear ones.
+# The operands of `custom_lin` are the residuals, and then `tangents` linear operands.
 custom_lin_p: Primitive = Primitive(
     "custom_lin",
     multiple_results=True,
@@ -205,9 +205,9 @@ def _rebind(
 
 
 def _batch(axis: Axis, args: Sequence[Any], dims: Dims, **params: Any) -> Any:
-    # The function and its rule may disagree on which results are batched, so all are; except
-    # the contents of refs, which the caller writes back. With no batched operand, the function
-    # is here for its collectives alone, and the lanes may well share its results.
+    # The function and its rule may disagree on which results are batched, so all results are
+    # batched, except the contents of refs, which the caller writes back. With no batched operand,
+    # the function is batched only for its collectives, and the lanes may share its results.
     jaxpr, states, backward = params["jaxpr"], params["states"], params["backward"]
     targets = (0,) * (len(jaxpr.outvars) - states) + (None,) * states
     body, out_dims = batch_jaxpr(jaxpr, axis, dims, targets if any(is_batched(dims)) else None)
@@ -242,7 +242,7 @@ def _replay(args: Sequence[Any], params: Params, policy: Policy) -> Any:
 def _split(router: Router, args: Sequence[Any], params: Params) -> list[Any]:
     if router.hoisting or params["backward"] is not None:
         return router.append(custom_call_p, args, params)
-    with under(router):  # Applied to tangents, it is just a linear function.
+    with under(router):  # Applied to tangents, the function is linear and needs no rule.
         return Closure(params["jaxpr"])(*args)
 
 
@@ -290,15 +290,18 @@ def bind_custom(
     def full_rule(primals: Sequence[Any], tangents: Sequence[Any]) -> Any:
         current, xs, contents = cut(primals, *sizes)
         _, ts, state_tangents = cut(tangents, *sizes)
-        if not any(nonzero(ts)):  # Only what it closes over is perturbed: the rule has no say.
+        if not any(nonzero(ts)):
+            # Only values that the function closes over are perturbed, and the rule does not cover
+            # those.
             if any(keep(nonzero(tangents), dce(jaxpr, None)[1])):
                 return jvp_flat(Closure(jaxpr), primals, tangents)
             outs = custom_call_p.bind(*primals, **params)
             return outs, list(map(zero_for, outs))
         _refuse_perturbed_closure(jaxpr, outputs, nonzero(tangents), *sizes, name)
-        run = lambda flat, values: call_replacing(
-            closed_over, keep(current, replaced), flat, values
-        )
+
+        def run(flat: Callable[..., list[Any]], values: list[Any]) -> list[Any]:
+            return call_replacing(closed_over, keep(current, replaced), flat, values)
+
         apply = lambda: run_rule(run, rule, xs, ts)
         if not contents:
             return apply()

@@ -70,7 +70,8 @@ def _on_jvp(trace: JVPTrace, args: Sequence[Any], params: Params) -> list[Any]:
 def _split(router: Router, args: Sequence[Any], params: Params) -> list[Any]:
     if router.hoisting:
         return router.append(_lanes_p, args, params)
-    with under(router):  # Applied to tangents, it is transposed as the loop that it is.
+    with under(router):
+        # Applied to tangents, the primitive becomes a plain loop, which can be transposed.
         return _looped(*args, **params)
 
 

@@ -20,7 +20,7 @@ from xlafront._src.transforms.dce import dce
 from xlafront._src.transforms.guard import guarded
 from xlafront._src.values import dtypes
 
-# `x` itself, whose derivative exists only where `mask` holds.
+# `active(mask, x)` returns `x`, and has a derivative only where `mask` holds.
 _active_p: Primitive = Primitive(
     "active",
     infer=lambda mask, x: x.update(common_shape("active", [mask, x])),

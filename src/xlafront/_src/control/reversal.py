@@ -29,7 +29,8 @@ from xlafront._src.values.convert import from_numpy, literal
 from xlafront._src.values.types import with_axis
 
 MOST_STEPS = 2**31 - 1  # Steps are counted in 32 bits.
-_MOST_DEFAULT_SLOTS = 1024  # With these, none of `MOST_STEPS` is repeated more than four times.
+# With this many slots, a loop of `MOST_STEPS` repeats no step more than four times.
+_MOST_DEFAULT_SLOTS = 1024
 _MOST_SLOTS = 1 << 24
 # `repeat(test, step, state)`: a while loop over a list of arrays.
 Repeat = Callable[[Callable[..., Any], Callable[..., Sequence[Any]], Sequence[Any]], list[Any]]

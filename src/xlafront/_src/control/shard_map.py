@@ -236,7 +236,8 @@ def _batch(axis: Axis, args: Sequence[Any], dims: Dims, **params: Any) -> Any:
     for i, (dim, layout) in enumerate(zip(dims, ins, strict=True)):
         if dim is not None and layout.stacked:  # The stacking axis stays in front.
             args[i], block_dims[i] = move_axis(args[i], dim, dim or 1), max(dim - 1, 0)
-    if axis.name in region.axes:  # Inside, the name means the mesh axis.
+    if axis.name in region.axes:
+        # In the body, the mesh axis hides the `vmap` axis of the same name.
         axis = axis._replace(name=None)
     with region.scope():
         body, out_dims = batch_jaxpr(jaxpr, axis, tuple(block_dims), None)

@@ -235,7 +235,8 @@ def _split(router: Router, args: Sequence[Any], params: Params) -> list[Any]:
 
 def _transpose(cts: Sequence[Any], *args: Any, **params: Any) -> list[Any]:
     loop, undefined = Loop.of(params), linear_mask(args)
-    # Only the test is run again: after a split, that is a counter.
+    # The transpose needs only the number of steps, so only the loop's test runs again. After a
+    # split, that test reads a counter.
     test, used_in, _ = loop.pruned(tuple(i == 0 for i in range(len(loop.outs))))
     if any(keep(undefined, used_in)):
         raise NotImplementedError(

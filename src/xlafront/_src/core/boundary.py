@@ -41,7 +41,8 @@ def check_leaks() -> None:
     escaped = lambda x: issubclass(type(x), Tracer) and x._trace in traces
     if not any(map(escaped, gc.get_referrers(*traces))):
         return
-    # The library may hold some, for custom rules. Only a search from the user's side can tell.
+    # Custom rules may rightly keep tracers inside the library, so a tracer has leaked only if a
+    # search from the user's variables reaches it.
     pending, seen = collections.deque(_variables()), {}
     while pending:
         path, x = pending.popleft()

@@ -115,7 +115,7 @@ class Jaxpr:
             if eqn.primitive.holds:
                 yield from eqn.bodies
 
-    # JAX wraps a nested jaxpr together with its constants; ours have none.
+    # For code that reads a nested jaxpr as JAX's `ClosedJaxpr`. Ours have no constants.
     constvars: Sequence[Var] = ()
     consts: Sequence[Any] = ()
 

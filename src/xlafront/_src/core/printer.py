@@ -64,7 +64,9 @@ class Printer:
         used = {*jaxpr.outvars, *(atom for eqn in jaxpr.eqns for atom in eqn.invars)}
         head = f"{{ lambda {self.define(jaxpr.constvars)}; {self.define(jaxpr.invars)}. let"
         body = [self.equation(eqn, used, indent + "    ") for eqn in jaxpr.eqns]
-        results = ", ".join(map(self.use, jaxpr.outvars)) + "," * (len(jaxpr.outvars) == 1)
+        results = ", ".join(map(self.use, jaxpr.outvars))
+        if len(jaxpr.outvars) == 1:
+            results += ","
         return "\n".join([head, *body, f"{indent}  in ({results}) }}"])
 
 

@@ -67,7 +67,7 @@ class Trace:
     """An interpreter of primitives. As a context manager, it is the current trace."""
 
     revived: Sequence[Any] = ()
-    folds_constants = False  # Whether it evaluates what is concrete, even under `jit`.
+    folds_constants = False  # Whether this trace evaluates concrete operations, even under `jit`.
 
     def __init__(self, origin: Origin = INTERNAL) -> None:
         self.parent: Trace = local.trace

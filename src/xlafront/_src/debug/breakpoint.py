@@ -30,7 +30,8 @@ class Frame(NamedTuple):
 
     def __str__(self) -> str:
         text = linecache.getline(self.file, self.line, self.globals).strip()
-        return f"{self.file}({self.line}){self.function}()" + f"\n-> {text}" * bool(text)
+        place = f"{self.file}({self.line}){self.function}()"
+        return f"{place}\n-> {text}" if text else place
 
 
 class Prompt(cmd.Cmd):
@@ -124,7 +125,9 @@ def _capture(value: Any, operands: dict[int, Any]) -> Callable[[dict[int, Any]],
     """Add a variable's traced leaves to `operands`. Returns how to rebuild it from their values."""
     try:
         leaves, treedef = tree.flatten(value)
-    except Exception:  # Such as a dict whose keys cannot be sorted: it stays as it is.
+    except Exception:
+        # A value that cannot be flattened, such as a dict whose keys cannot be sorted, stays as it
+        # is.
         leaves = []
     traced = [x for x in leaves if _is_traced(x)]
     if not traced:

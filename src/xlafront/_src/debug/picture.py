@@ -61,7 +61,7 @@ def _size(count: float) -> str:
 
 
 def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}" + "s" * (number != 1)
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def _line(source: Source) -> str:
@@ -139,7 +139,8 @@ class _Picture:
         self.drawn[jaxpr] = anchor
         inputs = [*jaxpr.constvars, *jaxpr.invars]
         defined = self.define(inputs, "" if outer else "input", anchor, "")
-        rows, previous = [_tag("div", f"{_text('inputs', 'dim')} {defined}")] * bool(inputs), ""
+        rows = [_tag("div", f"{_text('inputs', 'dim')} {defined}")] if inputs else []
+        previous = ""
         for eqn in jaxpr.eqns:
             source = within(outer, eqn.source)
             if (line := _line(source)) != previous:

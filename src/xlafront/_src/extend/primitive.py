@@ -96,7 +96,7 @@ class Primitive(core.Primitive):
         operands = as_operands(args, lambda i: f"Operand {i} of {self}")
         params["definition"] = self._defined([x.aval for x in operands], params)
         if any(x.aval.kind == "r" for x in operands) or has_state(*jaxprs_in(params)):
-            # No equation with a body may touch a ref.
+            # An equation with a body may not touch a ref, so the definition is inlined instead.
             if self._effect is not None:
                 raise TypeError(f"{self} has an effect of its own, so it cannot use a Ref.")
             return self.packed(self._inlined(operands, params))
@@ -123,7 +123,8 @@ class Primitive(core.Primitive):
             return found
         call = lambda *xs: self._arrays(self._function(*xs, **params), "definition")
         flat = lambda *xs: with_cells(lambda: call(*xs), [], [])[0]
-        with located(None, scope=""):  # The trace will serve other callers too.
+        with located(None, scope=""):
+            # The jaxpr is cached for other callers, so it gets no line or scope from this one.
             jaxpr, consts = stage(flat, avals, Origin("the definition", self.name))
         if not all(isinstance(x, ConcreteArray) for x in consts):
             raise TypeError(

@@ -200,7 +200,8 @@ class Planner:
             return 0, Keep(0, len(self.jaxpr.eqns))
         level = min(budget // self.unit, _LEVELS)
         extra = self.table(*self.whole)[0][level]
-        if np.isinf(extra):  # Only rounding stands in the way.
+        if np.isinf(extra):
+            # No plan fits once sizes are rounded up to units, so take the smallest plan.
             return self.smallest(*self.whole)[1:]
         return extra, self._read(*self.whole, level)
 

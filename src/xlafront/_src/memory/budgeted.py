@@ -16,7 +16,7 @@ from xlafront._src.memory.budget import Cut, Keep, Plan, Replayed, is_loop, plan
 from xlafront._src.memory.footprint import trips
 from xlafront._src.transforms.discharge import bind_stateless
 
-# While it is set, each budgeted call appends the description of its plan.
+# While `listener` holds a list, each budgeted call appends the description of its plan.
 listener: contextvars.ContextVar[list[str] | None] = contextvars.ContextVar("plans", default=None)
 _CHECKPOINT = {"policy": None, "prevent_cse": True, "differentiated": False}
 

@@ -11,7 +11,8 @@ from xlafront._src.core.stage import eval_jaxpr, memoized, rebind, stage
 from xlafront._src.transforms.jvp import jvp_flat, zero_for
 from xlafront._src.transforms.split import Router
 
-_ASSUMED_TRIPS = 1000  # Of a while loop without a bound; it only weighs one plan against another.
+# The steps assumed for a while loop without a bound, only to weigh one plan against another.
+_ASSUMED_TRIPS = 1000
 
 
 def trips(eqn: Eqn) -> int:

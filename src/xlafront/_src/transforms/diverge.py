@@ -28,7 +28,7 @@ def diverging(jaxpr: Jaxpr, axes: frozenset[Hashable]) -> Jaxpr:
 
     def apply(eqn: Eqn, operands: list[Any]) -> Any:
         params = eqn.params
-        if eqn.primitive.sets_variance:  # Its results' types come from its parameters.
+        if eqn.primitive.sets_variance:  # The parameters give the results' types.
             params = {name: widened(value) for name, value in params.items()}
         return eqn.primitive.bind(*operands, **params)
 

@@ -99,8 +99,8 @@ def backward_pass(
     jaxpr, consts = linear
     known: dict[Any, Any] = dict(zip(jaxpr.invars, consts, strict=False))
     pending: dict[Var, Any] = {}
-    # Where a user's rule gave no cotangent. Such rules further back still run, since some pass
-    # state out as a gradient.
+    # Variables to which a user's rule gave no cotangent. Users' rules further back must still run,
+    # since some of them pass state out as a gradient.
     declined: set[Any] = set()
 
     def accumulate(var: Var, ct: Any) -> None:
@@ -152,7 +152,8 @@ def backward_pass(
             elif primitive.transpose is None:
                 raise NotImplementedError(_NOT_LINEAR.format(primitive))
             else:
-                is_call = primitive.takes_masks  # Its body is transposed for the cotangents given.
+                # A call transposes its body for the cotangents as they are, masked or wide.
+                is_call = primitive.takes_masks
                 out_cts = [take(var, is_call, is_call) for var in eqn.outvars]
                 results = primitive.transpose(out_cts, *operands, **eqn.params)
                 if eqn.has_users_transpose:

@@ -29,7 +29,7 @@ from xlafront._src.transforms.masked import Masked
 from xlafront._src.values.dtypes import DType
 from xlafront._src.values.types import ShapedArray
 
-# The transpose rules of these work in whichever dtype the cotangent has.
+# Primitives whose transpose rules work in whichever dtype the cotangent has.
 TAKE_WIDE_COTANGENTS: frozenset[Primitive] = frozenset(
     [
         add_p,

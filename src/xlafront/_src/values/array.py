@@ -186,7 +186,8 @@ class ConcreteArray(Array):
     def _surrender(self) -> xla.Buffer:
         """Give up the buffer, for donation."""
         if self._buffer is not None:
-            self._host = None  # It may be a view, which would count as a holder of the buffer.
+            # The host copy may be a view, which would count as a holder of the buffer.
+            self._host = None
         buffer = self._own_buffer()
         self._host = self._buffer = None
         return buffer

@@ -128,7 +128,7 @@ def _transpose(cts: Sequence[Array], a: Any, b: Any, **params: bool) -> list[Any
 def _batch(args: Sequence[Array], axes: Sequence[Any], **params: bool) -> Batched:
     if axes[0] is not None:
         return triangular_solve_p.bind(*batch_all_first(args, axes), **params), [0]
-    # One matrix for all lanes: they become further right-hand sides.
+    # The lanes share one matrix, so they become further right-hand sides.
     a, b = args
     at = a.ndim - (1 if params["left_side"] else 2)
     b = move_axis(b, axes[1], at)

@@ -59,7 +59,7 @@ def _compress(self: Array, condition: Any, axis: int | None = None, **options: A
     return masks.compress(condition, self, axis, **options)
 
 
-# These take the array first, and then what the method of the same name takes.
+# Functions that take the array first, and then what the method of the same name takes.
 _FUNCTIONS: list[Any] = [
     *[conversion.copy, diagonals.diagonal, shapes.ravel, shapes.squeeze, shapes.swapaxes],
     *[rearranging.repeat, reinterpret.byteswap, reinterpret.view, selection.clip, floats.round],

@@ -109,7 +109,7 @@ def _continuous(
         found["logsf"] = standard(logsf or (lambda *args: log(sf(*args))), 0, -math.inf)
     if ppf is not None:
         found["ppf"] = quantile
-        if low == -high:  # These are all symmetric.
+        if low == -high:  # Each distribution here that covers the whole line is symmetric.
             found["isf"] = lambda q, loc, scale: -quantile(q, -loc, scale)
     point = lambda name: "q" if name in ("ppf", "isf") else "x"
     return {

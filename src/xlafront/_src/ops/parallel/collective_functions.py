@@ -88,7 +88,7 @@ def pmean(x: T, axis_name: Any, *, axis_index_groups: Any = None) -> T:
         [-1.  1.]
     """
     if axis_index_groups is not None:
-        axis_index_groups = list(map(tuple, axis_index_groups))  # They are read twice.
+        axis_index_groups = list(map(tuple, axis_index_groups))  # The groups are read twice.
     count = psum(1, axis_name, axis_index_groups=axis_index_groups)
     totals = psum(x, axis_name, axis_index_groups=axis_index_groups)
     return tree.tree_map(lambda total: total / count, totals)

@@ -107,7 +107,7 @@ def place(x: Array, where: Any) -> Array:
         return x
     sharding, context = as_sharding(where), local.settings.mesh
     if isinstance(sharding, NamedSharding) and sharding.mesh.empty:
-        return x  # It names no devices, so it asks for nothing.
+        return x  # A sharding on the empty mesh names no devices, so it asks for nothing.
     if context is not None and (manual := context.manual_axes):
         named = [name for entry in getattr(sharding, "spec", ()) for name in as_axis_names(entry)]
         if both := [name for name in named if name in manual]:

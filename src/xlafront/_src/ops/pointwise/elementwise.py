@@ -221,8 +221,8 @@ def _lower_select(ctx: Emitter, out: ShapedArray, which: Value, *cases: Value) -
     )
 
 
-# Its operands are (predicate, on_false, on_true). The backward pass transposes it itself, so that
-# the mask can wait (see `transforms/masked.py`).
+# The operands are (predicate, on_false, on_true). The backward pass transposes `select_n` without a
+# rule, so that the mask can wait (see `transforms/masked.py`).
 select_n_p = Primitive(
     "select_n",
     infer=_select_type,

@@ -109,7 +109,8 @@ def dot_general(
     refuse_reduction_order(reduction_order)
     x, y = as_array(lhs), as_array(rhs)
     if x.aval.dtype != y.aval.dtype:
-        if as_algorithm(precision):  # It may depend on the dtypes that are about to be lost.
+        if as_algorithm(precision):
+            # The algorithm may depend on the operands' dtypes, which the conversion below loses.
             precision = _product_precision(precision, x, y, preferred_element_type)
         common = _common_dtype(x.aval, y.aval)
         x, y = convert(x, common), convert(y, common)
@@ -120,7 +121,7 @@ def dot_general(
 
 def _common_dtype(x: ShapedArray, y: ShapedArray) -> DType:
     if x.dtype in dtypes.NARROW_FLOATS or y.dtype in dtypes.NARROW_FLOATS:
-        # These have no place in the promotion lattice.
+        # The narrow floats have no place in the promotion lattice.
         wider = max(x.dtype, y.dtype, key=dtypes.bit_width)
         return wider if wider.itemsize > 1 else dtypes.float32
     return dtypes.join((x.dtype, x.weak_type), (y.dtype, y.weak_type))[0]
@@ -292,7 +293,8 @@ def _lower_algorithm(
 ) -> Value:
     x_type, y_type, total = stored_as(algorithm)
     x, y = ctx.convert(x, x_type), ctx.convert(y, y_type)
-    if ctx.platform == "cpu":  # It knows few algorithms, and needs none to be this exact.
+    if ctx.platform == "cpu":
+        # XLA's CPU back end knows few algorithms, and a wide product is at least as exact.
         wide = total if total.itemsize > 2 else dtypes.float32
         x, y, text = ctx.convert(x, wide), ctx.convert(y, wide), _attributes(axes, None)
     else:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from xlafront._src.values import dtypes
 from xlafront._src.values.dtypes import DType, DTypeLike
 
-TF32 = "tf32"  # It is no dtype: such numbers are stored as float32.
+TF32 = "tf32"  # TF32 is no dtype: such numbers are stored as float32.
 
 
 class DotAlgorithm(NamedTuple):
