@@ -10,6 +10,11 @@ from typing import Any
 
 import numpy as np
 
+# A function that takes a state to the next one, and the first state.
+Loop = tuple[Callable[[Any], Any], Any]
+# How long a short measurement repeats its call.
+WARM_SECONDS = 0.3
+
 
 @dataclasses.dataclass
 class Result:
@@ -29,7 +34,9 @@ class Row:
             and the import is its own business.
         target: the least acceptable ratio of JAX's time to ours.
         peers: the same job for other libraries, by label. A label that starts with "PyTorch" runs
-            in PyTorch's environment, any other in JAX's. These functions take no argument.
+            in PyTorch's environment, one that starts with "xlafront" in ours, and any other in
+            JAX's. These functions take no argument.
+        baseline: the peer whose time `target` is about, if that is not JAX.
         warm_cache: both frontends get a disk cache that one untimed process has filled.
         env: extra environment variables.
     """
@@ -42,6 +49,7 @@ class Row:
     warm_cache: bool = False
     tolerance: float = 1e-3
     env: dict[str, str] = dataclasses.field(default_factory=dict)
+    baseline: str | None = None
 
 
 def all_rows() -> list[Row]:
@@ -62,10 +70,36 @@ def best_time(call: Callable[[], Any], budget: float = 1.0, least: int = 3) -> f
     return min(times)
 
 
-def fingerprint(xf: Any, tree: Any) -> list[float]:
+def time_loop(
+    advance: Callable[[Any], Any],
+    state: Any,
+    wait: Callable[[Any], Any],
+    leaves: Callable[[Any], list[Any]],
+    calls: int,
+) -> Result:
+    """The time of one `state = advance(state)`, in a run of `calls` that ends with `wait(state)`.
+
+    The `leaves` of the state after the first run are checked.
+    """
+
+    def run() -> None:
+        nonlocal state
+        for _ in range(calls):
+            state = advance(state)
+        wait(state)
+
+    run()
+    check = magnitudes(leaves(state))
+    return Result(best_time(run, WARM_SECONDS) / calls, check)
+
+
+def magnitudes(leaves: list[Any]) -> list[float]:
     """The mean magnitude of each of the first leaves: enough to catch a different result."""
-    leaves = xf.tree.leaves(tree)[:64]
-    return [float(np.mean(np.abs(np.asarray(x, np.float64)))) for x in leaves]
+    return [float(np.mean(np.abs(np.asarray(x)).astype(np.float64))) for x in leaves[:64]]
+
+
+def fingerprint(xf: Any, tree: Any) -> list[float]:
+    return magnitudes(xf.tree.leaves(tree))
 
 
 def peak_bytes(compiled: Any) -> int:

@@ -34,7 +34,7 @@ def measure(row: Row, library: str, options: Any, cache: str) -> dict[str, Any] 
     """One measurement in a new process, or None if it ran out of time."""
     python = options.torch if library.startswith("PyTorch") else options.jax
     env = {**os.environ, **row.env, "XLAFRONT_CACHE_DIR": "", "PYTHONPATH": str(ROOT / "examples")}
-    if library == "xlafront":
+    if library.startswith("xlafront"):
         python = sys.executable
         env["PYTHONPATH"] += os.pathsep + str(ROOT / "src")
         env["XLAFRONT_CACHE_DIR"] = os.path.join(cache, library) if row.warm_cache else ""
@@ -89,7 +89,9 @@ def table_line(row: Row, best: dict[str, Any], timeout: float, with_target: bool
     seconds = theirs["seconds"] if theirs else timeout
     ratio = seconds / ours["seconds"]
     target = "" if row.target is None else f"{row.target:.3g}x"
-    target += " **missed**" if row.target and ratio < row.target else ""
+    reached = best[row.baseline]["seconds"] / ours["seconds"] if row.baseline else ratio
+    target += f" against {row.baseline}: {reached:.3g}x" if row.baseline else ""
+    target += " **missed**" if row.target and reached < row.target else ""
     megabytes = lambda found: f"{found['bytes'] / 1e6:.3g}"
     memory = f"{megabytes(ours)} / {megabytes(theirs)}" if theirs and theirs["bytes"] else ""
     others = "; ".join(

@@ -1,4 +1,4 @@
-"""The cost of the frontend itself: importing, tracing, dispatch, eager work and effects."""
+"""The cost of the frontend itself: importing, tracing, eager work and effects."""
 
 import contextlib
 import functools
@@ -108,20 +108,6 @@ def mapped_print(lanes: int, xf: Any) -> Result:
     return Result(seconds, list(map(float, _printing(xf, lambda: compiled(xs))().split())))
 
 
-def dispatch(leaves: int, xf: Any) -> Result:
-    arrays = {f"leaf{i}": xf.numpy.full(4, float(i), "float32") for i in range(leaves)}
-    tree = arrays if leaves > 1 else arrays["leaf0"]
-    add_one = xf.jit(lambda tree: xf.tree.map(lambda x: x + 1, tree))
-    tree, calls = add_one(tree), 1000 // leaves
-
-    def run() -> None:
-        for _ in range(calls):
-            result = add_one(tree)
-        (result if leaves == 1 else result["leaf0"]).block_until_ready()
-
-    return Result(best_time(run) / calls, fingerprint(xf, add_one(tree)))
-
-
 def demo_step(xf: Any) -> Result:
     """The demo's own training loop, with its import pointed at the frontend."""
     if xf.__name__ != "xlafront":
@@ -150,8 +136,6 @@ ROWS = [
         peers={"HIPS autograd": autograd_gradient, "PyTorch": torch_gradient},
     ),
     Row("Ordered print in a 10,000-step scan", ordered_print, 10),
-    Row("Call a compiled function, one array", functools.partial(dispatch, 1), 1 / 1.4),
-    Row("Call a compiled function, 100 leaves", functools.partial(dispatch, 100), 1 / 1.15),
     Row("Import the numpy module", importing, 2, cold=True),
     Row("The demo's training step", demo_step, 1),
     Row("Compile one print under vmap, 2 lanes", functools.partial(mapped_print, 2)),

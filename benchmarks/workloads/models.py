@@ -26,6 +26,7 @@ def transformer(
         return centred / xnp.sqrt(variance + 1e-5) * p["scale"] + p["bias"]
 
     def attention(p: Any, x: Any) -> Any:
+        batch, length, _ = x.shape
         q, k, v = ((x @ p[n]).reshape(batch, length, heads, -1) for n in ("query", "key", "value"))
         scores = xnp.einsum("bthd,bshd->bhts", q, k) / (width // heads) ** 0.5
         causal = xnp.arange(length)[:, None] >= xnp.arange(length)
