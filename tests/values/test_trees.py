@@ -121,15 +121,31 @@ def test_a_partial_of_a_partial_shows_what_it_was_given():
     assert outer.func == inner and outer.func.args == (4,) and tree.leaves(outer) == [5]
 
 
-def test_a_dataclass_field_outside_init_is_not_reset_in_silence():
-    @dataclasses.dataclass
-    class State:
-        weights: float
-        steps: int = dataclasses.field(default=0, init=False)
+@tree_util.register_dataclass
+@dataclasses.dataclass
+class Counting:
+    weights: float
+    name: str = tree.static(default="first")
+    steps: int = dataclasses.field(default=0, init=False)
+    _cached: float | None = dataclasses.field(default=None, init=False)
 
-    with pytest.raises(ValueError, match="drop_fields"):
-        tree_util.register_dataclass(State)
-    assert tree.leaves(tree_util.register_dataclass(State, drop_fields=["steps"])(1.0)) == [1.0]
+
+def test_a_dataclass_field_outside_init_keeps_its_value():
+    state, scaled = Counting(2.0, "second"), xf.jit(lambda s: (s, s.weights * s.steps))
+    for steps in 0, 9, 10:
+        state.steps, state._cached = steps, 1.5
+        for rebuilt in tree.map(lambda x: x, state), scaled(state)[0]:
+            assert dataclasses.astuple(rebuilt) == (2.0, "second", steps, None)
+        assert scaled(state)[1] == 2 * steps
+    ((path, _),) = tree.leaves_with_path(state)
+    assert tree_util.keystr(path) == ".weights"
+
+
+def test_a_dataclass_field_outside_init_is_not_reset_in_silence():
+    state = Counting(1.0)
+    state.steps = [9]
+    with pytest.warns(UserWarning, match="Counting.steps .* drop_fields"):
+        assert tree.map(lambda x: x, state).steps == 0
 
 
 def test_a_dataclass_field_that_post_init_derives_is_derived_again():

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from xlafront._src.values import tree
+from xlafront._src.values.assigned_fields import assigned_fields, register_keeping
 
 Class = TypeVar("Class", bound=type)
 Function = Callable[..., Any]
@@ -86,18 +87,6 @@ def static(**kwargs: Any) -> Any:
     return dataclasses.field(metadata=metadata, **kwargs)
 
 
-def _refuse_lost_fields(nodetype: Any, drop_fields: Sequence[str]) -> None:
-    """A field outside `__init__` is no part of the node. Unless it is derived, it would be lost."""
-    if hasattr(nodetype, "__post_init__") or nodetype.__dataclass_params__.frozen:
-        return
-    lost = [f.name for f in dataclasses.fields(nodetype) if not (f.init or f.name in drop_fields)]
-    if lost:
-        raise ValueError(
-            f"The fields {lost} of {nodetype.__name__} have init=False, so each unflattening "
-            "would reset them. If that is right, name them in drop_fields."
-        )
-
-
 def register_dataclass(
     nodetype: Class,
     data_fields: Sequence[str] | None = None,
@@ -105,6 +94,10 @@ def register_dataclass(
     drop_fields: Sequence[str] = (),
 ) -> Class:
     """Make a dataclass a pytree node. It can serve as a decorator.
+
+    A field with `init=False` is never a child. A value that you assign to it is static, unless the
+    field is private, has `compare=False` or a `default_factory`, or the class is frozen or has a
+    `__post_init__`. Those fields start afresh when a node is rebuilt.
 
     Args:
         nodetype: a dataclass, or any class whose constructor takes the fields by name.
@@ -134,7 +127,6 @@ def register_dataclass(
     if data_fields is None or meta_fields is None:
         if not is_dataclass:
             raise TypeError(f"{nodetype} is not a dataclass, so name data_fields and meta_fields.")
-        _refuse_lost_fields(nodetype, drop_fields)
         meta_fields = [field.name for field in fields if field.metadata.get("static")]
         data_fields = [field.name for field in fields if field.name not in meta_fields]
     listed, expected = [*data_fields, *meta_fields], [field.name for field in fields]
@@ -143,6 +135,9 @@ def register_dataclass(
             f"data_fields and meta_fields must name each of the fields {expected} of "
             f"{nodetype.__name__} once, got {listed}."
         )
-    tree.registry.register_dataclass_node(nodetype, list(data_fields), list(meta_fields))
-    tree.node_types.add(nodetype)
+    if is_dataclass and (assigned := assigned_fields(nodetype, drop_fields)):
+        register_keeping(nodetype, tuple(data_fields), tuple(meta_fields), assigned)
+    else:
+        tree.registry.register_dataclass_node(nodetype, list(data_fields), list(meta_fields))
+        tree.node_types.add(nodetype)
     return nodetype
