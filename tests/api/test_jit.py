@@ -304,6 +304,8 @@ class Logging:
         xf.debug.callback(lambda _: self.table, x)
         return x
 
+    __call__ = run
+
 
 @pytest.mark.parametrize(
     "make",
@@ -312,6 +314,7 @@ class Logging:
         with_a_vjp_rule,
         lambda table: Logging(table, True).step,
         lambda table: Logging(table, False).step,
+        lambda table: xf.jit(Logging(table, False)),
     ],
 )
 def test_a_function_whose_trace_leads_back_to_it_is_freed(make):
@@ -321,6 +324,21 @@ def test_a_function_whose_trace_leads_back_to_it_is_freed(make):
     del f, table
     gc.collect()
     assert alive() is None
+
+
+def test_a_callable_object_keeps_its_traces_between_wrappers():
+    class Model:
+        traces = 0
+
+        def __call__(self, x):
+            self.traces += 1
+            return xf.nn.relu(xnp.sort(x))
+
+    model = Model()
+    for _ in range(3):
+        xf.jit(model)(xnp.ones(2))
+        gc.collect()
+    assert vars(model) == {"traces": 1}
 
 
 def test_a_wrapper_does_not_inherit_the_traces_of_its_function():

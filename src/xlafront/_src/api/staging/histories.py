@@ -6,19 +6,47 @@ one with weak keys, it would then keep the function alive for good. So the funct
 """
 
 import functools
+import gc
 import types
 import weakref
 from typing import Any
 
 from xlafront._src.api.derivatives.custom_function import CustomFunction
-from xlafront._src.api.staging.recompiles import History
+from xlafront._src.api.staging.recompiles import History, Signature
 from xlafront._src.base.source import function_name
 
 _ATTRIBUTE = "_xlafront_traces"
-# A bound method lasts no longer than the wrappers that hold it, and they hold its history too.
-_of_methods: "weakref.WeakKeyDictionary[Any, weakref.ref[History]]" = weakref.WeakKeyDictionary()
-# Other objects may be frozen, or pytrees of their attributes, so they get no new one.
-_of_objects: "weakref.WeakKeyDictionary[Any, History]" = weakref.WeakKeyDictionary()
+# Other callables may be frozen, or pytrees of their attributes, so they get no new one. Their
+# wrappers hold their history, and it is found here.
+_found: "weakref.WeakKeyDictionary[Any, weakref.ref[History]]" = weakref.WeakKeyDictionary()
+# It outlasts the wrappers as long as that cannot keep the callable alive.
+_held: "weakref.WeakKeyDictionary[Any, History]" = weakref.WeakKeyDictionary()
+
+
+def _leads_to(target: object, *roots: object) -> bool:
+    """Whether the roots keep `target` alive, other than through a class or a module's globals."""
+    seen: set[int] = set()
+    level = list(roots)
+    while level:
+        new = {id(x): x for x in level if gc.is_tracked(x) and id(x) not in seen}
+        if id(target) in new:
+            return True
+        seen.update(new)
+        level = gc.get_referents(*[x for x in new.values() if not _is_global(x)])
+    return False
+
+
+def _is_global(x: object) -> bool:
+    return issubclass(type(x), (type, types.ModuleType)) or (type(x) is dict and "__spec__" in x)
+
+
+class _OfObject(History):
+    """It leaves `_held` with the first trace that leads back to its object."""
+
+    def add(self, fun: Any, key: Any, new: Signature, runs: bool) -> None:
+        if fun in _held and _leads_to(fun, key, *self.traces.values()[-1:]):
+            _held.pop(fun, None)
+        super().add(fun, key, new, runs)
 
 
 class _Kept:
@@ -38,12 +66,12 @@ def history_of(fun: Any) -> History:
             kept = vars(fun)[_ATTRIBUTE] = _Kept(fun)
         return kept.history
     try:
-        if not isinstance(fun, types.MethodType):
-            return _of_objects.get(fun) or _of_objects.setdefault(fun, History(function_name(fun)))
-        history = _of_methods[fun]() if fun in _of_methods else None
+        history = _found[fun]() if fun in _found else None
         if history is None:
-            history = History(function_name(fun))
-            _of_methods[fun] = weakref.ref(history)
+            history = _OfObject(function_name(fun))
+            _found[fun] = weakref.ref(history)
+            if not isinstance(fun, types.MethodType):  # That lasts no longer than its wrappers.
+                _held[fun] = history
         return history
     except TypeError:  # It is unhashable, or has no weak references.
         return History(function_name(fun))
