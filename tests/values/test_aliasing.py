@@ -159,6 +159,8 @@ SAME_VALUE = {
     "set": lambda x: xnp.zeros(x.shape).at[:].set(x),
     "rev": lambda x: lax.rev(x, ()),
     "slice": lambda x: lax.slice(x, (0,), x.shape),
+    "expand_dims": lambda x: lax.expand_dims(x, ()),
+    "broadcast_in_dim": lambda x: lax.broadcast_in_dim(x, x.shape, (0,)),
     "tile": lambda x: lax.tile(x, (1,)),
     "reduce_max": lambda x: lax.reduce_max(x, ()),
     "select_n": lambda x: lax.select_n(0, x),
@@ -191,6 +193,29 @@ def test_a_result_and_its_operand_survive_each_others_donation(name, size):
         np.testing.assert_array_equal(donate(pair[donated]), values + 1)
         assert pair[donated].is_deleted()
         np.testing.assert_array_equal(pair[1 - donated], values)
+
+
+@pytest.mark.parametrize(
+    "same",
+    [
+        lambda x: x.reshape(()),
+        lambda x: lax.reshape(x, ()),
+        lambda x: lax.expand_dims(x, ()),
+        lambda x: xf.value_and_grad(xnp.sum)(x)[0],
+        xnp.vectorize(lambda x: x),
+    ],
+)
+def test_a_scalar_result_survives_its_operands_donation(same):
+    x = xnp.ones(()) * 2
+    result = same(x)
+    assert donate(x) == 3 and x.is_deleted() and result == 2
+
+
+def test_a_result_survives_an_operand_that_only_a_list_holds():
+    parts = [xnp.ones(2) * 2]
+    result = xnp.hstack(parts)
+    donate(parts[0])
+    assert parts[0].is_deleted() and result.tolist() == [2, 2]
 
 
 def test_conversions_return_an_array_that_already_fits():

@@ -27,6 +27,15 @@ _SEQUENCES = (list, tuple)
 exported: dict[object, object] = {}  # From a library function to what a public module has for it.
 
 
+def _references_to_a_new_local() -> int:
+    """Python 3.14 no longer counts the argument of `getrefcount`. A debugger may add to it."""
+    new = object()
+    return min(getrefcount(new), 2)
+
+
+_UNSHARED = _references_to_a_new_local()
+
+
 def _is_function(x: Any) -> bool:
     """Dtypes, ufuncs and pytrees can be called too, but a wrapper would hide what they are."""
     is_plain = isinstance(x, (types.FunctionType, types.MethodType, functools.partial))
@@ -100,9 +109,8 @@ def library_function(fun: F, name: str | None = None) -> F:
                 result = guarded(*args, **kwargs)
             if not all(map(_passes_watch, tree.leaves(result))):
                 raise
-        # A new array has two references here. One with more may be an operand.
-        if (getrefcount(result) > 2 or type(result) in _SEQUENCES) and fun not in _pass_through:
-            return aliased(result)
+        if getrefcount(result) > _UNSHARED or type(result) in _SEQUENCES:  # It may be an operand.
+            return result if fun in _pass_through else aliased(result)
         return result
 
     _guards[fun] = guarded

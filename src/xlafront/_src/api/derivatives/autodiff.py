@@ -501,7 +501,7 @@ def value_and_grad(
                 f"returned {found}. Reduce it to a scalar, use has_aux for extra results, "
                 "or use jacrev."
             )
-        (value,) = outs
+        value = aliased(outs[0])
         check_reverse_output(f, value.aval, holomorphic)
         one = literal(1, value.dtype, value.aval.weak_type)
         gradients = Linearization(f, outs, jaxpr, nonzero_out).pull_flat(residuals, [one])

@@ -21,6 +21,7 @@ from xlafront._src.library.numpy import (
 from xlafront._src.library.numpy.index import masks, sets as index_sets, taking
 from xlafront._src.library.numpy.reduce import extrema, moments, reductions, running
 from xlafront._src.ops.parallel.placement import place
+from xlafront._src.values.aliases import aliased
 from xlafront._src.values.array import Array
 from xlafront._src.values.dtypes import DTypeLike
 from xlafront._src.values.exports import library_function
@@ -29,7 +30,8 @@ from xlafront._src.values.exports import library_function
 def _reshape(self: Array, *args: Any, order: str = "C", out_sharding: Any = None) -> Array:
     """The same elements in another shape, given as one tuple or as separate sizes."""
     shape = args[0] if len(args) == 1 else args
-    return shapes.reshape(self, shape, order, out_sharding=out_sharding)
+    result = shapes.reshape(self, shape, order, out_sharding=out_sharding)
+    return aliased(result) if result is self and not result.ndim else result  # As `lax.reshape`.
 
 
 def _transpose(self: Array, *args: Any) -> Array:
@@ -75,7 +77,7 @@ _METHODS: dict[str, Callable[..., Any]] = {
     "compress": library_function(_compress),
     "conj": arithmetic.conjugate,
     "conjugate": arithmetic.conjugate,
-    "flatten": shapes.ravel,
+    "flatten": library_function(shapes.ravel),
     "reshape": _reshape,
     "to_device": _to_device,
     "transpose": _transpose,

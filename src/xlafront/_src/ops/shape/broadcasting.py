@@ -19,7 +19,7 @@ def broadcast_in_dim(operand: ArrayLike, shape: Any, broadcast_dimensions: Seque
     """Broadcast to `shape`; axis `i` of the operand becomes axis `broadcast_dimensions[i]`."""
     x, shape, dims = as_array(operand), as_shape(shape), as_shape(broadcast_dimensions)
     if x.aval.shape == shape and dims == tuple(range(len(shape))):
-        return x
+        return aliased(x)
     return broadcast_in_dim_p.bind(x, shape=shape, broadcast_dimensions=dims)
 
 

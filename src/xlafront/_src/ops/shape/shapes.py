@@ -72,7 +72,9 @@ def reshape(operand: ArrayLike, new_sizes: Any, dimensions: Sequence[int] | None
     """Give the elements, in row-major order after transposing by `dimensions`, a new shape."""
     x = as_array(operand) if dimensions is None else transpose(operand, dimensions)
     new_sizes = as_shape(new_sizes)
-    return x if new_sizes == x.aval.shape else reshape_p.bind(x, new_sizes=new_sizes)
+    if new_sizes == x.aval.shape:
+        return x if new_sizes else aliased(x)  # As in JAX, only a scalar becomes a new array.
+    return reshape_p.bind(x, new_sizes=new_sizes)
 
 
 def _reshape_type(x: ShapedArray, *, new_sizes: Shape) -> ShapedArray:
@@ -115,6 +117,8 @@ def squeeze(array: ArrayLike, dimensions: Sequence[int]) -> Array:
 def expand_dims(array: ArrayLike, dimensions: Sequence[int]) -> Array:
     """Give `array` new axes of size one, at the positions `dimensions` of the result."""
     x = as_array(array)
+    if not len(dimensions):
+        return aliased(x)
     ndim = x.aval.ndim + len(dimensions)
     axes, sizes = as_axes(dimensions, ndim), iter(x.aval.shape)
     return reshape(x, [1 if axis in axes else next(sizes) for axis in range(ndim)])
