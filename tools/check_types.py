@@ -38,7 +38,7 @@ RETURNING_ANY = {
     *(f"{prefix}{name}" for prefix in ("tree.", "tree_util.tree_") for name in _TREES),
     *("device_get", "eval_shape", "custom_derivatives.zero_from_primal", "load", "numpy.load"),
     *("pure_callback", "experimental.io_callback", "lax.platform_dependent"),
-    *("lax.custom_linear_solve", "lax.custom_root", "lax.reduce", "lax.reduce_window"),
+    *("lax.custom_linear_solve", "lax.custom_root"),
     "experimental.multihost_utils.broadcast_one_to_all",
     "experimental.multihost_utils.process_allgather",
     # No array: a decorator or None, a dataclass's field, or an object from ml_dtypes.

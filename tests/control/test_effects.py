@@ -313,3 +313,18 @@ def test_a_print_uses_the_print_options_of_its_trace(capsys):
 
     xf.jit(show)(np.float32([0.125, 4.5625]))
     assert capsys.readouterr().out == "[0.1 4.6]\n[0.125  4.5625]\n"
+
+
+@pytest.mark.parametrize(
+    ("fold", "expected"),
+    [
+        (lambda x, combine: lax.reduce(x, 0, combine, (0,)), 15),
+        (lambda x, combine: lax.reduce_window(x, 0, combine, (2,)), [3, 6, 12]),
+    ],
+    ids=["reduce", "reduce_window"],
+)
+def test_a_reducer_may_call_a_pure_callback(fold, expected):
+    def combine(a, b):
+        return xf.pure_callback(np.bitwise_or, a, a, b, vmap_method="broadcast_all")
+
+    assert xf.jit(lambda x: fold(x, combine))(xnp.array([1, 2, 4, 8])).tolist() == expected

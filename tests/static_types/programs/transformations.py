@@ -176,3 +176,14 @@ with xf.debug_nans(False), xf.named_scope("block"):
 device: xf.Device = xf.devices()[0]
 treedef: xf.tree_util.PyTreeDef = xf.tree.structure(params)
 spec: xf.P = xf.P("rows")
+
+
+def add_states(a: State, b: State) -> State:
+    return State(a.total + b.total, a.steps + b.steps)
+
+
+zero = State(xnp.float32(0), xnp.float32(0))
+assert_type(lax.reduce(np.ones(3), 0.0, lambda a, b: a + b, (0,)), Array)
+assert_type(lax.reduce(State(x, x), zero, add_states, (0,)), State)
+assert_type(lax.reduce_window(x, -np.inf, lax.max, (2,)), Array)
+assert_type(lax.reduce_window(State(x, x), zero, add_states, (2,)), State)

@@ -1,19 +1,44 @@
 """`reduce`, as users call it."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, overload
 
+from xlafront._src.base.generics import PyTree, T, Untyped
 from xlafront._src.control.fold import fold
 from xlafront._src.core.stage import stage
 from xlafront._src.core.trace import Origin
 from xlafront._src.ops.parallel.placement import place
 from xlafront._src.ops.pointwise.elementwise import convert, operands as like_first
 from xlafront._src.values import tree
-from xlafront._src.values.array import Array
+from xlafront._src.values.array import Array, ArrayLike
 from xlafront._src.values.convert import as_array
 from xlafront._src.values.types import ShapedArray, as_axes
 
 
+@overload
+def reduce(
+    operands: Untyped,
+    init_values: PyTree,
+    computation: Callable[[Any, Any], T],
+    dimensions: Sequence[int],
+    out_sharding: Any = None,
+) -> T: ...
+@overload
+def reduce(
+    operands: ArrayLike,
+    init_values: PyTree,
+    computation: Callable[[Any, Any], Any],
+    dimensions: Sequence[int],
+    out_sharding: Any = None,
+) -> Array: ...
+@overload
+def reduce(
+    operands: PyTree,
+    init_values: PyTree,
+    computation: Callable[[Any, Any], T],
+    dimensions: Sequence[int],
+    out_sharding: Any = None,
+) -> T: ...
 def reduce(
     operands: Any,
     init_values: Any,

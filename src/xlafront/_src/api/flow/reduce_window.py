@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, overload
 
+from xlafront._src.base.generics import PyTree, T, Untyped
 from xlafront._src.base.lists import cut
 from xlafront._src.control.fold import suits_reducer
 from xlafront._src.control.fold_window import fold_by_taps, reduce_window_p
@@ -17,7 +18,7 @@ from xlafront._src.ops.reduce import pooling
 from xlafront._src.ops.reduce.reductions import highest, lowest
 from xlafront._src.ops.reduce.window import Window
 from xlafront._src.values import tree
-from xlafront._src.values.array import Array
+from xlafront._src.values.array import Array, ArrayLike
 from xlafront._src.values.convert import as_array, scalar_like
 from xlafront._src.values.types import ShapedArray
 
@@ -31,6 +32,39 @@ _POOLS: dict[Primitive, tuple[str, Primitive, Callable[[ShapedArray], Any]]] = {
 }
 
 
+@overload
+def reduce_window(
+    operand: Untyped,
+    init_value: PyTree,
+    computation: Callable[[Any, Any], T],
+    window_dimensions: Sequence[int],
+    window_strides: Sequence[int] | None = None,
+    padding: str | Sequence[tuple[int, int]] = "VALID",
+    base_dilation: Sequence[int] | None = None,
+    window_dilation: Sequence[int] | None = None,
+) -> T: ...
+@overload
+def reduce_window(
+    operand: ArrayLike,
+    init_value: PyTree,
+    computation: Callable[[Any, Any], Any],
+    window_dimensions: Sequence[int],
+    window_strides: Sequence[int] | None = None,
+    padding: str | Sequence[tuple[int, int]] = "VALID",
+    base_dilation: Sequence[int] | None = None,
+    window_dilation: Sequence[int] | None = None,
+) -> Array: ...
+@overload
+def reduce_window(
+    operand: PyTree,
+    init_value: PyTree,
+    computation: Callable[[Any, Any], T],
+    window_dimensions: Sequence[int],
+    window_strides: Sequence[int] | None = None,
+    padding: str | Sequence[tuple[int, int]] = "VALID",
+    base_dilation: Sequence[int] | None = None,
+    window_dilation: Sequence[int] | None = None,
+) -> T: ...
 def reduce_window(
     operand: Any,
     init_value: Any,
