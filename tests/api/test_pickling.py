@@ -8,6 +8,7 @@ import pytest
 
 import xlafront as xf
 import xlafront.numpy as xnp
+from xlafront._src.base.config import local
 
 MODULES = [xf, xf.lax, xf.lax.linalg, xnp, xnp.linalg, xf.nn, xf.nn.initializers, xf.random]
 
@@ -27,3 +28,7 @@ def test_a_function_that_is_an_object_in_jax_takes_no_self_and_is_pickled_by_nam
 
     assert Layer().activation(2.0) == f(2.0) == xf.jit(f)(2.0)
     assert pickle.loads(pickle.dumps(f)) is f
+
+
+def test_the_state_that_wrappers_read_is_pickled_by_name():
+    assert pickle.loads(pickle.dumps(local)) is local

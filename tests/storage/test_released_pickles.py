@@ -17,6 +17,7 @@ import xlafront as xf
 import xlafront.numpy as xnp
 from xlafront import lax, tree_util
 from xlafront._src.compat import optimizers
+from xlafront._src.control.custom_rule import bind_custom
 from xlafront.sharding import AbstractMesh
 
 HERE = Path(__file__).parent
@@ -148,6 +149,11 @@ def test_a_stored_function_is_the_public_one_even_before_its_module_is_imported(
 def test_an_optimizers_state_from_the_alias_is_found():
     found = pickle.loads(b"cxlafront.compat._optimizers\nOptimizerState\n.")
     assert found is optimizers.OptimizerState
+
+
+def test_what_cloudpickle_names_in_a_pmap_and_in_jarrett_is_found():
+    assert pickle.loads(b"cxlafront._src.api.pmap\n_Plan\n.")._fields[0] == "mesh"
+    assert pickle.loads(b"cxlafront._src.control.custom_call\nbind_custom\n.") is bind_custom
 
 
 def test_new_pickles_of_public_functions_and_classes_name_no_private_module():

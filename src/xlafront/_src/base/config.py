@@ -143,6 +143,9 @@ class ThreadState(threading.local):
     unchecked: tuple[Any, ...] = ()  # Finished traces, for `check_tracer_leaks`.
     shadow: "_Shadow | None" = None
 
+    def __reduce__(self) -> str:
+        return "local"  # cloudpickle stores a wrapper's globals with it.
+
 
 local = ThreadState()
 

@@ -53,9 +53,12 @@ _RENAMED = {
     "numpy.index_reads": "library.numpy.index.reads",
     "numpy.index_sets": "library.numpy.index.sets",
     "numpy.index_updates": "library.numpy.index.updates",
+    "control.custom_call": "control.custom_rule",
     "control.reduce": "api.flow.reduce",
     "control.reduce_window": "api.flow.reduce_window",
 }
+# By today's module and the old name.
+_RENAMED_CLASSES = {("api.parallel.pmap", "_Plan"): "_Mapping"}
 _NOW_IN_LIBRARY = "numpy", "linalg", "random", "nn", "scipy"
 _OF_THE_ALIAS = "_alias", "_optimizers", "_stax"
 
@@ -88,7 +91,8 @@ def _import_public_modules(package: str = "xlafront") -> None:
 def _attribute(successor: types.ModuleType, name: str) -> object:
     if name.startswith("__"):
         raise AttributeError(name)
-    found = getattr(successor, name)
+    path = successor.__name__.removeprefix(_PRIVATE)
+    found = getattr(successor, _RENAMED_CLASSES.get((path, name), name))
     if not isinstance(found, types.FunctionType):
         return found
     _import_public_modules()  # Users have its wrapper, which a public module makes.
