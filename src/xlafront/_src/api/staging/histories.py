@@ -14,6 +14,7 @@ from typing import Any
 from xlafront._src.api.derivatives.custom_function import CustomFunction
 from xlafront._src.api.staging.recompiles import History, Signature
 from xlafront._src.base.source import function_name
+from xlafront._src.core.jaxpr import Jaxpr
 
 _ATTRIBUTE = "_xlafront_traces"
 # Other callables may be frozen, or pytrees of their attributes, so they get no new one. Their
@@ -32,12 +33,17 @@ def _leads_to(target: object, *roots: object) -> bool:
         if id(target) in new:
             return True
         seen.update(new)
-        level = gc.get_referents(*[x for x in new.values() if not _is_global(x)])
+        level = [part for x in new.values() for part in _parts(x)]
     return False
 
 
-def _is_global(x: object) -> bool:
-    return issubclass(type(x), (type, types.ModuleType)) or (type(x) is dict and "__spec__" in x)
+def _parts(x: object) -> list[object]:
+    if type(x) is Jaxpr:  # Its many variables and sources hold nothing of the user's.
+        return [*x.primitives, *[value for eqn in x.eqns for value in eqn.params.values()]]
+    is_global = issubclass(type(x), (type, types.ModuleType)) or (
+        type(x) is dict and "__spec__" in x
+    )
+    return [] if is_global else gc.get_referents(x)
 
 
 class _OfObject(History):
