@@ -26,8 +26,9 @@ GPU_TESTS ?= $(addprefix tests/, accelerator base compat control core debug exam
 	run storage transforms ops/test_windows.py runtime/test_platforms.py \
 	$(patsubst tests/%,%,$(wildcard tests/api/*.py)) \
 	values/test_aliasing.py values/test_promotion.py values/test_trees.py)
-GPU_ROWS ?= differentiate "few small" un-jitted "ordered print" "compiled function" demo \
-	"transformer step, 2" "cold first result, 12" "warm first result with import, 12"
+GPU_ROWS ?= differentiate "few small" un-jitted "ordered print" demo \
+	"function, one array" "function, 100 leaves" "transformer step, 2" \
+	"cold first result, 12-layer transformer" "warm first result with import, 12"
 
 .venv-cuda/.ready .venv-tpu/.ready: .venv-%/.ready: pyproject.toml
 	$(NEWEST_PYTHON) -m venv .venv-$*

@@ -18,11 +18,18 @@ WARM_SECONDS = 0.3
 
 @dataclasses.dataclass
 class Result:
-    """`check` holds numbers on which all frontends must agree. `bytes` is the compiled peak."""
+    """One measurement.
+
+    Attributes:
+        check: numbers on which all frontends must agree.
+        bytes: the compiled peak.
+        more_seconds: other times from the same process, by label.
+    """
 
     seconds: float
     check: Any
     bytes: int | None = None
+    more_seconds: dict[str, float] = dataclasses.field(default_factory=dict)
 
 
 @dataclasses.dataclass
@@ -52,10 +59,10 @@ class Row:
     baseline: str | None = None
 
 
-def all_rows() -> list[Row]:
-    """The `ROWS` of every module in `workloads/`. Those import no frontend at the top."""
-    names = sorted(m.name for m in pkgutil.iter_modules([str(Path(__file__).parent / "workloads")]))
-    modules = [importlib.import_module(f"workloads.{name}") for name in names]
+def all_rows(part: str) -> list[Row]:
+    """The `ROWS` of every module in the folder `part`. Those import no frontend at the top."""
+    names = sorted(m.name for m in pkgutil.iter_modules([str(Path(__file__).parent / part)]))
+    modules = [importlib.import_module(f"{part}.{name}") for name in names]
     return [row for module in modules for row in getattr(module, "ROWS", [])]
 
 

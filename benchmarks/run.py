@@ -9,25 +9,29 @@ import os
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from harness import Row, all_rows
+from tables import print_programs, print_workloads
 
 ROOT = Path(__file__).resolve().parent.parent
 FRONTENDS = ("xlafront", "jax")
+TABLES = {"workloads": print_workloads, "programs": print_programs}
 
 
 def measure_here(name: str, library: str) -> None:
-    (row,) = [row for row in all_rows() if row.name == name]
+    (row,) = [row for part in TABLES for row in all_rows(part) if row.name == name]
     with contextlib.redirect_stdout(sys.stderr):
         if library not in FRONTENDS:
             result = row.peers[library]()
         else:
             result = row.run(library if row.cold else importlib.import_module(library))
     check = np.ravel(np.asarray(result.check, np.float64)).tolist()
-    print(json.dumps({"seconds": result.seconds, "check": check, "bytes": result.bytes}))
+    times = {"seconds": result.seconds, **result.more_seconds}
+    print(json.dumps({"times": times, "check": check, "bytes": result.bytes}))
 
 
 def measure(row: Row, library: str, options: Any, cache: str) -> dict[str, Any] | None:
@@ -65,8 +69,13 @@ def compare(row: Row, options: Any) -> dict[str, Any]:
                 if library in best and best[library] is None:
                     continue
                 found = measure(row, library, options, cache)
-                if library not in best or (found and found["seconds"] < best[library]["seconds"]):
+                if library not in best:
                     best[library] = found
+                elif found:
+                    times = best[library]["times"]
+                    times.update(
+                        {label: min(t, times[label]) for label, t in found["times"].items()}
+                    )
     if best["xlafront"] is None:
         raise RuntimeError(f"{row.name} took more than {options.timeout} s on xlafront")
     ours = np.array(best["xlafront"]["check"])
@@ -78,36 +87,20 @@ def compare(row: Row, options: Any) -> dict[str, Any]:
     return best
 
 
-def duration(seconds: float) -> str:
-    unit, scale = ("s", 1) if seconds >= 1 else ("ms", 1e3) if seconds >= 1e-3 else ("µs", 1e6)
-    return f"{seconds * scale:.3g} {unit}"
-
-
-def table_line(row: Row, best: dict[str, Any], timeout: float, with_target: bool) -> str:
-    ours, theirs = best["xlafront"], best["jax"]
-    bound = "" if theirs else "over "
-    seconds = theirs["seconds"] if theirs else timeout
-    ratio = seconds / ours["seconds"]
-    target = "" if row.target is None else f"{row.target:.3g}x"
-    reached = best[row.baseline]["seconds"] / ours["seconds"] if row.baseline else ratio
-    target += f" against {row.baseline}: {reached:.3g}x" if row.baseline else ""
-    target += " **missed**" if row.target and reached < row.target else ""
-    megabytes = lambda found: f"{found['bytes'] / 1e6:.3g}"
-    memory = f"{megabytes(ours)} / {megabytes(theirs)}" if theirs and theirs["bytes"] else ""
-    others = "; ".join(
-        f"{label} {duration(found['seconds'])}"
-        + (f", {megabytes(found)} MB" if found["bytes"] else "")
-        for label, found in best.items()
-        if label not in FRONTENDS and found
-    )
-    times = duration(ours["seconds"]), bound + duration(seconds), f"{bound}{ratio:.3g}x"
-    targets = [target] if with_target else []
-    return "| " + " | ".join([row.name, *times, *targets, memory, others]) + " |"
+def race(rows: list[Row], options: Any, failed: list[Row]) -> Iterator[tuple[Row, dict[str, Any]]]:
+    """Each row with its best measurements. One that fails is reported, and added to `failed`."""
+    for row in rows:
+        try:
+            yield row, compare(row, options)
+        except (RuntimeError, AssertionError) as error:
+            failed.append(row)
+            print(error, file=sys.stderr, flush=True)
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("words", nargs="*", help="run only the rows whose name has one of these")
+    parser.add_argument("--part", choices=TABLES, help="run only this part")
     parser.add_argument("--jax", help="the Python of an environment that has JAX")
     parser.add_argument("--torch", help="the Python of an environment that has PyTorch")
     parser.add_argument("--rounds", type=int, default=3)
@@ -122,22 +115,13 @@ def main() -> int:
         parser.error("--jax is required; `make bench` sets it up")
     # An installed package has its bytecode, so a checkout gets its own before anything is timed.
     compileall.compile_dir(ROOT / "src", quiet=1)
-    columns = ["Workload", "xlafront", "JAX", "Speed ratio"]
-    if options.targets:
-        columns.append("Target")
-    columns += ["Peak MB, ours / JAX", "Others"]
-    print("| " + " | ".join(columns) + " |")
-    print("|" + "---|" * len(columns))
-    failures = 0
-    for row in all_rows():
-        if not options.words or any(word.lower() in row.name.lower() for word in options.words):
-            try:
-                best = compare(row, options)
-                print(table_line(row, best, options.timeout, options.targets), flush=True)
-            except (RuntimeError, AssertionError) as error:
-                failures += 1
-                print(error, file=sys.stderr, flush=True)
-    return int(failures > 0)
+    words = [word.lower() for word in options.words] or [""]
+    failed: list[Row] = []
+    for part in [options.part] if options.part else TABLES:
+        rows = [row for row in all_rows(part) if any(word in row.name.lower() for word in words)]
+        if rows:
+            TABLES[part](race(rows, options, failed), options)
+    return int(bool(failed))
 
 
 if __name__ == "__main__":
