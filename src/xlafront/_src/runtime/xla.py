@@ -132,6 +132,18 @@ def put(
     )
 
 
+def putter(kind: BufferType, sharding: Any, devices: list[Any]) -> tuple[Any, tuple[Any, ...]]:
+    """`send` and `rest`, such that `send([x], *rest)` is `put` of a copy of one small value.
+
+    That is a NumPy array, or a Python number that fits the type. No Python code runs, so the
+    caller answers for there having been no fork.
+    """
+    at_once = native.HostBufferSemantics.IMMUTABLE_ONLY_DURING_CALL
+    is_wide = kind.dtype in (np.int64, np.uint64, np.float64, np.complex128)
+    send = functools.partial(native.batched_device_put, kind, sharding)
+    return send, (devices, True, True, at_once, is_wide)
+
+
 def fetch(buffer: Buffer) -> np.ndarray:
     """The contents of a buffer on one device, without a copy on CPU."""
     if is_forked() and not buffer.is_ready():

@@ -166,6 +166,10 @@ class SingleDeviceSharding(Sharding):
         kind = xla.BufferType(value.shape, value.dtype)
         return xla.put(kind, self._replicated, [value], [self._devices[0]], copy)
 
+    def _putter(self, aval: ShapedArray) -> tuple[Any, tuple[Any, ...]]:
+        kind = xla.BufferType(aval.shape, aval.storage)
+        return xla.putter(kind, self._replicated, [self._devices[0]])
+
     def _download(self, buffer: xla.Buffer, aval: ShapedArray) -> np.ndarray:
         return xla.fetch(buffer)
 

@@ -8,9 +8,14 @@ import sys
 import time
 import types
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Concatenate, Generic, NamedTuple, Self, overload
+from typing import TYPE_CHECKING, Any, Concatenate, Generic, NamedTuple, Self, overload
 
 from xlafront._src.api.arguments import positions_in, resolve_arguments, static_key, wraps
+from xlafront._src.api.staging.call_path import (
+    Entries,
+    Entry,
+    write_call_path,
+)
 from xlafront._src.api.staging.histories import history_of
 from xlafront._src.api.staging.recompiles import Signature
 from xlafront._src.api.staging.stages import Lowered, Traced
@@ -25,7 +30,6 @@ from xlafront._src.api.trees import (
 from xlafront._src.backend.compile import forget
 from xlafront._src.backend.execute import Executable
 from xlafront._src.backend.request import Request
-from xlafront._src.base.caches import Cache
 from xlafront._src.base.config import local, reporting
 from xlafront._src.base.generics import P, Q, R, T
 from xlafront._src.base.source import Source, located, warn
@@ -52,7 +56,7 @@ from xlafront._src.values.sharding import Placed, Sharding, SingleDeviceSharding
 from xlafront._src.values.types import ShapedArray, ShapeDtypeStruct
 
 _STATIC_ADVICE = " Pass it as a static argument of its own (static_argnums or static_argnames)."
-_flatten, _only = tree.flatten, operator.itemgetter(0)
+_flatten = tree.flatten
 
 
 class Call(NamedTuple):
@@ -97,37 +101,46 @@ class Jitted(Generic[P, R]):
         self._has_static = any(self._static)
         self._in_shardings, self._out_shardings = in_shardings, out_shardings
         self._options = tuple((compiler_options or {}).items())
-        self._executables: Cache[Any, Any] = Cache(1024)
+        self._executables = Entries(self)
 
-    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
+    if TYPE_CHECKING:
+
+        def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R: ...
+
+    else:  # A call path takes the place of `_call`, and no Python frame comes before it.
+        __call__ = property(operator.attrgetter("_call"))
+
+    def _call(self, /, *args: Any, **kwargs: Any) -> Any:
         try:  # As `boundary` does, without the cost of a wrapper.
-            if local.trace is not EVAL:
-                return self._call_slowly(self._parse(args, kwargs), args, kwargs)
-            leaves: Any = args
-            in_tree = statics = None
-            if kwargs or self._has_static:
-                leaves, in_tree, _, statics = self._parse(args, kwargs)
-            else:
-                for x in args:
-                    if type(x) is not ConcreteArray:  # Plain arrays need no treedef.
-                        leaves, in_tree = _flatten(args)
-                        break
-            try:
-                key = (local.settings, in_tree, statics, *[x._form for x in leaves])
-            except AttributeError:
-                try:
-                    leaves = [x if type(x) is ConcreteArray else as_array(x) for x in leaves]
-                    key = (local.settings, in_tree, statics, *[x._form for x in leaves])
-                except (AttributeError, TypeError):
-                    return self._call_slowly(self._parse(args, kwargs), args, kwargs)
-            entry = self._executables.get(key)
-            if entry is None:
-                return self._call_slowly(self._parse(args, kwargs), args, kwargs, key)
-            run, consts, unflatten = entry
-            return unflatten(run([*consts, *leaves] if consts else leaves))
+            return self._call_by_key(args, kwargs)
         except Exception as error:
             tidy(error)
             raise
+
+    def _call_by_key(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if local.trace is not EVAL:
+            return self._call_slowly(self._parse(args, kwargs), args, kwargs)
+        leaves: Any = args
+        in_tree = statics_key = None
+        statics: dict[int | str, Any] = {}
+        if kwargs or self._has_static:
+            leaves, in_tree, statics, statics_key = self._parse(args, kwargs)
+        else:
+            for x in args:
+                if type(x) is not ConcreteArray:  # Plain arrays need no treedef.
+                    leaves, in_tree = _flatten(args)
+                    break
+        try:
+            leaves = [x if type(x) is ConcreteArray else as_array(x) for x in leaves]
+            key = (local.settings, in_tree, statics_key, *[x._form for x in leaves])
+        except (AttributeError, TypeError):
+            return self._call_slowly(self._parse(args, kwargs), args, kwargs)
+        entry = self._executables.get(key)
+        if entry is None:
+            return self._call_slowly(self._parse(args, kwargs), args, kwargs, key)
+        if entry.has_earned_path():
+            self._executables.add_path(write_call_path(entry, args, kwargs, statics))
+        return entry.out_tree.unflatten(entry.run([*entry.consts, *leaves]))
 
     def _parse(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Call:
         if not self._has_static:
@@ -262,8 +275,7 @@ class Jitted(Generic[P, R]):
             return out_tree.unflatten(bind_stateless(run, [closure.jaxpr], operands))
         executable = self._compile(closure, tuple([x._form for x in operands]), request)
         if key is not None:
-            unflatten = _only if out_tree == tree.LEAF else out_tree.unflatten
-            self._executables.put(key, (executable.__call__, closure.consts, unflatten))
+            self._executables.put(key, Entry(executable.__call__, closure.consts, out_tree))
         return out_tree.unflatten(executable(operands))
 
     def _bind(self, closure: Closure, operands: Sequence[Any]) -> list[Any]:
@@ -312,7 +324,7 @@ class Jitted(Generic[P, R]):
 
     def clear_cache(self) -> None:
         """Forget the function's traces, and free its executables."""
-        runners = [run.__self__ for run, _, _ in self._executables.values()]
+        runners = [getattr(entry.run, "__self__", None) for entry in self._executables.values()]
         forget([runner.loaded for runner in runners if isinstance(runner, Executable)])
         self._history.signatures.clear()
         self._traces.clear()
