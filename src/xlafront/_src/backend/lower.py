@@ -75,7 +75,7 @@ class Program:
 
 
 def lower_program(jaxpr: Jaxpr, request: Request, placement: Placement, target: Target) -> Program:
-    aliases = _aliases(jaxpr, request)
+    aliases = donations(jaxpr, request)
     shardings = placement.whole, placement.in_shardings, placement.out_shardings
     code = write_module(jaxpr, target, Interface(request.name, *shardings, aliases))
     return Program(jaxpr, request, placement, code, list(aliases))
@@ -133,7 +133,7 @@ def _annotations(module: Module, shardings: Sequence[Any], avals: Sequence[Any])
     ]
 
 
-def _aliases(jaxpr: Jaxpr, request: Request) -> dict[int, int]:
+def donations(jaxpr: Jaxpr, request: Request) -> dict[int, int]:
     """Pair donated inputs, in order, with outputs of the same shape and dtype."""
     outputs = collections.defaultdict(collections.deque)  # type: ignore[var-annotated]
     for position, aval in enumerate(jaxpr.out_avals):

@@ -29,6 +29,7 @@ class Settings:
     check_tracer_leaks: bool = False
     eager_numpy: bool = True
     rewrites: bool = True
+    tiered: bool = False
     debug_nans: bool = False
     debug_infs: bool = False
     debug_indices: bool = False
@@ -48,9 +49,8 @@ class Settings:
     axis_sizes: tuple[tuple[Hashable, int], ...] = ()
     mesh: Any = None
     checked_axes: frozenset[Hashable] = frozenset()  # The manual axes that `vma` tracks.
-    accelerator_waits: bool = (
-        False  # In a callback from an accelerator, which takes no work until it returns.
-    )
+    # True inside a callback from an accelerator, which takes no work until the callback returns.
+    accelerator_waits: bool = False
     inside: str | None = None  # Whose code is running; `base/strictness.py` explains.
     is_strict: bool = dataclasses.field(init=False)  # Whether an option may judge that code.
 

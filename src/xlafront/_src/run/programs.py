@@ -13,6 +13,7 @@ from xlafront._src.run.host import is_at_hand, numpy_is_allowed, suits_numpy
 from xlafront._src.run.nans import watch_program
 from xlafront._src.run.numpy_program import numpy_program
 from xlafront._src.run.prepare import executable_for, refuse_tracers, without_refs
+from xlafront._src.run.tiers import tiered_program
 from xlafront._src.runtime.devices import default_backend
 from xlafront._src.values.aliases import aliased
 from xlafront._src.values.sharding import Form
@@ -23,7 +24,9 @@ def compile_jaxpr(
     jaxpr: Jaxpr, forms: tuple[Form, ...], request: Request
 ) -> Callable[[Sequence[Any]], list[Any]]:
     """A function from a list of operands of these forms to the results."""
-    make = watch_program if local.settings.watches_values else executable_for
+    if local.settings.watches_values:
+        return watch_program(jaxpr, forms, request)
+    make = tiered_program if local.settings.tiered else executable_for
     return make(jaxpr, forms, request)
 
 

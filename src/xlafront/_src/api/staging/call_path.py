@@ -31,6 +31,7 @@ from xlafront._src.base.source import PACKAGE_ROOT
 from xlafront._src.base.tracebacks import tidy
 from xlafront._src.run.eager import EVAL
 from xlafront._src.run.host import QUIET
+from xlafront._src.run.tiers import executable_in
 from xlafront._src.runtime import xla
 from xlafront._src.values import tree
 from xlafront._src.values.array import SMALL, ConcreteArray
@@ -159,8 +160,8 @@ def write_call_path(
             leaves += _unpack(source, f"a{number}", value)
     _check_leaves(source, leaves)
     leaves = [_Leaf(source.name(x), x) for x in entry.consts] + leaves
-    executable = getattr(entry.run, "__self__", None)
-    if isinstance(executable, Executable) and _is_plain(executable, leaves):
+    executable = executable_in(entry.run)
+    if executable is not None and _is_plain(executable, leaves):
         results = _execute(source, executable, leaves)
     else:
         convert = source.name(as_array)

@@ -28,7 +28,6 @@ from xlafront._src.api.trees import (
     summary,
 )
 from xlafront._src.backend.compile import forget
-from xlafront._src.backend.execute import Executable
 from xlafront._src.backend.request import Request
 from xlafront._src.base.config import local, reporting
 from xlafront._src.base.generics import P, Q, R, T
@@ -46,6 +45,7 @@ from xlafront._src.run.programs import (
     evaluates_eagerly,
     run_compiled,
 )
+from xlafront._src.run.tiers import executable_in
 from xlafront._src.runtime.devices import local_devices
 from xlafront._src.transforms.dce import prune
 from xlafront._src.transforms.discharge import bind_stateless, has_state
@@ -275,7 +275,7 @@ class Jitted(Generic[P, R]):
             return out_tree.unflatten(bind_stateless(run, [closure.jaxpr], operands))
         executable = self._compile(closure, tuple([x._form for x in operands]), request)
         if key is not None:
-            self._executables.put(key, Entry(executable.__call__, closure.consts, out_tree))
+            self._executables.put(key, Entry(executable, closure.consts, out_tree))
         return out_tree.unflatten(executable(operands))
 
     def _bind(self, closure: Closure, operands: Sequence[Any]) -> list[Any]:
@@ -324,8 +324,8 @@ class Jitted(Generic[P, R]):
 
     def clear_cache(self) -> None:
         """Forget the function's traces, and free its executables."""
-        runners = [getattr(entry.run, "__self__", None) for entry in self._executables.values()]
-        forget([runner.loaded for runner in runners if isinstance(runner, Executable)])
+        executables = [executable_in(entry.run) for entry in self._executables.values()]
+        forget([executable.loaded for executable in executables if executable is not None])
         self._history.signatures.clear()
         self._traces.clear()
         self._executables.clear()
