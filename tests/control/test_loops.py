@@ -185,3 +185,18 @@ def test_platform_dependent(maybe_jit):
 def test_mistakes(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+def test_a_mapped_test_that_reads_the_state_a_const_or_an_effect():
+    def count(limit, x, seen):
+        def going(state):
+            return xnp.linalg.norm(state[0]) < limit if seen is None else seen(state[0][0] < limit)
+
+        return lax.while_loop(going, lambda s: (2 * s[0], s[1] + 1, 0), (x, 0, 0))[1]
+
+    limits, xs = xnp.array([0.5, 3, 20]), xnp.ones((3, 1))
+    assert xf.jit(xf.vmap(lambda *args: count(*args, None)))(limits, xs).tolist() == [0, 2, 5]
+    calls = []
+    seen = lambda go: xf.debug.callback(calls.append, go) or go
+    assert xf.jit(xf.vmap(lambda *args: count(*args, seen)))(limits, xs).tolist() == [0, 2, 5]
+    assert len(calls) == 1 + 3 + 6

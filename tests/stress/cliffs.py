@@ -18,6 +18,7 @@ from stress.everyday_programs import Program
 
 import xlafront as xf
 from xlafront._src.base.config import override
+from xlafront._src.optimize.allowance import REPAYING_RUNS
 
 # With the rewrites, each cost is at most `factor * without + slack`. The slack of a run is the
 # jitter of a call.
@@ -106,18 +107,27 @@ def check_seed(seed, scale=None):
     return costs, [*faults, error] if error else faults
 
 
+def is_repaid(costs, faults):
+    """Whether the only fault is a compile time that the first runs make up for."""
+    if [fault.split()[0] for fault in faults] != ["compile"] or "run" not in costs:
+        return False
+    saved = REPAYING_RUNS * (costs["run"][0] - costs["run"][1])
+    return is_within("compile", costs["compile"][0], costs["compile"][1] - saved)
+
+
 def search(seeds, scale, minutes, verbose):
     outcomes, end = collections.Counter(), time.monotonic() + 60 * minutes
     for seed in itertools.takewhile(lambda _: time.monotonic() < end, seeds):
         costs, faults = check_seed(seed, scale)
         outcomes.update(["programs", *[f"compared {cost}" for cost in costs]])
-        outcomes["cliffs"] += bool(faults)
+        kind = "repaid" if is_repaid(costs, faults) else "CLIFF"
+        outcomes[kind] += bool(faults)
         if faults or verbose:
             figures = {cost: f"{pair[0]:.3g} -> {pair[1]:.3g}" for cost, pair in costs.items()}
-            verdict = f"CLIFF {'; '.join(faults)}" if faults else "ok"
+            verdict = f"{kind} {'; '.join(faults)}" if faults else "ok"
             print(f"seed {seed}, {Program(seed, scale)}: {verdict} {figures}", flush=True)
     print(dict(outcomes))
-    return outcomes["cliffs"]
+    return outcomes["CLIFF"]
 
 
 if __name__ == "__main__":

@@ -110,11 +110,15 @@ def _stage_lowering(
 
 
 class EnclosingLoop(NamedTuple):
-    """A loop whose body is being lowered. `iteration` is None if nothing in it needs one."""
+    """A loop whose body is being lowered.
+
+    `iteration` is None if nothing in it needs one. For a `while`, `steps` is a guess.
+    """
 
     iteration: Any
     source: Source | None
     manual_axes: frozenset[Any]
+    steps: int
 
 
 class Emitter:
@@ -152,9 +156,11 @@ class Emitter:
         """The inputs that what was lowered has asked for. They come after all others."""
         return [] if self._run_id is None else [self._run_id]
 
-    def in_iteration(self, iteration: Any, body: Jaxpr, args: Sequence[Value]) -> list[Value]:
+    def in_iteration(
+        self, iteration: Any, body: Jaxpr, args: Sequence[Value], steps: int
+    ) -> list[Value]:
         """Lower a loop's body in place."""
-        self.loops.append(EnclosingLoop(iteration, self.source, self.module.manual_axes))
+        self.loops.append(EnclosingLoop(iteration, self.source, self.module.manual_axes, steps))
         results = self.inline(body, args)
         self.loops.pop()
         return results
@@ -331,8 +337,8 @@ class Emitter:
             self.token = values.pop(0)
         return values
 
-    def call(self, fun: Callable[..., Any], *args: Value, **params: Any) -> Any:
-        """Lower a function on arrays in place. It returns an array or a sequence of them."""
+    def staged(self, fun: Callable[..., Any], *args: Value, **params: Any) -> tuple[Closure, bool]:
+        """A function on arrays as a jaxpr for these operands, and whether it returns a sequence."""
         avals = [x.aval for x in args]
         try:
             key: Any = (fun, local.settings, *avals, *params.items())
@@ -341,7 +347,11 @@ class Emitter:
             key = staged = None
         if staged is None:
             staged = self.module.staged[key] = _stage_lowering(fun, avals, params)
-        (jaxpr, consts), many = staged
+        return staged
+
+    def call(self, fun: Callable[..., Any], *args: Value, **params: Any) -> Any:
+        """Lower a function on arrays in place. It returns an array or a sequence of them."""
+        (jaxpr, consts), many = self.staged(fun, *args, **params)
         embedded = [self.constant(const._known(), const.aval) for const in consts]
         recorded = len(self.module.sources)
         results = self.inline(jaxpr, [*embedded, *args])

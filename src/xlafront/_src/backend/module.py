@@ -17,13 +17,14 @@ class Target:
 
     Attributes:
         lowerings: tried before a primitive's own rule. One that returns None declines.
-        spare_bytes: the memory that `lowerings` may add to the program.
+        spare_bytes, spare_seconds: the memory and the compile time that `lowerings` may add.
     """
 
     platform: str
     device_count: int
     lowerings: Mapping[Primitive, Rule] = dataclasses.field(default_factory=dict)
     spare_bytes: int = 0
+    spare_seconds: float = 0
 
 
 class Module:
@@ -46,7 +47,7 @@ class Module:
 
     def __init__(self, target: Target, whole: Sharding, flattens_calls: bool) -> None:
         self.target, self.whole, self.flattens_calls = target, whole, flattens_calls
-        self.spare_bytes = target.spare_bytes
+        self.spare_bytes, self.spare_seconds = target.spare_bytes, target.spare_seconds
         self.declarations: list[str] = []
         self.symbols: dict[Hashable, Any] = {}
         self.staged: dict[Hashable, Any] = {}

@@ -13,12 +13,14 @@ from xlafront._src.values.types import without_axis
 Step = Callable[..., Sequence[Array]]
 
 
-def scan_flat(step: Step, length: int, carry: Sequence[Array], xs: Sequence[Array]) -> list[Array]:
+def scan_flat(
+    step: Step, length: int, carry: Sequence[Array], xs: Sequence[Array], reverse: bool = False
+) -> list[Array]:
     """Repeat `step(*carry, *rows of xs) -> (*carry, *rows)`. Returns the carry and the stacks."""
     body = stage(step, [*(x.aval for x in carry), *(without_axis(x.aval, 0) for x in xs)])
     ins = [CARRY] * len(carry) + [STACKED] * len(xs)
     outs = [CARRY] * len(carry) + [STACKED] * (len(body.out_avals) - len(carry))
-    params = {"length": length, "reverse": False, "unroll": 1, "checkpoints": None}
+    params = {"length": length, "reverse": reverse, "unroll": 1, "checkpoints": None}
     return bind_loop(scan_p, body, [*carry, *xs], ins, outs, params)
 
 

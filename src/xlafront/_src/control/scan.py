@@ -69,7 +69,7 @@ def _lower(ctx: Emitter, outs: Sequence[ShapedArray], *args: Value, **params: An
             if params["reverse"]:
                 at = ctx.op("stablehlo.subtract", [number(length - 1), i], INDEX)
             inputs = [*consts, *carry, *(read(x, at) for x in xs)]
-            results = ctx.in_iteration(at, loop.jaxpr, inputs)
+            results = ctx.in_iteration(at, loop.jaxpr, inputs, length)
             carry, ys = cut(results, len(carry))
             stacks = [write(stack, y, at) for stack, y in zip(stacks, ys, strict=True)]
             i = ctx.op("stablehlo.add", [i, number(1)], INDEX)

@@ -29,15 +29,16 @@ from xlafront._src.control.reversal import (
     transpose_by_replay,
     with_row,
 )
-from xlafront._src.core.jaxpr import Jaxpr, inner_effects
+from xlafront._src.core.jaxpr import Jaxpr, Var, inner_effects
 from xlafront._src.core.primitive import Holds, Params, Primitive
 from xlafront._src.core.stage import Closure, memoized, stage
-from xlafront._src.ops.effects.callbacks import check_p
+from xlafront._src.ops.effects.callbacks import check_p, may_call_python
 from xlafront._src.ops.parallel.variance import pvary_p
 from xlafront._src.ops.pointwise.logic import and_p
 from xlafront._src.ops.reduce.reductions import reduce_or
 from xlafront._src.ops.shape.broadcasting import batch_at, filled
-from xlafront._src.transforms.batch import Axis, Dims, axis_aware
+from xlafront._src.transforms.batch import Axis, Dims, axis_aware, stack_lanes
+from xlafront._src.transforms.guard import needs_guard
 from xlafront._src.transforms.recompute import recompute
 from xlafront._src.transforms.replay import Policy, needs_saved_values, replay_jaxpr
 from xlafront._src.transforms.split import Router
@@ -46,6 +47,7 @@ from xlafront._src.values import dtypes
 from xlafront._src.values.convert import literal
 from xlafront._src.values.types import INDEX, ShapedArray, with_axis
 
+_USUAL_STEPS = 100
 UNBOUNDED: Params = {"max_steps": None, "checkpoints": None}
 
 
@@ -109,7 +111,7 @@ def _lower(
 
     def step(i: Any, *now: Value) -> list[Value]:
         host_uses = ctx.host_uses
-        go, *after = ctx.in_iteration(i, jaxpr, [*consts, *now])
+        go, *after = ctx.in_iteration(i, jaxpr, [*consts, *now], _USUAL_STEPS)
         if ctx.host_uses > host_uses and _outlives_failures(ctx, jaxpr):
             go = no_callback_has_failed(ctx, go, bool(jaxpr.effects))
         return [go, *after]
@@ -123,6 +125,26 @@ def _lower(
         return bar.loop(state, lambda _, go, *rest: go, counted)[1:]
 
 
+def _test_of_state(body: Jaxpr, num_consts: int) -> Jaxpr:
+    """(consts, the carry after a step, less its flag) -> the flag.
+
+    It has no equations if the test needs more than that, or must not run for an idle lane.
+    """
+    inputs = dict.fromkeys(body.invars[:num_consts])
+    for atom in body.outvars[1:]:
+        inputs[atom if type(atom) is Var and atom not in inputs else Var(atom.aval)] = None
+    needed, eqns = {body.outvars[0]} - set(inputs), []
+    for eqn in reversed(body.eqns):
+        if not needed.isdisjoint(eqn.outvars):
+            eqns.append(eqn)
+            needed.difference_update(eqn.outvars)
+            needed.update(x for x in eqn.invars if type(x) is Var and x not in inputs)
+    test = Jaxpr(list(inputs), body.outvars[:1], eqns[::-1])
+    redefines = any(var in inputs for eqn in eqns for var in eqn.outvars)
+    is_plain = not (needs_guard(test) or any(map(may_call_python, test.primitives)))
+    return test if is_plain and not (needed or redefines) else Jaxpr([], [], [])
+
+
 def _batch(axis: Axis, args: Sequence[Any], dims: Dims, **params: Any) -> Any:
     loop = Loop.of(params)
     body, operands, out_dims = batch_loop(loop, axis, args, dims)
@@ -133,10 +155,15 @@ def _batch(axis: Axis, args: Sequence[Any], dims: Dims, **params: Any) -> Any:
     pairs = zip(loop.inputs(CARRY, args), loop.inputs(CARRY, dims), strict=True)
     carry = [batch_at(x, dim, axis.size) for x, dim in pairs]
 
+    test = _test_of_state(loop.jaxpr, len(consts))
+
     def step(_: Any, *now: Any) -> list[Any]:
         lane_dims = (*const_dims, *[0] * len(now))
         after = call_for_lanes(axis, loop.jaxpr, now[0], [*consts, *now], lane_dims)
         after = [select_lanes(now[0], new, old) for new, old in zip(after, now, strict=True)]
+        if test.eqns:  # XLA would compute the body twice: for the old test, and for the state.
+            (go,) = stack_lanes(Closure(test), axis, [*consts, *after[1:]], lane_dims[:-1])
+            after[0] = and_p.bind(now[0], go)
         return [reduce_or(after[0], [0]), *after]
 
     return _run(step, [reduce_or(carry[0], [0]), *carry], params)[1:], [0] * len(carry)

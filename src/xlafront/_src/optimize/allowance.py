@@ -12,6 +12,9 @@ from xlafront._src.ops.shape.shapes import reshape_p
 # so they add up. Passing ones are local to a loop or a call, and XLA plans those one after another.
 LASTING_BYTES = 24 << 20
 PASSING_BYTES = 8 << 20
+# Of compile time: for variants that do not earn theirs back within `REPAYING_RUNS` runs.
+SPARE_SECONDS, REPAYING_RUNS = 0.1, 100
+SECONDS_PER_EQUATION = 5e-4
 # Of what the program needs in any case. The promise is a quarter; prices are only estimates.
 _SHARE_OF_NEED = 0.2
 

@@ -13,6 +13,7 @@ from xlafront._src.optimize.blocks.repeats import share_repeats
 from xlafront._src.optimize.edit import splice, substitute
 from xlafront._src.optimize.products import as_matrix_products
 from xlafront._src.optimize.scans.recurrences import streamline_scans
+from xlafront._src.optimize.scatters import streamline_scatters
 
 _MAX_INLINED = 256
 _REWRITTEN_INSIDE = Holds.CALL, Holds.BRANCHES, Holds.LOOP
@@ -26,13 +27,13 @@ def optimize(jaxpr: Jaxpr) -> tuple[Jaxpr, Allowance]:
     """
     jaxpr = _in_bodies(jaxpr, _inline_calls, Allowance(0))
     allowance = Allowance.of(jaxpr)
-    for rewrite in _scans, _repeats, _products:
+    for rewrite in _scans, _single_equations, _repeats:
         jaxpr = _in_bodies(jaxpr, rewrite, allowance)
     return jaxpr, allowance
 
 
-def _products(jaxpr: Jaxpr, _: Allowance) -> Jaxpr:
-    return as_matrix_products(jaxpr)
+def _single_equations(jaxpr: Jaxpr, _: Allowance) -> Jaxpr:
+    return streamline_scatters(as_matrix_products(jaxpr))
 
 
 def _scans(jaxpr: Jaxpr, allowance: Allowance) -> Jaxpr:

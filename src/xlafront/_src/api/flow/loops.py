@@ -15,6 +15,8 @@ from xlafront._src.core.trace import Origin
 from xlafront._src.ops.pointwise.elementwise import convert
 from xlafront._src.ops.shape.shapes import reshape, rev
 from xlafront._src.ops.shape.slicing import concatenate, interleave, slice_in_dim
+from xlafront._src.optimize.cpu.prefixes import by_tree_or_loop
+from xlafront._src.run.programs import evaluates_eagerly
 from xlafront._src.transforms.batch import Axis, stack_lanes
 from xlafront._src.values import dtypes, tree
 from xlafront._src.values.aliases import aliased
@@ -243,4 +245,7 @@ def associative_scan(
         return [_woven(a, b, axis) for a, b in zip(even, odd, strict=True)]
 
     flip = lambda xs: [rev(x, [axis]) for x in xs] if reverse else xs
-    return treedef.unflatten(aliased(flip(prefixes(flip(leaves)))))
+    by_tree = lambda *xs: list(flip(prefixes(flip(xs))))
+    if evaluates_eagerly():
+        return treedef.unflatten(aliased(by_tree(*leaves)))
+    return treedef.unflatten(by_tree_or_loop(by_tree, combine, leaves, axis, reverse))

@@ -85,6 +85,7 @@ class Entries(Cache[Any, Entry]):
     """
 
     __slots__ = ("_owner", "_paths")
+    _paths: list[types.FunctionType]
 
     def __init__(self, owner: object) -> None:
         super().__init__(1024)
@@ -101,7 +102,7 @@ class Entries(Cache[Any, Entry]):
 
     def clear(self) -> None:
         super().clear()
-        self._paths: list[types.FunctionType] = []
+        self._paths = []
         getattr(self._owner(), "__dict__", {}).pop("_call", None)
 
 

@@ -1,7 +1,8 @@
-"""Long batches of tiny matrices on CPU.
+"""Tiny matrices on CPU, in long batches or in long loops.
 
 LAPACK takes them one call at a time. Written out entry by entry, the same algorithms are
-elementwise over the batch, and XLA vectorizes them.
+elementwise over the batch, so XLA vectorizes them; and a small loop with no call in it becomes one
+kernel.
 """
 
 import math
@@ -25,7 +26,8 @@ Entries = list[list[Array]]
 
 # Measured in CPU time on the oldest and the newest jaxlib. Batches of 512 only break even. For
 # larger matrices the gain falls to a factor of two or less, and compilation nears a second.
-_SHORTEST_BATCH = 2048
+_FEWEST_MATRICES = 2048  # In a batch; or in a loop, where each counts for `_PER_CALL` more.
+_PER_CALL, _SAVED_PER_MATRIX = 32, 1e-7
 _LARGEST_CHOLESKY = 4
 _LARGEST_LU = 3
 _LARGEST_SOLVE = 6
@@ -36,15 +38,20 @@ def _lower(
     ctx: Emitter, function: Function, outs: Sequence[ShapedArray], *args: Value, **params: bool
 ) -> list[Value] | None:
     """The price is the entries that XLA stores on the way, which LAPACK overwrites in place."""
-    x = args[-1].aval
-    if not is_rewritten(ctx.platform) or x.kind != "f" or math.prod(x.shape[:-2]) < _SHORTEST_BATCH:
+    x, steps = args[-1].aval, math.prod(loop.steps for loop in ctx.loops)
+    matrices = math.prod(x.shape[:-2]) + (_PER_CALL if steps > 1 else 0)
+    if not is_rewritten(ctx.platform) or x.kind != "f" or matrices * steps < _FEWEST_MATRICES:
         return None
     price = 2 * sum(aval.nbytes for aval in (*outs, *[x.aval for x in args]))
     # A loop would need a row-major copy of all that LAPACK has given it.
     batch = () if ctx.module.has_other_layouts else range(x.ndim - 2)
     divisions = across_batch(x.shape, batch, len(args))
     return lower_variant(
-        ctx, Variant(function, price, divisions, [len(args) - 1]), outs, args, **params
+        ctx,
+        Variant(function, price, _SAVED_PER_MATRIX * matrices, divisions, [len(args) - 1]),
+        outs,
+        args,
+        **params,
     )
 
 

@@ -27,6 +27,8 @@ from xlafront._src.optimize.cpu.variants import Variant, lower_variant
 from xlafront._src.values.array import Array
 from xlafront._src.values.types import ShapedArray
 
+_SAVED_PER_TERM = 1e-9  # Seconds.
+
 
 def _variant(
     x: Array, kernel: Array, dense: Dense = dense_convolution, **params: Any
@@ -105,7 +107,9 @@ def _lower(ctx: Emitter, out: ShapedArray, x: Value, kernel: Value, **params: An
     if not _is_real_work(out, x, kernel):
         return None
     signature = out, x.aval, kernel.aval, params
-    variant = Variant(_variant, _price(ctx, *signature), list(_divisions(*signature)))
+    outputs = out.shape[params["dimension_numbers"][2][1]]
+    saving = _SAVED_PER_TERM * out.size * kernel.aval.size / outputs
+    variant = Variant(_variant, _price(ctx, *signature), saving, list(_divisions(*signature)))
     results = lower_variant(ctx, variant, [out], [x, kernel], **params)
     return results[0] if results else None
 

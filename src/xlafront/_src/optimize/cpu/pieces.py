@@ -115,7 +115,7 @@ def _put(whole: Array, part: Array, corner: dict[int, Array], done: dict[int, Ar
     return dynamic_update_slice(whole, part, starts, allow_negative_indices=False)
 
 
-def _stretch(x: Array, start: Array, count: int, axis: int) -> Array:
+def stretch(x: Array, start: Array, count: int, axis: int) -> Array:
     return dynamic_slice_in_dim(x, start, count, axis, allow_negative_indices=False)
 
 
@@ -126,7 +126,7 @@ def across(size: int, operand_axes: Sequence[int | None], result_axis: int | Non
         start: Array, count: int, operands: Sequence[Array], params: Params
     ) -> tuple[list[Array], Params]:
         pairs = zip(operands, operand_axes, strict=True)
-        return [x if at is None else _stretch(x, start, count, at) for x, at in pairs], params
+        return [x if at is None else stretch(x, start, count, at) for x, at in pairs], params
 
     return Division(size, take, result_axis)
 
@@ -150,6 +150,6 @@ def under_windows(
     nearest = min_p.bind(nearest, scalar_like(first, x.shape[axis] - inside))
     edges = max(before, 0), max(after, 0), 0
     padded = pad(
-        _stretch(x, nearest, inside, axis), fill, replaced([(0, 0, 0)] * x.ndim, axis, edges)
+        stretch(x, nearest, inside, axis), fill, replaced([(0, 0, 0)] * x.ndim, axis, edges)
     )
-    return _stretch(padded, first - nearest + edges[0], length, axis)
+    return stretch(padded, first - nearest + edges[0], length, axis)

@@ -20,6 +20,7 @@ from xlafront._src.values.array import Array
 from xlafront._src.values.types import ShapedArray
 
 MAX_TAPS = 27
+_SAVED_PER_TAP, _SAVED_PER_DERIVED_TAP = 3e-10, 4e-9  # Seconds.
 _NO_EXTENT = 1, 1, (0, 0), 1, 1  # The fields of a `Window` for one axis.
 Identity = Callable[[ShapedArray], float]
 
@@ -79,9 +80,10 @@ def _lower_by_taps(
     if not _applies(x.aval, window, window.tap_count):
         return None
     padded = x.aval.update(window.padded_shape(x.aval.shape)).nbytes if window.pads else 0
+    saving = _SAVED_PER_TAP * out.size * window.tap_count
     undilated = [axis for axis, step in enumerate(window.base_dilation) if step == 1]
     divisions = [_along_positions(out, axis, identity) for axis in undilated]
-    return _lower(ctx, Variant(function, padded, divisions), out, x, window=window)
+    return _lower(ctx, Variant(function, padded, saving, divisions), out, x, window=window)
 
 
 def _lower_sum(ctx: Emitter, out: ShapedArray, x: Value, *, window: Window) -> Value | None:
@@ -93,7 +95,8 @@ def _lower_sum(ctx: Emitter, out: ShapedArray, x: Value, *, window: Window) -> V
     if not is_spread or not _applies(x.aval, window, terms):
         return _lower_by_taps(_sum, lambda _: 0, ctx, out, x, window)
     price = 2 * x.aval.nbytes + out.nbytes
-    variant = Variant(_sum_of_dilated, price, _across_idle_axes(x.aval, window, 1))
+    saving = _SAVED_PER_DERIVED_TAP * out.size * window.tap_count
+    variant = Variant(_sum_of_dilated, price, saving, _across_idle_axes(x.aval, window, 1))
     return _lower(ctx, variant, out, x, window=window)
 
 
@@ -104,7 +107,8 @@ def _lower_gather(
     if not _applies(x.aval, window, window.tap_count):
         return None
     price = x.aval.nbytes + t.aval.nbytes + out.nbytes
-    variant = Variant(_gather, price, _across_idle_axes(x.aval, window, 2))
+    saving = _SAVED_PER_DERIVED_TAP * out.size * window.tap_count
+    variant = Variant(_gather, price, saving, _across_idle_axes(x.aval, window, 2))
     return _lower(ctx, variant, out, t, x, window=window, largest=largest)
 
 
@@ -115,7 +119,8 @@ def _lower_scatter(
     if not _applies(x.aval, window, window.tap_count):
         return None
     price = 4 * source.aval.nbytes + out.nbytes
-    variant = Variant(_scatter, price, _across_idle_axes(x.aval, window, 2))
+    saving = _SAVED_PER_DERIVED_TAP * source.aval.size * window.tap_count
+    variant = Variant(_scatter, price, saving, _across_idle_axes(x.aval, window, 2))
     return _lower(ctx, variant, out, source, x, window=window, largest=largest)
 
 

@@ -30,6 +30,7 @@ FEWEST_RESULTS = 4096
 UNROLLED_DEPTHS = range(4, 9)  # XLA is already quick on shallower products.
 UNROLLED_SIDES = range(2, 9)
 FEWEST_MATRICES = 256
+_SAVED_PER_ENTRY = 1e-9  # Seconds.
 
 
 def _suits_unrolling(x: ShapedArray, out: ShapedArray) -> bool:
@@ -128,7 +129,7 @@ def _lower_dot(
         return None
     if not _suits_unrolled_dot(x.aval, y.aval, out, dimension_numbers):
         return None
-    variant = Variant(_outer_products, x.aval.nbytes + y.aval.nbytes)
+    variant = Variant(_outer_products, x.aval.nbytes + y.aval.nbytes, _SAVED_PER_ENTRY * out.size)
     results = lower_variant(ctx, variant, [out], [x, y], dimensions=dimension_numbers)
     return results[0] if results else None
 

@@ -22,6 +22,7 @@ from xlafront._src.values.types import ShapedArray
 # The passes around the sort double its compile time. Measured in CPU time, they gain a factor of
 # two or more from this size on, and can lose along shorter axes than this.
 MIN_SIZE, MIN_LENGTH = 4096, 8
+_SAVED_PER_ELEMENT = 3e-8  # Seconds.
 
 
 def _positions(x: Array, axis: int) -> Array:
@@ -98,7 +99,9 @@ def _lower(
     else:
         return None
     kept = sum(x.aval.nbytes for x in operands if x not in ctx.arguments)
-    variant = Variant(function, codes + kept, divisions, range(len(operands)))
+    variant = Variant(
+        function, codes + kept, _SAVED_PER_ELEMENT * key.size, divisions, range(len(operands))
+    )
     return lower_variant(ctx, variant, outs, operands, axis=dimension)
 
 

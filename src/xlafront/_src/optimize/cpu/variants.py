@@ -6,14 +6,16 @@ too large for that, into a loop over pieces of its operands.
 """
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from xlafront._src.backend.emit import Emitter, Value
 from xlafront._src.backend.emit_control import NEVER_INLINE, emit_call
+from xlafront._src.core.jaxpr import Jaxpr
 from xlafront._src.core.primitive import Holds, Primitive
 from xlafront._src.core.stage import stage
-from xlafront._src.optimize.allowance import PASSING_BYTES
+from xlafront._src.optimize.allowance import PASSING_BYTES, REPAYING_RUNS, SECONDS_PER_EQUATION
 from xlafront._src.optimize.cpu.pieces import Division, loop_over_pieces, piece_sizes
 from xlafront._src.values.array import Array
 from xlafront._src.values.types import ShapedArray
@@ -25,12 +27,14 @@ class Variant(NamedTuple):
     """`function(*operands, **params)` needs `price` bytes more than XLA's own operation.
 
     Attributes:
+        saving: the seconds by which it runs faster, roughly.
         divisions: each divides that price; the first is the best.
         overwrites: the operands that XLA's own operation turns into its first results.
     """
 
     function: Function
     price: int
+    saving: float
     divisions: Sequence[Division] = ()
     overwrites: Sequence[int] = ()
 
@@ -43,6 +47,8 @@ def lower_variant(
     **params: Any,
 ) -> list[Value] | None:
     """The results, or None if the variant cannot be afforded."""
+    if not _pay_for_compiling(ctx, variant, ctx.staged(variant.function, *args, **params)[0].jaxpr):
+        return None
     share = variant.price // ctx.device_count
     if share <= ctx.module.spare_bytes:
         ctx.module.spare_bytes -= share
@@ -58,6 +64,16 @@ def lower_variant(
     apart = functools.partial(_apart, function=variant.function)
     in_pieces = functools.partial(loop_over_pieces, apart, counts, variant.overwrites, outs)
     return ctx.call(in_pieces, *args, **params)
+
+
+def _pay_for_compiling(ctx: Emitter, variant: Variant, jaxpr: Jaxpr) -> bool:
+    seconds = SECONDS_PER_EQUATION * sum(eqn.primitive.elementwise for eqn in jaxpr.eqns)
+    if seconds <= variant.saving * REPAYING_RUNS * math.prod(loop.steps for loop in ctx.loops):
+        return True
+    if seconds > ctx.module.spare_seconds:
+        return False
+    ctx.module.spare_seconds -= seconds
+    return True
 
 
 _apart_p = Primitive(
