@@ -144,6 +144,12 @@ def putter(kind: BufferType, sharding: Any, devices: list[Any]) -> tuple[Any, tu
     return send, (devices, True, True, at_once, is_wide)
 
 
+def wait_for(buffers: list[Buffer]) -> None:
+    if is_forked() and not all(buffer.is_ready() for buffer in buffers):
+        refuse_fork()
+    native.batched_block_until_ready(buffers)
+
+
 def fetch(buffer: Buffer) -> np.ndarray:
     """The contents of a buffer on one device, without a copy on CPU."""
     if is_forked() and not buffer.is_ready():

@@ -1,9 +1,9 @@
 """Pytrees, on a private instance of jaxlib's C++ registry."""
 
 import collections
-import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from types import MethodType
 from typing import TYPE_CHECKING, Any
 
 from xlafront._src.base.tracebacks import with_line
@@ -32,21 +32,21 @@ LEAF = registry.flatten(0)[1]
 node_types: set[type] = {tuple, list, dict, type(None)}
 
 _NEXT_NODES = (False,) * 100
-_NESTED: list[Any] = []
-_NESTED_TWIN: list[Any] = []
+_NESTED: Any = ()
 for _ in range(140):
-    _NESTED, _NESTED_TWIN = [_NESTED], [_NESTED_TWIN]
+    _NESTED = (_NESTED,)
 
 
 def _depth_alarms() -> Iterator[Iterable[bool]]:
     """A verdict for each node that is visited: False until the stack is nearly full, then True.
 
     At the recursion limit, jaxlib's walk hangs or leaves the interpreter unable to make calls, so
-    it must be stopped earlier. Comparing two nested lists shows that there is room for more.
+    it must be stopped earlier. `isinstance` recurses into nested tuples, which is the cheapest way
+    to show that there is room for more.
     """
     yield _NEXT_NODES
     try:
-        while _NESTED == _NESTED_TWIN:
+        while not isinstance(None, _NESTED):
             yield _NEXT_NODES
     except RecursionError:
         yield itertools.repeat(True)
@@ -62,7 +62,7 @@ def _too_deep() -> RecursionError:
 def flatten(tree: Any, is_leaf: Callable[[Any], bool] | None = None) -> tuple[list[Any], Any]:
     alarms = itertools.chain.from_iterable(_depth_alarms())
     if is_leaf is None:  # `next(alarms, node)` runs no Python code.
-        result = registry.flatten(tree, functools.partial(next, alarms))
+        result = registry.flatten(tree, MethodType(next, alarms))
     else:
         result = registry.flatten(tree, lambda node: next(alarms) or is_leaf(node))
     if next(alarms):
@@ -155,6 +155,8 @@ def tree_map(
                     )
                 ) from None
         raise
+    if len(others) == 1:
+        return treedef.unflatten([f(x, y) for x, y in zip(first, others[0], strict=True)])
     return treedef.unflatten([f(*group) for group in zip(first, *others, strict=True)])
 
 

@@ -4,25 +4,30 @@ from typing import Any
 
 from xlafront._src.base.generics import PyTree, T
 from xlafront._src.core.trace import Tracer
+from xlafront._src.runtime import xla
 from xlafront._src.values import tree
-from xlafront._src.values.array import Array
-
-
-def _call_on_leaves(method: str, x: Any) -> Any:
-    for leaf in tree.leaves(x):
-        if hasattr(leaf, method):
-            getattr(leaf, method)()
-    return x
+from xlafront._src.values.array import Array, ConcreteArray
 
 
 def block_until_ready(x: T) -> T:
     """Wait until every array in the pytree `x` has been computed, and return `x`."""
-    return _call_on_leaves("block_until_ready", x)
+    buffers = []
+    for leaf in tree.leaves(x):
+        if type(leaf) is ConcreteArray:
+            if leaf._host is None:
+                buffers.append(leaf._on_device() if leaf._buffer is None else leaf._buffer)
+        elif hasattr(leaf, "block_until_ready"):
+            leaf.block_until_ready()
+    xla.wait_for(buffers)
+    return x
 
 
 def copy_to_host_async(x: T) -> T:
     """Start copying every array in the pytree `x` to the host, and return `x`."""
-    return _call_on_leaves("copy_to_host_async", x)
+    for leaf in tree.leaves(x):
+        if hasattr(leaf, "copy_to_host_async"):
+            leaf.copy_to_host_async()
+    return x
 
 
 def _fetched(x: Any) -> Any:
