@@ -124,7 +124,7 @@ HIDDEN_ROUTES = {
         "importlib.import_module(name)",
         [
             *["base/modules.py", "compat/alias.py", "storage/released.py"],
-            *["runtime/xla_imports.py", "runtime/xla_plugins.py"],
+            *["runtime/xla_imports.py", "runtime/xla_plugins.py", "base/scipy_kernels.py"],
             "library/numpy/dtype_queries.py",  # The Array API's namespace is the public module.
         ],
     ),

@@ -6,10 +6,17 @@ from typing import Any
 
 from xlafront._src.base.caches import Cache
 from xlafront._src.base.config import local
+from xlafront._src.values.array import SMALL
 from xlafront._src.values.types import ShapedArray
 
 Rule = Callable[..., Any]
 Params = dict[str, Any]
+
+# Values of `numpy_limit`. Handing an array to XLA's threads and back takes as long as NumPy needs
+# for one pass over this many elements. With more, XLA wins by using several cores.
+ONE_PASS = 1 << 18
+FEW_PASSES = 1 << 16  # For a rule that makes several passes, or a vectorized `exp` and its kin.
+ONE_BY_ONE = 1 << 12  # For a rule that calls the C library on each element.
 
 
 class Zero:
@@ -72,6 +79,11 @@ class Primitive:
         infer: `(*types, **params)`, the result's type. It raises on operands that do not fit.
             Variance over mesh axes is added to it, unless `sets_variance`.
         numpy: `(*ndarrays, **params)`, evaluation on the host with XLA's semantics.
+        numpy_limit: the most elements at which `numpy` beats a call of XLA on a CPU, or a rule
+            `(*types, **params)` for that. By default `ONE_PASS` if `cheap`, and otherwise `SMALL`.
+        exact: its result is the true one, rounded once, so NumPy and XLA give the same bits. It
+            follows from `cheap`.
+        exact_steps: `(*arrays, **params)`, what `numpy` does with float32, in `exact` operations.
         reads_little: `numpy` costs in proportion to its result, however large the operands.
         impl: `(*arrays, **params)`, replaces eager evaluation altogether.
         holds: required if its parameters hold jaxprs. It also decides how it is run eagerly.
@@ -110,6 +122,9 @@ class Primitive:
         infer: Rule | None = None,
         multiple_results: bool = False,
         numpy: Rule | None = None,
+        numpy_limit: float | Rule | None = None,
+        exact: bool = False,
+        exact_steps: Rule | None = None,
         reads_little: bool = False,
         impl: Rule | None = None,
         holds: Holds | None = None,
@@ -141,6 +156,8 @@ class Primitive:
     ) -> None:
         self.name, self.infer, self.multiple_results = name, infer, multiple_results
         self.numpy, self.reads_little, self.impl = numpy, reads_little, impl
+        self.numpy_limit = numpy_limit or (ONE_PASS if cheap else SMALL)
+        self.exact, self.exact_steps = exact or cheap, exact_steps
         self.lower, self.expand = lower, expand
         self.partials, self.linear, self.jvp, self.transpose = partials, linear, jvp, transpose
         self.batch, self.elementwise = batch, elementwise

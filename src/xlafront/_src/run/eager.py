@@ -15,7 +15,7 @@ from xlafront._src.core.primitive import Params, Primitive
 from xlafront._src.core.stage import stage_equation
 from xlafront._src.core.trace import Origin, Trace, under
 from xlafront._src.run.holders import run_holder
-from xlafront._src.run.host import QUIET, is_at_hand, numpy_is_allowed, suits_numpy
+from xlafront._src.run.host import QUIET, is_at_hand, numpy_is_allowed, numpy_limit, suits_numpy
 from xlafront._src.run.nans import watch_operation
 from xlafront._src.run.prepare import lower_operation, refuse_tracers
 from xlafront._src.runtime.devices import default_backend
@@ -86,8 +86,9 @@ def _route(primitive: Primitive, args: Sequence[Any], params: Params) -> Route:
     result = primitive.result_type(avals, params)
     results = primitive.listed(result)
     at_home = all(x._form is x.aval for x in args)
-    if at_home and numpy_is_allowed() and all(map(suits_numpy, results)):
-        small = all(map(suits_numpy, avals))
+    limit = numpy_limit(primitive, avals, results, params)
+    if at_home and numpy_is_allowed() and all(suits_numpy(out, limit) for out in results):
+        small = all(suits_numpy(aval, limit) for aval in avals)
         if primitive.numpy is not None and (small or primitive.reads_little):
             shrinks = any(out.nbytes < aval.nbytes for out in results for aval in avals)
             detach = not small or (shrinks and not primitive.elementwise)

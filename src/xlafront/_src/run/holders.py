@@ -12,7 +12,7 @@ from xlafront._src.core.primitive import Holds, Params, Primitive
 from xlafront._src.core.stage import memoized, stage_equation
 from xlafront._src.ops.pointwise.elementwise import convert
 from xlafront._src.run.host import is_at_hand, suits_numpy
-from xlafront._src.run.programs import fits_numpy, run_cheaply, run_compiled
+from xlafront._src.run.programs import fits_numpy, run_cheaply, run_compiled, run_retraced
 from xlafront._src.values.types import ShapedArray
 
 
@@ -36,7 +36,7 @@ def run_holder(primitive: Primitive, args: Sequence[Any], params: Params) -> Any
     avals = tuple([x.aval for x in args])
     jaxpr = _single_equation(params["jaxpr"], primitive, avals, tuple(params.items()))
     shardings = result_shardings(params) if primitive is shard_map_p else ()
-    return run_compiled(jaxpr, args, Request(primitive.name, out_shardings=shardings))
+    return run_retraced(jaxpr, args, Request(primitive.name, out_shardings=shardings))
 
 
 def _is_small(body: Jaxpr, args: Sequence[Any]) -> bool:

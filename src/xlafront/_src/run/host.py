@@ -1,11 +1,14 @@
 """Which work may be done by NumPy, on the host."""
 
 import contextvars
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from xlafront._src.base.config import local
+from xlafront._src.core.primitive import Params, Primitive
+from xlafront._src.runtime.devices import default_backend
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import SMALL, ConcreteArray
 from xlafront._src.values.types import ShapedArray
@@ -16,6 +19,8 @@ QUIET = contextvars.Context()
 QUIET.run(np.seterr, all="ignore")
 
 _NARROW = frozenset([*dtypes.NARROW_INTS, *dtypes.NARROW_FLOATS])
+# NumPy's loops over the other dtypes, 16-bit floats and complex numbers, are many times slower.
+_VECTORIZED = frozenset(np.dtype(code) for code in "?bBhHiIqQfd")
 
 
 def numpy_is_allowed() -> bool:
@@ -30,5 +35,18 @@ def is_at_hand(x: Any) -> bool:
     )
 
 
-def suits_numpy(aval: ShapedArray) -> bool:
-    return aval.size <= SMALL and aval.dtype not in _NARROW
+def suits_numpy(aval: ShapedArray, limit: float = SMALL) -> bool:
+    return aval.size <= limit and aval.dtype not in _NARROW
+
+
+def numpy_limit(
+    primitive: Primitive,
+    operands: Sequence[ShapedArray],
+    results: Sequence[ShapedArray],
+    params: Params,
+) -> float:
+    """The most elements with which an operation on such types runs on NumPy."""
+    avals, limit = [*operands, *results], primitive.numpy_limit
+    if default_backend() != "cpu" or any(aval.dtype not in _VECTORIZED for aval in avals):
+        return SMALL
+    return limit(*operands, **params) if callable(limit) else limit

@@ -11,7 +11,8 @@ from xlafront._src.base.config import local
 from xlafront._src.base.source import LIBRARY, user_source
 from xlafront._src.control.call import call
 from xlafront._src.core.stage import Closure, eval_jaxpr
-from xlafront._src.run.programs import cheap_runner, evaluates_eagerly, fits_numpy
+from xlafront._src.run.hot import cheap_runner
+from xlafront._src.run.programs import evaluates_eagerly, fits_numpy
 from xlafront._src.runtime.devices import default_backend
 from xlafront._src.values.array import ConcreteArray
 from xlafront._src.values.exports import library_function
@@ -27,6 +28,7 @@ def _as_static(x: Any) -> Any:
 
 class _Composite(Jitted):
     _source, _reports = LIBRARY, False
+    _same_bits = False
 
     def _parse(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Call:
         try:
@@ -49,17 +51,20 @@ class _Composite(Jitted):
         return call(closure, operands, self._name)
 
     def _compile(self, closure: Closure, forms: tuple[Any, ...], request: Request) -> Any:
-        return cheap_runner(closure.jaxpr, forms, self._name)
+        return cheap_runner(closure.jaxpr, forms, self._name, self._same_bits)
 
 
-def composite(*static_argnames: str) -> Callable[[F], F]:
+def composite(*static_argnames: str, same_bits: bool = False) -> Callable[[F], F]:
     """Decorator for library functions of many operations, which are traced once per signature.
 
-    Unlike `jit`, small eager calls run on NumPy, and short bodies are spliced into their caller.
-    Python scalars arrive as weakly typed arrays.
+    Unlike `jit`, small eager calls run on NumPy until they are hot, and short bodies are spliced
+    into their caller. Python scalars arrive as weakly typed arrays. With `same_bits`, as samplers
+    need, a hot call gives the very result of a cold one.
     """
 
     def decorate(fun: F) -> F:
-        return cast(F, _Composite(library_function(fun), static_argnames=static_argnames))
+        function = _Composite(library_function(fun), static_argnames=static_argnames)
+        function._same_bits = same_bits
+        return cast(F, function)
 
     return decorate

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from xlafront._src.api.derivatives.custom_jvp import custom_jvp
 from xlafront._src.api.staging.composite import composite
+from xlafront._src.library.linalg import direct
 from xlafront._src.library.linalg.lu import inverse, lu
 from xlafront._src.library.linalg.matrices import (
     as_column,
@@ -47,6 +48,7 @@ def slogdet(a: ArrayLike, *, method: str | None = None) -> SlogdetResult:
     return SlogdetResult(*_slogdet(square_operand("slogdet", a), method))
 
 
+@direct.first_try(direct.determinant)
 @composite()
 def det(a: ArrayLike) -> Array:
     """The determinant. Its derivative is right at singular matrices too."""

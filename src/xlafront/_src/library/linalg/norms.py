@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 from xlafront._src.api.staging.composite import composite
+from xlafront._src.api.staging.fused import fused
 from xlafront._src.library.linalg.matrices import matrix_operand
 from xlafront._src.library.linalg.numpy_factors import svdvals
 from xlafront._src.library.linalg.numpy_solvers import inv
@@ -22,7 +23,7 @@ def norm(x: ArrayLike, ord: Any = None, axis: Any = None, keepdims: bool = False
     (x,) = promote_inexact("norm", x)
     axes = as_axes(axis, x.ndim)
     if ord is None and (axis is None or len(axes) in (1, 2)):
-        return _vector_norm(x, 2, axes, keepdims)
+        return _length(x, axes, bool(keepdims))
     if len(axes) not in (1, 2):
         raise ValueError(f"norm works over one axis or two, got axes {axes}.")
     return (_vector_norm if len(axes) == 1 else _matrix_norm)(x, ord, axes, keepdims)
@@ -41,12 +42,17 @@ def matrix_norm(x: ArrayLike, /, *, keepdims: bool = False, ord: Any = "fro") ->
     return norm(matrix_operand("matrix_norm", x), ord, (-2, -1), keepdims)
 
 
+@fused(1, "norm")
+def _length(x: Array, axes: Shape, keepdims: bool) -> Array:
+    squares = (x * x.conj()).real if x.aval.kind == "c" else x * x
+    return sqrt(squares.sum(axes, keepdims=keepdims))
+
+
 def _vector_norm(x: Array, ord: Any, axes: Shape, keepdims: bool) -> Array:
     if isinstance(ord, str):
         raise ValueError(f"Invalid order {ord!r} for a vector norm: it takes a number or inf.")
     if ord == 2:
-        squares = (x * x.conj()).real if x.aval.kind == "c" else x * x
-        return sqrt(squares.sum(axes, keepdims=keepdims))
+        return _length(x, axes, bool(keepdims))
     sizes = abs(x)
     if ord == math.inf:
         return sizes.max(axes, keepdims=keepdims, initial=None if x.size else 0)

@@ -3,8 +3,10 @@
 from typing import Any, Literal, NamedTuple, overload
 
 from xlafront._src.api.staging.composite import composite
+from xlafront._src.api.staging.fused import fused
 from xlafront._src.library.linalg import (
     cholesky as lax_cholesky,
+    direct,
     eigen,
     qr as lax_qr,
     svd as lax_svd,
@@ -48,6 +50,7 @@ class SVDResult(NamedTuple):
     Vh: Array
 
 
+@direct.first_try(direct.cholesky)
 @composite("upper", "symmetrize_input")
 def cholesky(a: ArrayLike, *, upper: bool = False, symmetrize_input: bool = True) -> Array:
     """The Cholesky factor. Unlike NumPy, it averages the two triangles by default."""
@@ -86,6 +89,11 @@ def eigvalsh(a: ArrayLike, UPLO: str | None = "L", *, symmetrize_input: bool = T
     return eigen.hermitian_spectrum(x, _is_lower("eigvalsh", UPLO), symmetrize_input, False)[0]
 
 
+@fused(1, "qr")
+def _qr(x: Array, full: bool) -> tuple[Array, ...]:
+    return lax_qr.qr(x, full_matrices=full)
+
+
 @overload
 def qr(
     a: ArrayLike, mode: Literal["reduced", "complete", "raw", "full"] = "reduced"
@@ -102,7 +110,7 @@ def qr(a: ArrayLike, mode: str = "reduced") -> Any:
     if mode == "raw":
         packed, taus = geqrf_p.bind(x)
         return QRResult(transposed(packed), taus)
-    q, r = lax_qr.qr(x, full_matrices=full)
+    q, r = _qr(x, full)
     return r if mode == "r" else QRResult(q, r)
 
 
@@ -140,11 +148,15 @@ def svd(
 ) -> Any:
     """The singular value decomposition, or without `compute_uv` the singular values."""
     x = matrix_operand("svd", a)
+    subset = subset_by_index and tuple(subset_by_index)
     if hermitian:
-        return _hermitian_svd(x, compute_uv, subset_by_index and tuple(subset_by_index))
-    found = lax_svd.svd(
-        x, full_matrices=full_matrices, compute_uv=compute_uv, subset_by_index=subset_by_index
-    )
+        return _hermitian_svd(x, compute_uv, subset)
+    return _svd(x, bool(full_matrices), bool(compute_uv), subset)
+
+
+@fused(1, "svd")
+def _svd(x: Array, full: bool, compute_uv: bool, subset: Any) -> Any:
+    found = lax_svd.svd(x, full_matrices=full, compute_uv=compute_uv, subset_by_index=subset)
     return SVDResult(*found) if compute_uv else found
 
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from xlafront._src.api.derivatives.custom_jvp import custom_jvp
 from xlafront._src.api.flow.cond import cond
 from xlafront._src.api.staging.composite import composite
+from xlafront._src.library.linalg import direct
 from xlafront._src.library.linalg.lu import inverse, solve_general
 from xlafront._src.library.linalg.matrices import (
     adjoint,
@@ -50,6 +51,7 @@ class _Factors(NamedTuple):
     truncated: Array | None = None
 
 
+@direct.first_try(direct.solve)
 @composite()
 def solve(a: ArrayLike, b: ArrayLike) -> Array:
     """Solve `a @ x = b`. Only a `b` of one dimension is a vector."""
@@ -57,6 +59,7 @@ def solve(a: ArrayLike, b: ArrayLike) -> Array:
     return solve_each("solve", solve_general, a, b, vector=b.ndim == 1)
 
 
+@direct.first_try(direct.inverse)
 @composite()
 def inv(a: ArrayLike) -> Array:
     """The inverse."""

@@ -9,6 +9,7 @@ import numpy as np
 from xlafront._src.backend.emit import Emitter, Value, quoted
 from xlafront._src.backend.spmd import split_by_batch
 from xlafront._src.base.config import override
+from xlafront._src.base.scipy_kernels import scipy_function
 from xlafront._src.core.primitive import Params, Primitive, Rule
 from xlafront._src.core.trace import under
 from xlafront._src.ops.pointwise.elementwise import common_dtype, select
@@ -149,9 +150,7 @@ def side(name: str, x: ShapedArray | Array) -> int:
 
 def host_lapack(name: str, x: np.ndarray) -> Any:
     """SciPy's wrapper of the routine that compiled code calls, so signs and pivots agree."""
-    from scipy.linalg import lapack
-
-    return getattr(lapack, LAPACK_PREFIXES[x.dtype] + name)
+    return scipy_function("scipy.linalg.lapack", LAPACK_PREFIXES[x.dtype] + name)
 
 
 def succeeded(*results: Any) -> Sequence[Any]:

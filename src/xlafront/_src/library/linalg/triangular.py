@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from xlafront._src.backend.emit import Emitter, Value
+from xlafront._src.base.scipy_kernels import scipy_function
 from xlafront._src.core.primitive import Params, Primitive, Zero, is_undefined_primal
 from xlafront._src.library.linalg import unrolled
 from xlafront._src.library.linalg.matrices import adjoint, conjugated, dot, transposed
@@ -74,9 +75,7 @@ def _operation(params: Params) -> int:
 
 
 def _numpy(a: np.ndarray, b: np.ndarray, **params: bool) -> list[np.ndarray]:
-    from scipy.linalg import blas
-
-    trsm = getattr(blas, f"{LAPACK_PREFIXES[a.dtype]}trsm")
+    trsm = scipy_function("scipy.linalg.blas", f"{LAPACK_PREFIXES[a.dtype]}trsm")
     flags = not params["left_side"], params["lower"], _operation(params), params["unit_diagonal"]
     return [trsm(1, a, b, *flags)]
 

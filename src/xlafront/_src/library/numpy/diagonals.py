@@ -3,6 +3,7 @@
 import operator
 from typing import Any
 
+from xlafront._src.api.staging.fused import fused
 from xlafront._src.library.numpy.promotion import operand
 from xlafront._src.library.numpy.shapes import moveaxis, ravel
 from xlafront._src.ops.parallel.placement import place
@@ -61,7 +62,14 @@ def _triangle(name: str, m: ArrayLike, k: Any, keeps: Any) -> Array:
     x = operand(name, m)
     if x.ndim < 2:
         raise ValueError(f"{name} needs at least two axes, got shape {x.shape}.")
+    return (_fixed_triangle if type(k) is int and not k else _masked)(x, name, k, keeps)
+
+
+def _masked(x: Array, name: str, k: Any, keeps: Any) -> Array:
     return select(keeps(*_row_and_column(name, x.shape[-2], x.shape[-1], k)), x, scalar_like(x, 0))
+
+
+_fixed_triangle = fused(1, "triangle")(_masked)
 
 
 def tril(m: ArrayLike, k: Any = 0) -> Array:

@@ -5,6 +5,8 @@ from typing import Any, Literal, overload
 
 import numpy as np
 
+from xlafront._src.api.staging.fused import fused
+from xlafront._src.core.primitive import ONE_PASS
 from xlafront._src.library.numpy import arithmetic
 from xlafront._src.library.numpy.comparisons import truth
 from xlafront._src.library.numpy.promotion import promote_inexact, promote_together
@@ -36,6 +38,7 @@ _below_peak_p = elementwise(
     unchanged,
     None,
     expand=lambda x, peak: select(x == peak, peak * 0, x - peak),
+    numpy_limit=ONE_PASS,
 )
 
 
@@ -51,26 +54,34 @@ def _total(x: Array, axes: Shape) -> Array:
     return convert(expand_dims(reduce_sum(widened(x), axes), axes), x.dtype)
 
 
-def _shifted(name: str, x: Any, axis: Any, where: Any) -> tuple[Array, Shape]:
+def _masked(name: str, x: Any, axis: Any, where: Any) -> tuple[Array, Shape]:
     (x,) = promote_inexact(name, x)
     if where is not None:
         x = select(truth(name, where), x, lowest(x.aval))
-    axes = as_axes(axis, x.ndim)
-    return _below(x, _peak(x, axes)), axes
+    return x, as_axes(axis, x.ndim)
+
+
+@fused(1, "softmax")
+def _softmax(x: Array, axes: Shape) -> Array:
+    weights = exp(_below(x, _peak(x, axes)))
+    return weights / _total(weights, axes)
+
+
+@fused(1, "log_softmax")
+def _log_softmax(x: Array, axes: Shape) -> Array:
+    shifted = _below(x, _peak(x, axes))
+    return shifted - log(_total(exp(shifted), axes))
 
 
 def softmax(x: ArrayLike, axis: Any = -1, where: ArrayLike | None = None) -> Array:
     """`exp(x)`, scaled to sum to one. Elements that `where` leaves out give zero."""
-    shifted, axes = _shifted("softmax", x, axis, where)
-    weights = exp(shifted)
-    result = weights / _total(weights, axes)
+    result = _softmax(*_masked("softmax", x, axis, where))
     return result if where is None else select(truth("softmax", where), result, 0)
 
 
 def log_softmax(x: ArrayLike, axis: Any = -1, where: ArrayLike | None = None) -> Array:
     """The logarithm of `softmax`. Elements that `where` leaves out give minus infinity."""
-    shifted, axes = _shifted("log_softmax", x, axis, where)
-    result = shifted - log(_total(exp(shifted), axes))
+    result = _log_softmax(*_masked("log_softmax", x, axis, where))
     if where is None:
         return result
     return select(truth("log_softmax", where), result, lowest(result.aval))

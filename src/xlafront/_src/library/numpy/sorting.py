@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from xlafront._src.api.staging.fused import fused
 from xlafront._src.library.numpy.index.taking import along, take_along_axis
 from xlafront._src.library.numpy.promotion import operand
 from xlafront._src.ops.index import sort as ops
@@ -13,7 +14,7 @@ from xlafront._src.ops.shape.shapes import rev
 from xlafront._src.ops.shape.slicing import concatenate, split
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array, ArrayLike
-from xlafront._src.values.dtypes import DTypeLike
+from xlafront._src.values.dtypes import DType, DTypeLike
 from xlafront._src.values.types import ShapedArray
 
 
@@ -55,9 +56,13 @@ def argsort(
     dtype = dtypes.default_int() if dtype is None else dtypes.requested_dtype(dtype, "argsort")
     if dtypes.KINDS[dtype] not in "iu" or x.shape[axis] - 1 > dtypes.iinfo(dtype).max:
         raise ValueError(f"argsort: dtype {dtype} cannot hold the positions in {x.aval}.")
+    return _argsort(x, axis, dtype, _stability("argsort", kind, order, stable), bool(descending))
+
+
+@fused(1, "argsort")
+def _argsort(x: Array, axis: int, dtype: DType, stable: bool, descending: bool) -> Array:
     flipped = [axis] if descending else []
     positions = rev(broadcasted_iota(dtype, x.shape, axis), flipped)
-    stable = _stability("argsort", kind, order, stable)
     return rev(ops.sort_key_val(rev(x, flipped), positions, axis, stable)[1], flipped)
 
 

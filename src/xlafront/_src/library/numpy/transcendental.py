@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-from xlafront._src.core.primitive import Primitive
+from xlafront._src.core.primitive import ONE_BY_ONE, Primitive
 from xlafront._src.library.numpy import arithmetic
 from xlafront._src.library.numpy.promotion import (
     binary_function,
@@ -103,7 +103,7 @@ def _log_sum(name: str, ufunc: np.ufunc, scale: float) -> Primitive:
 
     shares = share, lambda t, out, x, y: share(t, out, y, x)
     expand = functools.partial(_log_add_exp, scale=scale)
-    return elementwise(name, FLOAT, ufunc, None, *shares, expand=expand)
+    return elementwise(name, FLOAT, ufunc, None, *shares, expand=expand, numpy_limit=ONE_BY_ONE)
 
 
 logaddexp = binary_function(

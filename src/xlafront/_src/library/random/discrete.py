@@ -185,7 +185,7 @@ def categorical(
     return reshape(move_axis(indices, len(batch), 0), shape)
 
 
-@composite("axis")
+@composite("axis", same_bits=True)
 def _shuffle(key: Array, x: Array, axis: int) -> Array:
     # Sort by random words, often enough that ties are unlikely to survive every round.
     for _ in range(math.ceil(3 * math.log(max(1, x.size)) / math.log(2**32 - 1))):
@@ -239,7 +239,7 @@ def permutation(
     return place(take(items, order, axis, mode="clip"), out_sharding)
 
 
-@composite("shape", "replace", "mode")
+@composite("shape", "replace", "mode", same_bits=True)
 def _weighted_indices(key: Array, p: Array, shape: Shape, replace: bool, mode: str | None) -> Array:
     if not replace:
         return categorical(key, log(p), shape=shape, replace=False, mode=mode)

@@ -92,7 +92,8 @@ def sampler(kinds: str, *parameters: str, align: bool = True) -> Callable[[F], F
             return body(**arguments)
 
         named(draw, name)
-        cached = composite(*[n for n in declared if n not in ("key", *parameters)])(draw)
+        statics = [n for n in declared if n not in ("key", *parameters)]
+        cached = composite(*statics, same_bits=True)(draw)
 
         @functools.wraps(body)
         def sample(*args: Any, **kwargs: Any) -> Any:

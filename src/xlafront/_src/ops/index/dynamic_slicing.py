@@ -11,7 +11,7 @@ import numpy as np
 
 from xlafront._src.backend.emit import i64_array
 from xlafront._src.base.config import local
-from xlafront._src.core.primitive import Primitive, is_undefined_primal
+from xlafront._src.core.primitive import ONE_PASS, Primitive, is_undefined_primal
 from xlafront._src.ops.index.gather import gather
 from xlafront._src.ops.index.index_checks import check_indices
 from xlafront._src.ops.index.index_maps import (
@@ -344,6 +344,7 @@ dynamic_slice_p: Primitive = Primitive(
     "dynamic_slice",
     infer=_slice_type,
     numpy=lambda x, *starts, slice_sizes: x[_host_window(x.shape, starts, slice_sizes)],
+    numpy_limit=ONE_PASS,
     reads_little=True,
     lower=lambda ctx, out, *args, slice_sizes: ctx.op(
         "stablehlo.dynamic_slice", args, out, f"slice_sizes = {i64_array(slice_sizes)}"
@@ -356,6 +357,7 @@ dynamic_update_slice_p: Primitive = Primitive(
     "dynamic_update_slice",
     infer=_update_type,
     numpy=_update_numpy,
+    numpy_limit=ONE_PASS,
     lower=lambda ctx, out, *args: ctx.op("stablehlo.dynamic_update_slice", args, out),
     linear=True,
     transpose=_transpose_update,

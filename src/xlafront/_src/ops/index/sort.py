@@ -1,5 +1,6 @@
 """Sorting, and finding the largest elements."""
 
+import math
 import operator
 from collections.abc import Sequence
 from typing import Any, overload
@@ -9,8 +10,9 @@ import numpy as np
 from xlafront._src.backend.emit import Emitter, Value
 from xlafront._src.core.primitive import Primitive, Zero
 from xlafront._src.ops.index.gather import gather_along
+from xlafront._src.ops.index.host_sort import sort_numpy
 from xlafront._src.ops.index.index_maps import index_dtype
-from xlafront._src.ops.index.ordering import emit_sort, host_key
+from xlafront._src.ops.index.ordering import emit_sort
 from xlafront._src.ops.pointwise.narrow import unpacked
 from xlafront._src.ops.shape.broadcasting import batch_all_first
 from xlafront._src.ops.shape.creation import iota_p
@@ -86,14 +88,6 @@ def _sort_type(*avals: ShapedArray, num_keys: int, **_: Any) -> list[ShapedArray
     return list(avals)
 
 
-def _sort_numpy(*xs: np.ndarray, dimension: int, is_stable: bool, num_keys: int) -> list[Any]:
-    if len(xs) == 1 and xs[0].dtype.kind in "biuf":
-        return [np.sort(xs[0], dimension, kind="stable")]
-    parts = lambda x: [x.real, x.imag] if x.dtype.kind == "c" else [host_key(x)]
-    order = np.lexsort([part for x in xs[:num_keys] for part in parts(x)][::-1], dimension)
-    return [np.take_along_axis(x, order, dimension) for x in xs]
-
-
 def _lower_sort(
     ctx: Emitter, outs: Any, *operands: Value, dimension: int, is_stable: bool, num_keys: int
 ) -> list[Value]:
@@ -119,7 +113,8 @@ sort_p: Primitive = Primitive(
     "sort",
     infer=_sort_type,
     multiple_results=True,
-    numpy=_sort_numpy,
+    numpy=sort_numpy,
+    numpy_limit=math.inf,
     lower=unpacked(_lower_sort),
     jvp=_jvp_sort,
     batch=lambda args, axes, *, dimension, **params: (

@@ -7,7 +7,13 @@ from typing import Any
 import numpy as np
 
 from xlafront._src.backend.emit import Emitter, Value
-from xlafront._src.core.primitive import LINEAR, Primitive, is_undefined_primal
+from xlafront._src.core.primitive import (
+    FEW_PASSES,
+    LINEAR,
+    ONE_PASS,
+    Primitive,
+    is_undefined_primal,
+)
 from xlafront._src.ops.pointwise.complex_parts import conj, precedes, real
 from xlafront._src.ops.pointwise.elementwise import (
     FLOAT,
@@ -26,7 +32,7 @@ from xlafront._src.ops.pointwise.elementwise import (
     unchanged,
 )
 from xlafront._src.values import dtypes
-from xlafront._src.values.array import Array, ArrayLike
+from xlafront._src.values.array import SMALL, Array, ArrayLike
 from xlafront._src.values.convert import as_array, scalar_like
 from xlafront._src.values.dtypes import DTypeLike
 from xlafront._src.values.types import ShapedArray
@@ -60,6 +66,8 @@ div_p: Primitive = elementwise(
     LINEAR,
     lambda t, out, x, y: out * -(t / y),  # Saves only the result and the divisor.
     transpose=_transpose_div,
+    exact=True,
+    numpy_limit=lambda x, y: ONE_PASS if x.kind == "f" else SMALL,
 )
 
 
@@ -111,7 +119,7 @@ def _extremum(ufunc: np.ufunc, combine_signs: np.ufunc) -> Any:
     """XLA puts minus zero below zero, where NumPy's choice depends on the processor."""
 
     def rule(x: np.ndarray, y: np.ndarray) -> np.ndarray:
-        if x.dtype.kind in "biu":
+        if x.dtype.kind in "biu" or (not y.ndim and y):
             return ufunc(x, y)
         word = _WORDS[x.itemsize]
         return np.copysign(ufunc(x, y), combine_signs(x.view(word), y.view(word)).view(x.dtype))
@@ -154,6 +162,7 @@ clamp_p = elementwise(
     lambda t, out, low, x, high: t * indicator((low < x) & (x < high), out),
     lambda t, out, low, x, high: t * indicator((high < x) | (high < low), out),
     expand=_clamped,
+    numpy_limit=FEW_PASSES,
 )
 
 
@@ -191,6 +200,7 @@ sign_p = elementwise(
     lambda x: np.where(x == 0, x, np.sign(x)),
     _lower_sign,
     None,
+    numpy_limit=FEW_PASSES,
     cheap=True,
 )
 abs = unary(abs_p, "Elementwise absolute value. Its derivative at zero is one.")

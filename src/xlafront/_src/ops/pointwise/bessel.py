@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from xlafront._src.base.scipy_kernels import scipy_function
 from xlafront._src.core.primitive import Primitive
 from xlafront._src.ops.pointwise.arithmetic import sign
 from xlafront._src.ops.pointwise.elementwise import FLOAT, convert, elementwise, select, widened
-from xlafront._src.ops.pointwise.special import scipy_special
+from xlafront._src.ops.pointwise.special import from_scipy
 from xlafront._src.ops.pointwise.transcendental import exp, rsqrt
 from xlafront._src.values.array import Array, ArrayLike
 from xlafront._src.values.convert import as_array
@@ -35,10 +36,12 @@ def _scaled(operand: Array, *, order: int) -> Array:
 
 
 def _scaled_numpy(x: np.ndarray, *, order: int) -> np.ndarray:
-    special, x = scipy_special(), x.astype(np.float64)
+    x = x.astype(np.float64)
     # The general function gives up on huge arguments, where the order no longer matters.
-    limit = np.copysign(special.i1e(x), x) if order % 2 else special.i0e(x)
-    return limit if order < 2 else np.where(np.abs(x) < 1e9, special.ive(order, x), limit)
+    limit = np.copysign(from_scipy("i1e")(x), x) if order % 2 else from_scipy("i0e")(x)
+    if order < 2:
+        return limit
+    return np.where(np.abs(x) < 1e9, scipy_function("scipy.special", "ive")(order, x), limit)
 
 
 def _neighbours(primitive: Primitive, x: Array, order: int) -> Array:

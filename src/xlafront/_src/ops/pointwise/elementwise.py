@@ -12,10 +12,17 @@ from xlafront._src.backend.emit import Emitter, Value
 from xlafront._src.base.errors import BroadcastError
 from xlafront._src.base.naming import named
 from xlafront._src.base.source import warn
-from xlafront._src.core.primitive import LINEAR, Primitive, Zero, is_undefined_primal
+from xlafront._src.core.primitive import (
+    FEW_PASSES,
+    LINEAR,
+    ONE_PASS,
+    Primitive,
+    Zero,
+    is_undefined_primal,
+)
 from xlafront._src.ops.shape.broadcasting import broadcast_shapes
 from xlafront._src.values import dtypes
-from xlafront._src.values.array import Array, ArrayLike, Literal
+from xlafront._src.values.array import SMALL, Array, ArrayLike, Literal
 from xlafront._src.values.convert import PYTHON_SCALARS, as_array, from_numpy, literal
 from xlafront._src.values.dtypes import DType, DTypeLike
 from xlafront._src.values.types import Shape, ShapedArray, tangent_type
@@ -211,6 +218,16 @@ def _select_type(which: ShapedArray, *cases: ShapedArray) -> ShapedArray:
     )
 
 
+def _select_numpy(which: np.ndarray, on_false: np.ndarray, on_true: np.ndarray) -> np.ndarray:
+    if which.size <= SMALL or on_true.itemsize > 8:
+        return np.where(which, on_true, on_false)
+    # `np.where` branches on each element, which is slow when the processor cannot guess the way.
+    word = f"i{on_true.itemsize}"
+    bits = (on_true.view(word) ^ on_false.view(word)) * which
+    bits ^= on_false.view(word)
+    return bits.view(on_true.dtype)
+
+
 def _lower_select(ctx: Emitter, out: ShapedArray, which: Value, *cases: Value) -> Value:
     which = ctx.broadcast(which, out.shape) if which.aval.ndim else which
     on_false, on_true = (ctx.broadcast(case, out.shape) for case in cases)
@@ -226,7 +243,7 @@ def _lower_select(ctx: Emitter, out: ShapedArray, which: Value, *cases: Value) -
 select_n_p = Primitive(
     "select_n",
     infer=_select_type,
-    numpy=lambda which, on_false, on_true: np.where(which, on_true, on_false),
+    numpy=_select_numpy,
     lower=_lower_select,
     linear=True,
     elementwise=True,
@@ -263,10 +280,17 @@ def _convert_numpy(x: np.ndarray, *, new_dtype: DType, weak_type: bool) -> np.nd
         x = x.real
     if source in "fc" and target in "iu":
         # XLA saturates, and sends NaN to zero.
-        limits, wide = np.iinfo(new_dtype), np.nan_to_num(x.astype(np.float64))
+        limits = np.iinfo(new_dtype)
+        if x.size and limits.min < float(x.min()) and float(x.max()) < limits.max:
+            return x.astype(new_dtype)
+        wide = np.nan_to_num(x.astype(np.float64))
         cast = np.maximum(wide, limits.min).astype(new_dtype)
         return np.where(wide >= limits.max, new_dtype.type(limits.max), cast)
     return x.astype(new_dtype, copy=False)
+
+
+def _convert_limit(x: ShapedArray, *, new_dtype: DType, weak_type: bool) -> int:
+    return FEW_PASSES if x.kind == "f" and dtypes.KINDS[new_dtype] in "iu" else ONE_PASS
 
 
 def _lower_convert(ctx: Emitter, out: ShapedArray, x: Value, **_: Any) -> Value:
@@ -283,6 +307,7 @@ convert_element_type_p = Primitive(
     "convert_element_type",
     infer=_convert_type,
     numpy=_convert_numpy,
+    numpy_limit=_convert_limit,
     lower=_lower_convert,
     partials=[LINEAR],
     transpose=lambda ct, x, **_: [convert(ct, x.aval.dtype, x.aval.weak_type)],

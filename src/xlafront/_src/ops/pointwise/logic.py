@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from xlafront._src.backend.emit import Emitter, Value
-from xlafront._src.core.primitive import Primitive
+from xlafront._src.core.primitive import ONE_PASS, Primitive
 from xlafront._src.ops.pointwise.elementwise import (
     BOOL,
     INTEGER,
@@ -41,7 +41,7 @@ gt_p = _comparison("gt", ORDERED, np.greater)
 ge_p = _comparison("ge", ORDERED, np.greater_equal)
 and_p = elementwise("and", BOOL + INTEGER, np.bitwise_and, "and", cheap=True)
 or_p = elementwise("or", BOOL + INTEGER, np.bitwise_or, "or", cheap=True)
-xor_p = elementwise("xor", BOOL + INTEGER, np.bitwise_xor, "xor")
+xor_p = elementwise("xor", BOOL + INTEGER, np.bitwise_xor, "xor", numpy_limit=ONE_PASS)
 not_p = elementwise("not", BOOL + INTEGER, np.invert, "not", cheap=True)
 
 eq = binary(eq_p, "Elementwise `x == y`.")

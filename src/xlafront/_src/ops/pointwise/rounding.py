@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from xlafront._src.backend.emit import Emitter, Value
-from xlafront._src.core.primitive import LINEAR, Primitive
+from xlafront._src.core.primitive import FEW_PASSES, LINEAR, ONE_PASS, Primitive
 from xlafront._src.ops.pointwise import arithmetic
 from xlafront._src.ops.pointwise.bits import float_bits
 from xlafront._src.ops.pointwise.elementwise import (
@@ -46,11 +46,16 @@ def _lower_round(ctx: Emitter, out: ShapedArray, x: Value, *, rounding_method: A
     return hlo(f"stablehlo.round_nearest_{ties}")(ctx, out, x)
 
 
-floor_p = elementwise("floor", FLOAT, np.floor, "floor", None)
-ceil_p = elementwise("ceil", FLOAT, np.ceil, "ceil", None)
-round_p = elementwise("round", FLOAT, _round_numpy, _lower_round, None)
+floor_p = elementwise("floor", FLOAT, np.floor, "floor", None, numpy_limit=ONE_PASS)
+ceil_p = elementwise("ceil", FLOAT, np.ceil, "ceil", None, numpy_limit=ONE_PASS)
+round_p = elementwise("round", FLOAT, _round_numpy, _lower_round, None, numpy_limit=FEW_PASSES)
 is_finite_p = elementwise(
-    "is_finite", FLOAT, np.isfinite, "is_finite", result_dtype=lambda _: dtypes.bool_
+    "is_finite",
+    FLOAT,
+    np.isfinite,
+    "is_finite",
+    result_dtype=lambda _: dtypes.bool_,
+    numpy_limit=ONE_PASS,
 )
 nextafter_p = elementwise("nextafter", FLOAT, np.nextafter, "chlo.next_after", unchanged, None)
 

@@ -1,6 +1,5 @@
 """The error function, the gamma function, and their relatives."""
 
-import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -8,7 +7,9 @@ from typing import Any
 import numpy as np
 
 from xlafront._src.backend.emit import Value
-from xlafront._src.core.primitive import Primitive
+from xlafront._src.base.scipy_kernels import scipy_function
+from xlafront._src.core.primitive import ONE_BY_ONE, Primitive
+from xlafront._src.ops.pointwise import erf_inv_single
 from xlafront._src.ops.pointwise.elementwise import (
     FLOAT,
     convert,
@@ -27,44 +28,22 @@ from xlafront._src.values.array import Array, ArrayLike
 _ERF_SLOPE = 2 / math.sqrt(math.pi)
 
 
-def scipy_special() -> Any:
-    """SciPy comes with jaxlib. It is slow to import, so that waits until it is needed."""
-    from scipy import special
-
-    return special
-
-
 def from_scipy(name: str) -> Callable[..., np.ndarray]:
     """A `numpy` rule that calls a function of `scipy.special`, in double precision."""
-    return lambda *args: getattr(scipy_special(), name)(*[x.astype(np.float64) for x in args])
+    return lambda *args: scipy_function("scipy.special", name)(
+        *[x.astype(np.float64) for x in args]
+    )
 
 
 def _lgamma_numpy(x: np.ndarray) -> np.ndarray:
     return np.where(np.isinf(x), np.inf, from_scipy("gammaln")(x))
 
 
-# Giles's polynomials ("Approximating the erfinv function", 2011), which XLA evaluates too.
-_ERF_INV_CENTRE = (
-    *(2.81022636e-08, 3.43273939e-07, -3.5233877e-06, -4.39150654e-06, 2.1858087e-04),
-    *(-1.25372503e-03, -4.17768164e-03, 0.246640727, 1.50140941),
-)
-_ERF_INV_TAILS = (
-    *(-2.00214257e-04, 1.00950558e-04, 1.34934322e-03, -3.67342844e-03, 5.73950773e-03),
-    *(-7.6224613e-03, 9.43887047e-03, 1.00167406, 2.83297682),
-)
-
-
 def _erf_inv_numpy(x: np.ndarray) -> np.ndarray:
     """Single precision does without SciPy, whose import would stall the first normal sample."""
     if x.itemsize == 8:
-        return np.copysign(scipy_special().erfinv(x), x)
-    x = x.astype(np.float32)
-    depth = -np.log1p(-x * x)
-    horner = lambda coefficients, w: functools.reduce(lambda p, c: p * w + c, coefficients)
-    factor = horner(_ERF_INV_CENTRE, depth - 2.5)
-    if not (depth < 5).all():
-        factor = np.where(depth < 5, factor, horner(_ERF_INV_TAILS, np.sqrt(depth) - 3))
-    return x * np.where(depth == np.inf, depth, factor)
+        return np.copysign(from_scipy("erfinv")(x), x)
+    return erf_inv_single.on_numpy(x.astype(np.float32))
 
 
 def patched(op: str, repair: Callable[..., Array]) -> Callable[..., Value]:
@@ -73,7 +52,12 @@ def patched(op: str, repair: Callable[..., Array]) -> Callable[..., Value]:
 
 
 erf_p = elementwise(
-    "erf", FLOAT, from_scipy("erf"), "chlo.erf", lambda t, y, x: t * (_ERF_SLOPE * exp(-x * x))
+    "erf",
+    FLOAT,
+    from_scipy("erf"),
+    "chlo.erf",
+    lambda t, y, x: t * (_ERF_SLOPE * exp(-x * x)),
+    numpy_limit=ONE_BY_ONE,
 )
 erfc_p = elementwise(
     "erfc",
@@ -88,6 +72,7 @@ erf_inv_p = elementwise(
     _erf_inv_numpy,
     "chlo.erf_inv",
     lambda t, y, x: t * (exp(y * y) / _ERF_SLOPE),
+    exact_steps=erf_inv_single.in_exact_steps,
 )
 lgamma_p = elementwise(
     "lgamma",
@@ -99,7 +84,7 @@ lgamma_p = elementwise(
 digamma_p = elementwise(
     "digamma",
     FLOAT,
-    from_scipy("digamma"),
+    from_scipy("psi"),
     patched("chlo.digamma", lambda y, x: select(x == 0, -1 / x, y)),
     lambda t, y, x: t * polygamma(1, x),
 )

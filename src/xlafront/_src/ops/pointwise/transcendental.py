@@ -8,7 +8,7 @@ import numpy as np
 
 from xlafront._src.backend.emit import Emitter, Value
 from xlafront._src.base.naming import named
-from xlafront._src.core.primitive import Primitive
+from xlafront._src.core.primitive import FEW_PASSES, ONE_BY_ONE, ONE_PASS, Primitive
 from xlafront._src.ops.pointwise.bits import shift_right_logical
 from xlafront._src.ops.pointwise.complex_parts import complex, imag, real
 from xlafront._src.ops.pointwise.elementwise import (
@@ -125,32 +125,56 @@ def _exp2(x: Array) -> Array:
     return exp(x * math.log(2)) if x.aval.kind == "c" else pow(2, x)
 
 
-exp_p = _smooth("exp", np.exp, "exponential", lambda x, y: y)
+exp_p = _smooth("exp", np.exp, "exponential", lambda x, y: y, numpy_limit=FEW_PASSES)
 exp2_p = _smooth("exp2", np.exp2, None, lambda x, y: math.log(2) * y, expand=_exp2)
 expm1_p = _smooth("expm1", _expm1_numpy, "exponential_minus_one", lambda x, y: exp(x))
-log_p = elementwise("log", INEXACT, np.log, "log", lambda t, out, x: t / x)
-log1p_p = elementwise("log1p", INEXACT, _log1p_numpy, "log_plus_one", lambda t, out, x: t / (1 + x))
+log_p = elementwise("log", INEXACT, np.log, "log", lambda t, out, x: t / x, numpy_limit=FEW_PASSES)
+log1p_p = elementwise(
+    "log1p",
+    INEXACT,
+    _log1p_numpy,
+    "log_plus_one",
+    lambda t, out, x: t / (1 + x),
+    numpy_limit=ONE_BY_ONE,
+)
 logistic_p = _smooth(
     "logistic",
     lambda x: _reciprocal_numpy(1 + np.exp(-x)),
     None,
     lambda x, y: y * (1 - y),
     expand=lambda x: 1 / (1 + exp(-x)),
+    numpy_limit=FEW_PASSES,
 )
-sqrt_p = _smooth("sqrt", np.sqrt, "sqrt", lambda x, y: 0.5 / y)
+sqrt_p = _smooth("sqrt", np.sqrt, "sqrt", lambda x, y: 0.5 / y, numpy_limit=ONE_PASS, exact=True)
 rsqrt_p = _smooth(
-    "rsqrt", lambda x: _reciprocal_numpy(np.sqrt(x)), "rsqrt", lambda x, y: -0.5 * (y / x)
+    "rsqrt",
+    lambda x: _reciprocal_numpy(np.sqrt(x)),
+    "rsqrt",
+    lambda x, y: -0.5 * (y / x),
+    numpy_limit=ONE_PASS,
 )
 cbrt_p = elementwise("cbrt", FLOAT, np.cbrt, "cbrt", lambda t, y, x: t * ((1 / 3) / (y * y)))
-sin_p = _smooth("sin", np.sin, _lower_wave("stablehlo.sine", _sin_of_parts), lambda x, y: cos(x))
-cos_p = _smooth("cos", np.cos, _lower_wave("stablehlo.cosine", _cos_of_parts), lambda x, y: -sin(x))
+sin_p = _smooth(
+    "sin",
+    np.sin,
+    _lower_wave("stablehlo.sine", _sin_of_parts),
+    lambda x, y: cos(x),
+    numpy_limit=FEW_PASSES,
+)
+cos_p = _smooth(
+    "cos",
+    np.cos,
+    _lower_wave("stablehlo.cosine", _cos_of_parts),
+    lambda x, y: -sin(x),
+    numpy_limit=FEW_PASSES,
+)
 tan_p = _smooth("tan", np.tan, "tan", lambda x, y: 1 + y * y)
 asin_p = _smooth("asin", np.arcsin, "chlo.asin", lambda x, y: rsqrt((1 - x) * (1 + x)))
 acos_p = _smooth("acos", np.arccos, "chlo.acos", lambda x, y: -rsqrt((1 - x) * (1 + x)))
 atan_p = _smooth("atan", np.arctan, "chlo.atan", lambda x, y: 1 / (1 + x * x))
 sinh_p = _smooth("sinh", np.sinh, "chlo.sinh", lambda x, y: cosh(x))
 cosh_p = _smooth("cosh", np.cosh, "chlo.cosh", lambda x, y: sinh(x))
-tanh_p = _smooth("tanh", np.tanh, "tanh", lambda x, y: (1 + y) * (1 - y))
+tanh_p = _smooth("tanh", np.tanh, "tanh", lambda x, y: (1 + y) * (1 - y), numpy_limit=FEW_PASSES)
 asinh_p = _smooth("asinh", np.arcsinh, "chlo.asinh", _asinh_slope)
 acosh_p = _smooth("acosh", np.arccosh, "chlo.acosh", lambda x, y: rsqrt(x - 1) * rsqrt(x + 1))
 atanh_p = _smooth("atanh", np.arctanh, "chlo.atanh", lambda x, y: 1 / ((1 - x) * (1 + x)))

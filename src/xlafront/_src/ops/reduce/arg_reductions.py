@@ -1,12 +1,13 @@
 """Where the extremum lies along an axis."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from xlafront._src.backend.emit import Emitter, Value, i64_array
-from xlafront._src.core.primitive import Primitive
+from xlafront._src.core.primitive import FEW_PASSES, Primitive
 from xlafront._src.ops.pointwise.elementwise import select
 from xlafront._src.ops.pointwise.logic import gt_p, lt_p
 from xlafront._src.ops.pointwise.narrow import unpacked
@@ -17,6 +18,8 @@ from xlafront._src.values.array import Array, ArrayLike
 from xlafront._src.values.convert import as_array
 from xlafront._src.values.dtypes import DType, DTypeLike
 from xlafront._src.values.types import Shape, ShapedArray, as_axis, without_axis
+
+_LONG_ROW = 32  # NumPy's cost for starting on a row is that of about so many elements.
 
 
 def _arg_reduction(name: str, on_host: Any, beats: Primitive, identity: Any) -> Primitive:
@@ -33,6 +36,10 @@ def _arg_reduction(name: str, on_host: Any, beats: Primitive, identity: Any) -> 
 
     def numpy(x: np.ndarray, *, axes: Shape, index_dtype: DType) -> Any:
         return on_host(x.astype(np.float32) if x.dtype == dtypes.bfloat16 else x, axes[0])
+
+    def numpy_limit(x: ShapedArray, *, axes: Shape, index_dtype: DType) -> float:
+        """NumPy searches long rows at the speed of memory. It copies any other axis into rows."""
+        return math.inf if axes[0] == x.ndim - 1 and x.shape[-1] >= _LONG_ROW else FEW_PASSES
 
     def better(x: Array, i: Array, y: Array, j: Array) -> list[Array]:
         wins, ties = beats.bind(x, y), x == y
@@ -62,7 +69,13 @@ def _arg_reduction(name: str, on_host: Any, beats: Primitive, identity: Any) -> 
         return primitive.bind(*args, axes=past(axes, at), **params), at - (axes[0] < at)
 
     primitive = Primitive(
-        name, infer=infer, numpy=numpy, lower=unpacked(lower), batch=batch, partials=[None]
+        name,
+        infer=infer,
+        numpy=numpy,
+        numpy_limit=numpy_limit,
+        lower=unpacked(lower),
+        batch=batch,
+        partials=[None],
     )
     return primitive
 

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from xlafront._src.backend.emit import Emitter, Value, integers
-from xlafront._src.core.primitive import Primitive, Zero
+from xlafront._src.core.primitive import ONE_PASS, Primitive, Zero
+from xlafront._src.ops.shape.host_reductions import reduce_numpy, sum_numpy
 from xlafront._src.ops.shape.shapes import Batched, move_axis, past, reshape
-from xlafront._src.values import dtypes
 from xlafront._src.values.aliases import aliased
 from xlafront._src.values.array import Array, ArrayLike
 from xlafront._src.values.convert import as_array, literal
@@ -150,11 +150,9 @@ def reduction(name: str, kinds: str, ufunc: Any, combiner: str, identity: Any, *
         return x.update(tuple(size for axis, size in enumerate(x.shape) if axis not in axes))
 
     def numpy(x: np.ndarray, *, axes: Shape) -> Any:
-        # NumPy would accumulate 16-bit floats in 16 bits.
-        wide = dtypes.float32 if x.itemsize == 2 and x.dtype.kind not in "iu" else x.dtype
         if x.size:
-            return ufunc.reduce(x, axes, wide)
-        return ufunc.reduce(x, axes, wide, initial=identity(ShapedArray((), x.dtype)))
+            return reduce_numpy(ufunc, x, axes)
+        return ufunc.reduce(x, axes, x.dtype, initial=identity(ShapedArray((), x.dtype)))
 
     def lower(ctx: Emitter, out: ShapedArray, x: Value, *, axes: Shape) -> Value:
         unit = ctx.literal(literal(identity(out), out.dtype))
@@ -169,7 +167,7 @@ def reduction(name: str, kinds: str, ufunc: Any, combiner: str, identity: Any, *
         return primitive.bind(x, axes=past(axes, at)), at - sum(axis < at for axis in axes)
 
     defaults: dict[str, Any] = {"infer": infer, "numpy": numpy, "lower": lower, "batch": batch}
-    primitive = Primitive(name, **defaults | rules)
+    primitive = Primitive(name, numpy_limit=ONE_PASS, **defaults | rules)
     return primitive
 
 
@@ -191,6 +189,7 @@ reduce_sum_p: Primitive = reduction(
     np.add,
     "add",
     lambda aval: 0,
+    numpy=sum_numpy,
     linear=True,
     transpose=lambda ct, x, *, axes: [restore_axes(ct, x.aval.shape, axes)],
 )

@@ -8,7 +8,7 @@ import numpy as np
 
 from xlafront._src.backend.emit import Emitter, Value, integers
 from xlafront._src.base.lists import inverse_permutation
-from xlafront._src.core.primitive import Primitive
+from xlafront._src.core.primitive import FEW_PASSES, Primitive
 from xlafront._src.values.aliases import aliased
 from xlafront._src.values.array import Array, ArrayLike
 from xlafront._src.values.convert import as_array
@@ -56,6 +56,7 @@ transpose_p: Primitive = Primitive(
     "transpose",
     infer=_transpose_type,
     numpy=lambda x, *, permutation: x.transpose(permutation),
+    numpy_limit=FEW_PASSES,  # Whoever reads the view pays for its strides.
     lower=_lower_transpose,
     linear=True,
     transpose=lambda ct, x, *, permutation: [
@@ -135,6 +136,7 @@ rev_p: Primitive = Primitive(
     "rev",
     infer=lambda x, *, dimensions: x,
     numpy=lambda x, *, dimensions: np.flip(x, dimensions),
+    numpy_limit=FEW_PASSES,
     lower=lambda ctx, out, x, *, dimensions: ctx.emit(
         f"stablehlo.reverse {x.name}, dims = {integers(dimensions)} : {out.mlir}", out
     ),

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from xlafront._src.backend.emit import Emitter, Value, i64_array
-from xlafront._src.core.primitive import Primitive, is_undefined_primal
+from xlafront._src.core.primitive import ONE_PASS, Primitive, is_undefined_primal
 from xlafront._src.ops.pointwise.elementwise import common_dtype, operands, select
 from xlafront._src.ops.pointwise.narrow import unpacked
 from xlafront._src.ops.shape.broadcasting import batch_all_first, filled, instantiate, reduce_sum
@@ -152,6 +152,7 @@ slice_p: Primitive = Primitive(
     numpy=lambda x, *, start_indices, limit_indices, strides: x[
         tuple(map(builtins.slice, start_indices, limit_indices, strides))
     ],
+    numpy_limit=ONE_PASS,
     reads_little=True,
     lower=_lower_slice,
     linear=True,
@@ -271,6 +272,7 @@ pad_p: Primitive = Primitive(
     "pad",
     infer=_pad_type,
     numpy=_pad_numpy,
+    numpy_limit=ONE_PASS,
     lower=_lower_pad,
     linear=True,
     transpose=_transpose_pad,
@@ -308,6 +310,7 @@ concatenate_p: Primitive = Primitive(
     "concatenate",
     infer=_concatenate_type,
     numpy=lambda *xs, dimension: np.concatenate(xs, dimension),
+    numpy_limit=ONE_PASS,
     lower=unpacked(_lower_concatenate),
     linear=True,
     transpose=lambda ct, *xs, dimension: split(
@@ -364,6 +367,7 @@ split_p: Primitive = Primitive(
     infer=_split_type,
     multiple_results=True,
     numpy=lambda x, *, sizes, axis: np.split(x, list(itertools.accumulate(sizes))[:-1], axis),
+    numpy_limit=ONE_PASS,
     lower=_lower_split,
     linear=True,
     transpose=lambda cts, x, *, sizes, axis: [concatenate(list(map(instantiate, cts)), axis)],

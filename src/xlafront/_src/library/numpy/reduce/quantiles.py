@@ -4,8 +4,6 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
-import numpy as np
-
 from xlafront._src.api.staging.composite import composite
 from xlafront._src.base.naming import named
 from xlafront._src.core.trace import Tracer
@@ -104,6 +102,10 @@ class _Quantile(Protocol):
     ) -> Array: ...
 
 
+def _is_outside(levels: Any, whole: int) -> bool:
+    return any(level < 0 or level > whole for level in levels.ravel().tolist())
+
+
 def _quantile_function(name: str, whole: int) -> _Quantile:
     def function(
         a: ArrayLike,
@@ -127,10 +129,8 @@ def _quantile_function(name: str, whole: int) -> _Quantile:
             raise ValueError(f"{name} needs real input, got dtype {x.dtype}.")
         if method not in _METHODS:
             raise ValueError(f"{name}: method must be one of {_METHODS}, got {method!r}.")
-        levels = asarray(q)
-        if not isinstance(levels, Tracer) and np.any(
-            abs(np.asarray(levels) - whole / 2) > whole / 2
-        ):
+        levels = operand(name, q) if type(q) is float else asarray(q)
+        if not isinstance(levels, Tracer) and _is_outside(levels._known(), whole):
             raise ValueError(f"{name}: q must lie between 0 and {whole}, got {q}.")
         axes = as_axes(axis, x.ndim)
         if weights is not None:
