@@ -1,5 +1,7 @@
 """The rewrites of whole programs, against the same programs without them."""
 
+import functools
+
 import numpy as np
 import pytest
 from stress.everyday_programs import Program
@@ -36,12 +38,18 @@ def check_unchanged(f, *args, **options):
         assert_close(got, xf.jit(f, compiler_options=QUICK)(*args), **options)
 
 
+@pytest.fixture(autouse=True)
+def hoisting_small_products(monkeypatch):
+    monkeypatch.setattr(recurrences, "MIN_HOISTED", 0)
+
+
 @pytest.fixture
 def eager_to_share(monkeypatch):
     """Thresholds at which programs that compile quickly are rewritten too."""
     monkeypatch.setattr(blocks, "MIN_SAVING", 4)
     monkeypatch.setattr(blocks, "MIN_BLOCK", 2)
     monkeypatch.setattr(blocks, "MAX_CHAIN", 8)
+    monkeypatch.setattr(blocks, "LONG_CHAIN", 0)
     monkeypatch.setattr(blocks, "CHAIN_BLOCK", 4)
     monkeypatch.setattr(nesting, "MIN_CALLS", 4)
     monkeypatch.setattr(nesting, "CALLS_PER_GROUP", 3)
@@ -272,3 +280,20 @@ def test_shared_blocks_around_a_kernel_with_its_own_layout():
     assert str(program).startswith("small_matrices {batch: 3000, count: 12} [6, triangular")
     text = xf.jit(program.function).lower(*program.types).compile().as_text()
     assert "inlineable" in text and "lapack" in text
+
+
+def test_a_chain_of_cheap_operations_stays_one_kernel():
+    steps = rng.choice([lambda x: 0.9 * x, lambda x: x + 0.1, abs, xnp.negative], 300)
+    jaxpr = rewritten(lambda x: functools.reduce(lambda x, f: f(x), steps, x), normal(4))
+    assert not named(jaxpr, "block")
+
+
+def test_a_sum_of_squares_stacks_its_rows_once():
+    def moments(xs):
+        return lax.scan(lambda total, x: (total + (y := xnp.sin(x)).T @ y, None), xnp.eye(40), xs)[
+            0
+        ]
+
+    (scan,) = named(rewritten(moments, normal(9, 2, 40)), "scan")
+    assert [var.aval.shape for var in scan.outvars] == [(9, 2, 40)]
+    check_unchanged(moments, normal(9, 2, 40))

@@ -5,6 +5,7 @@ import xlafront as xf
 import xlafront.numpy as xnp
 from xlafront._src.base.config import override
 from xlafront._src.optimize.cpu import tuning
+from xlafront._src.runtime import xla
 
 LEVEL, LIBRARY = "xla_backend_optimization_level", "xla_cpu_experimental_ynn_fusion_type"
 X = np.random.default_rng(0).normal(size=(24, 24)).astype("f4") / 8
@@ -31,7 +32,12 @@ def options_of(fun):
 
 @pytest.mark.parametrize(
     ("fun", "chosen"),
-    [(xnp.sin, set()), (layers, {LEVEL}), (replayed, {LEVEL}), (convolved, {LIBRARY})],
+    [
+        (xnp.sin, set()),
+        (layers, {LEVEL}),
+        (replayed, {LEVEL} if xla.LEVEL_1_SUITS_LOOPS else set()),
+        (convolved, {LIBRARY}),
+    ],
 )
 def test_options_follow_the_program_and_keep_its_result(fun, chosen):
     assert options_of(fun) == chosen

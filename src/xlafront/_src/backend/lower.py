@@ -52,6 +52,7 @@ class Code(NamedTuple):
     kernels: set[str]
     kept_calls: set[str]
     largest: ShapedArray
+    has_grouped_convolution: bool
 
 
 @dataclasses.dataclass
@@ -120,6 +121,7 @@ def _write(module: Module, jaxpr: Jaxpr, interface: Interface) -> Code:
         kernels=module.kernels,
         kept_calls=module.kept_calls,
         largest=module.largest,
+        has_grouped_convolution=module.has_grouped_convolution,
     )
 
 

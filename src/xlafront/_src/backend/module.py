@@ -60,5 +60,5 @@ class Module:
         self.operations: collections.Counter[str] = collections.Counter()
         self.kernels: set[str] = set()
         self.kept_calls: set[str] = set()
-        self.has_other_layouts = False
+        self.has_other_layouts = self.has_grouped_convolution = False
         self.largest: ShapedArray = INDEX

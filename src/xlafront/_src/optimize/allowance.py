@@ -13,8 +13,8 @@ from xlafront._src.ops.shape.shapes import reshape_p
 LASTING_BYTES = 24 << 20
 PASSING_BYTES = 8 << 20
 # Of compile time: for variants that do not earn theirs back within `REPAYING_RUNS` runs.
-SPARE_SECONDS, REPAYING_RUNS = 0.1, 100
-SECONDS_PER_EQUATION = 5e-4
+SPARE_SECONDS, REPAYING_RUNS = 0.06, 100
+SECONDS_PER_EQUATION = 4e-4
 # Of what the program needs in any case. The promise is a quarter; prices are only estimates.
 _SHARE_OF_NEED = 0.2
 

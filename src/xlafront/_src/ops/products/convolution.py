@@ -226,6 +226,7 @@ def _lower_native(ctx: Emitter, out: ShapedArray, x: Value, kernel: Value, **par
     if params["precision"]:
         levels = [f"#stablehlo<precision {level}>" for level in params["precision"]]
         attributes.append(f"precision_config = [{', '.join(levels)}]")
+    ctx.module.has_grouped_convolution |= params["feature_group_count"] > 1
     return ctx.op("stablehlo.convolution", [x, kernel], out, ", ".join(attributes))
 
 

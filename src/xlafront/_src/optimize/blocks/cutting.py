@@ -21,6 +21,8 @@ MIN_STEPS = 32  # For a loop.
 MAX_STEP_BYTES = 1 << 14  # What one step of a loop may read from stacks and write to them.
 MAX_CHAIN = 200  # Equations in a row that XLA may fuse, before its passes become quadratic.
 CHAIN_BLOCK, SHORT_CHAIN_BLOCK = 40, 2
+LONG_CHAIN = 5000  # Equations that XLA takes many seconds to compile in one piece.
+_SHARE_COSTLY = 8  # One operation in so many, such as a sine, outweighs the calls around it.
 
 
 @dataclasses.dataclass(eq=False)
@@ -123,8 +125,9 @@ def _cuts_of_chains(
 ) -> Iterator[_Cuts]:
     """Cut up each stretch in which elementwise operations depend on one another too deeply.
 
-    Short blocks come in few kinds, so there is little to compile, but each is a pass over memory.
-    That is free if the arrays are small, or if many are kept for later, as residuals are.
+    Short blocks come in few kinds, so there is little to compile, but each is a call and a pass
+    over memory. That is free if many arrays are kept for later, as residuals are, and does not show
+    beside costly operations on small arrays. Any other chain is cut only if it is very long.
     """
     for movable, group in itertools.groupby(range(start, stop), lambda i: is_movable(eqns[i])):
         depths: dict[Any, int] = {}
@@ -139,10 +142,15 @@ def _cuts_of_chains(
                 largest = max(largest, eqn.outvars[0].aval.nbytes)
                 if depth > CHAIN_BLOCK:
                     deep.append(position)
-        is_deep = max(depths.values(), default=0) > MAX_CHAIN
-        if is_deep and _can_store(eqns[deep[0] : deep[-1] + 1], allowance):
-            is_free = largest <= MAX_STEP_BYTES or kept * CHAIN_BLOCK > 2 * len(depths)
-            size = SHORT_CHAIN_BLOCK if is_free else CHAIN_BLOCK
+        if max(depths.values(), default=0) <= MAX_CHAIN:
+            continue
+        chain, is_small = eqns[deep[0] : deep[-1] + 1], largest <= MAX_STEP_BYTES
+        is_stored = kept * CHAIN_BLOCK > 2 * len(depths)
+        hides_calls = is_small and _SHARE_COSTLY * sum(not e.primitive.cheap for e in chain) > len(
+            chain
+        )
+        if (is_stored or hides_calls or len(chain) > LONG_CHAIN) and _can_store(chain, allowance):
+            size = SHORT_CHAIN_BLOCK if is_stored or is_small else CHAIN_BLOCK
             yield _Cuts(deep[0], range(deep[0], deep[-1] + 2, size))
 
 

@@ -27,7 +27,9 @@ from xlafront._src.optimize.cpu.variants import Variant, lower_variant
 from xlafront._src.values.array import Array
 from xlafront._src.values.types import ShapedArray
 
-_SAVED_PER_TERM = 1e-9  # Seconds.
+# Seconds: where XLA has a dense kernel for the convolution, and elsewhere.
+_SAVED_PER_DENSE_TERM, _SAVED_PER_TERM = 2e-10, 1e-9
+_FEW_INPUTS, _MANY_OUTPUTS = 2, 8  # In a group.
 
 
 def _variant(
@@ -71,6 +73,22 @@ def _price(
     return itemsize * (moved + padded + kernel.size + 2 * out.size)
 
 
+def _saving(ctx: Emitter, out: ShapedArray, kernel: ShapedArray, params: Params) -> float:
+    outputs, inputs = by_role(kernel.shape, params["dimension_numbers"].rhs_spec[:2])
+    groups, terms = params["feature_group_count"], out.size * kernel.size / outputs
+    if ctx.loops or params["batch_group_count"] > 1:
+        return _SAVED_PER_TERM * terms
+    is_dilated = max(params["lhs_dilation"], default=1) > 1
+    if (
+        groups > 1
+        and inputs <= _FEW_INPUTS
+        and outputs >= _MANY_OUTPUTS * groups
+        and not is_dilated
+    ):
+        return 0  # XLA's library is as fast, and needs no transposition.
+    return terms * (_SAVED_PER_DENSE_TERM if groups == 1 and outputs > 1 else _SAVED_PER_TERM)
+
+
 def _along_positions(out: ShapedArray, along: int, params: Params) -> Division:
     axis, _, result_axis = (spec[2 + along] for spec in params["dimension_numbers"])
 
@@ -107,8 +125,9 @@ def _lower(ctx: Emitter, out: ShapedArray, x: Value, kernel: Value, **params: An
     if not _is_real_work(out, x, kernel):
         return None
     signature = out, x.aval, kernel.aval, params
-    outputs = out.shape[params["dimension_numbers"][2][1]]
-    saving = _SAVED_PER_TERM * out.size * kernel.aval.size / outputs
+    saving = _saving(ctx, out, kernel.aval, params)
+    if not saving:
+        return None
     variant = Variant(_variant, _price(ctx, *signature), saving, list(_divisions(*signature)))
     results = lower_variant(ctx, variant, [out], [x, kernel], **params)
     return results[0] if results else None

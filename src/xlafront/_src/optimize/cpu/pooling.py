@@ -83,7 +83,9 @@ def _lower_by_taps(
     saving = _SAVED_PER_TAP * out.size * window.tap_count
     undilated = [axis for axis, step in enumerate(window.base_dilation) if step == 1]
     divisions = [_along_positions(out, axis, identity) for axis in undilated]
-    return _lower(ctx, Variant(function, padded, saving, divisions), out, x, window=window)
+    rereads = not window.pads and window.tap_count * out.size > x.aval.size
+    variant = Variant(function, padded, saving, divisions, rereads=rereads)
+    return _lower(ctx, variant, out, x, window=window)
 
 
 def _lower_sum(ctx: Emitter, out: ShapedArray, x: Value, *, window: Window) -> Value | None:

@@ -30,6 +30,7 @@ class Variant(NamedTuple):
         saving: the seconds by which it runs faster, roughly.
         divisions: each divides that price; the first is the best.
         overwrites: the operands that XLA's own operation turns into its first results.
+        rereads: it reads elements several times, and so must not be fused with what makes them.
     """
 
     function: Function
@@ -37,6 +38,7 @@ class Variant(NamedTuple):
     saving: float
     divisions: Sequence[Division] = ()
     overwrites: Sequence[int] = ()
+    rereads: bool = False
 
 
 def lower_variant(
@@ -52,6 +54,8 @@ def lower_variant(
     share = variant.price // ctx.device_count
     if share <= ctx.module.spare_bytes:
         ctx.module.spare_bytes -= share
+        if variant.rereads and ctx.device_count == 1 and not ctx.arguments.issuperset(args):
+            return ctx.call(_apart, *args, function=variant.function, **params)
         return ctx.call(variant.function, *args, **params)
     if ctx.device_count > 1:  # The partitioner needs to see the operation whole.
         return None
@@ -67,7 +71,7 @@ def lower_variant(
 
 
 def _pay_for_compiling(ctx: Emitter, variant: Variant, jaxpr: Jaxpr) -> bool:
-    seconds = SECONDS_PER_EQUATION * sum(eqn.primitive.elementwise for eqn in jaxpr.eqns)
+    seconds = SECONDS_PER_EQUATION * len(jaxpr.eqns)
     if seconds <= variant.saving * REPAYING_RUNS * math.prod(loop.steps for loop in ctx.loops):
         return True
     if seconds > ctx.module.spare_seconds:

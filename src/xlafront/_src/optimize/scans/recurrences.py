@@ -33,18 +33,19 @@ from xlafront._src.optimize.scans.parts import Scan, computable, first_steps, ov
 
 MAX_ROWS = 16
 MIN_MATRIX = 1 << 10
+MIN_HOISTED = 1 << 14  # Per row. A smaller matrix costs less to read than a stack of results does.
 MIN_LENGTH = 4
 MAX_CHUNK = 512  # Steps. A taller product is no more efficient.
 
 
-def _is_thin(eqn: Eqn, is_weight: Callable[[Any], bool]) -> bool:
+def _is_thin(eqn: Eqn, is_weight: Callable[[Any], bool], per_row: int = 0) -> bool:
     """Whether it multiplies a few rows by a large matrix that every step shares."""
     if eqn.primitive is not dot_general_p or sum(map(is_weight, eqn.invars)) != 1:
         return False
     side = int(is_weight(eqn.invars[0]))
     rows, (summed, batch) = eqn.invars[side].aval, eqn.params["dimension_numbers"]
     count = math.prod(rows.shape[a] for a in free_axes(rows.ndim, summed[side], batch[side]))
-    return count <= MAX_ROWS and eqn.invars[1 - side].aval.size >= MIN_MATRIX
+    return count <= MAX_ROWS and eqn.invars[1 - side].aval.size >= max(MIN_MATRIX, per_row * count)
 
 
 def _replace_in_body(scan: Scan, rule: Callable[[Eqn, list[Eqn]], Any]) -> bool:
@@ -134,10 +135,28 @@ def _transpose_weights(scan: Scan, invariant: set[Any]) -> bool:
     return _replace_in_body(scan, rule)
 
 
+def _fold_transposes(scan: Scan, _: set[Any]) -> bool:
+    """`x.T @ x` reads `x` twice, so that moving it stacks only `x`."""
+    made_by = producers(scan.eqns)
+
+    def rule(eqn: Eqn, eqns: list[Eqn]) -> list[Atom] | None:
+        source = made_by.get(eqn.invars[0]) if _is_outer_product(eqn) else None
+        if source is None or source.primitive is not transpose_p:
+            return None
+        (left, right), batch = eqn.params["dimension_numbers"]
+        if source.params["permutation"] != (1, 0) or left != (1,) or batch[0]:
+            return None
+        params = eqn.params | {"dimension_numbers": (((0,), right), batch)}
+        operands = source.invars[0], eqn.invars[1]
+        return append(eqns, lambda *xs: [dot_general_p.bind(*xs, **params)], *operands)
+
+    return _replace_in_body(scan, rule)
+
+
 def _hoist_products(scan: Scan, invariant: set[Any]) -> list[Eqn]:
     """Products of `xs` with a weight happen before the loop. Returns them."""
     ahead, _ = computable(scan.eqns, [*scan.consts, *scan.xs])
-    products = [eqn for eqn in ahead if _is_thin(eqn, invariant.__contains__)]
+    products = [eqn for eqn in ahead if _is_thin(eqn, invariant.__contains__, MIN_HOISTED)]
     if not products:
         return []
     # What they are made of is stacked too, if the step would otherwise do costly work again.
@@ -232,7 +251,7 @@ def _total(eqns: list[Eqn], total: Atom, term: Sequence[Eqn], stacks: dict[Any, 
 def _prepare_weights(eqn: Eqn) -> Proposal | None:
     """The scan with its weights cut and transposed beforehand. The price is those copies."""
     scan = Scan.of(eqn, [])
-    edits = _divide_products, _transpose_weights
+    edits = _divide_products, _transpose_weights, _fold_transposes
     if not any([edit(scan, computable(scan.eqns, scan.consts)[1]) for edit in edits]):
         return None
     price = stored_bytes(scan.outside)
