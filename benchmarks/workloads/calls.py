@@ -4,6 +4,7 @@ Each program returns `advance` and a first state, and `state = advance(state)` i
 """
 
 import functools
+import itertools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,6 +36,25 @@ def mixed_scalars(xf: Any) -> Loop:
         return x + dt * v, v
 
     return lambda state: spring(state, 0.01, 3, True), (xf.numpy.ones(3), xf.numpy.zeros(3))
+
+
+def new_scalar(xf: Any) -> Loop:
+    anneal, steps = (
+        xf.jit(lambda x, t: x + xf.numpy.cos(t) * (1 - x) / 8),
+        itertools.cycle(range(4000)),
+    )
+    return lambda x: anneal(x, next(steps) * 1e-3), xf.numpy.zeros(8)
+
+
+def large_ref(xf: Any) -> Loop:
+    log = xf.new_ref(xf.numpy.zeros(4_000_000))
+
+    @xf.jit
+    def record(log: Any, i: Any) -> Any:
+        log[i] = 1.0
+        return i + 1
+
+    return lambda i: record(log, i), xf.numpy.zeros((), "int32")
 
 
 def one_keyword(xf: Any) -> Loop:
@@ -132,12 +152,14 @@ ROWS = [
     call_row("three arrays", 1, three_arrays),
     call_row("a Python scalar", 1, one_scalar),
     call_row("three kinds of Python scalar", 1, mixed_scalars),
+    call_row("a new Python scalar each time", 1, new_scalar),
     call_row("one keyword", 1, one_keyword),
     call_row("only keywords", 1, all_keywords),
     call_row("a static number", 1, static_number),
     call_row("static arguments by name", 1, static_names),
     call_row("a donated array", 1, donated_array),
     call_row("a donated dictionary", 1, donated_state),
+    call_row("a Ref of 16 MB", 1, large_ref, 50),
     call_row("100 leaves", 1, flat_tree, 50),
     call_row("100 leaves, nested", 1, nested_tree, 50),
     call_row("a small NumPy operand", 0.7, numpy_operand),

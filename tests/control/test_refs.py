@@ -154,3 +154,30 @@ def test_a_backward_rule_cannot_use_a_ref_that_is_gone():
 
     with pytest.raises(TypeError, match="Create the Ref outside"):
         xf.grad(f)(1.0)
+
+
+def test_a_large_ref_is_written_in_place_and_earlier_reads_keep_their_values():
+    start = xnp.zeros(1 << 20)
+    ref, seen = xf.new_ref(start), []
+    write = xf.jit(lambda ref, i: ref.set(i + 1.0, i))
+    for i in range(60):
+        write(ref, i)
+        if i in (0, 1, 55):
+            seen.append(ref[...])
+    address = ref._contents.unsafe_buffer_pointer()
+    write(ref, 60)
+    assert ref._contents.unsafe_buffer_pointer() == address
+    assert [x.sum() for x in (start, *seen, ref[...])] == [0, 1, 3, 56 * 57 / 2, 61 * 62 / 2]
+
+
+def test_a_large_ref_keeps_its_contents_when_a_callback_fails():
+    ref = xf.new_ref(xnp.ones(1 << 20))
+
+    @xf.jit
+    def write(x):
+        ref[0] = x
+        xf.debug.check(x > 0, "not positive")
+
+    with pytest.raises(Exception, match="not positive"):
+        write(-1.0)
+    assert ref[0] == 1

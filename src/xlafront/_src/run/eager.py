@@ -110,7 +110,6 @@ class EvalTrace(Trace):
             key = (primitive, local.settings, *[x._form for x in args], *params.items())
         except AttributeError:
             refuse_tracers(args)
-            primitive.result_type([x.aval for x in args], params)  # Refuses refs.
             raise
         route = _routes.get(key)
         if route is None:

@@ -29,6 +29,7 @@ from xlafront._src.base.caches import Cache
 from xlafront._src.base.config import local
 from xlafront._src.base.source import PACKAGE_ROOT
 from xlafront._src.base.tracebacks import tidy
+from xlafront._src.ops.effects.refs import Ref
 from xlafront._src.run.eager import EVAL
 from xlafront._src.run.host import QUIET
 from xlafront._src.run.tiers import executable_in
@@ -200,7 +201,7 @@ def _check_leaves(source: _Source, leaves: Sequence[_Leaf]) -> None:
     """One comparison of two lists, whose items are nearly always identical."""
     facts: dict[str, object] = {}
     for x, model in leaves:
-        if isinstance(model, ConcreteArray):
+        if isinstance(model, (ConcreteArray, Ref)):
             facts[f"{x}._form"] = model._form
             continue
         facts[f"type({x})"] = type(model)
@@ -213,7 +214,7 @@ def _check_leaves(source: _Source, leaves: Sequence[_Leaf]) -> None:
 
 
 def _is_array(leaf: _Leaf) -> bool:
-    return isinstance(leaf.value, ConcreteArray)
+    return isinstance(leaf.value, (ConcreteArray, Ref))
 
 
 def _is_plain(executable: Executable, leaves: Sequence[_Leaf]) -> bool:

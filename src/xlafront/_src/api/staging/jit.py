@@ -38,17 +38,19 @@ from xlafront._src.control.call import call
 from xlafront._src.core.boundary import boundary, check_leaks
 from xlafront._src.core.stage import Closure, stage
 from xlafront._src.core.trace import Origin
+from xlafront._src.ops.effects.refs import Ref
 from xlafront._src.ops.parallel.placement import place
 from xlafront._src.run.eager import EVAL
+from xlafront._src.run.prepare import refuse_tracers
 from xlafront._src.run.programs import (
     compile_jaxpr,
     evaluates_eagerly,
-    run_compiled,
 )
+from xlafront._src.run.refs import runner_on_refs
 from xlafront._src.run.tiers import executable_in
 from xlafront._src.runtime.devices import local_devices
 from xlafront._src.transforms.dce import prune
-from xlafront._src.transforms.discharge import bind_stateless, has_state
+from xlafront._src.transforms.discharge import has_state
 from xlafront._src.values import tree
 from xlafront._src.values.array import ConcreteArray
 from xlafront._src.values.convert import as_array, is_array_like, typeof
@@ -56,7 +58,7 @@ from xlafront._src.values.sharding import Placed, Sharding, SingleDeviceSharding
 from xlafront._src.values.types import ShapedArray, ShapeDtypeStruct
 
 _STATIC_ADVICE = " Pass it as a static argument of its own (static_argnums or static_argnames)."
-_flatten = tree.flatten
+_flatten, _READY = tree.flatten, (ConcreteArray, Ref)
 
 
 class Call(NamedTuple):
@@ -131,7 +133,7 @@ class Jitted(Generic[P, R]):
                     leaves, in_tree = _flatten(args)
                     break
         try:
-            leaves = [x if type(x) is ConcreteArray else as_array(x) for x in leaves]
+            leaves = [x if type(x) in _READY else as_array(x) for x in leaves]
             key = (local.settings, in_tree, statics_key, *[x._form for x in leaves])
         except (AttributeError, TypeError):
             return self._call_slowly(self._parse(args, kwargs), args, kwargs)
@@ -270,10 +272,11 @@ class Jitted(Generic[P, R]):
         closure = prune(closure)
         operands = [*closure.consts, *operands]
         request = self._request(parsed, closure, out_tree)
-        if not all(isinstance(x, ConcreteArray) for x in operands) or has_state(closure.jaxpr):
-            run = lambda jaxprs, operands: run_compiled(jaxprs[0], operands, request)
-            return out_tree.unflatten(bind_stateless(run, [closure.jaxpr], operands))
-        executable = self._compile(closure, tuple([x._form for x in operands]), request)
+        if all(isinstance(x, ConcreteArray) for x in operands) and not has_state(closure.jaxpr):
+            executable = self._compile(closure, tuple([x._form for x in operands]), request)
+        else:
+            refuse_tracers(operands)
+            executable = runner_on_refs(closure.jaxpr, request)
         if key is not None:
             self._executables.put(key, Entry(executable, closure.consts, out_tree))
         return out_tree.unflatten(executable(operands))

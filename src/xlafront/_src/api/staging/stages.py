@@ -20,7 +20,7 @@ from xlafront._src.run.programs import run_compiled
 from xlafront._src.runtime import xla
 from xlafront._src.transforms.discharge import bind_stateless, discharge, has_state, ref_use
 from xlafront._src.values import tree
-from xlafront._src.values.array import from_host
+from xlafront._src.values.array import ConcreteArray, from_host
 from xlafront._src.values.sharding import Form
 from xlafront._src.values.types import ShapeDtypeStruct
 
@@ -93,7 +93,7 @@ class Traced:
         jaxpr, consts = self._closure
         if not self._closure.is_reusable:
             raise TypeError("A function that closes over traced values cannot be lowered.")
-        forms = [getattr(x, "_form", x.aval) for x in consts] + list(self._forms)
+        forms = [x._form for x in consts] + list(self._forms)
         if has_state(jaxpr):
             jaxpr = discharge(jaxpr, ref_use(jaxpr))
             forms += jaxpr.in_avals[len(forms) :]
@@ -178,7 +178,7 @@ class Compiled:
         jaxpr, consts = self._traced._closure
         leaves, in_tree = tree.flatten((args, kwargs))
         operands = [*consts, *leaves]
-        forms = [getattr(x, "_form", None) for x in operands]
+        forms = [x._form if isinstance(x, ConcreteArray) else None for x in operands]
         is_plain = not (local.settings.watches_values or local.settings.accelerator_waits)
         if is_plain and forms == self._forms and in_tree == self.in_tree:
             return self.out_tree.unflatten(self._executable(operands))

@@ -40,6 +40,9 @@ class Ref(metaclass=_RefMeta):
     dtype = property(lambda self: self.aval.dtype)
     ndim = property(lambda self: self.aval.ndim)
     size = property(lambda self: self.aval.size)
+    _form = property(
+        lambda self: self.aval
+    )  # As an operand. Its contents have a form of their own.
 
     def __len__(self) -> int:
         return Array.__len__(self)  # type: ignore[arg-type]
