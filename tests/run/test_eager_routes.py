@@ -9,6 +9,7 @@ import xlafront.numpy as xnp
 from xlafront import lax
 from xlafront._src.base.config import override
 from xlafront._src.core.primitive import FEW_PASSES, ONE_PASS
+from xlafront._src.run import relay
 
 pytestmark = pytest.mark.cpu
 RNG = np.random.default_rng(0)
@@ -69,6 +70,28 @@ def test_a_statistic_of_a_large_array_is_one_program(f):
         got = f(x)
         assert count() == 1 and got._host is None
     assert_close(got, xf.jit(f)(x))
+
+
+@pytest.mark.parametrize("reduce", [xnp.sum, xnp.mean])
+def test_a_few_small_steps_after_a_large_one_stay_on_xla(reduce):
+    xf.clear_caches()
+    x, places, values = xnp.asarray(RNG.random(ONE_PASS + 1, "float32")), [], set()
+    for _ in range(4 * relay.STEPS_ON_XLA):
+        steps = [reduce(x)]
+        for _ in range(relay.STEPS_ON_XLA + 1):
+            steps.append(steps[-1] / 7)
+        places.append([step._buffer is not None for step in steps[1:]])
+        values.add(float(steps[-1]))
+    assert not any(places[0]) and places[-1] == [True] * relay.STEPS_ON_XLA + [False]
+    assert len(values) == 1
+
+
+def test_a_bound_of_zero_orders_the_zeros():
+    x = xnp.asarray([-0.0, 0.0, -1.0, 1.0, np.inf])
+    for f in lax.max, lax.min:
+        for zero in 0.0, -0.0:
+            want = xf.jit(f)(x, xnp.full(5, zero))
+            assert_same_bits([f(x, zero), f(zero, x)], [want, want])
 
 
 @pytest.mark.parametrize(

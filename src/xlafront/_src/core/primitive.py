@@ -81,7 +81,7 @@ class Primitive:
         numpy: `(*ndarrays, **params)`, evaluation on the host with XLA's semantics.
         numpy_limit: the most elements at which `numpy` beats a call of XLA on a CPU, or a rule
             `(*types, **params)` for that. By default `ONE_PASS` if `cheap`, and otherwise `SMALL`.
-        exact: its result is the true one, rounded once, so NumPy and XLA give the same bits. It
+        exact: on real numbers NumPy and XLA give the same bits, as IEEE 754 defines them. It
             follows from `cheap`.
         exact_steps: `(*arrays, **params)`, what `numpy` does with float32, in `exact` operations.
         reads_little: `numpy` costs in proportion to its result, however large the operands.

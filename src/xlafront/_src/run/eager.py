@@ -11,13 +11,15 @@ from xlafront._src.base.caches import Cache
 from xlafront._src.base.config import ThreadState, local
 from xlafront._src.base.strictness import as_rule
 from xlafront._src.base.tracebacks import tidy
-from xlafront._src.core.primitive import Params, Primitive
+from xlafront._src.core.primitive import ONE_PASS, Params, Primitive
 from xlafront._src.core.stage import stage_equation
 from xlafront._src.core.trace import Origin, Trace, under
+from xlafront._src.run import relay
 from xlafront._src.run.holders import run_holder
 from xlafront._src.run.host import QUIET, is_at_hand, numpy_is_allowed, numpy_limit, suits_numpy
 from xlafront._src.run.nans import watch_operation
 from xlafront._src.run.prepare import lower_operation, refuse_tracers
+from xlafront._src.runtime import xla
 from xlafront._src.runtime.devices import default_backend
 from xlafront._src.values.array import ConcreteArray
 
@@ -44,7 +46,16 @@ def _numpy_route(primitive: Primitive, result: Any, detach: bool) -> Route:
         ]
 
     run = many if primitive.multiple_results else one
-    return lambda args, params: QUIET.copy().run(run, args, params)
+    if not primitive.exact:  # Its last bits would depend on where its operands came from.
+        return lambda args, params: QUIET.copy().run(run, args, params)
+    relayed, marks = _relay_route(primitive), relay.marks
+
+    def route(args: Sequence[Any], params: Params) -> Any:
+        if marks and (found := relayed(args, params)) is not None:
+            return found
+        return QUIET.copy().run(run, args, params)
+
+    return route
 
 
 def _expansion_route(expand: Callable[..., Any]) -> Route:
@@ -60,7 +71,28 @@ def _compiled_route(primitive: Primitive, args: Sequence[Any], params: Params) -
     run = Executable(lower_operation(jaxpr, [x._form for x in args], Request(primitive.name)))
     if primitive.multiple_results:
         return lambda args, params: run(args)
+    if jaxpr.out_avals[0].size <= ONE_PASS < max([x.aval.size for x in args], default=0):
+        return lambda args, params: relay.mark(run(args)[0], relay.STEPS_ON_XLA)
     return lambda args, params: run(args)[0]
+
+
+def _relay_route(primitive: Primitive) -> Route:
+    """Runs the operation on XLA if it lies between large ones, and otherwise returns None."""
+    compiled: Route | None = None
+    calls = 0
+
+    def run(args: Sequence[Any], params: Params) -> Any:
+        nonlocal compiled, calls
+        steps = relay.steps_left(args)
+        calls += bool(steps)
+        if not steps or calls <= relay.CALLS_BEFORE_RELAY or xla.is_forked():
+            return None
+        if compiled is None:
+            with under(EVAL):
+                compiled = _compiled_route(primitive, args, params)
+        return relay.mark(compiled(args, params), steps - 1)
+
+    return run
 
 
 def _unless_remote(primitive: Primitive, on_host: Route) -> Route:

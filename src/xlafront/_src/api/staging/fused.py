@@ -7,7 +7,9 @@ from typing import Any, TypeVar, cast
 from xlafront._src.base.caches import Cache
 from xlafront._src.base.config import local
 from xlafront._src.base.source import LIBRARY, located
+from xlafront._src.core.primitive import ONE_PASS
 from xlafront._src.core.stage import stage_with
+from xlafront._src.run import relay
 from xlafront._src.run.eager import EVAL
 from xlafront._src.run.hot import cheap_runner
 from xlafront._src.transforms.dce import prune
@@ -35,6 +37,9 @@ def fused(count: int, name: str, same_bits: bool = False) -> Callable[[F], F]:
             jaxpr, consts = prune(closure)
             forms = tuple([x._form for x in (*consts, *arrays)])
             run = cheap_runner(jaxpr, forms, name, same_bits)
+            sizes = [aval.size for aval in jaxpr.in_avals], [aval.size for aval in jaxpr.out_avals]
+            if out_tree == tree.LEAF and max(sizes[1]) <= ONE_PASS < max(sizes[0]):
+                return lambda arrays: relay.mark(run([*consts, *arrays])[0], relay.STEPS_ON_XLA)
             return lambda arrays: out_tree.unflatten(run([*consts, *arrays]))
 
         @functools.wraps(fun)

@@ -119,8 +119,11 @@ def _extremum(ufunc: np.ufunc, combine_signs: np.ufunc) -> Any:
     """XLA puts minus zero below zero, where NumPy's choice depends on the processor."""
 
     def rule(x: np.ndarray, y: np.ndarray) -> np.ndarray:
-        if x.dtype.kind in "biu" or (not y.ndim and y):
+        bound = x if y.ndim else y
+        if x.dtype.kind in "biu" or (not bound.ndim and bound):
             return ufunc(x, y)
+        if ufunc is np.maximum and not bound.ndim and not np.signbit(bound):
+            return ufunc(x, y) + bound  # As in `relu`. Adding zero turns minus zero into zero.
         word = _WORDS[x.itemsize]
         return np.copysign(ufunc(x, y), combine_signs(x.view(word), y.view(word)).view(x.dtype))
 
