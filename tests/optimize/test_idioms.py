@@ -43,6 +43,16 @@ def test_the_first_extremum_or_nan_is_found(shape, locate):
     assert "gather" in rewritten(lambda cases: [locate(x, -1) for x in cases], cases)
 
 
+@pytest.mark.parametrize("locate", [xnp.argmax, xnp.argmin])
+@pytest.mark.parametrize(("shape", "axis"), [((24, 24), 0), ((40, 17), 1), ((3, 200, 16), 1)])
+def test_the_first_extremum_is_found_along_any_axis(shape, axis, locate):
+    ties = rng.integers(-3, 4, shape).astype("f4")
+    rare = np.where(rng.random(shape) < 0.1, rng.choice(SPECIAL, shape), 0).astype("f4")
+    cases = [ties, rare, np.full(shape, -np.inf, "f4"), np.full(shape, np.nan, "f4")]
+    assert not is_left_alone(lambda x: locate(x, axis), ties)
+    rewritten(lambda cases: [locate(x, axis) for x in cases], cases)
+
+
 def descend(table, rate, rows):
     return table - rate * xf.grad(lambda table: (table[rows] ** 2).sum())(table)
 

@@ -157,6 +157,7 @@ SAME_VALUE = {
     "index": lambda x: x[:],
     "get": lambda x: x.at[...].get(),
     "set": lambda x: xnp.zeros(x.shape).at[:].set(x),
+    "stop_gradient": lax.stop_gradient,
     "rev": lambda x: lax.rev(x, ()),
     "slice": lambda x: lax.slice(x, (0,), x.shape),
     "expand_dims": lambda x: lax.expand_dims(x, ()),

@@ -54,7 +54,8 @@ def test_unrolled_triangular_solve():
         ]
 
     rng = np.random.default_rng(0)
-    a, b = rng.normal(size=(2048, 3, 3)) + 6 * np.eye(3), rng.normal(size=(2048, 3, 2))
+    count = 1 << 14  # So many that each of the sixteen repays its compile time.
+    a, b = rng.normal(size=(count, 3, 3)) + 8 * np.eye(3), rng.normal(size=(count, 3, 2))
     assert_unrolling_changes_only_rounding(every_form, a, b)
 
 

@@ -239,3 +239,12 @@ def test_where_of_one_argument_gives_indices():
 
 def test_a_kaiser_window_of_one_point_ignores_beta():
     assert xnp.kaiser(1, np.inf).tolist() == [1]
+
+
+@pytest.mark.parametrize("transform", [lambda f: f, xf.jit])
+def test_a_complex_array_is_divided_by_a_real_one_part_by_part(transform):
+    x = np.array([1 + 2j, 3e38 - 3e38j, 1 + 0j, 2 - 1j], "complex64")
+    y = np.array([4, 3e38, 0, np.inf], "float32")
+    result = np.asarray(transform(xnp.divide)(xnp.asarray(x), xnp.asarray(y)))
+    np.testing.assert_allclose(result.real, [0.25, 1, np.inf, 0], rtol=1e-6)
+    np.testing.assert_allclose(result.imag, [0.5, -1, np.nan, 0], rtol=1e-6)

@@ -5,23 +5,22 @@ They are in seconds of a 3 GHz core, and right to within a factor of about three
 """
 
 import functools
-from collections.abc import Callable, Hashable, Sequence
+import math
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from xlafront._src.base.lists import cut
 from xlafront._src.control.scan import scan_p
-from xlafront._src.core.jaxpr import Eqn, Jaxpr, Var, last_uses
+from xlafront._src.core.jaxpr import Eqn, Jaxpr
 from xlafront._src.core.primitive import Holds
-from xlafront._src.core.stage import memoized, rebind, stage
+from xlafront._src.core.stage import memoized, stage
 from xlafront._src.ops.effects.callbacks import may_call_python
 from xlafront._src.ops.shape.broadcasting import broadcast_in_dim_p
 from xlafront._src.ops.shape.shapes import reshape_p, transpose_p
 from xlafront._src.run.host import suits_numpy
-from xlafront._src.values.array import from_host
-
-Hosts = list[np.ndarray]
+from xlafront._src.run.numpy_program import Hosts, OnHosts, eagerly, in_turn
 
 _PER_EQUATION = 5e-6
 _PER_MULTIPLY_ADD = 4e-11
@@ -44,7 +43,7 @@ class Interpreted(NamedTuple):
         compiling: what XLA would take to compile the same.
     """
 
-    run: Callable[..., Sequence[np.ndarray]]
+    run: OnHosts
     seconds: float
     bulk: float
     compiling: float
@@ -52,34 +51,16 @@ class Interpreted(NamedTuple):
 
 @memoized
 def interpret(jaxpr: Jaxpr) -> Interpreted:
-    """Each value is dropped after its last use, so memory is that of the plain NumPy program."""
     expansions: dict[Hashable, Interpreted] = {}
     parts = [_equation(eqn, expansions) for eqn in jaxpr.eqns]
-    last_use = last_uses(jaxpr)
-    literals = {x: x._known() for x in last_use if type(x) is not Var}
-    steps = [
-        (part.run, eqn.invars, eqn.outvars, {x for x in eqn.invars if last_use[x] == position})
-        for position, (part, eqn) in enumerate(zip(parts, jaxpr.eqns, strict=True))
-    ]
-    inputs, outputs = jaxpr.invars, jaxpr.outvars
-
-    def run(*operands: np.ndarray) -> Hosts:
-        env = literals | dict(zip(inputs, operands, strict=True))
-        read = env.__getitem__
-        for rule, invars, outvars, spent in steps:
-            for var, value in zip(outvars, rule(*map(read, invars)), strict=True):
-                env[var] = np.asarray(value, var.aval.storage)
-            for atom in spent:
-                del env[atom]
-        return list(map(read, outputs))
-
+    run = in_turn(jaxpr, [(part.run, True) for part in parts])
     seconds, bulk = sum(part.seconds for part in parts), sum(part.bulk for part in parts)
     return Interpreted(run, seconds, bulk, sum(part.compiling for part in parts))
 
 
 def _equation(eqn: Eqn, expansions: dict[Hashable, Interpreted]) -> Interpreted:
     primitive, avals = eqn.primitive, [atom.aval for atom in eqn.invars]
-    is_held = all(suits_numpy(atom.aval.update(())) for atom in (*eqn.invars, *eqn.outvars))
+    is_held = all(suits_numpy(atom.aval, math.inf) for atom in (*eqn.invars, *eqn.outvars))
     if eqn.effects or primitive.placement or may_call_python(primitive) or not is_held:
         raise CannotInterpret
     if primitive.holds is Holds.CALL:
@@ -93,7 +74,7 @@ def _equation(eqn: Eqn, expansions: dict[Hashable, Interpreted]) -> Interpreted:
         run = rule if primitive.multiple_results else lambda *xs: [rule(*xs)]
         return Interpreted(run, _PER_EQUATION + bulk, bulk, _COMPILING_AN_EQUATION)
     if primitive.impl is not None and not eqn.invars:
-        return Interpreted(functools.partial(_eagerly, eqn), _PER_EQUATION, 0, 0)
+        return Interpreted(functools.partial(eagerly, eqn), _PER_EQUATION, 0, 0)
     if (expand := primitive.expand) is None:
         raise CannotInterpret
     key = eqn if primitive.opaque else (primitive, *avals, *eqn.params.items())
@@ -118,11 +99,6 @@ def _bulk(eqn: Eqn) -> float:
         seconds += results[0].size * primitive.cost(*avals, **eqn.params) * _PER_MULTIPLY_ADD
     is_half = any(aval.kind == "f" and aval.dtype.itemsize == 2 for aval in touched)
     return seconds * _SLOWER_IN_16_BITS if is_half else seconds
-
-
-def _eagerly(eqn: Eqn, *operands: np.ndarray) -> Hosts:
-    arrays = [from_host(x, atom.aval) for x, atom in zip(operands, eqn.invars, strict=True)]
-    return [x._known() for x in eqn.primitive.listed(rebind(eqn, arrays))]
 
 
 def _branches(branches: Sequence[Interpreted]) -> Interpreted:
@@ -163,6 +139,6 @@ def _while(eqn: Eqn, body: Interpreted) -> Interpreted:
             if not carry[0]:
                 return carry
             carry = list(body.run(*consts, *carry))
-        return _eagerly(eqn, *consts, *carry)
+        return eagerly(eqn, *consts, *carry)
 
     return Interpreted(run, most_steps * step, 0, compiling)

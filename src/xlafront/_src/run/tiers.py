@@ -13,15 +13,15 @@ from xlafront._src.backend.request import Request
 from xlafront._src.base.config import override
 from xlafront._src.core.jaxpr import Jaxpr
 from xlafront._src.core.stage import memoized
-from xlafront._src.run.host import QUIET, numpy_is_allowed
+from xlafront._src.run.host import numpy_is_allowed
 from xlafront._src.run.interpreter import COMPILER_START, CannotInterpret, Interpreted, interpret
+from xlafront._src.run.numpy_program import on_arrays
 from xlafront._src.run.prepare import executable_for, prepare
 from xlafront._src.runtime.devices import default_backend
 from xlafront._src.transforms.dce import dce
-from xlafront._src.values.array import ConcreteArray, from_host
+from xlafront._src.values.array import ConcreteArray
 from xlafront._src.values.sharding import Form
 from xlafront._src.values.types import ShapedArray
-from xlafront._src.values.views import compact
 
 MOST_CALLS = 40
 # The calls on NumPy may add this share to the time that a thousand results take without them.
@@ -36,7 +36,8 @@ class Tiered:
         self, jaxpr: Jaxpr, forms: Sequence[Form], request: Request, program: Interpreted
     ) -> None:
         self.executable: Executable | None = None
-        self._jaxpr, self._forms, self._request, self._program = jaxpr, forms, request, program
+        self._jaxpr, self._forms, self._request = jaxpr, forms, request
+        self._on_numpy = on_arrays(jaxpr, program.run)
         self._calls, self._donated = _calls_on_numpy(program), list(donations(jaxpr, request))
 
     def __call__(self, args: Sequence[ConcreteArray]) -> list[ConcreteArray]:
@@ -44,14 +45,12 @@ class Tiered:
             if self.executable is None:
                 self.executable = Executable(prepare(self._jaxpr, self._forms, self._request))
             return self.executable(args)
-        hosts = [x._known() for x in args]
-        self._calls -= 1
         with override(tiered=False):  # What NumPy hands on to XLA is not to come back.
-            results = QUIET.copy().run(self._program.run, *hosts)
+            results = self._on_numpy(args)
+        self._calls -= 1
         for position in self._donated:
             args[position].delete()
-        pairs = zip(results, self._jaxpr.out_avals, strict=True)
-        return [from_host(compact(x, aval.storage), aval) for x, aval in pairs]
+        return results
 
 
 def _calls_on_numpy(program: Interpreted) -> int:

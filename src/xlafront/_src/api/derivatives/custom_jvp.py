@@ -14,6 +14,7 @@ from xlafront._src.core.primitive import Zero
 from xlafront._src.core.trace import Tracer
 from xlafront._src.ops.pointwise.elementwise import add_tangents, stop_gradient_p
 from xlafront._src.values import tree
+from xlafront._src.values.aliases import aliased
 from xlafront._src.values.convert import as_array, typeof
 from xlafront._src.values.types import tangent_type
 
@@ -112,4 +113,4 @@ def stop_gradient(x: T) -> T:
         3.0
     """
     stops = lambda leaf: isinstance(leaf, Tracer) and leaf.aval.kind in "fc"
-    return tree.tree_map(lambda leaf: stop_gradient_p.bind(leaf) if stops(leaf) else leaf, x)
+    return tree.tree_map(lambda v: stop_gradient_p.bind(v) if stops(v) else aliased(v), x)

@@ -122,6 +122,9 @@ def _solve(
         target = maximum(tol * size, minimum(atol / unit, rounding)) ** 2
         return _scaled(iterate(matvec, M, rhs, target, limit), unit)
 
+    if guess is None and isinstance(atol, (int, float)) and not atol:
+        solve = solve_derivative  # The same then, and XLA merges two loops on equal vectors.
+
     def solve_conjugated(_: Operator, rhs: Any) -> Any:
         return tree.tree_map(conjugated, solve_derivative(A, tree.tree_map(conjugated, rhs)))
 

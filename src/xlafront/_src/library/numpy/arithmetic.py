@@ -32,7 +32,7 @@ from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array, ArrayLike
 from xlafront._src.values.convert import typeof
 from xlafront._src.values.dtypes import to_inexact
-from xlafront._src.values.exports import checks_as
+from xlafront._src.values.exports import checks_as, library_function, needs_no_guard
 
 add = binary_function(
     "add", "Elementwise `x + y`.", add_p, NUMBER, or_p.bind, on_overflow=twos_complement
@@ -43,9 +43,26 @@ subtract = binary_function(
 multiply = binary_function(
     "multiply", "Elementwise `x * y`.", mul_p, NUMBER, and_p.bind, on_overflow=twos_complement
 )
-true_divide = binary_function(
-    "true_divide", "Elementwise `x / y`.", arithmetic.div_p, "fc", to=to_inexact
-)
+_divide = binary_function("true_divide", "", arithmetic.div_p, "fc", to=to_inexact)
+
+
+@needs_no_guard
+def true_divide(x: ArrayLike, y: ArrayLike, /) -> Array:
+    """Elementwise `x / y`."""
+    if isinstance(x, Array) and x.aval.kind == "c" and isinstance(y, Array) and y.aval.kind == "f":
+        return _divide_parts(x, y)
+    return _divide(x, y)
+
+
+def _by_parts(x: Array, y: Array) -> Array:
+    """Two real divisions are several times quicker than one complex one."""
+    x, y = promote_together("true_divide", x, y)
+    divisor = complex_parts.real(y)
+    return complex_parts.complex(complex_parts.real(x) / divisor, complex_parts.imag(x) / divisor)
+
+
+_divide_parts = library_function(_by_parts, "true_divide")
+
 floor_divide = binary_function(
     "floor_divide", "Elementwise `x // y`.", rounding.floor_divide_p, "iuf", to=to_numeric
 )

@@ -328,7 +328,8 @@ def _transposed(
     pairs = sorted(zip(summed[other], summed[side], strict=True))
     restored = tuple(axis for _, axis in pairs)
     in_order = tuple(range(ndims[side]))
-    if batch[side] + restored + free[side] == in_order:
+    # With both orders possible, the cotangent goes first: `vmap` then keeps its lanes in front.
+    if batch[side] + restored + free[side] == in_order and (free[side] or not restored):
         return False, ((free[other], ct_sum), (batch[other], ct_batch)), None
     axes = batch[side] + free[side] + restored
     permutation = None if axes == in_order else inverse_permutation(axes)

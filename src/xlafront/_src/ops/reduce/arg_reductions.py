@@ -9,7 +9,7 @@ import numpy as np
 from xlafront._src.backend.emit import Emitter, Value, i64_array
 from xlafront._src.core.primitive import FEW_PASSES, Primitive
 from xlafront._src.ops.pointwise.elementwise import select
-from xlafront._src.ops.pointwise.logic import gt_p, lt_p
+from xlafront._src.ops.pointwise.logic import ge_p, le_p
 from xlafront._src.ops.pointwise.narrow import unpacked
 from xlafront._src.ops.reduce.reductions import highest, lowest
 from xlafront._src.ops.shape.shapes import Batched, past
@@ -22,7 +22,7 @@ from xlafront._src.values.types import Shape, ShapedArray, as_axis, without_axis
 _LONG_ROW = 32  # NumPy's cost for starting on a row is that of about so many elements.
 
 
-def _arg_reduction(name: str, on_host: Any, beats: Primitive, identity: Any) -> Primitive:
+def _arg_reduction(name: str, on_host: Any, matches: Primitive, identity: Any) -> Primitive:
     def infer(x: ShapedArray, *, axes: Shape, index_dtype: DType) -> ShapedArray:
         if x.kind not in "biuf":
             raise TypeError(f"{name} does not accept dtype {x.dtype}.")
@@ -42,11 +42,10 @@ def _arg_reduction(name: str, on_host: Any, beats: Primitive, identity: Any) -> 
         return math.inf if axes[0] == x.ndim - 1 and x.shape[-1] >= _LONG_ROW else FEW_PASSES
 
     def better(x: Array, i: Array, y: Array, j: Array) -> list[Array]:
-        wins, ties = beats.bind(x, y), x == y
+        x_suits, y_suits = matches.bind(x, y), matches.bind(y, x)
         if x.aval.kind == "f":
-            x_nan, y_nan = x != x, y != y
-            wins, ties = wins | (x_nan & ~y_nan), ties | (x_nan & y_nan)
-        first = wins | (ties & (i < j))
+            x_suits, y_suits = x_suits | (x != x), y_suits | (y != y)
+        first = select(i < j, x_suits, ~y_suits)
         return [select(first, x, y), select(first, i, j)]
 
     def lower(ctx: Emitter, out: ShapedArray, x: Value, *, axes: Shape, **_: Any) -> Value:
@@ -80,8 +79,8 @@ def _arg_reduction(name: str, on_host: Any, beats: Primitive, identity: Any) -> 
     return primitive
 
 
-argmax_p = _arg_reduction("argmax", np.argmax, gt_p, lowest)
-argmin_p = _arg_reduction("argmin", np.argmin, lt_p, highest)
+argmax_p = _arg_reduction("argmax", np.argmax, ge_p, lowest)
+argmin_p = _arg_reduction("argmin", np.argmin, le_p, highest)
 
 
 def _locate(primitive: Primitive, operand: ArrayLike, axis: int, index_dtype: DTypeLike) -> Array:

@@ -1,7 +1,4 @@
-"""`argmax` in two steps: the block that has the maximum, and then the place within that block.
-
-XLA's own `argmax` is a scalar loop. This way all but a few elements only meet a vectorized maximum.
-"""
+"""`argmax` in two steps, of which the first is a vectorized maximum. XLA's own is a scalar loop."""
 
 import functools
 
@@ -9,9 +6,10 @@ from xlafront._src.backend.emit import Emitter, Value
 from xlafront._src.core.primitive import Primitive, Rule
 from xlafront._src.ops.index.gather import gather
 from xlafront._src.ops.index.index_maps import GatherDimensionNumbers
-from xlafront._src.ops.pointwise.elementwise import convert
+from xlafront._src.ops.pointwise.elementwise import convert, select
 from xlafront._src.ops.reduce.arg_reductions import argmax_p, argmin_p
 from xlafront._src.ops.reduce.reductions import highest, lowest, reduce_max_p, reduce_min_p
+from xlafront._src.ops.shape.creation import broadcasted_iota
 from xlafront._src.ops.shape.shapes import expand_dims, reshape
 from xlafront._src.ops.shape.slicing import pad, replaced
 from xlafront._src.optimize.cpu.variants import Variant, lower_variant
@@ -20,7 +18,8 @@ from xlafront._src.values.array import Array
 from xlafront._src.values.dtypes import DType
 from xlafront._src.values.types import Shape, ShapedArray
 
-FEWEST_ELEMENTS, SHORTEST_AXIS = 1 << 14, 128
+FEWEST_ELEMENTS, SHORTEST_AXIS = 1 << 14, 128  # For blocks.
+SHORTEST_SIDE = 16  # For two passes: of the axis, and of the result.
 _BLOCKS = range(16, 257)
 _SAVED_PER_ELEMENT = 7e-10  # Seconds.
 
@@ -32,7 +31,7 @@ def _block_size(length: int) -> int:
 
 
 def _by_blocks(x: Array, *, largest: bool, dtype: DType) -> list[Array]:
-    """A block that has a NaN has that as its extremum, so the first NaN still wins."""
+    """The best block, and then the place in it. A NaN is its block's extremum, and so wins."""
     extremum, locate = (reduce_max_p, argmax_p) if largest else (reduce_min_p, argmin_p)
     *rows, length = x.shape
     size, axis = _block_size(length), len(rows)
@@ -49,19 +48,32 @@ def _by_blocks(x: Array, *, largest: bool, dtype: DType) -> list[Array]:
     return [convert(number * size + first(block), dtype)]
 
 
+def _in_two_passes(x: Array, *, largest: bool, dtype: DType, axis: int) -> list[Array]:
+    """The extremum, and then the least position that has it."""
+    best = (reduce_max_p if largest else reduce_min_p).bind(x, axes=(axis,))
+    is_best = (x == expand_dims(best, [axis])) | (x != x)
+    positions = broadcasted_iota(dtypes.int32, x.shape, axis)
+    candidates = select(is_best, positions, x.shape[axis])
+    return [convert(reduce_min_p.bind(candidates, axes=(axis,)), dtype)]
+
+
 def _lower(
     largest: bool, ctx: Emitter, out: ShapedArray, x: Value, *, axes: Shape, **_: DType
 ) -> Value | None:
-    """The price is the operand, which XLA's own loop may fuse, its padded copy and the blocks."""
-    aval, length = x.aval, x.aval.shape[axes[0]]
-    if ctx.device_count > 1 or aval.dtype != dtypes.float32 or axes[0] != aval.ndim - 1:
+    """The price is the operand, which XLA's own loop may fuse, and the first step's arrays."""
+    aval, (axis,) = x.aval, axes
+    length, saving = aval.shape[axis], _SAVED_PER_ELEMENT * aval.size
+    if ctx.device_count > 1 or aval.dtype != dtypes.float32 or length >= 1 << 30:
         return None
-    if aval.size < FEWEST_ELEMENTS or not SHORTEST_AXIS <= length < 1 << 30:
+    price, params = (x not in ctx.arguments) * aval.nbytes, {"largest": largest, "dtype": out.dtype}
+    if axis == aval.ndim - 1 and length >= SHORTEST_AXIS and aval.size >= FEWEST_ELEMENTS:
+        price += bool(length % _block_size(length)) * aval.nbytes + aval.nbytes // 3
+        results = lower_variant(ctx, Variant(_by_blocks, price, saving), [out], [x], **params)
+    elif min(length, out.size) >= SHORTEST_SIDE:
+        variant = Variant(_in_two_passes, price + aval.nbytes, saving)
+        results = lower_variant(ctx, variant, [out], [x], axis=axis, **params)
+    else:
         return None
-    copies = (x not in ctx.arguments) + bool(length % _block_size(length))
-    price = copies * aval.nbytes + aval.nbytes // 3
-    variant = Variant(_by_blocks, price, _SAVED_PER_ELEMENT * aval.size)
-    results = lower_variant(ctx, variant, [out], [x], largest=largest, dtype=out.dtype)
     return results[0] if results else None
 
 

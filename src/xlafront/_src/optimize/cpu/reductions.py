@@ -70,14 +70,13 @@ def _lower_reduction(
     """Elementwise operations on slices, which fuse with whatever computes the operand.
 
     XLA hands a reduction to a library, for which it first stores the whole operand. So this has no
-    price.
+    price. The result is stored as XLA's would be, or each reader would compile the fold anew.
     """
     if ctx.device_count > 1 or not _suits_unrolling(x.aval, out):
         return None
     indices = itertools.product(*[range(x.aval.shape[axis]) for axis in axes])
-    return _fold(
-        ctx, [_element(ctx, x, dict(zip(axes, i, strict=True))) for i in indices], combiner
-    )
+    terms = [_element(ctx, x, dict(zip(axes, i, strict=True))) for i in indices]
+    return ctx.op("stablehlo.optimization_barrier", [_fold(ctx, terms, combiner)], out)
 
 
 def _suits_unrolled_dot(
