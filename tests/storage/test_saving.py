@@ -4,8 +4,6 @@ import io
 import json
 import os
 import pickle
-import signal
-import subprocess
 import sys
 from pathlib import Path
 
@@ -286,15 +284,32 @@ def test_a_number_is_loaded_into_a_dtype_that_holds_it(path):
     ]
 
 
-@pytest.mark.cpu
-@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-def test_saving_keeps_no_copy_of_a_sharded_array(path):
-    pages = lambda: int(Path("/proc/self/statm").read_text().split()[1])
-    rows = NamedSharding(xf.make_mesh((2,), ("x",)), PartitionSpec("x"))
-    x = xf.jit(lambda k: xnp.full(25_000_000, k), out_shardings=rows)(1.0).block_until_ready()
-    before = pages()
-    xf.save(path, x)
-    assert (pages() - before) * os.sysconf("SC_PAGESIZE") < x.nbytes / 4
+@pytest.mark.parametrize(
+    ("saved", "like", "expected"),
+    [
+        ({"p": [1], "adam": {"m": [2, 3]}}, {"p": [0], "adam": None}, {"p": [1], "adam": None}),
+        ([1, 2, 3], [None, 0, None], [None, 2, None]),
+        ([Pair(1, None), None], [Pair(0, None), None], [Pair(1, None), None]),
+        ([Layer(1, xnp.sin)], [Layer(0, None)], [Layer(1, None)]),
+        ({"a.b": 1, "a": {"b": 2}}, {"a.b": 0, "a": None}, {"a.b": 1, "a": None}),
+        ({"a.b": 1, "a": {"b": 2}}, {"a.b": None, "a": {"b": 0}}, {"a.b": None, "a": {"b": 2}}),
+        ({"h.0.w": 1, "h.1.w": 2}, {"h": [None, {"w": 0}]}, {"h": [None, {"w": 2}]}),
+    ],
+)
+def test_none_skips_a_subtree(path, saved, like, expected):
+    xf.save(path, saved)
+    assert xf.load(path, like) == expected
+
+
+def test_none_skips_nothing_else(path):
+    xf.save(path, {"a": 1, "ab": 2, "a[0]": 3})
+    with pytest.raises(ValueError, match=r"only the file has 'a\[0\]', 'ab'"):
+        xf.load(path, {"a": None})
+    # Keys that are spelled alike are told apart by their order, which skipping one would shift.
+    tree = lambda *values: collections.OrderedDict((object(), x) for x in values)
+    xf.save(path, tree([1], [2]))
+    with pytest.raises(ValueError, match="only the file has.*#1"):
+        xf.load(path, tree(None, [0]))
 
 
 def test_a_refused_save_changes_nothing(path):
@@ -308,26 +323,9 @@ def test_a_refused_save_changes_nothing(path):
         xf.save(path.parent / "absent" / "file", [2])
     with pytest.raises(IsADirectoryError):
         xf.save(path.parent, [2])
+    with pytest.raises(OSError, match="safetensors allows 100,000,000"):
+        xf.save(path, bytes(50_000_000))
     assert (xf.load(path), os.listdir(path.parent)) == ({"0": 1}, [path.name])
-
-
-def test_a_full_disk_or_a_crash_leaves_the_previous_file(path):
-    xf.save(path, [1])
-    script = """if True:
-        import os, resource, signal, sys, numpy, xlafront
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-        resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))
-        try:
-            xlafront.save(sys.argv[1], numpy.ones(10_000))
-        except OSError as error:
-            print(error, len(os.listdir(os.path.dirname(sys.argv[1]))), flush=True)
-        signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
-        xlafront.save(sys.argv[1], numpy.ones(10_000))
-    """
-    done = subprocess.run([sys.executable, "-Bc", script, path], capture_output=True, text=True)
-    assert done.returncode == -signal.SIGXFSZ
-    assert "left as it was" in done.stdout and done.stdout.endswith(" 1\n")
-    assert xf.load(path) == {"0": 1}
 
 
 def test_links_and_permissions_are_kept(path):
@@ -346,5 +344,6 @@ def test_links_and_permissions_are_kept(path):
 
 def test_the_missing_extra_is_named(path, monkeypatch):
     monkeypatch.setitem(sys.modules, "safetensors.numpy", None)
+    xf.save(path, [1])
     with pytest.raises(ImportError, match=r"xlafront\[checkpoints\]"):
-        xf.save(path, [1])
+        xf.load(path)

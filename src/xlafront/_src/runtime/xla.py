@@ -164,6 +164,11 @@ def fetch(buffer: Buffer) -> np.ndarray:
         return without_importing_jax(buffer._single_device_array_to_np_array_did_copy)[0]
 
 
+def free_finished_copies() -> None:
+    """jaxlib's threads cannot free host arrays, and leave that to its next execution or to this."""
+    native.collect_garbage()
+
+
 def copy_to(buffer: Buffer, devices: Sequence[Any], sharding: Any) -> Buffer:
     refuse_fork()
     semantics = xla_client.ArrayCopySemantics.ALWAYS_COPY

@@ -5,53 +5,53 @@ from typing import Any
 import numpy as np
 
 from xlafront._src.api.effects.refs import new_ref
+from xlafront._src.base.config import local
 from xlafront._src.core.trace import Tracer
 from xlafront._src.ops.effects.refs import Ref
+from xlafront._src.storage.extents import everything
+from xlafront._src.storage.files import Tensor
 from xlafront._src.storage.functions import held_numbers, is_function, refuse_state
+from xlafront._src.storage.shards import blocks_of, check_all_here
 from xlafront._src.values import dtypes
-from xlafront._src.values.array import ConcreteArray
-from xlafront._src.values.convert import from_numpy
+from xlafront._src.values.array import Array, ConcreteArray, from_host
+from xlafront._src.values.types import ShapedArray
 
 Record = dict[str, Any]
 
 _JSON_TYPES = (bool, int, float, str)
 _name = lambda dtype: "float0" if dtype == dtypes.float0 else dtype.name
 _DTYPES = {_name(dtype): dtype for dtype in dtypes.KINDS}
-_AS_BYTES = {*dtypes.NARROW_INTS, *dtypes.NARROW_FLOATS}
 
 
-def _as_tensor(value: np.ndarray) -> np.ndarray:
-    """The same bits, in a dtype that every release of safetensors has."""
-    if value.dtype == dtypes.float0:
-        return np.zeros(value.shape, bool)
-    value = np.asarray(value, dtypes.as_dtype(value.dtype), order="C")
-    if value.dtype.kind == "c":
-        return value.reshape(-1).view(dtypes.to_real(value.dtype)).reshape(*value.shape, 2)
-    return value.view(np.uint8) if value.dtype in _AS_BYTES else value
+def dtype_of(record: Record) -> dtypes.DType:
+    return _DTYPES[record["dtype"]]
 
 
-def _from_tensor(tensor: np.ndarray, dtype: Any) -> np.ndarray:
-    if tensor.dtype != _as_tensor(np.zeros((), dtypes.storage_dtype(dtype))).dtype:
-        raise ValueError(f"a tensor of {tensor.dtype} cannot hold {dtype}")
-    if dtype == dtypes.float0:
-        return np.zeros(tensor.shape, dtype)
-    shape = tensor.shape[:-1] if dtype.kind == "c" else tensor.shape
-    return tensor.reshape(-1).view(dtypes.storage_dtype(dtype)).reshape(shape)
+def contents_of(ref: Ref) -> Array:
+    """`ref[...]`, without the copy that reading makes of an array on several devices."""
+    if ref._contents is None or local.trace.parent is not None:
+        return ref[...]
+    return ref._contents._alias()
 
 
-def encode(leaf: Any) -> tuple[Record, np.ndarray | None]:
+def encode(leaf: Any) -> tuple[Record, Tensor | None]:
+    """Check that a leaf can be saved, and describe it. Its values are not fetched yet."""
     if isinstance(leaf, Tracer):
         raise TypeError("it is traced. Save outside of jit, or from an io_callback.")
     if isinstance(leaf, Ref):
-        record, tensor = encode(leaf[...])
+        record, tensor = encode(contents_of(leaf))
         return record | {"type": "ref"}, tensor
     if isinstance(leaf, ConcreteArray):
+        check_all_here(leaf)
         record = {"type": "array", "dtype": _name(leaf.dtype), "weak": leaf.aval.weak_type}
-        return record, _as_tensor(leaf._peek())
+        # The alias keeps the value, should another thread donate the array meanwhile.
+        return record, Tensor(leaf.shape, leaf.aval.storage, blocks_of(leaf._alias()))
     if isinstance(leaf, (np.ndarray, np.generic)) and not isinstance(leaf, np.ma.MaskedArray):
         kind = "numpy" if isinstance(leaf, np.ndarray) else "numpy scalar"
         dtype = dtypes.as_dtype(leaf.dtype)
-        return {"type": kind, "dtype": _name(dtype)}, _as_tensor(np.asarray(leaf))
+        value = np.broadcast_to(False, leaf.shape) if dtype == dtypes.float0 else np.asarray(leaf)
+        tensor = Tensor(leaf.shape, dtypes.storage_dtype(dtype), [(everything(leaf.shape), value)])
+        return {"type": kind, "dtype": _name(dtype)}, tensor
     if type(leaf) in _JSON_TYPES:
         return {"type": "json", "value": leaf}, None
     if type(leaf) is complex:
@@ -67,6 +67,10 @@ def encode(leaf: Any) -> tuple[Record, np.ndarray | None]:
     )
 
 
+def _as_numpy(tensor: np.ndarray, dtype: dtypes.DType) -> np.ndarray:
+    return np.zeros(tensor.shape, dtype) if dtype == dtypes.float0 else tensor
+
+
 def decode(record: Record, tensor: Any) -> Any:
     """The leaf that was saved. Of a function, only the name is left."""
     match record:
@@ -79,18 +83,24 @@ def decode(record: Record, tensor: Any) -> Any:
         case {"type": "bytes", "value": str(digits)}:
             return bytes.fromhex(digits)
         case {"type": "numpy", "dtype": str(name)}:
-            return _from_tensor(tensor, _DTYPES[name])
+            return _as_numpy(tensor, _DTYPES[name])
         case {"type": "numpy scalar", "dtype": str(name)}:
-            return _from_tensor(tensor, _DTYPES[name]).reshape(())[()]
+            return _as_numpy(tensor, _DTYPES[name]).reshape(())[()]
         case {"type": "array", "dtype": str(name), "weak": bool(weak)}:
-            return to_array(_from_tensor(tensor, _DTYPES[name]), _DTYPES[name], weak)
+            return to_array(tensor, _DTYPES[name], weak)
         case {"type": "ref"}:
             return new_ref(decode(record | {"type": "array"}, tensor))
     raise ValueError(f"its record, of type {record['type']!r:.40}, is not one that save writes")
 
 
+def adopt(value: np.ndarray, dtype: dtypes.DType, weak_type: bool = False) -> Array:
+    """What was just read as an array, without a copy."""
+    stored = np.zeros(value.shape, bool) if dtype == dtypes.float0 else value
+    return from_host(stored, ShapedArray(value.shape, dtype, weak_type))
+
+
 def to_array(value: np.ndarray, dtype: Any, weak_type: bool = False) -> Any:
-    """An `Array`, unless it has 64 bits while those are off: narrowing would lose data."""
+    """An `Array`, unless 64-bit types are off and that would narrow it."""
     if dtypes.canonicalize_dtype(dtype) != dtype:
         return value
-    return from_numpy(value, dtype, weak_type)
+    return adopt(value, dtype, weak_type)

@@ -1,8 +1,10 @@
 """`save` and `load`."""
 
+import contextlib
+import functools
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +15,21 @@ from xlafront._src.ops.effects.refs import Ref
 from xlafront._src.ops.parallel.placement import place
 from xlafront._src.storage import files
 from xlafront._src.storage.functions import held_numbers, is_function
-from xlafront._src.storage.leaves import Record, decode, encode, to_array
-from xlafront._src.storage.names import leaf_names
+from xlafront._src.storage.leaves import (
+    Record,
+    adopt,
+    contents_of,
+    decode,
+    dtype_of,
+    encode,
+    to_array,
+)
+from xlafront._src.storage.names import leaf_names, names_among, outside
+from xlafront._src.storage.shards import from_blocks, splitting
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array
 from xlafront._src.values.convert import PYTHON_SCALARS, from_numpy, typeof
+from xlafront._src.values.sharding import Sharding
 from xlafront._src.values.tree import flatten_with_path
 from xlafront._src.values.types import ShapeDtypeStruct
 
@@ -26,14 +38,10 @@ _VERSION_KEY, _LEAVES_KEY = "xlafront.version", "xlafront.leaves"
 _NUMPY = (np.ndarray, np.generic)
 
 
-def _named_leaves(tree: Any) -> tuple[dict[str, Any], Any]:
-    keyed, treedef = flatten_with_path(tree)
-    names = leaf_names([path for path, _ in keyed])
-    return {name: leaf for name, (_, leaf) in zip(names, keyed, strict=True)}, treedef
-
-
 def save(path: str | os.PathLike[str], tree: Any) -> None:
     """Write a pytree to a safetensors file. A crash leaves the previous file whole.
+
+    Arrays are fetched and written one shard at a time. All the shards must be in this process.
 
     Args:
         path: the file to write or replace.
@@ -49,7 +57,8 @@ def save(path: str | os.PathLike[str], tree: Any) -> None:
         [0. 1. 2.] 7
     """
     file, records, tensors = Path(path), {}, {}
-    for name, leaf in _named_leaves(tree)[0].items():
+    keyed, _ = flatten_with_path(tree)
+    for name, (_, leaf) in zip(leaf_names([keys for keys, _ in keyed]), keyed, strict=True):
         try:
             records[name], tensor = encode(leaf)
         except (TypeError, ValueError, RuntimeError) as error:
@@ -81,16 +90,47 @@ def _records(file: files.Reader) -> dict[str, Record | None]:
     return records | plain | records
 
 
-def _read(file: files.Reader, name: str, record: Record | None) -> Any:
-    if record is None:
-        tensor = file.tensor(name)
-        return to_array(tensor, tensor.dtype)
+@contextlib.contextmanager
+def _naming_damage(file: files.Reader, name: str) -> Iterator[None]:
     try:
-        if "dtype" in record and name not in file.names:
-            raise ValueError("it has no tensor")
-        return decode(record, file.tensor(name) if "dtype" in record else None)
+        yield
+    except NotImplementedError as error:
+        raise ValueError(f"{name!r} in {file.path} {error}.") from None
     except (KeyError, ValueError, TypeError, OverflowError) as error:
         raise ValueError(f"Cannot load {file.path}: {name!r} is damaged ({error}).") from None
+
+
+def _read(file: files.Reader, name: str, record: Record | None) -> Any:
+    with _naming_damage(file, name):
+        if record is None:
+            tensor = file.read(file.extent(name))
+            return to_array(tensor, tensor.dtype)
+        if "dtype" not in record:
+            return decode(record, None)
+        return decode(record, file.read(file.extent(name, dtypes.storage_dtype(dtype_of(record)))))
+
+
+def _holds_array(record: Record | None) -> bool:
+    match record:
+        case None | {"type": "numpy"} | {"type": "array" | "ref", "weak": bool()}:
+            return True
+    return False
+
+
+def _read_shards(
+    file: files.Reader, name: str, record: Record | None, like: Any, sharding: Sharding
+) -> Array | Ref:
+    """Read only the blocks that `sharding` puts on this process's devices."""
+    with _naming_damage(file, name):
+        dtype = file.extent(name).dtype if record is None else dtype_of(record)
+        extent = file.extent(name, None if record is None else dtypes.storage_dtype(dtype))
+    if not _fits(saved := ShapeDtypeStruct(extent.shape, dtype), like):
+        raise _mismatch(file, name, _describe(saved), like)
+    is_weak = record is not None and record.get("weak") is True
+    with _naming_leaf(file, name):
+        read = functools.partial(file.read, extent)
+        value = from_blocks(extent.shape, dtype, is_weak, sharding, read)
+    return new_ref(value) if isinstance(like, Ref) else value
 
 
 def _has_shape(x: Any) -> bool:
@@ -101,6 +141,20 @@ def _describe(x: Any) -> str:
     if _has_shape(x):
         return f"{x.dtype.name}{list(x.shape)}"
     return f"the function {x.__name__}" if is_function(x) else f"a Python {type(x).__name__}"
+
+
+def _mismatch(file: files.Reader, name: str, found: str, like: Any) -> ValueError:
+    return ValueError(
+        f"The leaf {name!r} is {found} in {file.path}, but {_describe(like)} in like."
+    )
+
+
+@contextlib.contextmanager
+def _naming_leaf(file: files.Reader, name: str) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, TypeError, OverflowError) as error:
+        raise ValueError(f"Cannot load the leaf {name!r} of {file.path}: {error}") from None
 
 
 def _fits(saved: Any, like: Any) -> bool:
@@ -132,6 +186,14 @@ def _number_as(number: complex, dtype: dtypes.DType) -> np.ndarray:
     return value
 
 
+def _placement(like: Any) -> Any:
+    """Where a leaf of `like` asks for its array to be put, or None."""
+    model = contents_of(like) if isinstance(like, Ref) else like
+    if isinstance(model, ShapeDtypeStruct) or getattr(model, "committed", False):
+        return model.sharding
+    return None
+
+
 def _in_form_of(like: Any, saved: Any) -> Any:
     if not _has_shape(like):
         return saved
@@ -144,14 +206,16 @@ def _in_form_of(like: Any, saved: Any) -> Any:
     if not _has_shape(saved):
         value = from_numpy(value, like.dtype, weak_type=type(saved) is not bool)
     elif not isinstance(value, Array):
-        value = from_numpy(np.asarray(value), dtypes.as_dtype(like.dtype))
-    model = like[...] if isinstance(like, Ref) else like
-    if isinstance(model, ShapeDtypeStruct) or getattr(model, "committed", False):
-        value = place(value, model.sharding)
+        value = adopt(np.asarray(value), dtypes.as_dtype(like.dtype))
+    value = place(value, _placement(like))
     return new_ref(value) if isinstance(like, Ref) else value
 
 
 def _restore(file: files.Reader, name: str, record: Record | None, like: Any) -> Any:
+    with _naming_leaf(file, name):
+        sharding = splitting(_placement(like))
+    if sharding is not None and _holds_array(record):
+        return _read_shards(file, name, record, like, sharding)
     saved = _read(file, name, record)
     if record is not None and record["type"] == "function":
         if is_function(like) and like.__name__ == saved:
@@ -164,13 +228,11 @@ def _restore(file: files.Reader, name: str, record: Record | None, like: Any) ->
             )
         found = f"the function {saved}"
     elif _fits(saved, like):
-        try:
+        with _naming_leaf(file, name):
             return _in_form_of(like, saved)
-        except (ValueError, TypeError, OverflowError) as error:
-            raise ValueError(f"Cannot load the leaf {name!r} of {file.path}: {error}") from None
     else:
         found = _describe(saved)
-    raise ValueError(f"The leaf {name!r} is {found} in {file.path}, but {_describe(like)} in like.")
+    raise _mismatch(file, name, found, like)
 
 
 def _listed(names: Sequence[str]) -> str:
@@ -184,7 +246,8 @@ def load(path: str | os.PathLike[str], like: Any = None) -> Any:
     Args:
         path: the file to read.
         like: a pytree with the same leaves, as arrays or `ShapeDtypeStruct`s, which gives the
-            result its structure and shardings.
+            result its structure and shardings. Only this process's shards are read. None in place
+            of a leaf or a subtree skips it.
 
     Returns:
         A pytree like `like`. Without that, a flat dict of the leaves by name.
@@ -193,9 +256,13 @@ def load(path: str | os.PathLike[str], like: Any = None) -> Any:
         records = _records(file)
         if like is None:
             return {name: _read(file, name, record) for name, record in records.items()}
-        wanted, treedef = _named_leaves(like)
+        keyed, treedef = flatten_with_path(like)
+        names = names_among([keys for keys, _ in keyed], records)
+        wanted = {name: leaf for name, (_, leaf) in zip(names, keyed, strict=True)}
+        with_nones, _ = flatten_with_path(like, lambda _, node: node is None)
+        skipped = [keys for keys, node in with_nones if node is None]
         differences = {
-            "the file": [name for name in records if name not in wanted],
+            "the file": outside(skipped, [name for name in records if name not in wanted]),
             "like": [name for name in wanted if name not in records],
         }
         if found := [f"only {k} has {_listed(names)}" for k, names in differences.items() if names]:

@@ -53,13 +53,18 @@ def scalar_like(x: Any, value: Any) -> Literal:
     return literal(value, x.dtype, True)
 
 
+def aligned_empty(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """`numpy.empty`, at an address at which XLA's CPU client needs no copy."""
+    size = math.prod(shape) * dtype.itemsize
+    raw = np.empty(size + _ALIGNMENT, np.uint8)
+    start = -raw.ctypes.data % _ALIGNMENT
+    return raw[start : start + size].view(dtype).reshape(shape)
+
+
 def _private_copy(value: np.ndarray, dtype: np.dtype) -> np.ndarray:
     if value.size <= SMALL:
         return np.array(value, dtype, order="C", subok=False)
-    size = math.prod(value.shape) * dtype.itemsize
-    raw = np.empty(size + _ALIGNMENT, np.uint8)
-    start = -raw.ctypes.data % _ALIGNMENT
-    copy = raw[start : start + size].view(dtype).reshape(value.shape)
+    copy = aligned_empty(value.shape, dtype)
     np.copyto(copy, value, casting="unsafe")
     return copy
 
