@@ -7,7 +7,7 @@ from xlafront._src.base.config import Config
 from xlafront._src.core.trace import Trace
 from xlafront._src.values import types
 from xlafront._src.values.mesh import AbstractMesh, AxisType, BaseMesh, PartitionSpec
-from xlafront._src.values.sharding import NamedSharding
+from xlafront._src.values.sharding import NamedSharding, Sharding
 
 
 class _SameInstances(type):
@@ -60,6 +60,10 @@ def add_attributes() -> None:
             "sharding": property(_unsharded),
             "to_tangent_aval": types.tangent_type,
             "strip_weak_type": lambda aval: aval.update(weak_type=False),
+        },
+        Sharding: {
+            "_device_assignment": property(lambda sharding: sharding._devices),
+            "_addressable_device_assignment": property(lambda s: tuple(s._local_devices)),
         },
         Trace: {"main": property(lambda trace: trace)},
         BaseMesh: {f"are_all_axes_{kind.name.lower()}": _all_axes_are(kind) for kind in AxisType},

@@ -2,12 +2,16 @@
 
 from typing import Any
 
+import xlafront
 from xlafront._src.api.staging.stages import ClosedJaxpr
 from xlafront._src.base.errors import TypePromotionError
 from xlafront._src.compat import (
     classes,
+    formats,
+    monitoring,
     optimizers,
     primitives,
+    processes,
     stax,
     tracing,
 )
@@ -23,7 +27,7 @@ from xlafront._src.ops.shape.broadcasting import instantiate
 from xlafront._src.runtime import devices, xla
 from xlafront._src.transforms.batch import BatchTracer
 from xlafront._src.transforms.jvp import JVPTracer
-from xlafront._src.values import dtypes, tree, types
+from xlafront._src.values import dtypes, tree, tree_functions, types
 from xlafront._src.values.array import Literal
 from xlafront._src.values.convert import typeof
 
@@ -57,7 +61,7 @@ _CORE = {
 }
 
 NAMES: dict[str, dict[str, Any]] = {
-    "jax": _VERSION,
+    "jax": _VERSION | {"device_put": formats.device_put},
     "jax.lib": _VERSION,
     "jax.version": _VERSION,
     "jax.api_util": _from(tracing, "debug_info flatten_fun flatten_fun_nokwargs"),
@@ -73,6 +77,9 @@ NAMES: dict[str, dict[str, Any]] = {
     "jax.experimental.hijax": dict.fromkeys(
         ["aval_method", "aval_property", "register_hitype"], Declaration
     ),
+    "jax.experimental.layout": {"Format": formats.Format},
+    "jax.experimental.pjit": {"pjit": xlafront.jit},
+    "jax.extend.backend": _from(processes, "backends get_backend"),
     "jax.extend.core": _CORE,
     "jax.extend.core.primitives": {"jit_p": jit_p},
     "jax.extend.linear_util": _from(tracing, "WrappedFun wrap_init"),
@@ -93,10 +100,12 @@ NAMES: dict[str, dict[str, Any]] = {
     "jax.interpreters.mlir": _from(primitives, "lower_fun register_lowering"),
     "jax.interpreters.partial_eval": _from(tracing, "dce_jaxpr trace_to_jaxpr_dynamic"),
     "jax.lax": {"stop_gradient_p": stop_gradient_p},
+    "jax.monitoring": monitoring.NAMES,
     "jax._src.ad_util": {"stop_gradient_p": stop_gradient_p},
     "jax._src.compiler": {},
     "jax._src.core": _CORE,
     "jax._src.dispatch": {},
+    "jax._src.distributed": {"global_state": processes.global_state},
     "jax._src.dtypes": {
         "ExtendedDType": Declaration,
         "TypePromotionError": TypePromotionError,
@@ -107,7 +116,10 @@ NAMES: dict[str, dict[str, Any]] = {
         "_exclude_paths": tracing.excluded_paths,
         **_from(tracing, "api_boundary include_frame register_exclusion"),
     },
-    "jax._src.tree_util": {"_registry": tree.node_types},
+    "jax._src.tree_util": {
+        "_registry": tree.node_types,
+        **_from(tree_functions, "flatten_one_level flatten_one_level_with_keys"),
+    },
     "jax._src.xla_bridge": {"_backends": devices.state.clients},
 }
 
@@ -117,11 +129,17 @@ _CHECKIFY = (
 )
 _PLACEHOLDERS = {
     "jax.example_libraries.optimizers": "sm3",
+    "jax.experimental.array_serialization.serialization": "GlobalAsyncCheckpointManager",
     "jax.experimental.checkify": _CHECKIFY,
+    "jax.experimental.colocated_python": "colocated_cpu_devices colocated_python",
+    "jax.experimental.colocated_python.func": "make_callable",
+    "jax.experimental.colocated_python.serialization": "DeviceList",
     "jax.experimental.hijax": "AbstractValue HiPrim HiType VJPHiPrimitive instantiate_zeros",
-    "jax.experimental.layout": "Format Layout",
+    "jax.experimental.layout": "Layout",
     "jax.experimental.sparse": "BCOO",
     "jax.extend.core.primitives": "call_p closed_call_p",
+    "jax.extend.ifrt_programs": "ifrt_programs",
+    "jax.interpreters.pxla": "global_avals_to_results_handler",
     "jax.scipy.optimize": "minimize",
     "jax.scipy.stats": "gaussian_kde",
     "jax._src.checkify": _CHECKIFY,
