@@ -40,6 +40,8 @@ RETURNING_ANY = {
     *("pure_callback", "experimental.io_callback", "lax.platform_dependent"),
     *("lax.custom_linear_solve", "lax.custom_root"),
     "experimental.multihost_utils.broadcast_one_to_all",
+    "experimental.multihost_utils.global_array_to_host_local_array",
+    "experimental.multihost_utils.host_local_array_to_global_array",
     "experimental.multihost_utils.process_allgather",
     # No array: a decorator or None, a dataclass's field, or an object from ml_dtypes.
     *("debug.breakpoint", "debug.callback", "debug.log", "debug.print", "sharding.auto_axes"),

@@ -1,13 +1,10 @@
 """Real processes on 127.0.0.1."""
 
-import contextlib
 import os
-import socket
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
+from support.jobs import launch
 
 import xlafront as xf
 from xlafront._src.runtime.cluster import complete
@@ -21,23 +18,6 @@ mesh = xf.make_mesh((xf.device_count(),), ("i",))
 mine = np.arange(2) + 2 * rank
 x = xf.make_array_from_process_local_data(xf.NamedSharding(mesh, xf.P("i")), mine)
 """
-
-
-def launch(program, size=2, ranks=(0, 1)):
-    """Each process's exit status, output and errors. Each has two devices."""
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        address = f"127.0.0.1:{probe.getsockname()[1]}"
-    env = os.environ | {"XLAFRONT_NUM_CPU_DEVICES": "2", "XLAFRONT_PLATFORMS": "cpu"}
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    with contextlib.ExitStack() as stack:
-        workers = []
-        for rank in ranks:
-            command = [sys.executable, *program, address, str(size), str(rank)]
-            workers.append(stack.enter_context(subprocess.Popen(command, env=env, **pipes)))
-            stack.callback(workers[-1].kill)
-        streams = [worker.communicate(timeout=120) for worker in workers]
-        return [(worker.returncode, *pair) for worker, pair in zip(workers, streams)]
 
 
 def test_two_processes_train_as_one_does():

@@ -3,9 +3,8 @@
 import contextlib
 import hashlib
 import time
-from collections.abc import Iterable
-from pathlib import Path
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
 
 from xlafront._src.backend import disk_cache, metadata
 from xlafront._src.backend.lower import Program
@@ -13,41 +12,54 @@ from xlafront._src.backend.request import Overrides
 from xlafront._src.backend.runs import runtime_callbacks
 from xlafront._src.base.caches import SizedCache
 from xlafront._src.base.stats import record
-from xlafront._src.runtime import xla, xla_plugins
-from xlafront._src.runtime.devices import is_absent
+from xlafront._src.runtime import votes, xla, xla_plugins
+from xlafront._src.runtime.devices import is_absent, platform_named
 from xlafront._src.runtime.xla_flags import xla_flags
 from xlafront._src.values.sharding import is_open
+from xlafront._src.values.types import ShapedArray
 
 # In lines of StableHLO. Each kernel takes memory mappings, of which Linux allows a process 65,530.
 _loaded: SizedCache[Any, Any] = SizedCache(20_000)
 _MAX_CPU_ELEMENTS = 1 << 35
+# Here the processes of a program share the work of tuning its kernels, and wait for each other's.
+_COMPILES_JOINTLY = ("gpu",)
 
 
-def compile_options(program: Program, overrides: Overrides) -> Any:
-    placement = program.placement
-    options = xla.compile_options(placement.devices)
-    options.env_option_overrides = list(overrides)
+def _options_for(devices: Sequence[Any]) -> Any:
+    options = xla.compile_options(devices)
     build = options.executable_build_options
-    if len(placement.devices) > 1:
-        options.num_partitions = len(placement.devices)
+    if len(devices) > 1:
+        options.num_partitions = len(devices)
         build.use_spmd_partitioning = build.use_shardy_partitioner = True
-        inputs = list(map(is_open, placement.in_shardings))
-        if program.code.callbacks is not None:
-            inputs.append(False)  # The id of the run.
-        outputs = list(map(is_open, placement.out_shardings))
-        build.allow_spmd_sharding_propagation_to_parameters = inputs or [False]
-        build.allow_spmd_sharding_propagation_to_output = outputs or [False]
-    if placement.platform == "gpu":
+    if platform_named(devices[0].platform) == "gpu":
         debug = build.debug_options
         debug.xla_gpu_cuda_data_dir = xla_plugins.cuda_toolkit() or debug.xla_gpu_cuda_data_dir
     return options
 
 
+def compile_options(program: Program, overrides: Overrides) -> Any:
+    placement = program.placement
+    options = _options_for(placement.devices)
+    options.env_option_overrides = list(overrides)
+    if len(placement.devices) > 1:
+        inputs = list(map(is_open, placement.in_shardings))
+        if program.code.callbacks is not None:
+            inputs.append(False)  # The id of the run.
+        outputs = list(map(is_open, placement.out_shardings))
+        build = options.executable_build_options
+        build.allow_spmd_sharding_propagation_to_parameters = inputs or [False]
+        build.allow_spmd_sharding_propagation_to_output = outputs or [False]
+    return options
+
+
+def _digest(contents: bytes) -> bytes:
+    return hashlib.blake2b(contents, digest_size=20).digest()
+
+
 def load(program: Program) -> Any:
     """Compile a program, unless one with the same text has been compiled."""
     xla.refuse_fork()
-    contents = program.code.text.encode() + metadata.cache_key(program)
-    digest = hashlib.blake2b(contents, digest_size=20).digest()
+    digest = _digest(program.code.text.encode() + metadata.cache_key(program))
     overrides = tuple(dict(program.tuning + program.request.options).items())
     key = (digest, program.placement.devices, overrides)
     if (found := _loaded.get(key)) is None:
@@ -56,20 +68,21 @@ def load(program: Program) -> Any:
     return found[0]
 
 
+def load_text(name: str, text: str, devices: tuple[Any, ...], aval: ShapedArray) -> Any:
+    """`load`, for a module that no jaxpr stands behind. `name` and `aval` are for the log."""
+    xla.refuse_fork()
+    key = (digest := _digest(text.encode()), devices, ())
+    if (found := _loaded.get(key)) is None:
+        job = _Job(name, [aval], devices, _options_for(devices), digest)
+        executable = _stored_or_compiled(job, lambda: xla.parse_module(text))
+        found = _loaded.put(key, (executable, 16 + text.count("\n")))
+    return found[0]
+
+
 def forget(executables: Iterable[Any]) -> None:
     """Drop loaded executables from the cache in memory, so that they end with their last user."""
     unwanted = set(map(id, executables))
     _loaded.discard(lambda entry: id(entry[0]) in unwanted)
-
-
-def _cache_folder(program: Program, overrides: Overrides) -> Path | None:
-    """The disk cache, unless the compilation itself is wanted, or other processes take part."""
-    placement = program.placement
-    flags = xla_flags(placement.platform) + " ".join(name for name, _ in overrides)
-    here = placement.devices[0].client.process_index()
-    if "xla_dump" in flags or any(device.process_index != here for device in placement.devices):
-        return None
-    return disk_cache.folder()
 
 
 def _refuse_absurd_sizes(program: Program) -> None:
@@ -91,30 +104,64 @@ def _load(program: Program, digest: bytes, overrides: Overrides) -> Any:
         xla.load_lapack()
     if "cuhybrid" in libraries:
         xla_plugins.load_hybrid_kernels()
-    client, devices = placement.devices[0].client, xla.device_list(placement.devices)
-    options = compile_options(program, overrides)
-    start = time.perf_counter()
+    first, options = placement.devices[0], compile_options(program, overrides)
+    job = _Job(program.request.name, program.jaxpr.in_avals, placement.devices, options, digest)
+    if is_absent(first):
+        return job.run("compile", first.client.compile, lambda: metadata.located_module(program))
+    job = job._replace(
+        overrides=overrides,
+        left_open=list(map(is_open, placement.in_shardings + placement.out_shardings)),
+        callbacks=runtime_callbacks(program.code.callbacks or (), first.client),
+    )
+    return _stored_or_compiled(job, lambda: metadata.located_module(program))
 
-    def run(step: str, method: Any, code: Any, *rest: Any) -> Any:
-        executable = method(code, devices, options, *rest)
-        record(step, program.request.name, start, program.jaxpr.in_avals)
+
+class _Job(NamedTuple):
+    """One compilation, apart from its module.
+
+    Attributes:
+        left_open: for each input and output, whether the compiler chooses its sharding.
+    """
+
+    name: str
+    in_avals: Sequence[object]
+    devices: tuple[Any, ...]
+    options: Any
+    digest: bytes
+    overrides: Overrides = ()
+    left_open: Sequence[bool] = ()
+    callbacks: Sequence[Any] = ()
+
+    def run(self, step: str, method: Any, code: Callable[[], Any], *rest: Any) -> Any:
+        start = time.perf_counter()
+        executable = method(code(), xla.device_list(self.devices), self.options, *rest)
+        record(step, self.name, start, self.in_avals)
         return executable
 
-    if is_absent(placement.devices[0]):
-        return run("compile", client.compile, metadata.located_module(program))
-    callbacks = runtime_callbacks(program.code.callbacks or (), client)
-    folder = _cache_folder(program, overrides)
-    build = lambda: run(
-        "compile", client.compile_and_load, metadata.located_module(program), callbacks
-    )
-    if folder is None:
-        return build()
-    left_open = [is_open(sharding) for sharding in placement.in_shardings + placement.out_shardings]
-    key = disk_cache.key_for(digest, placement.devices, (overrides, left_open))
-    if (payload := disk_cache.read(folder, key)) is not None:
-        with contextlib.suppress(xla.XlaRuntimeError):
-            return run("load", client.deserialize_executable, payload, callbacks)
-    executable = build()
-    with contextlib.suppress(xla.XlaRuntimeError):  # Not every back end can serialize.
-        disk_cache.write(folder, key, client.serialize_executable(executable))
+
+def _peers_can_load_too(job: _Job, has_loaded: bool) -> bool:
+    """Where processes compile jointly, one that skipped its share would leave the rest waiting."""
+    processes = {device.process_index for device in job.devices}
+    if len(processes) == 1 or platform_named(job.devices[0].platform) not in _COMPILES_JOINTLY:
+        return True
+    question = repr((job.digest, [d.id for d in job.devices], job.overrides, job.left_open))
+    return votes.is_unanimous(_digest(question.encode()).hex(), has_loaded, len(processes))
+
+
+def _stored_or_compiled(job: _Job, module: Callable[[], Any]) -> Any:
+    client, executable, key = job.devices[0].client, None, ""
+    flags = xla_flags(platform_named(job.devices[0].platform)) + repr(job.overrides)
+    folder = None if "xla_dump" in flags else disk_cache.folder()  # A dump needs the compilation.
+    if folder is not None:
+        key = disk_cache.key_for(job.digest, job.devices, (job.overrides, job.left_open))
+        if (payload := disk_cache.read(folder, key)) is not None:
+            with contextlib.suppress(xla.XlaRuntimeError):
+                read = client.deserialize_executable
+                executable = job.run("load", read, lambda: payload, job.callbacks)
+    if _peers_can_load_too(job, executable is not None) and executable is not None:
+        return executable
+    executable = job.run("compile", client.compile_and_load, module, job.callbacks)
+    if folder is not None:
+        with contextlib.suppress(xla.XlaRuntimeError):  # Not every back end can serialize.
+            disk_cache.write(folder, key, client.serialize_executable(executable))
     return executable

@@ -12,7 +12,7 @@ import os
 import platform
 import stat
 import sys
-from collections.abc import Iterable
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -69,12 +69,21 @@ def _processor() -> tuple[Any, ...]:
     return platform.machine(), cores, *features
 
 
-def key_for(digest: bytes, devices: Iterable[Any], options: Any) -> str:
+def _positions(devices: Sequence[Any], target: str) -> list[tuple[int, int]]:
+    """Each device's process and number, alike for the processes that can share an executable."""
+    if len({device.process_index for device in devices}) > 1 or target == "tpu":
+        return [(device.process_index, device.id) for device in devices]
+    own = devices[0].client.local_devices()
+    return [(0, own.index(device)) for device in devices]
+
+
+def key_for(digest: bytes, devices: Sequence[Any], options: Any) -> str:
     """Covers the program's digest and everything else that decides what XLA makes of it."""
-    targets = [(d.platform, d.client.platform_version, d.device_kind, d.id) for d in devices]
-    target = platform_named(targets[0][0])
+    target = platform_named(devices[0].platform)
+    kinds = [(d.platform, d.client.platform_version, d.device_kind) for d in devices]
+    hardware = kinds, _positions(devices, target), _processor() if target == "cpu" else ()
     flags = xla_flags(target), parsed_flags(), libtpu_flags() if target == "tpu" else ""
-    described = repr((digest, xla.jaxlib_version, targets, _processor(), options, flags))
+    described = repr((digest, xla.jaxlib_version, hardware, options, flags))
     return hashlib.sha256(described.encode(errors="backslashreplace")).hexdigest()
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from xlafront._src.backend import moving
 from xlafront._src.backend.compile import load
 from xlafront._src.backend.lower import Program, lower_program
 from xlafront._src.backend.module import Target
@@ -40,16 +41,15 @@ def buffer_on(x: ConcreteArray, sharding: Sharding) -> xla.Buffer:
         raise ValueError(f"No array can be put on {sharding}, which has no real devices.")
     refuse_waiting(sharding._devices[0])
     source, ndim = x.sharding, x.aval.ndim
-    if x._host is None or not source.is_fully_addressable:
+    same_client = source._devices[0].client is sharding._devices[0].client
+    if same_client and (x._host is None or not source.is_fully_addressable):
         local = source.is_fully_addressable and sharding.is_fully_addressable
-        same_client = source._devices[0].client is sharding._devices[0].client
-        if local and same_client and source._blocks(ndim) == sharding._blocks(ndim):
+        if local and source._blocks(ndim) == sharding._blocks(ndim):
             return xla.copy_to(x._on_device(), sharding._devices, sharding._runtime(ndim))
-        # On the CPU, a detour through NumPy costs less than compiling.
-        on_host = local and source._devices[0].platform == "cpu"
-        if source._devices == sharding._devices and not on_host:
+        if source._devices == sharding._devices and not (local and moving.has_views(source)):
             return _reshard(x.aval, source, sharding)([x])[0]._buffer
-    return sharding._upload(np.asarray(x._known(), order="C"), True)
+        return moving.move(x._on_device(), x.aval, source, sharding)
+    return sharding._upload(np.asarray(x._peek(), order="C"), True)
 
 
 def _reshard(aval: ShapedArray, source: Sharding, target: Sharding) -> "Executable":

@@ -42,6 +42,8 @@ class Settings:
     platforms: str | None = None
     num_cpu_devices: int = -1
     cpu_enable_async_dispatch: bool = True
+    enable_preemption_service: bool = True
+    enable_recoverability: bool = False
     enable_compilation_cache: bool = True
     compilation_cache_dir: str | None = None
     compilation_cache_include_metadata_in_key: bool = False

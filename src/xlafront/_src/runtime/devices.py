@@ -1,6 +1,7 @@
 """The runtime's clients and their devices. A client starts on first use, never at import."""
 
 import functools
+import json
 import os
 import re
 import threading
@@ -13,10 +14,14 @@ from xlafront._src.runtime import xla, xla_plugins
 from xlafront._src.runtime.xla_flags import xla_flags
 
 _PLATFORMS = {"cpu": "cpu", "gpu": "gpu", "cuda": "gpu", "tpu": "tpu"}
+START_REQUEST = "xlafront/start/"  # With a platform, a key in the coordinator's store.
 
 
 class Cluster(NamedTuple):
-    """This process among several. `host` is the address at which the others reach it."""
+    """This process among several. `host` is the address at which the others reach it.
+
+    `exit_wait` is the number of seconds for which it waits for them at its end, if it does.
+    """
 
     peer: Any = None
     rank: int = 0
@@ -24,6 +29,7 @@ class Cluster(NamedTuple):
     host: str | None = None
     gpus: Sequence[int] | None = None
     partition: int | None = None
+    exit_wait: float | None = None
 
 
 class _Runtime:
@@ -32,7 +38,8 @@ class _Runtime:
         self.default: str | None = None
         self.cluster = Cluster()
         self.absent: set[Any] = set()  # The clients that only compile.
-        self.lock = threading.RLock()
+        # One each: a client that waits for other processes must not keep another from starting.
+        self.locks = {platform: threading.RLock() for platform in _PLATFORMS.values()}
 
 
 state = _Runtime()
@@ -45,11 +52,12 @@ def platform_named(name: str) -> str:
     return _PLATFORMS[name]
 
 
-def _cpu_device_count() -> int:
+def chosen_cpu_count() -> int | None:
+    """The number of CPU devices that this process has asked for, if any."""
     if local.settings.num_cpu_devices > 0:
         return local.settings.num_cpu_devices
     counts = re.findall(r"--xla_force_host_platform_device_count=(\d+)", xla_flags("cpu"))
-    return int(counts[-1]) if counts else 1
+    return int(counts[-1]) if counts else None
 
 
 def _start_cpu(cluster: Cluster) -> Any:
@@ -63,7 +71,7 @@ def _start_cpu(cluster: Cluster) -> Any:
         }
     return xla.xla_client.make_cpu_client(
         asynchronous=local.settings.cpu_enable_async_dispatch,
-        num_devices=_cpu_device_count(),
+        num_devices=chosen_cpu_count() or 1,
         **joint,
     )
 
@@ -83,13 +91,22 @@ def _start_accelerator(platform: str, cluster: Cluster) -> Any:
         ) from error
 
 
+def _ask_peers_to_start(platform: str, peer: Any) -> None:
+    """A client starts only once those of all processes do. `client_watch.py` reads this."""
+    xla.refuse_fork()
+    options = [chosen_cpu_count() or 1, local.settings.cpu_enable_async_dispatch]
+    peer.key_value_set(START_REQUEST + platform, json.dumps(options), allow_overwrite=True)
+
+
 def client(platform: str | None = None) -> Any:
     """The runtime client of a platform, or of the default one."""
     platform = platform_named(platform) if platform else default_backend()
-    with state.lock:
+    with state.locks[platform]:
         if platform not in state.clients:
             xla.home_process = xla.home_process or os.getpid()
             xla_flags(platform)  # Records what XLA is about to read.
+            if state.cluster.peer is not None:
+                _ask_peers_to_start(platform, state.cluster.peer)
             state.clients[platform] = (
                 _start_cpu(state.cluster)
                 if platform == "cpu"

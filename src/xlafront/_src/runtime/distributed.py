@@ -6,10 +6,12 @@ import os
 import socket
 import sys
 import threading
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
-from xlafront._src.runtime import xla
+from xlafront._src.base.config import local
+from xlafront._src.runtime import client_watch, health, xla
 from xlafront._src.runtime.cluster import complete
 from xlafront._src.runtime.devices import Cluster, state
 
@@ -136,7 +138,11 @@ def initialize(
     if index == 0:
         _services.append(
             xla.native.get_distributed_runtime_service(
-                coordinator_bind_address or bind, size, cluster_register_timeout=_NEVER, **shared
+                coordinator_bind_address or bind,
+                size,
+                cluster_register_timeout=_NEVER,
+                recoverable=local.settings.enable_recoverability,
+                **shared,
             )
         )
     peer = xla.native.get_distributed_runtime_client(
@@ -150,7 +156,10 @@ def initialize(
         )
     gpus = [gpus] if isinstance(gpus, int) else gpus
     partition = slice_index if partition_index is None else partition_index
-    state.cluster = Cluster(peer, index, size, reachable, gpus, partition)
+    exit_wait = None if local.settings.enable_recoverability else shutdown_timeout_seconds
+    state.cluster = Cluster(peer, index, size, reachable, gpus, partition, exit_wait)
+    xla.home_process = os.getpid()
+    client_watch.start()
 
 
 def is_initialized() -> bool:
@@ -158,17 +167,41 @@ def is_initialized() -> bool:
     return state.cluster.peer is not None
 
 
+def _meets_the_others(seconds: float) -> bool:
+    """jaxlib has a barrier for this, but one that an uncaught exception could not skip.
+
+    Once one process has given up on it, the others do not wait either.
+    """
+    try:
+        state.cluster.peer.wait_at_barrier("xlafront/shutdown", max(int(seconds * 1000), 1))
+    except xla.XlaRuntimeError:
+        return False
+    return True
+
+
 def shutdown() -> None:
     """Wait for the other processes to get here, and leave them. It also runs at exit."""
-    peer, state.cluster = state.cluster.peer, Cluster()
+    peer, wait = state.cluster.peer, state.cluster.exit_wait
+    all_came = wait is None or _meets_the_others(wait)  # Meanwhile they may need our clients.
+    health.stop_watching()
+    client_watch.stop()
+    state.cluster = Cluster()
     if peer is not None:
         peer.shutdown()
     while _services:
         _services.pop().shutdown()
+    if not all_came:
+        warnings.warn(f"Another process failed, or did not end within {wait} s.", stacklevel=2)
 
 
 @atexit.register
 def _leave() -> None:
-    # After an uncaught exception, the others may be in a collective that only our exit can end.
+    if xla.is_forked():
+        return
     if not hasattr(sys, "last_value") or hasattr(sys, "ps1"):
         shutdown()
+        return
+    # After an uncaught exception, the others may be in a collective that only our exit can end.
+    client_watch.stop()
+    if state.cluster.exit_wait is not None:
+        _meets_the_others(0)

@@ -13,6 +13,9 @@ import numpy as np
 from xlafront._src.base.config import local, set_locally
 from xlafront._src.runtime import devices as runtime, xla
 
+# Released pickles look for this function here.
+from xlafront._src.runtime.grids import create_device_mesh as create_device_mesh
+
 AxisNames = tuple[Hashable, ...]
 
 _interned: "weakref.WeakValueDictionary[Any, Any]" = weakref.WeakValueDictionary()
@@ -240,16 +243,6 @@ def make_mesh(
             f"{size})."
         )
     return Mesh(np.array(devices[:size], object).reshape(axis_sizes), axis_names, axis_types)
-
-
-def create_device_mesh(
-    mesh_shape: Sequence[int], devices: Sequence[Any] | None = None
-) -> np.ndarray:
-    """All the devices, in their order, as a grid for a `Mesh`."""
-    devices = runtime.devices() if devices is None else list(devices)
-    if math.prod(mesh_shape) != len(devices):
-        raise ValueError(f"{len(devices)} devices do not make a grid of shape {tuple(mesh_shape)}.")
-    return np.array(devices, object).reshape(mesh_shape)
 
 
 class set_mesh:

@@ -5,7 +5,7 @@ import functools
 import re
 from typing import Any
 
-from xlafront._src.runtime import xla_plugins
+from xlafront._src.runtime import grids, xla_plugins
 from xlafront._src.runtime.devices import platform_named, state
 from xlafront._src.values import mesh
 
@@ -63,6 +63,16 @@ def get_topology_desc(
     return TopologyDescription(list(_devices(implied, name, tuple(kwargs.items()))))
 
 
-def make_mesh(topo: TopologyDescription, mesh_shape: Any, axis_names: Any) -> mesh.Mesh:
-    """A mesh of a topology's first devices."""
-    return mesh.make_mesh(mesh_shape, axis_names, devices=topo.devices)
+def make_mesh(
+    topo: TopologyDescription,
+    mesh_shape: Any,
+    axis_names: Any,
+    *,
+    contiguous_submeshes: bool = False,
+) -> mesh.Mesh:
+    """A mesh of a topology's first devices, arranged as by `create_device_mesh`."""
+    in_order = mesh.make_mesh(mesh_shape, axis_names, devices=topo.devices)
+    grid = grids.create_device_mesh(
+        mesh_shape, in_order._devices, contiguous_submeshes=contiguous_submeshes
+    )
+    return in_order.update(devices=grid)

@@ -1,18 +1,30 @@
 """Sharded arrays from pieces, so that no process has to hold the whole."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, overload
 
 import numpy as np
 
+from xlafront._src.backend.execute import buffer_on
 from xlafront._src.base.generics import PyTree, Untyped
+from xlafront._src.ops.parallel.placement import device_put
 from xlafront._src.ops.pointwise.elementwise import convert_element_type
 from xlafront._src.runtime import xla
+from xlafront._src.runtime.devices import is_local
+from xlafront._src.runtime.grids import box_of
 from xlafront._src.values import tree
 from xlafront._src.values.array import Array, ArrayLike, ConcreteArray
 from xlafront._src.values.convert import as_array
 from xlafront._src.values.dtypes import DTypeLike, canonicalize_dtype
-from xlafront._src.values.sharding import Sharding, Slices, as_sharding, form_of
+from xlafront._src.values.mesh import Mesh, PartitionSpec
+from xlafront._src.values.sharding import (
+    NamedSharding,
+    Sharding,
+    SingleDeviceSharding,
+    Slices,
+    as_sharding,
+    form_of,
+)
 from xlafront._src.values.types import Shape, as_shape
 
 
@@ -24,7 +36,12 @@ def _concrete(piece: Any) -> ConcreteArray:
 
 
 def _assemble(
-    shape: Shape, sharding: Sharding, pieces: Sequence[ConcreteArray], contents: list[Any]
+    shape: Shape,
+    sharding: Sharding,
+    pieces: Sequence[ConcreteArray],
+    contents: list[Any],
+    *,
+    copy: bool = False,
 ) -> ConcreteArray:
     """`contents` has a buffer or a NumPy array per local device."""
     if not pieces:
@@ -38,7 +55,7 @@ def _assemble(
             )
     aval, runtime = block.update(shape), sharding._runtime(len(shape))
     kind = xla.BufferType(shape, aval.storage)
-    buffer = xla.put(kind, runtime, contents, sharding._local_devices, False)
+    buffer = xla.put(kind, runtime, contents, sharding._local_devices, copy)
     return ConcreteArray(aval, form_of(aval, sharding, True), buffer, None)
 
 
@@ -69,6 +86,11 @@ def make_array_from_single_device_arrays(
     return _assemble(as_shape(shape), sharding, pieces, [x._own_buffer() for x in pieces])
 
 
+def _contents_for(x: ConcreteArray, device: Any) -> Any:
+    """What `_assemble` takes for one device. A value that is on devices stays off the host."""
+    return buffer_on(x, SingleDeviceSharding(device)) if x._is_remote() else x._known()
+
+
 def make_array_from_callback(
     shape: Sequence[int],
     sharding: Sharding,
@@ -95,7 +117,8 @@ def make_array_from_callback(
             part = data_callback(index)
             parts[key] = _concrete(part if dtype is None else convert_element_type(part, dtype))
         pieces.append(parts[key])
-    return _assemble(shape, sharding, pieces, [x._known() for x in pieces])
+    contents = list(map(_contents_for, pieces, sharding._local_devices))
+    return _assemble(shape, sharding, pieces, contents)
 
 
 def _from_local_data(sharding: Sharding, data: Any, global_shape: Any) -> ConcreteArray:
@@ -162,3 +185,82 @@ def make_array_from_process_local_data(
     shardings = map(as_sharding, tree.broadcast_prefix(sharding, treedef, "sharding"))
     shapes = tree.broadcast_prefix(global_shape, treedef, "global_shape", is_shape)
     return treedef.unflatten(list(map(_from_local_data, shardings, leaves, shapes)))
+
+
+def _local_mesh(mesh: Mesh) -> Mesh:
+    box = box_of(np.reshape(list(map(is_local, mesh.devices.flat)), mesh.axis_sizes))
+    if box is None:
+        raise ValueError(
+            f"This process's devices do not form a box in {mesh}. Build the mesh with "
+            "contiguous_submeshes=True, or the array with make_array_from_callback."
+        )
+    return mesh.update(devices=mesh.devices[box])
+
+
+def _on_mesh(x: Any, spec: PartitionSpec, old: Mesh, new: Mesh) -> Array:
+    """Lay `x` out over `old`, and take its local blocks as those of an array on `new`."""
+    source, target = NamedSharding(old, spec), NamedSharding(new, spec)
+    laid_out: Array = device_put(x, source)
+    if old is new:
+        return laid_out
+    if not isinstance(laid_out, ConcreteArray):
+        raise TypeError(
+            "A traced array cannot change between host-local and global. Convert it outside the "
+            "transformed function."
+        )
+    sizes = zip(source.shard_shape(laid_out.shape), target._axes(laid_out.ndim), strict=True)
+    shape = tuple(size * new._count(names) for size, names in sizes)
+    pieces = list(laid_out._local_pieces().values())
+    # If `x` was in place, donating the result must not delete it.
+    was_in_place = isinstance(x, ConcreteArray) and x._buffer is laid_out._buffer
+    return _assemble(shape, target, pieces, [p._buffer for p in pieces], copy=was_in_place)
+
+
+def _with_specs(values: PyTree, pspecs: PyTree) -> Iterator[tuple[Any, PartitionSpec]]:
+    leaves, treedef = tree.flatten(values)
+    for x, spec in zip(leaves, tree.broadcast_prefix(pspecs, treedef, "pspecs"), strict=True):
+        if not isinstance(spec, PartitionSpec):
+            raise ValueError(f"pspecs holds PartitionSpecs, such as P() for copies; got {spec!r}.")
+        yield x, spec
+
+
+def host_local_array_to_global_array(
+    local_inputs: PyTree, global_mesh: Mesh, pspecs: PyTree
+) -> PyTree:
+    """Join each process's arrays into arrays that span the processes. No data leaves a process.
+
+    Args:
+        local_inputs: a pytree of this process's parts. Processes that hold the same part must pass
+            the same values. An array that spans processes already stays as it is.
+        global_mesh: a mesh in which this process's devices form a box.
+        pspecs: a tree prefix of `PartitionSpec`s.
+
+    Returns:
+        A pytree like `local_inputs`, of arrays on `global_mesh`.
+    """
+    here = _local_mesh(global_mesh)
+    is_global = lambda x: isinstance(x, ConcreteArray) and not x.is_fully_addressable
+    pairs = _with_specs(local_inputs, pspecs)
+    results = [x if is_global(x) else _on_mesh(x, spec, here, global_mesh) for x, spec in pairs]
+    return tree.structure(local_inputs).unflatten(results)
+
+
+def global_array_to_host_local_array(
+    global_inputs: PyTree, global_mesh: Mesh, pspecs: PyTree
+) -> PyTree:
+    """This process's part of each array, as an array on its own devices.
+
+    Args:
+        global_inputs: a pytree of arrays. One that is all in this process stays as it is.
+        global_mesh: a mesh in which this process's devices form a box.
+        pspecs: a tree prefix of `PartitionSpec`s. An array that is laid out otherwise is resharded,
+            which every process must do.
+
+    Returns:
+        A pytree like `global_inputs`.
+    """
+    here = _local_mesh(global_mesh)
+    is_here = lambda x: isinstance(x, ConcreteArray) and x.is_fully_addressable
+    pairs = _with_specs(global_inputs, pspecs)
+    results = [x if is_here(x) else _on_mesh(x, spec, global_mesh, here) for x, spec in pairs]
+    return tree.structure(global_inputs).unflatten(results)
