@@ -14,7 +14,7 @@ from support.meshes import mesh_of, sample, sharded
 
 import xlafront as xf
 import xlafront.numpy as xnp
-from xlafront._src.storage import extents, files
+from xlafront._src.storage import extents, files, shards, windows
 
 pytestmark = pytest.mark.cpu
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
@@ -49,10 +49,15 @@ def bytes_read(action):
     return count() - before
 
 
+@pytest.mark.parametrize("together", [True, False])
 @pytest.mark.parametrize("page, stretch", [(4096, MIB), (0, MIB), (24, 100), (4096, 4)])
-def test_every_layout_writes_and_reads_the_same_file(path, monkeypatch, page, stretch):
+def test_every_layout_writes_and_reads_the_same_file(path, monkeypatch, page, stretch, together):
+    if not together:  # As from an accelerator, or with one block in each process.
+        for module in (shards, windows):
+            monkeypatch.setattr(module, "interleave", lambda boxes: False)
     monkeypatch.setattr(extents, "_PAGE_BYTES", page)
     monkeypatch.setattr(extents, "_STRETCH_BYTES", stretch)
+    monkeypatch.setattr(windows, "_WINDOW_BYTES", stretch)
     mesh, value = mesh_of(x=2, y=2), sample(6, 4, 8)
     for written, read in itertools.product(SPECS, repeat=2):
         xf.save(path, {"w": sharded(value, mesh, *written), "odd": np.arange(3, dtype=np.int8)})
@@ -132,12 +137,20 @@ def test_loading_holds_nothing_but_the_result(path, spec):
 
 
 @linux_only
-@pytest.mark.parametrize("spec", [("x",), (None, "x")])
+@pytest.mark.parametrize("spec", [("x",), (None, "x"), ("y", "x")])
 def test_each_block_is_read_once_and_a_skipped_leaf_never(path, spec):
-    value = np.ones((64, 4096), np.float32)
+    value = np.ones((4096, 64), np.float32)
     xf.save(path, {"params": value, "adam": [value, value]})
     like = {"params": struct(value, mesh_of(x=2, y=2), *spec), "adam": None}
     assert 0 <= bytes_read(lambda: xf.load(path, like)) - value.nbytes < 4096
+
+
+def test_blocks_with_holes_between_them_are_read_alone():
+    value, asked = np.arange(32).reshape(4, 8), []
+    read = lambda index: asked.append(value[index].size) or value[index]
+    boxes = [(range(4), range(2)), (range(4), range(4, 6))]
+    blocks = windows.read_apart(boxes, value.dtype, read)
+    assert asked == [8, 8] and blocks[boxes[1]].tolist() == value[:, 4:6].tolist()
 
 
 @linux_only

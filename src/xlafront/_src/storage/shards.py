@@ -10,11 +10,14 @@ from xlafront._src.base.config import local
 from xlafront._src.ops.pointwise.elementwise import convert
 from xlafront._src.runtime import xla
 from xlafront._src.storage.extents import everything
+from xlafront._src.storage.windows import box_of, interleave, joined, read_apart
 from xlafront._src.values.array import Array, ConcreteArray, from_host
-from xlafront._src.values.dtypes import DType
+from xlafront._src.values.dtypes import NARROW_FLOATS, NARROW_INTS, DType, finfo
 from xlafront._src.values.mesh import Mesh
 from xlafront._src.values.sharding import NamedSharding, Sharding, Slices, as_sharding, is_open
 from xlafront._src.values.types import Shape, ShapedArray
+
+_PACKED = {*NARROW_INTS, *(dtype for dtype in NARROW_FLOATS if finfo(dtype).bits < 8)}
 
 
 def check_all_here(x: ConcreteArray) -> None:
@@ -40,13 +43,18 @@ def _fetch(piece: ConcreteArray) -> np.ndarray:
 
 
 def blocks_of(x: ConcreteArray) -> Iterator[tuple[Slices, np.ndarray]]:
-    """Each distinct block of `x` and where it belongs, fetched one at a time."""
+    """Parts that cover `x`, and where each belongs. What takes a copy is fetched one by one."""
     if x._host is not None:
         yield everything(x.shape), x._host
         return
-    # Slices have no hash before Python 3.12.
-    for shard in {repr(shard.index): shard for shard in x.addressable_shards}.values():
-        yield shard.index, _fetch(cast(ConcreteArray, shard.data))
+    shards = {box_of(shard.index, x.shape): shard for shard in x.addressable_shards}
+    fetch = lambda box: _fetch(cast(ConcreteArray, shards[box].data))
+    # XLA packs the narrowest dtypes, so only the others are on the CPU as NumPy wants them.
+    fetches_views = not x._is_remote() and x.dtype not in _PACKED
+    if fetches_views and interleave(list(shards)):
+        yield from joined({box: fetch(box) for box in shards}, x.aval.storage)
+    else:
+        yield from ((shard.index, fetch(box)) for box, shard in shards.items())
 
 
 def splitting(where: object) -> Sharding | None:
@@ -70,7 +78,12 @@ def from_blocks(
     sharding: Sharding,
     read: Callable[[Slices], np.ndarray],
 ) -> Array:
-    """An array for which `read` is asked once for each distinct block of this process."""
+    """An array of which `read` is asked for the parts that this process holds, each once."""
     block = ShapedArray(sharding.shard_shape(shape), dtype)
-    whole = make_array_from_callback(shape, sharding, lambda index: from_host(read(index), block))
+    indices = sharding.addressable_devices_indices_map(shape).values()
+    boxes = list(dict.fromkeys(box_of(index, shape) for index in indices))
+    blocks = read_apart(boxes, block.storage, read)
+    whole = make_array_from_callback(
+        shape, sharding, lambda index: from_host(blocks[box_of(index, shape)], block)
+    )
     return convert(whole, dtype, weak_type)
