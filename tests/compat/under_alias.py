@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax.example_libraries import optimizers
+from jax.experimental.layout import Format
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
@@ -68,3 +69,33 @@ def test_flags_for_jax_are_refused_and_others_left_alone(monkeypatch):
     argv.append("--jax_enable_x64")
     with pytest.raises(NotImplementedError, match="JAX_ENABLE_X64"):
         jax.config.parse_flags_with_absl()
+
+
+def test_a_format_stands_for_its_sharding():
+    where = jax.sharding.SingleDeviceSharding(jax.devices()[-1])
+    moved, left = jax.device_put([np.ones(2), 2.0], [Format(None, where), Format()])
+    assert moved.sharding == where and moved.committed and not left.committed
+    with pytest.raises(TypeError, match="xlafront has only the default layout"):
+        Format((1, 0), where)
+
+
+def test_listeners_hear_what_is_recorded_until_they_leave():
+    heard = []
+    listener = lambda *values, **labels: heard.append((*values, labels))
+    jax.monitoring.register_event_listener(listener)
+    jax.monitoring.register_event_duration_secs_listener(listener)
+    jax.monitoring.record_event("saved", step=3)
+    jax.monitoring.record_scalar("unheard", 1)
+    jax.monitoring.unregister_event_listener(listener)
+    jax.monitoring.record_event("unheard")
+    jax.monitoring.record_event_duration_secs("writing", 0.5)
+    jax.monitoring.clear_event_listeners()
+    jax.monitoring.record_event_duration_secs("unheard", 0.5)
+    assert heard == [("saved", {"step": 3}), ("writing", 0.5, {})]
+
+
+def test_the_backend_and_the_job_of_a_lone_process():
+    backend, job = jax.extend.backend, jax._src.distributed.global_state
+    assert backend.get_backend().devices() == jax.devices()
+    assert backend.backends()["cpu"] is backend.get_backend("cpu")
+    assert (job.client, job.process_id, job.num_processes) == (None, 0, 1)
