@@ -85,3 +85,12 @@ def test_donating_either_array_leaves_the_other(move, source, target):
     moved = move(x, layout(target))
     assert_holds(overwrite(x), VALUE + 1, layout(source))
     assert_holds(moved, VALUE, layout(target))
+
+
+def test_parts_that_are_on_an_accelerator_are_assembled_there(monkeypatch):
+    part, there = xf.device_put(VALUE[:4], layout(1)), layout([0, 1], "a")
+    with monkeypatch.context() as patch:
+        patch.setattr(type(part), "_is_remote", lambda self: True)
+        patch.setattr(xla, "fetch", None)
+        x = xf.make_array_from_callback(VALUE.shape, there, lambda index: part)
+    assert_holds(x, np.concatenate([VALUE[:4]] * 2), there)

@@ -76,6 +76,8 @@ def arrays_move_between_one_device_and_all_without_the_host(rank, folder):
     assert back.device == mine and back.tolist() == VALUE.tolist()
     with assert_raises_regex(RuntimeError, "in other processes"):
         xf.device_put(columns, mine)
+    first = xf.device_put(back, NamedSharding(mesh_of([0, 1]), P("a")))
+    assert len(first.addressable_shards) == (0 if rank else 2)
 
 
 @check
@@ -183,15 +185,25 @@ def processes_share_one_entry_of_the_disk_cache(rank, folder):
     compiles(cache, 2)
     meet("written")
     assert not compiles(cache, 2) and len(list(cache.glob("*/*"))) == 1
-    meet("counted")
-    with mock.patch.dict(os.environ, XLAFRONT_CACHE_DIR=str(cache)):
-        if rank == 1:
-            meet("written by process 0")
-        with mock.patch.object(xla, "parse_module", wraps=xla.parse_module) as parse:
-            y = xf.jit(lambda x: x * 7)(xf.device_put(VALUE, mine := xf.local_devices()[1]))
-        if rank == 0:
-            meet("written by process 0")
-    assert parse.called == (rank == 0) and y.device == mine and y.tolist() == (VALUE * 7).tolist()
+
+
+@check
+def programs_on_each_ones_own_devices_share_an_entry_too(rank, folder):
+    mesh = Mesh(xf.local_devices(), "a")
+    layouts = mesh.devices[1], NamedSharding(mesh, P("a"))
+    if rank == 1:
+        meet("stored by process 0")
+    with (
+        mock.patch.dict(os.environ, XLAFRONT_CACHE_DIR=str(folder / "local")),
+        mock.patch.object(xla, "parse_module", wraps=xla.parse_module) as parse,
+    ):
+        for x in (xf.device_put(VALUE + rank, layout) for layout in layouts):
+            y = xf.jit(lambda x: x * x.sum())(x)
+            assert y.devices() == x.devices()
+            assert_holds(y, (VALUE + rank) * (VALUE + rank).sum())
+    if rank == 0:
+        meet("stored by process 0")
+    assert parse.call_count == (0 if rank else 2)
 
 
 @check

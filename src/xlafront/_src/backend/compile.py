@@ -13,7 +13,7 @@ from xlafront._src.backend.runs import runtime_callbacks
 from xlafront._src.base.caches import SizedCache
 from xlafront._src.base.stats import record
 from xlafront._src.runtime import votes, xla, xla_plugins
-from xlafront._src.runtime.devices import is_absent, platform_named
+from xlafront._src.runtime.devices import is_absent, is_local, platform_named
 from xlafront._src.runtime.xla_flags import xla_flags
 from xlafront._src.values.sharding import is_open
 from xlafront._src.values.types import ShapedArray
@@ -150,6 +150,8 @@ def _peers_can_load_too(job: _Job, has_loaded: bool) -> bool:
 
 def _stored_or_compiled(job: _Job, module: Callable[[], Any]) -> Any:
     client, executable, key = job.devices[0].client, None, ""
+    if not any(map(is_local, job.devices)):  # It is a program of other processes.
+        return job.run("compile", client.compile_and_load, module, job.callbacks)
     flags = xla_flags(platform_named(job.devices[0].platform)) + repr(job.overrides)
     folder = None if "xla_dump" in flags else disk_cache.folder()  # A dump needs the compilation.
     if folder is not None:

@@ -189,7 +189,8 @@ def _reordered(
 def move(buffer: xla.Buffer, aval: ShapedArray, source: Sharding, target: Sharding) -> xla.Buffer:
     """A new buffer laid out by `target`, from one laid out by `source` on the same platform."""
     if not target._local_devices:
-        raise ValueError(f"This process has none of the devices of {target}.")
+        kind = xla.BufferType(aval.shape, aval.storage)
+        return xla.put(kind, target._runtime(aval.ndim), [], [], False)
     is_collective = not source.is_fully_addressable and not source.is_fully_replicated
     if is_collective and source.device_set == target.device_set:
         return _reordered(buffer, aval, source, target)
