@@ -129,7 +129,9 @@ _CHECKIFY = (
 )
 _PLACEHOLDERS = {
     "jax.example_libraries.optimizers": "sm3",
-    "jax.experimental.array_serialization.serialization": "GlobalAsyncCheckpointManager",
+    "jax.experimental.array_serialization.serialization": (
+        "GlobalAsyncCheckpointManager get_tensorstore_spec"
+    ),
     "jax.experimental.checkify": _CHECKIFY,
     "jax.experimental.colocated_python": "colocated_cpu_devices colocated_python",
     "jax.experimental.colocated_python.func": "make_callable",
