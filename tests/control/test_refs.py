@@ -181,3 +181,10 @@ def test_a_large_ref_keeps_its_contents_when_a_callback_fails():
     with pytest.raises(Exception, match="not positive"):
         write(-1.0)
     assert ref[0] == 1
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_donated_operand_may_become_the_contents_of_a_large_ref():
+    ref = xf.new_ref(xnp.zeros(20_000))
+    xf.jit(lambda ref, x: ref.set(x + 1), donate_argnums=1)(ref, xnp.ones(20_000))
+    np.testing.assert_array_equal(ref[...], 2)

@@ -1,5 +1,6 @@
 """Running a compiled program on refs, in place."""
 
+import collections
 import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -27,7 +28,15 @@ def runner_on_refs(
     if not (pure.effects or any(map(may_call_python, pure.primitives))):
         positions = keep(range(len(jaxpr.invars), len(pure.invars)), written)
         large = [i for i in positions if pure.invars[i].aval.size > SMALL]
-        request = dataclasses.replace(request, donated=(*request.donated, *large))
+        # The caller's donations come first, and may take a result that a ref would have taken.
+        free = collections.Counter(aval.mlir for aval in pure.out_avals)
+        donated = list(request.donated)
+        free.subtract(pure.invars[i].aval.mlir for i in donated if pure.invars[i].aval.kind != "r")
+        for i in large:
+            free[kind := pure.invars[i].aval.mlir] -= 1
+            if free[kind] >= 0:
+                donated.append(i)
+        request = dataclasses.replace(request, donated=tuple(donated))
 
     def run(operands: Sequence[Any]) -> list[ConcreteArray]:
         check_distinct(operands)
