@@ -54,10 +54,10 @@ def test_any_operand_after_any_other(x64):
             before = general_calls(f)
             f(model, y=1)
             assert general_calls(f) == before
-            path = f._call
+            path = f._executables.first
             for x, want in zip(OPERANDS, wants):
                 path.__globals__["miss"] = lambda *args, **kwargs: None
-                if (got := path(x, y=1)) is not None:
+                if (got := path(f, (x,), {"y": 1})) is not None:
                     assert types(got) == types(want), (model, x)
                     assert_close(got, want, signed_zeros=True)
 
@@ -129,7 +129,7 @@ def test_effects_happen_once_for_each_call():
 def test_a_path_keeps_nothing_alive():
     table = xnp.ones(5)
     f = warm(xf.jit(lambda x, table=table: x * table), 1.0)
-    references = weakref.ref(f), weakref.ref(f._call)
+    references = weakref.ref(f), weakref.ref(f._executables.first)
     f.clear_cache()
     assert references[1]() is None
     warm(f, 1.0)
@@ -145,3 +145,19 @@ def test_a_wrapper_does_not_inherit_the_path_of_what_it_wraps():
     inner = warm(xf.jit(lambda x: x + 1), 1.0)
     assert xf.jit(functools.wraps(inner)(lambda x: inner(x) * 10))(1.0) == 20
     assert xf.jit(inner)(1.0) == 2
+
+
+def test_wraps_leaves_a_jitted_function_its_own_code():
+    inner = warm(xf.jit(lambda x: x + 1), 1.0)
+    outer = functools.wraps(inner)(xf.jit(lambda x: 2 * inner(x)))
+    assert outer(1.0) == 4
+
+
+def test_the_call_method_outlives_its_name_and_its_paths():
+    factor = [1]
+    f = warm(xf.jit(lambda x: x * factor[0]), 1.0)
+    call, factor[0] = f.__call__, 2
+    f.clear_cache()
+    del f
+    assert call(1.0) == 2
+    assert_close(call(X), 2 * X)

@@ -4,11 +4,14 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from xlafront._src.backend.execute import Executable
 from xlafront._src.backend.request import Request
 from xlafront._src.base.config import local
+from xlafront._src.base.strictness import as_rule
 from xlafront._src.core.jaxpr import Eqn, Jaxpr
+from xlafront._src.core.stage import eval_jaxpr, rebind, stage
 from xlafront._src.run.host import is_at_hand
-from xlafront._src.run.numpy_program import numpy_program
+from xlafront._src.run.numpy_program import numpy_program, written_program
 from xlafront._src.run.prepare import executable_for
 from xlafront._src.run.programs import (
     compile_jaxpr,
@@ -18,10 +21,11 @@ from xlafront._src.run.programs import (
     run_compiled,
 )
 from xlafront._src.run.same_bits import split_reproducible, with_numpys_rounding
+from xlafront._src.run.tiers import Tiered
 from xlafront._src.runtime import xla
 from xlafront._src.runtime.devices import default_backend
 from xlafront._src.values import dtypes
-from xlafront._src.values.array import SMALL
+from xlafront._src.values.array import SMALL, Array
 from xlafront._src.values.convert import literal
 from xlafront._src.values.sharding import Form
 from xlafront._src.values.types import INDEX, ShapedArray
@@ -47,26 +51,66 @@ def cheap_runner(jaxpr: Jaxpr, forms: tuple[Form, ...], name: str, same_bits: bo
     request = Request(name)
     if jaxpr.effects:
         return lambda args: run_cheaply(jaxpr, args, name)
-    if not fits_numpy(jaxpr, False) or not all(type(x) is ShapedArray for x in forms):
+    steps = _expanded(jaxpr)
+    if not fits_numpy(steps, False) or not all(type(x) is ShapedArray for x in forms):
         skips_tiers = same_bits and not local.settings.watches_values
         return (executable_for if skips_tiers else compile_jaxpr)(jaxpr, forms, request)
-    on_host = numpy_program(jaxpr)
+    on_host = numpy_program(steps)
     if default_backend() != "cpu":
         return lambda args: (
             on_host(args) if all(map(is_at_hand, args)) else run_compiled(jaxpr, args, request)
         )
-    calls, hot = 0, on_host
+    return Warming(steps, request, same_bits, on_host)
 
-    def run(args: Sequence[Any]) -> list[Any]:
-        nonlocal calls, hot
+
+def _expanded(jaxpr: Jaxpr) -> Jaxpr:
+    """With the formula of each operation that has no NumPy rule, if NumPy can run all of them."""
+    if not any(map(_has_only_formula, jaxpr.eqns)):
+        return jaxpr
+    steps, consts = stage(lambda *args: eval_jaxpr(jaxpr, args, _expand), jaxpr.in_avals)
+    return steps if not consts and fits_numpy(steps, False) else jaxpr
+
+
+def _has_only_formula(eqn: Eqn) -> bool:
+    primitive = eqn.primitive
+    return primitive.expand is not None and not (primitive.numpy or primitive.lower or eqn.bodies)
+
+
+@as_rule
+def _expand(eqn: Eqn, operands: list[Array]) -> Any:
+    formula = eqn.primitive.expand
+    if formula is None or not _has_only_formula(eqn):
+        return rebind(eqn, operands)
+    return formula(*operands, **eqn.params)
+
+
+class Warming:
+    """Runs a program on NumPy for its first calls, and from then on as `hot`."""
+
+    def __init__(self, jaxpr: Jaxpr, request: Request, same_bits: bool, on_host: Runner) -> None:
+        self._jaxpr, self._request, self._same_bits = jaxpr, request, same_bits
+        self.hot = self._on_host = on_host
+        self._calls, self._stays_on_numpy = 0, False
+
+    def __call__(self, args: Sequence[Any]) -> list[Any]:
         if xla.is_forked():
-            return on_host(args)
-        calls += 1
-        if calls == CALLS_ON_NUMPY + 1:
-            hot = _compiled(jaxpr, request, same_bits) or on_host
-        return hot(args)
+            return self._on_host(args)
+        self._calls += 1
+        if self._calls == CALLS_ON_NUMPY + 1:
+            compiled = _compiled(self._jaxpr, self._request, self._same_bits)
+            self.hot = compiled or written_program(self._jaxpr)
+            self._stays_on_numpy = compiled is None
+        return self.hot(args)
 
-    return run
+    def settled(self) -> Runner:
+        """The shortest way to the same results, in a forked child too."""
+        return self.hot if self._stays_on_numpy else self
+
+
+def executable_in(run: object) -> Executable | None:
+    """The executable that a runner only hands its operands to, if any."""
+    found = run.executable if type(run) is Tiered else run.hot if type(run) is Warming else run
+    return found if isinstance(found, Executable) else None
 
 
 def _compiled(jaxpr: Jaxpr, request: Request, same_bits: bool) -> Runner | None:
@@ -83,7 +127,7 @@ def _compiled(jaxpr: Jaxpr, request: Request, same_bits: bool) -> Runner | None:
     zero = literal(0, dtypes.int32)
     if rest is None:
         return lambda args: start([zero, *args])
-    finish = numpy_program(rest)
+    finish = written_program(rest)
     return lambda args: finish([*args, *start([zero, *args])])
 
 
@@ -99,5 +143,8 @@ def _time_saved(eqn: Eqn) -> float:
     if primitive.numpy_limit == math.inf:
         return _LONG_STEP - _size(eqn) * _SORTED_ELEMENT
     limit = limit_of(eqn)
-    step = _PLAIN_STEP if primitive.elementwise or limit > SMALL else _LONG_STEP
-    return (_CHEAP_STEP if primitive.cheap else step) + _TRIP_TO_THREADS * _size(eqn) / limit
+    is_plain = primitive.numpy is not None and (primitive.elementwise or limit > SMALL)
+    step: float = _PLAIN_STEP if is_plain else _LONG_STEP
+    if is_plain and primitive.cheap:
+        step = _CHEAP_STEP
+    return step + _TRIP_TO_THREADS * _size(eqn) / limit

@@ -76,9 +76,3 @@ def tiered_program(
             if _calls_on_numpy(program := interpret(pruned)):
                 return Tiered(pruned, forms, request, program)
     return executable_for(jaxpr, forms, request)
-
-
-def executable_in(run: object) -> Executable | None:
-    """The executable that a function from `compile_jaxpr` only hands its operands to, if any."""
-    found = run.executable if isinstance(run, Tiered) else run
-    return found if isinstance(found, Executable) else None

@@ -262,9 +262,9 @@ class ConcreteArray(Array):
         return list(self._local_pieces().values())[index]
 
     def block_until_ready(self) -> "ConcreteArray":
-        if not self.is_ready():
-            xla.refuse_fork()
         if self._host is None:
+            if not self._on_device().is_ready():
+                xla.refuse_fork()
             self._buffer.block_until_ready()
         return self
 

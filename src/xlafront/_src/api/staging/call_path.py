@@ -4,19 +4,17 @@ Working out a call's key and looking it up costs more than XLA takes to start a 
 once a signature has been called often, we write Python source that only confirms, argument by
 argument, that a call is like the last one. For `f(x, 0.1)` it is, in outline:
 
-    def call(*args, **kwargs):
+    def call(owner, args, kwargs):
         a0, a1 = args
         if a0._form != form or type(a1) is not float:
-            return miss(*args, **kwargs)
+            return miss(owner, args, kwargs)
         (b0,) = execute([a0._buffer, upload(a1)]).consume_with_handlers(handlers)
         return ConcreteArray(aval, form, b0, None)
 
 Whatever it does not expect, it leaves to the general path, which also reports every mistake.
 """
 
-import functools
 import types
-import weakref
 from collections.abc import Callable, Mapping, Sequence
 from sys import getrefcount
 from typing import Any, NamedTuple, cast
@@ -28,11 +26,10 @@ from xlafront._src.backend.execute import Executable
 from xlafront._src.base.caches import Cache
 from xlafront._src.base.config import local
 from xlafront._src.base.source import PACKAGE_ROOT
-from xlafront._src.base.tracebacks import tidy
 from xlafront._src.ops.effects.refs import Ref
 from xlafront._src.run.eager import EVAL
 from xlafront._src.run.host import QUIET
-from xlafront._src.run.tiers import executable_in
+from xlafront._src.run.hot import CALLS_ON_NUMPY, Warming, executable_in
 from xlafront._src.runtime import xla
 from xlafront._src.values import tree
 from xlafront._src.values.array import SMALL, ConcreteArray
@@ -41,23 +38,21 @@ from xlafront._src.values.convert import PYTHON_SCALARS, as_array
 CALLS_BEFORE_WRITING = 50  # Writing a path costs what about this many calls save by it.
 _MOST_PATHS = 3  # For one function. Each that misses costs a call some 0.3 µs.
 
+_IMMUTABLE = type(None), bool, int, str
 _FILE = f"{PACKAGE_ROOT}<call path>"  # Among the library's files, so that tracebacks hide it.
 _TEMPLATE = """
-def call(*args, **kwargs):
+def call(owner, args, kwargs):
     try:
         {checks}
     except Exception:
         pass
     else:
-      try:
         {body}
-      except Exception as error:
-        tidy(error)
-        raise
-    return miss(*args, **kwargs)
+    return miss(owner, args, kwargs)
 """
 
 Runner = Callable[[Sequence[Any]], list[Any]]
+Path = Callable[[Any, tuple[Any, ...], dict[str, Any]], Any]
 
 
 class Entry:
@@ -68,6 +63,8 @@ class Entry:
     def __init__(self, run: Runner, consts: Sequence[Any], out_tree: tree.PyTreeDef) -> None:
         self.run, self.consts, self.out_tree = run, consts, out_tree
         self.calls, self.due = 0, CALLS_BEFORE_WRITING
+        if isinstance(run, Warming):  # Its path is for what it turns into.
+            self.due = CALLS_ON_NUMPY + 2
 
     def has_earned_path(self) -> bool:
         """Count a call that no path took. Each further path takes longer to earn."""
@@ -79,32 +76,30 @@ class Entry:
 
 
 class Entries(Cache[Any, Entry]):
-    """A jitted function's entries by key, and the paths of those that were last called often.
+    """A function's entries by key, and the paths of those that were last called often.
 
-    The newest path hides the owner's method `_call`. A call that misses it goes to the next path,
-    and at last to that method. Nothing here keeps the owner alive.
+    A call starts at `first(owner, args, kwargs)`, which is the newest path. If it misses that, it
+    goes to the next, and at last to `general`.
     """
 
-    __slots__ = ("_owner", "_paths")
+    __slots__ = ("_general", "_paths", "first")
     _paths: list[types.FunctionType]
+    first: Path
 
-    def __init__(self, owner: object) -> None:
+    def __init__(self, general: Path) -> None:
         super().__init__(1024)
-        self._owner: Any = weakref.ref(owner)
+        self._general = general
         self.clear()
 
     def add_path(self, path: types.FunctionType) -> None:
-        owner = self._owner()
         self._paths = paths = [path, *self._paths[: _MOST_PATHS - 1]]
-        general = functools.partial(type(owner)._call, weakref.proxy(owner))
-        for earlier, later in zip(paths, [*paths[1:], general], strict=True):
+        for earlier, later in zip(paths, [*paths[1:], self._general], strict=True):
             earlier.__globals__["miss"] = later
-        owner._call = path
+        self.first = path
 
     def clear(self) -> None:
         super().clear()
-        self._paths = []
-        getattr(self._owner(), "__dict__", {}).pop("_call", None)
+        self._paths, self.first = [], self._general
 
 
 class _Leaf(NamedTuple):
@@ -124,7 +119,7 @@ class _Source:
     def __init__(self) -> None:
         self.checks: list[str] = []
         self.body: list[str] = []
-        self.objects: dict[str, Any] = {"local": local, "Array": ConcreteArray, "tidy": tidy}
+        self.objects: dict[str, Any] = {"local": local, "Array": ConcreteArray}
         self._names: dict[int, str] = {}
 
     def name(self, x: object) -> str:
@@ -169,7 +164,8 @@ def write_call_path(
         convert = source.name(as_array)
         operands = [x.name if _is_array(x) else f"{convert}({x.name})" for x in leaves]
         source.checks.append(f"operands = [{', '.join(operands)}]")
-        source.body.append(f"results = {source.name(entry.run)}(operands)")
+        run = entry.run.settled() if isinstance(entry.run, Warming) else entry.run
+        source.body.append(f"results = {source.name(run)}(operands)")
         results = [f"results[{i}]" for i in range(entry.out_tree.num_leaves)]
     if entry.out_tree == tree.LEAF:
         source.body.append(f"return {results[0]}")
@@ -182,7 +178,9 @@ def write_call_path(
 def _check_static(source: _Source, name: str, value: object) -> None:
     """A key holds the object itself, so only its hash shows that the object has been changed."""
     key = static_key(value)
-    is_another = f"{name} is not {source.name(value)} or hash({name}) != {hash(value)}"
+    is_another = f"{name} is not {source.name(value)}"
+    if type(value) not in _IMMUTABLE:
+        is_another += f" or hash({name}) != {hash(value)}"
     found, same = f"key := {source.name(static_key)}({name})", source.name(key)
     source.miss_if(f"({is_another}) and (hash({found}) != {hash(key)} or key != {same})")
 

@@ -3,12 +3,11 @@
 import dataclasses
 import functools
 import itertools
-import operator
 import sys
 import time
 import types
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any, Concatenate, Generic, NamedTuple, Self, overload
+from typing import Any, Concatenate, Generic, NamedTuple, Self, overload
 
 from xlafront._src.api.arguments import positions_in, resolve_arguments, static_key, wraps
 from xlafront._src.api.staging.call_path import (
@@ -41,13 +40,13 @@ from xlafront._src.core.trace import Origin
 from xlafront._src.ops.effects.refs import Ref
 from xlafront._src.ops.parallel.placement import place
 from xlafront._src.run.eager import EVAL
+from xlafront._src.run.hot import executable_in
 from xlafront._src.run.prepare import refuse_tracers
 from xlafront._src.run.programs import (
     compile_jaxpr,
     evaluates_eagerly,
 )
 from xlafront._src.run.refs import runner_on_refs
-from xlafront._src.run.tiers import executable_in
 from xlafront._src.runtime.devices import local_devices
 from xlafront._src.transforms.dce import prune
 from xlafront._src.transforms.discharge import has_state
@@ -73,6 +72,12 @@ class Call(NamedTuple):
 class Jitted(Generic[P, R]):
     """A function that is traced and compiled once per signature."""
 
+    # Outside `__dict__`, which `functools.wraps` would overwrite with that of another function.
+    __slots__ = (
+        *("_fun", "_history", "_name", "_traces", "_executables", "_inline", "_options"),
+        *("_static", "_has_static", "_donate", "_in_shardings", "_out_shardings"),
+        *("__dict__", "__weakref__"),
+    )
     __name__: str
     __wrapped__: Callable[P, R]
     _source: Source | None = None  # Of its equations; None gives each its own.
@@ -103,18 +108,11 @@ class Jitted(Generic[P, R]):
         self._has_static = any(self._static)
         self._in_shardings, self._out_shardings = in_shardings, out_shardings
         self._options = tuple((compiler_options or {}).items())
-        self._executables = Entries(self)
+        self._executables = Entries(Jitted._call_by_key)
 
-    if TYPE_CHECKING:
-
-        def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R: ...
-
-    else:  # A call path takes the place of `_call`, and no Python frame comes before it.
-        __call__ = property(operator.attrgetter("_call"))
-
-    def _call(self, /, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         try:  # As `boundary` does, without the cost of a wrapper.
-            return self._call_by_key(args, kwargs)
+            return self._executables.first(self, args, kwargs)
         except Exception as error:
             tidy(error)
             raise

@@ -18,6 +18,7 @@ from xlafront._src.values.array import Array, ArrayLike
 from xlafront._src.values.types import Shape, as_axes
 
 
+@fused("x")
 def norm(x: ArrayLike, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Array:
     """A vector norm over one axis or a matrix norm over two; by default the 2-norm of it all."""
     (x,) = promote_inexact("norm", x)
@@ -29,6 +30,7 @@ def norm(x: ArrayLike, ord: Any = None, axis: Any = None, keepdims: bool = False
     return (_vector_norm if len(axes) == 1 else _matrix_norm)(x, ord, axes, keepdims)
 
 
+@fused("x")
 def vector_norm(
     x: ArrayLike, /, *, axis: Any = None, keepdims: bool = False, ord: Any = 2
 ) -> Array:
@@ -42,7 +44,6 @@ def matrix_norm(x: ArrayLike, /, *, keepdims: bool = False, ord: Any = "fro") ->
     return norm(matrix_operand("matrix_norm", x), ord, (-2, -1), keepdims)
 
 
-@fused(1, "norm")
 def _length(x: Array, axes: Shape, keepdims: bool) -> Array:
     squares = (x * x.conj()).real if x.aval.kind == "c" else x * x
     return sqrt(squares.sum(axes, keepdims=keepdims))

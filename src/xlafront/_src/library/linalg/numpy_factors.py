@@ -89,11 +89,6 @@ def eigvalsh(a: ArrayLike, UPLO: str | None = "L", *, symmetrize_input: bool = T
     return eigen.hermitian_spectrum(x, _is_lower("eigvalsh", UPLO), symmetrize_input, False)[0]
 
 
-@fused(1, "qr")
-def _qr(x: Array, full: bool) -> tuple[Array, ...]:
-    return lax_qr.qr(x, full_matrices=full)
-
-
 @overload
 def qr(
     a: ArrayLike, mode: Literal["reduced", "complete", "raw", "full"] = "reduced"
@@ -102,6 +97,7 @@ def qr(
 def qr(a: ArrayLike, mode: Literal["r"]) -> Array: ...
 @overload
 def qr(a: ArrayLike, mode: str = "reduced") -> Any: ...
+@fused("a")
 def qr(a: ArrayLike, mode: str = "reduced") -> Any:
     """The QR factorization; `mode` is "reduced", "complete", "r" or "raw"."""
     x = matrix_operand("qr", a)
@@ -110,7 +106,7 @@ def qr(a: ArrayLike, mode: str = "reduced") -> Any:
     if mode == "raw":
         packed, taus = geqrf_p.bind(x)
         return QRResult(transposed(packed), taus)
-    q, r = _qr(x, full)
+    q, r = lax_qr.qr(x, full_matrices=full)
     return r if mode == "r" else QRResult(q, r)
 
 
@@ -139,6 +135,7 @@ def svd(
     hermitian: bool = False,
     subset_by_index: tuple[int, int] | None = None,
 ) -> Any: ...
+@fused("a")
 def svd(
     a: ArrayLike,
     full_matrices: bool = True,
@@ -148,14 +145,10 @@ def svd(
 ) -> Any:
     """The singular value decomposition, or without `compute_uv` the singular values."""
     x = matrix_operand("svd", a)
-    subset = subset_by_index and tuple(subset_by_index)
+    subset: Any = subset_by_index and tuple(subset_by_index)
     if hermitian:
         return _hermitian_svd(x, compute_uv, subset)
-    return _svd(x, bool(full_matrices), bool(compute_uv), subset)
-
-
-@fused(1, "svd")
-def _svd(x: Array, full: bool, compute_uv: bool, subset: Any) -> Any:
+    full, compute_uv = bool(full_matrices), bool(compute_uv)
     found = lax_svd.svd(x, full_matrices=full, compute_uv=compute_uv, subset_by_index=subset)
     return SVDResult(*found) if compute_uv else found
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from xlafront._src.api.staging.composite import composite
+from xlafront._src.api.staging.fused import fused
 from xlafront._src.core.primitive import Primitive
 from xlafront._src.library.numpy.arithmetic import maximum, minimum, sign
 from xlafront._src.library.numpy.promotion import operand, promote, promote_inexact
@@ -93,6 +94,7 @@ def _silu_slope(x: Array) -> Array:
 silu_p = _fused("silu", lambda x: x * logistic(x), _silu_slope)
 
 
+@fused("x")
 def silu(x: ArrayLike) -> Array:
     """`x * sigmoid(x)`."""
     return silu_p.bind(_inexact("silu", x))
@@ -187,6 +189,7 @@ def selu(x: ArrayLike) -> Array:
     return 1.0507009873554805 * elu(x, 1.6732632423543772)
 
 
+@fused("x", "negative_slope")
 def leaky_relu(x: ArrayLike, negative_slope: ArrayLike = 0.01) -> Array:
     """`x` where it is not negative, and otherwise `negative_slope * x`."""
     x = operand("leaky_relu", x)
@@ -249,6 +252,7 @@ def sparse_sigmoid(x: ArrayLike) -> Array:
     return 0.5 * minimum(maximum(_meeting("sparse_sigmoid", x) + 1, 0), 2)
 
 
+@fused("x")
 def glu(x: ArrayLike, axis: int = -1) -> Array:
     """The gated linear unit: the first half of `x`, times the sigmoid of the second half.
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from xlafront._src.api.derivatives.custom_jvp import custom_jvp
 from xlafront._src.api.staging.composite import composite
+from xlafront._src.api.staging.fused import fused
 from xlafront._src.core.primitive import Primitive
 from xlafront._src.library.numpy import softmax as formulas
 from xlafront._src.library.numpy.arithmetic import maximum
@@ -66,6 +67,7 @@ def _masked(primitive: Primitive, x: Any, axis: Any, where: Any, fill: Callable[
     return select(mask, result, fill(x.aval))
 
 
+@fused("x", "where")
 def softmax(x: ArrayLike, axis: Any = -1, where: ArrayLike | None = None) -> Array:
     """`exp(x)`, scaled to sum to one, without overflow.
 
@@ -84,6 +86,7 @@ def softmax(x: ArrayLike, axis: Any = -1, where: ArrayLike | None = None) -> Arr
     return _masked(softmax_p, x, axis, where, lambda aval: 0)
 
 
+@fused("x", "where")
 def log_softmax(x: ArrayLike, axis: Any = -1, where: ArrayLike | None = None) -> Array:
     """The logarithm of `softmax`, which stays accurate where that underflows.
 
@@ -98,6 +101,7 @@ def log_softmax(x: ArrayLike, axis: Any = -1, where: ArrayLike | None = None) ->
     return _masked(log_softmax_p, x, axis, where, lowest)
 
 
+@fused("x", "where")
 def logmeanexp(
     x: ArrayLike, axis: Any = None, where: ArrayLike | None = None, keepdims: bool = False
 ) -> Array:
@@ -119,6 +123,7 @@ def logmeanexp(
     return total - convert(log(convert(count, dtypes.default_float())), total.dtype)
 
 
+@fused("x", "mean", "variance", "where")
 def standardize(
     x: ArrayLike,
     axis: Any = -1,
@@ -195,6 +200,7 @@ def _one_hot(x: Array, num_classes: int, dtype: DType, axis: int) -> Array:
     return convert(expand_dims(x, (axis,)) == broadcasted_iota(x.dtype, shape, axis), dtype)
 
 
+@fused("x")
 def one_hot(
     x: Any, num_classes: int, *, dtype: Any = None, axis: Any = -1, out_sharding: Any = None
 ) -> Array:

@@ -5,6 +5,7 @@ import operator
 from typing import Any, overload
 
 from xlafront._src.api.staging.composite import composite
+from xlafront._src.api.staging.fused import fused
 from xlafront._src.library.numpy.joining import concatenate
 from xlafront._src.library.numpy.promotion import operand, promote, promote_inexact
 from xlafront._src.library.numpy.reduce.reductions import Axes, sum
@@ -29,6 +30,7 @@ def _neighbours(x: Array, axis: int) -> tuple[Array, Array]:
     return slice_in_dim(x, 0, -1, axis=axis), slice_in_dim(x, 1, None, axis=axis)
 
 
+@fused("a", "prepend", "append")
 def diff(
     a: ArrayLike,
     n: int = 1,

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from xlafront._src.api.staging.composite import composite
+from xlafront._src.api.staging.fused import fused
 from xlafront._src.library.numpy.conversion import asarray
 from xlafront._src.library.numpy.floats import isfinite
 from xlafront._src.library.numpy.promotion import operand, promote_together
@@ -27,6 +28,7 @@ def _is_close(a: Array, b: Array, rtol: Array, atol: Array, equal_nan: bool) -> 
     return close | ((a != a) & (b != b)) if equal_nan else close
 
 
+@fused("a", "b", "rtol", "atol")
 def isclose(
     a: ArrayLike,
     b: ArrayLike,
@@ -40,6 +42,7 @@ def isclose(
 
 
 @checks_as("isclose")
+@fused("a", "b", "rtol", "atol")
 def allclose(
     a: ArrayLike,
     b: ArrayLike,

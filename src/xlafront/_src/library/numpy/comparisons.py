@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from xlafront._src.api.staging.fused import fused
 from xlafront._src.core.primitive import Primitive
 from xlafront._src.library.numpy.promotion import (
     binary_function,
@@ -89,16 +90,19 @@ def _logical(name: str, primitive: Primitive, x: Any, y: Any) -> Array:
     return primitive.bind(truth(name, x), truth(name, y))
 
 
+@fused("x", "y")
 def logical_and(x: ArrayLike, y: ArrayLike, /) -> Array:
     """Whether both are nonzero."""
     return _logical("logical_and", logic.and_p, x, y)
 
 
+@fused("x", "y")
 def logical_or(x: ArrayLike, y: ArrayLike, /) -> Array:
     """Whether either is nonzero."""
     return _logical("logical_or", logic.or_p, x, y)
 
 
+@fused("x", "y")
 def logical_xor(x: ArrayLike, y: ArrayLike, /) -> Array:
     """Whether exactly one is nonzero."""
     return _logical("logical_xor", logic.xor_p, x, y)

@@ -62,21 +62,16 @@ def _triangle(name: str, m: ArrayLike, k: Any, keeps: Any) -> Array:
     x = operand(name, m)
     if x.ndim < 2:
         raise ValueError(f"{name} needs at least two axes, got shape {x.shape}.")
-    return (_fixed_triangle if type(k) is int and not k else _masked)(x, name, k, keeps)
-
-
-def _masked(x: Array, name: str, k: Any, keeps: Any) -> Array:
     return select(keeps(*_row_and_column(name, x.shape[-2], x.shape[-1], k)), x, scalar_like(x, 0))
 
 
-_fixed_triangle = fused(1, "triangle")(_masked)
-
-
+@fused("m", "k")
 def tril(m: ArrayLike, k: Any = 0) -> Array:
     """Zero the elements above the `k`th diagonal of the last two axes."""
     return _triangle("tril", m, k, operator.ge)
 
 
+@fused("m", "k")
 def triu(m: ArrayLike, k: Any = 0) -> Array:
     """Zero the elements below the `k`th diagonal of the last two axes."""
     return _triangle("triu", m, k, operator.le)
@@ -97,6 +92,7 @@ def diagonal(a: ArrayLike, offset: int = 0, axis1: int = 0, axis2: int = 1) -> A
     return slice_in_dim(collapse(x, -2), *span, columns + 1, axis=-1)
 
 
+@fused("v")
 def diag(v: ArrayLike, k: int = 0) -> Array:
     """The `k`th diagonal of a matrix, or the matrix that has a vector as that diagonal."""
     x, k = operand("diag", v), operator.index(k)

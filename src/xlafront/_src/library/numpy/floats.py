@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from xlafront._src.api.staging.composite import composite
+from xlafront._src.api.staging.fused import fused
 from xlafront._src.library.numpy.promotion import (
     binary_function,
     check_rank_promotion,
@@ -58,6 +59,7 @@ def _round_integers(x: Array, unit: int) -> Array:
     return (count + arithmetic.indicator(up, x)) * unit
 
 
+@fused("a", same_bits=True)
 def round(a: ArrayLike, decimals: int = 0, out: None = None) -> Array:
     """Round to a number of decimal places, with ties to even."""
     refuse_out("round", out)
@@ -103,6 +105,7 @@ def isnan(x: ArrayLike, /) -> Array:
     return x != x
 
 
+@fused("x")
 def isinf(x: ArrayLike, /) -> Array:
     """Whether each element is infinite."""
     x = operand("isinf", x)
@@ -121,11 +124,13 @@ def _is_signed_infinity(name: str, x: Any, out: Any, positive: bool) -> Array:
     return ~isfinite(x) & (x > 0 if positive else x < 0)
 
 
+@fused("x")
 def isposinf(x: ArrayLike, /, out: None = None) -> Array:
     """Whether each element is plus infinity."""
     return _is_signed_infinity("isposinf", x, out, True)
 
 
+@fused("x")
 def isneginf(x: ArrayLike, /, out: None = None) -> Array:
     """Whether each element is minus infinity."""
     return _is_signed_infinity("isneginf", x, out, False)
@@ -164,6 +169,7 @@ def signbit(x: ArrayLike, /) -> Array:
     return x < 0 if x.aval.kind == "i" else _constant_answer(x, False)
 
 
+@fused("x", "nan", "posinf", "neginf")
 def nan_to_num(
     x: ArrayLike,
     copy: bool = True,

@@ -4,6 +4,7 @@ import functools
 import operator
 from typing import Any
 
+from xlafront._src.api.staging.fused import fused
 from xlafront._src.library.numpy.arithmetic import conjugate
 from xlafront._src.library.numpy.promotion import check_rank_promotion, operand, promote, refuse_out
 from xlafront._src.library.numpy.reduce.reductions import sum
@@ -132,6 +133,7 @@ def inner(
     return contract(x, y, dimensions, precision, preferred_element_type)
 
 
+@fused("a", "b")
 def outer(a: ArrayLike, b: ArrayLike, out: None = None) -> Array:
     """The products of all pairs of elements, as a matrix."""
     refuse_out("outer", out)
@@ -195,6 +197,7 @@ def vecmat(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     return reshape(product, (*product.shape[:-2], product.shape[-1]))
 
 
+@fused("a", "b")
 def kron(a: ArrayLike, b: ArrayLike) -> Array:
     """The Kronecker product."""
     x, y = _pair("kron", a, b)
@@ -241,6 +244,7 @@ def on_diagonal(x: Array, axis1: int, axis2: int, offset: Any = 0) -> Array:
     return select(index(axis2) - index(axis1) == offset, x, scalar_like(x, 0))
 
 
+@fused("a", "offset")
 def trace(
     a: ArrayLike,
     offset: ArrayLike = 0,

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
+from xlafront._src.api.staging.fused import fused
 from xlafront._src.base.config import local
 from xlafront._src.base.naming import named
 from xlafront._src.base.source import warn
@@ -11,7 +12,7 @@ from xlafront._src.base.tracebacks import with_line
 from xlafront._src.core.primitive import Primitive
 from xlafront._src.ops.pointwise.elementwise import convert
 from xlafront._src.values import dtypes
-from xlafront._src.values.array import Array
+from xlafront._src.values.array import SMALL, Array, ConcreteArray
 from xlafront._src.values.convert import PYTHON_SCALARS, as_array, is_array_like, literal
 from xlafront._src.values.dtypes import DType
 from xlafront._src.values.exports import library_function, needs_no_guard
@@ -105,6 +106,11 @@ def to_numeric(dtype: DType) -> DType:
     return dtypes.int32 if dtype == dtypes.bool_ else dtype
 
 
+def is_large(x: object) -> bool:
+    """Whether a pass of its own over `x`, such as a cast, costs more than fusing it."""
+    return type(x) is ConcreteArray and x.aval.size > SMALL
+
+
 def unary_function(
     name: str,
     doc: str,
@@ -118,12 +124,17 @@ def unary_function(
     """
     general = general and library_function(general, name)
 
+    def promoting(x: Array) -> Array:
+        return primitive.bind(*promote_inexact(name, x)) if general is None else general(x)
+
+    in_one_pass = fused("x", name=name)(promoting)
+
     def function(x: Any, /) -> Array:
         if not isinstance(x, Array):
             x = operand(name, x)
         if x.aval.kind in kinds:
             return local.trace.process(primitive, (x,), {})
-        return primitive.bind(*promote_inexact(name, x)) if general is None else general(x)
+        return (in_one_pass if is_large(x) else promoting)(x)
 
     return needs_no_guard(named(function, name, doc, "xlafront.numpy"))
 
@@ -144,6 +155,17 @@ def binary_function(
     """
     general = general and library_function(general, name)
 
+    def promoting(x: Any, y: Any) -> Array:
+        try:
+            x, y = promote_together(name, x, y, to=to)
+        except OverflowError:
+            if on_overflow is None or (type(x) is int) == (type(y) is int):
+                raise
+            x, y = promote(name, *on_overflow(x, y), to=to)
+        return primitive.bind(x, y) if general is None or x.aval.kind in kinds else general(x, y)
+
+    in_one_pass = fused("x", "y", name=name)(promoting)
+
     def function(x: Any, y: Any, /) -> Array:
         if isinstance(x, Array):
             a = x.aval
@@ -160,13 +182,7 @@ def binary_function(
                     return local.trace.process(primitive, (x, literal(y, a.dtype, True)), {})
         elif (type(x) is float or type(x) is int) and isinstance(y, Array) and y.aval.kind == "f":
             return local.trace.process(primitive, (literal(x, y.aval.dtype, True), y), {})
-        try:
-            x, y = promote_together(name, x, y, to=to)
-        except OverflowError:
-            if on_overflow is None or (type(x) is int) == (type(y) is int):
-                raise
-            x, y = promote(name, *on_overflow(x, y), to=to)
-        return primitive.bind(x, y) if general is None or x.aval.kind in kinds else general(x, y)
+        return (in_one_pass if is_large(x) or is_large(y) else promoting)(x, y)
 
     return needs_no_guard(named(function, name, doc, "xlafront.numpy"))
 

@@ -7,6 +7,7 @@ from typing import Any, Literal, overload
 import numpy as np
 
 from xlafront._src.api.staging.composite import composite
+from xlafront._src.api.staging.fused import fused
 from xlafront._src.core.trace import concrete_value
 from xlafront._src.library.numpy.arithmetic import power, sign
 from xlafront._src.library.numpy.conversion import asarray, either_placement
@@ -163,6 +164,21 @@ def linspace(
     device: Any = None,
 ) -> Any:
     """`num` evenly spaced numbers, and with `retstep` their spacing. Integers are rounded down."""
+    # Only an integer dtype makes use of the ends as Python numbers.
+    compute = _fused_linspace if dtype is None else _linspace
+    return compute(start, stop, num, endpoint, retstep, dtype, axis, device)
+
+
+def _linspace(
+    start: ArrayLike,
+    stop: ArrayLike,
+    num: int,
+    endpoint: bool,
+    retstep: bool,
+    dtype: DTypeLike,
+    axis: int,
+    device: Any,
+) -> Any:
     num = _sample_count("linspace", num)
     first, last, dtype = _ends("linspace", start, stop, dtype)
     axis = as_axis(axis, max(first.ndim, last.ndim) + 1)
@@ -177,6 +193,10 @@ def linspace(
     return (samples, unshared(step)) if retstep else samples
 
 
+_fused_linspace = fused("start", "stop")(_linspace)
+
+
+@fused("start", "stop", "base")
 def logspace(
     start: ArrayLike,
     stop: ArrayLike,

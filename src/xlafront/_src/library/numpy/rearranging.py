@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from xlafront._src.api.staging.fused import fused
 from xlafront._src.core.trace import Tracer, concrete_value
 from xlafront._src.library.numpy.conversion import asarray
 from xlafront._src.library.numpy.index.taking import take
@@ -76,6 +77,7 @@ def roll(a: ArrayLike, shift: Any, axis: int | Sequence[int] | None = None) -> A
     return x
 
 
+@fused("A")
 def tile(A: ArrayLike, reps: Any) -> Array:
     """Repeat the whole array along each axis."""
     reps = as_shape(reps)

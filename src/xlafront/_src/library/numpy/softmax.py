@@ -61,27 +61,21 @@ def _masked(name: str, x: Any, axis: Any, where: Any) -> tuple[Array, Shape]:
     return x, as_axes(axis, x.ndim)
 
 
-@fused(1, "softmax")
-def _softmax(x: Array, axes: Shape) -> Array:
-    weights = exp(_below(x, _peak(x, axes)))
-    return weights / _total(weights, axes)
-
-
-@fused(1, "log_softmax")
-def _log_softmax(x: Array, axes: Shape) -> Array:
-    shifted = _below(x, _peak(x, axes))
-    return shifted - log(_total(exp(shifted), axes))
-
-
+@fused("x", "where")
 def softmax(x: ArrayLike, axis: Any = -1, where: ArrayLike | None = None) -> Array:
     """`exp(x)`, scaled to sum to one. Elements that `where` leaves out give zero."""
-    result = _softmax(*_masked("softmax", x, axis, where))
+    scores, axes = _masked("softmax", x, axis, where)
+    weights = exp(_below(scores, _peak(scores, axes)))
+    result = weights / _total(weights, axes)
     return result if where is None else select(truth("softmax", where), result, 0)
 
 
+@fused("x", "where")
 def log_softmax(x: ArrayLike, axis: Any = -1, where: ArrayLike | None = None) -> Array:
     """The logarithm of `softmax`. Elements that `where` leaves out give minus infinity."""
-    result = _log_softmax(*_masked("log_softmax", x, axis, where))
+    scores, axes = _masked("log_softmax", x, axis, where)
+    shifted = _below(scores, _peak(scores, axes))
+    result = shifted - log(_total(exp(shifted), axes))
     if where is None:
         return result
     return select(truth("log_softmax", where), result, lowest(result.aval))
@@ -115,6 +109,7 @@ def logsumexp(
     return_sign: bool = False,
     where: ArrayLike | None = None,
 ) -> Any: ...
+@fused("a", "b", "where")
 def logsumexp(
     a: ArrayLike,
     axis: Any = None,

@@ -14,7 +14,7 @@ from xlafront._src.ops.shape.shapes import rev
 from xlafront._src.ops.shape.slicing import concatenate, split
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array, ArrayLike
-from xlafront._src.values.dtypes import DType, DTypeLike
+from xlafront._src.values.dtypes import DTypeLike
 from xlafront._src.values.types import ShapedArray
 
 
@@ -41,6 +41,7 @@ def sort(
     return rev(result, [axis]) if descending else result
 
 
+@fused("a")
 def argsort(
     a: ArrayLike,
     axis: int | None = -1,
@@ -56,11 +57,7 @@ def argsort(
     dtype = dtypes.default_int() if dtype is None else dtypes.requested_dtype(dtype, "argsort")
     if dtypes.KINDS[dtype] not in "iu" or x.shape[axis] - 1 > dtypes.iinfo(dtype).max:
         raise ValueError(f"argsort: dtype {dtype} cannot hold the positions in {x.aval}.")
-    return _argsort(x, axis, dtype, _stability("argsort", kind, order, stable), bool(descending))
-
-
-@fused(1, "argsort")
-def _argsort(x: Array, axis: int, dtype: DType, stable: bool, descending: bool) -> Array:
+    stable = _stability("argsort", kind, order, stable)
     flipped = [axis] if descending else []
     positions = rev(broadcasted_iota(dtype, x.shape, axis), flipped)
     return rev(ops.sort_key_val(rev(x, flipped), positions, axis, stable)[1], flipped)

@@ -5,6 +5,7 @@ import math
 
 import numpy as np
 
+from xlafront._src.api.staging.fused import fused
 from xlafront._src.core.primitive import ONE_BY_ONE, Primitive
 from xlafront._src.library.numpy import arithmetic
 from xlafront._src.library.numpy.promotion import (
@@ -76,6 +77,7 @@ log2 = unary_function("log2", "The logarithm to base 2.", _logarithm("log2", np.
 _log10_p = _logarithm("log10", np.log10, 10)
 
 
+@fused("x")
 def log10(x: ArrayLike, /) -> Array:
     """The logarithm to base 10."""
     return _log10_p.bind(strong(*promote_inexact("log10", x)))
@@ -181,6 +183,7 @@ _sinc_p: Primitive = elementwise(
 )
 
 
+@fused("x")
 def sinc(x: ArrayLike, /) -> Array:
     """Elementwise `sin(pi * x) / (pi * x)`, which is smooth at zero."""
     return _sinc_p.bind(*promote_inexact("sinc", x), order=0)
@@ -209,6 +212,7 @@ def angle(z: ArrayLike, deg: bool = False) -> Array:
     return rad2deg(radians) if deg else radians
 
 
+@fused("x1", "x2")
 def heaviside(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     """The step function of `x1`, whose value at zero is `x2`."""
     x, at_zero = promote("heaviside", x1, x2, to=to_inexact)

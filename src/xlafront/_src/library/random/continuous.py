@@ -18,11 +18,16 @@ from xlafront._src.library.random.uniform import (
     unsigned,
 )
 from xlafront._src.ops.pointwise.arithmetic import sign
-from xlafront._src.ops.pointwise.elementwise import convert, select
+from xlafront._src.ops.pointwise.elementwise import FLOAT, convert, elementwise, select
 from xlafront._src.ops.pointwise.transcendental import exp, log, log1p, sqrt, tan
 from xlafront._src.ops.shape.broadcasting import broadcast_shapes, reduce_sum
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array
+
+# `-log1p(-u)` for a multiple of epsilon. Then `1 - u` is exact, and NumPy vectorizes only `log`.
+_waiting_time_p = elementwise(
+    "waiting_time", FLOAT, lambda u: 0 - np.log(1 - u), None, expand=lambda u: -log1p(-u)
+)
 
 
 @sampler("f")
@@ -38,7 +43,7 @@ def exponential(key: Any, shape: Any = (), dtype: Any = None, *, out_sharding: A
     Returns:
         An array of `shape` and `dtype`.
     """
-    return -log1p(-unit_uniform(key, shape, dtype))
+    return _waiting_time_p.bind(unit_uniform(key, shape, dtype))
 
 
 @sampler("f")

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from xlafront._src.api.staging.fused import fused
 from xlafront._src.base.config import local
 from xlafront._src.core.trace import concrete_value
 from xlafront._src.library.numpy.index.expressions import index_array
@@ -55,6 +56,7 @@ def positions(name: str, indices: Any, size: int, mode: Mode) -> tuple[Array, Ga
     return as_index(indices, dtype, size), GatherScatterMode.from_any(mode)
 
 
+@fused("a", "indices")
 def take(
     a: ArrayLike,
     indices: ArrayLike,
@@ -100,6 +102,7 @@ def along_axis_shape(name: str, x: Array, indices: Array, axis: int) -> tuple[in
     return broadcast_shapes(replaced(x.shape, axis, 1), indices.shape)
 
 
+@fused("arr", "indices")
 def take_along_axis(
     arr: ArrayLike,
     indices: ArrayLike,

@@ -5,7 +5,6 @@ from typing import Any, Protocol
 
 from xlafront._src.api.staging.fused import fused
 from xlafront._src.base.naming import named
-from xlafront._src.core.primitive import ONE_PASS
 from xlafront._src.library.numpy.arithmetic import imag, real
 from xlafront._src.library.numpy.promotion import operand
 from xlafront._src.library.numpy.reduce.reductions import (
@@ -42,6 +41,7 @@ def _average(name: str, x: Array, axes: Shape, where: Any) -> Array:
     return div_p.bind(total, _count(name, aval.shape, axes, where, aval.dtype))
 
 
+@fused("a", "where")
 def mean(
     a: ArrayLike,
     axis: Axes = None,
@@ -57,18 +57,9 @@ def mean(
         dtype = dtypes.to_inexact(x.aval.dtype)
     else:
         dtype = dtypes.requested_dtype(dtype, "mean")
-    if where is None and x.aval.size > ONE_PASS:
-        return _large_mean(x, axes, dtype, bool(keepdims))
-    return _mean(x, axes, dtype, keepdims, where)
-
-
-def _mean(x: Array, axes: Shape, dtype: DType, keepdims: bool, where: Any = None) -> Array:
     wide = accumulator(widened_integer(dtype))
     result = convert(_average("mean", cast(x, wide), axes, where), dtype)
     return keep_dims(result, x.aval.shape, axes) if keepdims else result
-
-
-_large_mean = fused(1, "mean")(_mean)
 
 
 def _variance(
@@ -130,13 +121,6 @@ class _Spread(Protocol):
 
 
 def _spread(name: str, doc: str) -> _Spread:
-    def spread(x: Array, axes: Shape, keepdims: bool, *options: Any) -> Array:
-        variance, dtype = _variance(name, x, axes, *options)
-        result = convert(sqrt(variance) if name == "std" else variance, dtype)
-        return keep_dims(result, x.aval.shape, axes) if keepdims else result
-
-    plain_spread = fused(1, name)(spread)
-
     def function(
         a: ArrayLike,
         axis: Axes = None,
@@ -150,11 +134,11 @@ def _spread(name: str, doc: str) -> _Spread:
         correction: ArrayLike | None = None,
     ) -> Array:
         x, axes = start_reduction(name, a, axis, out)
-        if type(ddof) is int and dtype is where is mean is correction is None:
-            return plain_spread(x, axes, bool(keepdims), None, ddof, None, None, None)
-        return spread(x, axes, keepdims, dtype, ddof, where, mean, correction)
+        variance, dtype = _variance(name, x, axes, dtype, ddof, where, mean, correction)
+        result = convert(sqrt(variance) if name == "std" else variance, dtype)
+        return keep_dims(result, x.aval.shape, axes) if keepdims else result
 
-    return named(function, name, doc)
+    return named(fused("a", "where", "mean", name=name)(function), name, doc)
 
 
 var = _spread("var", "The variance over axes. It is NaN without degrees of freedom.")

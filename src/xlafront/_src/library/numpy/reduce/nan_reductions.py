@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any, Protocol
 
+from xlafront._src.api.staging.fused import fused
 from xlafront._src.base.naming import named
 from xlafront._src.library.numpy.promotion import operand
 from xlafront._src.library.numpy.reduce import moments, reductions, running
@@ -27,6 +28,7 @@ def _present(name: str, a: ArrayLike, where: Any) -> Any:
     return x == x if where is None else (x == x) & reductions.as_mask(name, where, x.shape)
 
 
+@fused("a", "initial", "where")
 def nansum(
     a: ArrayLike,
     axis: Axes = None,
@@ -40,6 +42,7 @@ def nansum(
     return reductions.sum(_filled("nansum", a, 0), axis, dtype, out, keepdims, initial, where)
 
 
+@fused("a", "initial", "where")
 def nanprod(
     a: ArrayLike,
     axis: Axes = None,
@@ -82,15 +85,15 @@ def _extremum(name: str, plain: Callable[..., Array], worst: Callable[..., Any])
             return result
         return select(reductions.all(x != x, axis, keepdims=keepdims), math.nan, result)
 
-    return named(
-        function, name, f"`{plain.__name__}` of the elements that are not NaN, or NaN if none is."
-    )
+    doc = f"`{plain.__name__}` of the elements that are not NaN, or NaN if none is."
+    return named(fused("a", "initial", "where", name=name)(function), name, doc)
 
 
 nanmax = _extremum("nanmax", reductions.max, lowest)
 nanmin = _extremum("nanmin", reductions.min, highest)
 
 
+@fused("a", "where")
 def nanmean(
     a: ArrayLike,
     axis: Axes = None,
@@ -135,7 +138,11 @@ def _spread(name: str, plain: Callable[..., Array]) -> _Spread:
         options = {"where": _present(name, a, where), "mean": mean, "correction": correction}
         return plain(a, axis, dtype, out, 0 if ddof is None else ddof, keepdims, **options)
 
-    return named(function, name, f"`{plain.__name__}` of the elements that are not NaN.")
+    return named(
+        fused("a", "where", name=name)(function),
+        name,
+        f"`{plain.__name__}` of the elements that are not NaN.",
+    )
 
 
 nanvar = _spread("nanvar", moments.var)

@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+from xlafront._src.api.staging.fused import fused
 from xlafront._src.library.numpy.arithmetic import imag, real
 from xlafront._src.library.numpy.promotion import operand, refuse_out
 from xlafront._src.ops.parallel.placement import place
@@ -86,6 +87,7 @@ def widened_integer(dtype: DType) -> DType:
     return default if dtype.itemsize < default.itemsize else dtype
 
 
+@fused("a", "initial", "where", name="reduction")
 def _sum_or_product(
     name: str,
     a: ArrayLike,
@@ -221,6 +223,7 @@ def min(
 amax, amin = max, min
 
 
+@fused("a")
 def ptp(a: ArrayLike, axis: Axes = None, out: None = None, keepdims: bool = False) -> Array:
     """The maximum less the minimum."""
     return max(a, axis, out, keepdims) - min(a, axis, out, keepdims)
@@ -254,6 +257,7 @@ def all(
     return keep_dims(result, x.shape, axes) if keepdims else result
 
 
+@fused("a")
 def count_nonzero(a: ArrayLike, axis: Axes = None, keepdims: bool = False) -> Array:
     """The number of nonzero elements."""
     return sum(convert(operand("count_nonzero", a), dtypes.bool_), axis, keepdims=keepdims)

@@ -3,6 +3,7 @@
 from typing import Any, Literal, overload
 
 from xlafront._src.api.staging.composite import composite
+from xlafront._src.api.staging.fused import fused
 from xlafront._src.library.numpy.arithmetic import conjugate, imag, maximum, real
 from xlafront._src.library.numpy.products import matmul, on_diagonal
 from xlafront._src.library.numpy.promotion import operand, promote_inexact
@@ -61,6 +62,7 @@ def average(
     returned: bool = False,
     keepdims: bool = False,
 ) -> Any: ...
+@fused("a", "weights")
 def average(
     a: ArrayLike,
     axis: Axes = None,
