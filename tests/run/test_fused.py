@@ -30,6 +30,12 @@ CALLS = {
     "norm": lambda x, i: xnp.linalg.norm(x, 1, axis=1),
     "log_softmax": lambda x, i: nn.log_softmax(x),
     "leaky_relu": lambda x, i: nn.leaky_relu(x, 0.2),
+    "roll": lambda x, i: xnp.roll(x, -3, 1),
+    "modf": lambda x, i: xnp.modf(x),
+    "gradient": lambda x, i: xnp.gradient(x),
+    "diagonal": lambda x, i: xnp.diagonal(x, 1),
+    "put_along_axis": lambda x, i: xnp.put_along_axis(x, i, 1.0, 1, inplace=False),
+    "stack": lambda x, i: xnp.stack([x, x], 1),
     "add": lambda x, i: x + i,
     "divide": lambda x, i: i / 3,
     "sqrt": lambda x, i: xnp.sqrt(i),
@@ -106,3 +112,18 @@ def test_a_hot_function_still_reads_values_and_reports_mistakes():
     x.delete()
     with pytest.raises(RuntimeError, match="deleted"):
         xnp.take(x, xnp.array([1]), 0)
+
+
+@pytest.mark.parametrize(("size", "calls"), [(30_000, CALLS_ON_NUMPY + 5), (ONE_PASS + 1, 1)])
+def test_round_gives_the_nearest_float_to_each_decimal(size, calls):
+    x = np.random.default_rng(0).standard_normal(size, "f4")
+    *_, got = [xnp.round(x, 2) for _ in range(calls)]
+    np.testing.assert_array_equal(got, x.round(2))
+    np.testing.assert_array_equal(xf.jit(xnp.round, static_argnums=1)(x, 2), x.round(2))
+
+
+def test_a_quotient_of_integers_keeps_its_bits_when_hot():
+    i = xnp.arange(200_000)
+    for _ in range(CALLS_ON_NUMPY + 5):
+        got = i / 49
+    np.testing.assert_array_equal(got, np.arange(200_000, dtype="f4") / 49)

@@ -10,6 +10,7 @@ from typing import Any
 from xlafront._src.core.check import build_jaxpr
 from xlafront._src.core.jaxpr import Eqn, Jaxpr, Var
 from xlafront._src.core.stage import eval_jaxpr, rebind, stage
+from xlafront._src.ops.pointwise.arithmetic import div_p
 from xlafront._src.ops.pointwise.bits import bitcast_convert_type_p, float_bits
 from xlafront._src.ops.pointwise.elementwise import convert
 from xlafront._src.values import dtypes
@@ -60,6 +61,9 @@ def with_numpys_rounding(jaxpr: Jaxpr) -> Jaxpr:
 
 def _apply(zero: Array, eqn: Eqn, operands: list[Array]) -> Any:
     steps = eqn.primitive.exact_steps
+    if eqn.primitive is div_p and operands[0].aval.kind == "f":
+        # Older versions of XLA take the reciprocal of any scalar, even of one that is hidden.
+        zero = convert(float_bits(operands[0]), zero.dtype) & zero
     if steps is None:
         return rebind(eqn, [_hidden(x, zero) for x in operands])
     body = stage(lambda *args: [steps(*args, **eqn.params)], [x.aval for x in operands])

@@ -42,11 +42,11 @@ _IMMUTABLE = type(None), bool, int, str
 _FILE = f"{PACKAGE_ROOT}<call path>"  # Among the library's files, so that tracebacks hide it.
 _TEMPLATE = """
 def call(owner, args, kwargs):
-    try:
-        {checks}
-    except Exception:
-        pass
-    else:
+    while True:  # A check leaves by `break`, which is cheaper than an exception.
+        try:
+            {checks}
+        except Exception:
+            break
         {body}
     return miss(owner, args, kwargs)
 """
@@ -129,10 +129,10 @@ class _Source:
         return self._names[id(x)]
 
     def miss_if(self, condition: str) -> None:
-        self.checks.append(f"if {condition}: raise LookupError")
+        self.checks.append(f"if {condition}: break")
 
     def compiled(self) -> types.FunctionType:
-        checks, body = ("\n        ".join(lines) for lines in (self.checks, self.body))
+        checks, body = "\n            ".join(self.checks), "\n        ".join(self.body)
         text = _TEMPLATE.format(checks=checks, body=body)
         exec(compile(text, _FILE, "exec"), self.objects)
         return self.objects.pop("call")

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from xlafront._src.api.staging.fused import fused
 from xlafront._src.library.numpy.promotion import (
     binary_function,
     operand,
@@ -149,11 +150,13 @@ def _ignoring_nan(name: str, wins: Callable[..., Array], x1: Any, x2: Any) -> Ar
     return select(wins(x, y) | (y != y), x, y)
 
 
+@fused("x1", "x2")
 def fmax(x1: ArrayLike, x2: ArrayLike) -> Array:
     """The greater of each pair. NaN loses."""
     return _ignoring_nan("fmax", lambda x, y: x > y, x1, x2)
 
 
+@fused("x1", "x2")
 def fmin(x1: ArrayLike, x2: ArrayLike) -> Array:
     """The lesser of each pair. NaN loses."""
     return _ignoring_nan("fmin", lambda x, y: x < y, x1, x2)

@@ -77,6 +77,7 @@ def triu(m: ArrayLike, k: Any = 0) -> Array:
     return _triangle("triu", m, k, operator.le)
 
 
+@fused("a")
 def diagonal(a: ArrayLike, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
     """A diagonal of the matrices that two axes span, as the last axis."""
     x, offset = operand("diagonal", a), operator.index(offset)

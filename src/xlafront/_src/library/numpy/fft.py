@@ -5,6 +5,7 @@ import operator
 from collections.abc import Sequence
 from typing import Any, Protocol, cast
 
+from xlafront._src.api.staging.fused import fused
 from xlafront._src.base.lists import inverse_permutation
 from xlafront._src.base.naming import named
 from xlafront._src.library.numpy.arithmetic import conjugate
@@ -166,11 +167,13 @@ def _swap_halves(x: Array, axes: Any, round_up: bool) -> Array:
     return x
 
 
+@fused("x")
 def fftshift(x: ArrayLike, axes: int | Sizes = None) -> Array:
     """Move the zero frequency to the centre."""
     return _swap_halves(operand("fftshift", x), axes, True)
 
 
+@fused("x")
 def ifftshift(x: ArrayLike, axes: int | Sizes = None) -> Array:
     """The inverse of `fftshift`."""
     return _swap_halves(operand("ifftshift", x), axes, False)

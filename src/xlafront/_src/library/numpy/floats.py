@@ -39,6 +39,7 @@ nextafter = binary_function(
 )
 
 
+@fused("x")
 def trunc(x: ArrayLike) -> Array:
     """Round toward zero."""
     x = operand("trunc", x)
@@ -59,7 +60,7 @@ def _round_integers(x: Array, unit: int) -> Array:
     return (count + arithmetic.indicator(up, x)) * unit
 
 
-@fused("a", same_bits=True)
+@fused("a")
 def round(a: ArrayLike, decimals: int = 0, out: None = None) -> Array:
     """Round to a number of decimal places, with ties to even."""
     refuse_out("round", out)
@@ -72,13 +73,18 @@ def round(a: ArrayLike, decimals: int = 0, out: None = None) -> Array:
         return rounding.round(x, rounding.RoundingMethod.TO_NEAREST_EVEN)
     wide = widened(x)
     scale = 10.0 ** min(abs(decimals), int(math.log10(dtypes.finfo(wide.dtype).max)))
+    # Each element has its own divisor: XLA would divide by a scalar inexactly, by its reciprocal.
+    scaled = wide if decimals < 0 else wide * scale
+    fits = isfinite(scaled)
+    divisor = select(fits, scalar_like(wide, scale), 1)
     if decimals < 0:
-        result = round(wide / scale) * scale
+        result = round(wide / divisor) * scale
     else:
-        result = select(isfinite(wide * scale), round(wide * scale) / scale, wide)
+        result = select(fits, round(scaled), wide) / divisor
     return convert(result, x.dtype, x.weak_type)
 
 
+@fused("x")
 def modf(x: ArrayLike, /, out: None = None) -> tuple[Array, Array]:
     """The fractional and the whole part, each with the sign of `x`."""
     refuse_out("modf", out)
@@ -159,6 +165,7 @@ def isrealobj(x: Any) -> bool:
     return not iscomplexobj(x)
 
 
+@fused("x")
 def signbit(x: ArrayLike, /) -> Array:
     """Whether each element is negative, counting minus zero."""
     x = operand("signbit", x)

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from xlafront._src.api.staging.composite import composite
 from xlafront._src.core.trace import concrete_value
 from xlafront._src.library.numpy.conversion import astype
-from xlafront._src.library.numpy.promotion import operand, promote, refuse_out
+from xlafront._src.library.numpy.promotion import is_large, operand, promote, refuse_out
 from xlafront._src.library.numpy.shapes import atleast_1d, atleast_2d, atleast_3d, ravel, reshape
 from xlafront._src.ops.shape import layout, slicing
 from xlafront._src.ops.shape.shapes import move_axis
@@ -61,7 +62,11 @@ def stack(arrays: Arrays, axis: int = 0, out: None = None, dtype: DTypeLike = No
     if isinstance(arrays, (Array, np.ndarray)):
         x = operand("stack", arrays) if dtype is None else astype(arrays, dtype)
         return move_axis(x, 0, as_axis(axis, x.ndim))
-    return layout.stack(_in_one_dtype("stack", arrays, dtype), axis)
+    parts = _in_one_dtype("stack", arrays, dtype)
+    return (_stack_in_one_pass if any(map(is_large, parts)) else layout.stack)(parts, axis)
+
+
+_stack_in_one_pass = composite("axis")(layout.stack)
 
 
 def unstack(x: ArrayLike, /, *, axis: int = 0) -> tuple[Array, ...]:

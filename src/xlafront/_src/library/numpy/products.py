@@ -141,6 +141,7 @@ def outer(a: ArrayLike, b: ArrayLike, out: None = None) -> Array:
     return reshape(x, (x.size, 1)) * reshape(y, (1, y.size))
 
 
+@fused("a", "b")
 def vdot(
     a: ArrayLike,
     b: ArrayLike,
@@ -208,6 +209,7 @@ def kron(a: ArrayLike, b: ArrayLike) -> Array:
     return reshape(x * y, list(map(operator.mul, outside, inside)))
 
 
+@fused("a", "b", same_bits=True)
 def cross(
     a: ArrayLike,
     b: ArrayLike,

@@ -164,7 +164,7 @@ def binary_function(
             x, y = promote(name, *on_overflow(x, y), to=to)
         return primitive.bind(x, y) if general is None or x.aval.kind in kinds else general(x, y)
 
-    in_one_pass = fused("x", "y", name=name)(promoting)
+    in_one_pass = fused("x", "y", name=name, same_bits=True)(promoting)
 
     def function(x: Any, y: Any, /) -> Array:
         if isinstance(x, Array):

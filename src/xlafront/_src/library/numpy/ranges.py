@@ -215,6 +215,7 @@ def logspace(
     return place(cast(moveaxis(power(base, exponents), 0, axis), dtype), device)
 
 
+@fused("start", "stop")
 def geomspace(
     start: ArrayLike,
     stop: ArrayLike,

@@ -41,6 +41,7 @@ def flipud(m: ArrayLike) -> Array:
     return flip(m, 0)
 
 
+@fused("m")
 def rot90(m: ArrayLike, k: int = 1, axes: tuple[int, int] = (0, 1)) -> Array:
     """Rotate by `k` quarter turns, from the first of `axes` towards the second."""
     x, turns = operand("rot90", m), operator.index(k) % 4
@@ -62,6 +63,7 @@ def _roll_axis(x: Array, shift: Any, axis: int) -> Array:
     return concatenate(split(x, (size - shift, shift), axis)[::-1], axis) if shift else x
 
 
+@fused("a", "shift")
 def roll(a: ArrayLike, shift: Any, axis: int | Sequence[int] | None = None) -> Array:
     """Shift elements cyclically, along some axes or in flat order. `shift` may be traced."""
     x = operand("roll", a)
@@ -85,6 +87,7 @@ def tile(A: ArrayLike, reps: Any) -> Array:
     return layout.tile(x, (1,) * (x.ndim - len(reps)) + reps)
 
 
+@fused("a")
 def resize(a: ArrayLike, new_shape: Any) -> Array:
     """Fill a shape with the flattened elements, repeating or dropping them as needed."""
     x, shape = ravel(operand("resize", a)), as_shape(new_shape)

@@ -204,6 +204,7 @@ def rad2deg(x: ArrayLike, /) -> Array:
     return promote_inexact("rad2deg", x)[0] * (180 / math.pi)
 
 
+@fused("z")
 def angle(z: ArrayLike, deg: bool = False) -> Array:
     """The argument of complex numbers."""
     (z,) = promote_inexact("angle", z)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from xlafront._src.api.staging.fused import fused
 from xlafront._src.core.trace import concrete_value
 from xlafront._src.library.numpy.comparisons import truth
 from xlafront._src.library.numpy.index.expressions import index_array
@@ -70,6 +71,7 @@ def place(arr: ArrayLike, mask: ArrayLike, vals: ArrayLike, *, inplace: bool = T
     return select(reshape(mask, x.shape), take(values, reshape(rank, x.shape), mode="wrap"), x)
 
 
+@fused("arr", "indices", "values")
 def put_along_axis(
     arr: ArrayLike,
     indices: ArrayLike,

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from xlafront._src.api.staging.fused import fused
 from xlafront._src.core.trace import concrete_value
 from xlafront._src.library.numpy.index.masks import nonzero
 from xlafront._src.library.numpy.index.taking import take_along_axis, wrapped
@@ -68,6 +69,7 @@ def ravel_multi_index(
     return flat
 
 
+@fused("indices")
 def unravel_index(indices: ArrayLike, shape: Any) -> tuple[Array, ...]:
     """One array of indices per axis. Negative positions wrap, and others are clamped."""
     flat = operand("unravel_index", indices)

@@ -149,6 +149,7 @@ nanvar = _spread("nanvar", moments.var)
 nanstd = _spread("nanstd", moments.std)
 
 
+@fused("a")
 def nancumsum(
     a: ArrayLike, axis: int | None = None, dtype: DTypeLike = None, out: None = None
 ) -> Array:
@@ -156,6 +157,7 @@ def nancumsum(
     return running.cumsum(_filled("nancumsum", a, 0), axis, dtype, out)
 
 
+@fused("a")
 def nancumprod(
     a: ArrayLike, axis: int | None = None, dtype: DTypeLike = None, out: None = None
 ) -> Array:

@@ -5,7 +5,7 @@ from typing import Any
 
 from xlafront._src.api.staging.fused import fused
 from xlafront._src.library.numpy.arithmetic import imag, real
-from xlafront._src.library.numpy.promotion import operand, refuse_out
+from xlafront._src.library.numpy.promotion import is_large, operand, refuse_out
 from xlafront._src.ops.parallel.placement import place
 from xlafront._src.ops.pointwise.arithmetic import max_p, min_p
 from xlafront._src.ops.pointwise.complex_parts import complex as make_complex
@@ -87,7 +87,6 @@ def widened_integer(dtype: DType) -> DType:
     return default if dtype.itemsize < default.itemsize else dtype
 
 
-@fused("a", "initial", "where", name="reduction")
 def _sum_or_product(
     name: str,
     a: ArrayLike,
@@ -119,6 +118,9 @@ def _sum_or_product(
     return keep_dims(result, aval.shape, axes) if keepdims else result
 
 
+_in_one_pass = fused("a", "initial", "where", name="sum")(_sum_or_product)
+
+
 def sum(
     a: ArrayLike,
     axis: Axes = None,
@@ -134,7 +136,8 @@ def sum(
 ) -> Array:
     """The sum over axes. Floats narrower than 32 bits accumulate in float32."""
     refuse_reduction_order(reduction_order)
-    total = _sum_or_product("sum", a, axis, dtype, out, keepdims, initial, where, promote_integers)
+    add_up = _in_one_pass if is_large(a) else _sum_or_product
+    total = add_up("sum", a, axis, dtype, out, keepdims, initial, where, promote_integers)
     return place(total, out_sharding)
 
 
