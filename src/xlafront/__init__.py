@@ -37,7 +37,7 @@ from xlafront._src.api.parallel.fetching import (
     device_get as device_get,
 )
 from xlafront._src.api.parallel.pmap import pmap as pmap
-from xlafront._src.api.parallel.shard_map import shard_map as shard_map
+from xlafront._src.api.parallel.shard_map import shard_map as shard_map, smap as smap
 from xlafront._src.api.staging.compile_time import (
     ensure_compile_time_eval as ensure_compile_time_eval,
 )
@@ -62,6 +62,7 @@ from xlafront._src.base.config import (
     log_compiles as log_compiles,
     numpy_dtype_promotion as numpy_dtype_promotion,
     numpy_rank_promotion as numpy_rank_promotion,
+    strict_shardings as strict_shardings,
 )
 from xlafront._src.base.modules import load_submodule as _load_submodule
 from xlafront._src.base.naming import publish as _publish

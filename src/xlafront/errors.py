@@ -5,6 +5,7 @@ from xlafront._src.base.errors import (
     ConcretizationTypeError as ConcretizationTypeError,
     NonConcreteBooleanIndexError as NonConcreteBooleanIndexError,
     RecompilationWarning as RecompilationWarning,
+    ShardingTypeError as ShardingTypeError,
     TracerArrayConversionError as TracerArrayConversionError,
     TracerBoolConversionError as TracerBoolConversionError,
     TracerIntegerConversionError as TracerIntegerConversionError,

@@ -1,7 +1,11 @@
 """Meshes of devices, and how arrays are laid out over them."""
 
+from xlafront._src.api.parallel.axis_types import (
+    auto_axes as auto_axes,
+    explicit_axes as explicit_axes,
+)
 from xlafront._src.base.naming import publish as _publish
-from xlafront._src.ops.parallel.placement import auto_axes as auto_axes, reshard as reshard
+from xlafront._src.ops.parallel.placement import reshard as reshard
 from xlafront._src.values.mesh import (
     AbstractMesh as AbstractMesh,
     AxisType as AxisType,
@@ -10,6 +14,7 @@ from xlafront._src.values.mesh import (
     get_abstract_mesh as get_abstract_mesh,
     get_mesh as get_mesh,
     set_mesh as set_mesh,
+    use_abstract_mesh as use_abstract_mesh,
 )
 from xlafront._src.values.sharding import (
     NamedSharding as NamedSharding,

@@ -65,3 +65,18 @@ TYPES = {
     for _, group in _GROUPS
     for name in group
 }
+
+
+# Each row maps to the kinds of case in which a sharding differs, or `strict_shardings` refuses.
+SHARDINGS = {
+    # JAX leaves whole a result that has the shape of a split operand.
+    "numpy.frexp": {"value", "vmap"},
+    "numpy.histogram2d": {"vmap"},
+    # JAX's rule goes by the positions of the axes, where ours goes by their roles.
+    "numpy.reshape-F": {"value"},
+    "conv layouts": {"value", "strict"},
+    # On the way, the split axis has a size that its devices do not divide.
+    "fft.dctn[ortho]": {"value"},
+    "numpy.polyder": {"value", "strict"},
+    "numpy.byteswap": {"strict"},
+}

@@ -12,7 +12,7 @@ from support import optable
 import xlafront
 
 MODULES = [
-    importlib.import_module(f"optable.{module.name}")
+    importlib.import_module(f"support.optable.{module.name}")
     for module in pkgutil.iter_modules(optable.__path__)
 ]
 PAIRS = [pair for module in MODULES for pair in zip(module.OPS, on_jax(module).OPS, strict=True)]

@@ -13,7 +13,7 @@ import xlafront.numpy as xnp
 from xlafront import NamedSharding, P, lax
 from xlafront._src.values.sharding import sharding_with
 from xlafront.experimental import mesh_utils
-from xlafront.sharding import Mesh, SingleDeviceSharding
+from xlafront.sharding import AxisType, Mesh, SingleDeviceSharding
 
 GRID = np.arange(32, dtype=np.float32).reshape(4, 8)
 SPECS = [P(), P("a"), P(None, "b"), P("b", "a"), P(None, ("b", "a")), P(None, ("a", "b"))]
@@ -24,7 +24,7 @@ def test_shards_hold_the_parts_that_the_spec_names(spec):
     mesh = mesh_of(a=2, b=4)
     x = sharded(GRID, mesh, *spec)
     for y in (x, xf.jit(lambda: xnp.asarray(GRID), out_shardings=x.sharding)(), x + 0):
-        assert y.sharding is x.sharding and y.committed
+        assert y.sharding == x.sharding and y.committed
         np.testing.assert_array_equal(y, GRID)
         for shard in y.addressable_shards:
             np.testing.assert_array_equal(shard.data, GRID[shard.index])
@@ -96,7 +96,7 @@ def test_arrays_move_between_meshes():
 
 
 def test_constraints_hold_under_grad_and_vmap():
-    mesh = mesh_of(a=2, b=2)
+    mesh = mesh_of(a=2, b=2).update(axis_types=(AxisType.Auto,) * 2)
     split = lambda x: lax.with_sharding_constraint(x, NamedSharding(mesh, P("b")))
     assert xf.jit(xf.grad(lambda x: (split(x) ** 2).sum()))(GRID).sharding.spec == P("b")
     for f in (xf.vmap(split), xf.jit(xf.vmap(split))):

@@ -14,12 +14,14 @@ from xlafront._src.api.trees import (
 from xlafront._src.base.generics import P, R
 from xlafront._src.base.source import function_name
 from xlafront._src.core.boundary import boundary
+from xlafront._src.core.tiling_rules import refuse_if_strict
 from xlafront._src.core.trace import Origin
-from xlafront._src.ops.shape.broadcasting import batch_at
 from xlafront._src.transforms.batch import Axis, batch_flat
 from xlafront._src.values import tree
 from xlafront._src.values.aliases import aliased
 from xlafront._src.values.mesh import as_axis_names
+from xlafront._src.values.tilings import Tiling
+from xlafront._src.values.types import tiling_along
 
 
 def _check_axes(axes: Any, option: str) -> None:
@@ -89,8 +91,22 @@ def mapped_size(
     return next(iter(first_of_size))
 
 
+def _mapped_tiling(
+    leaves: Sequence[Any], dims: Sequence[int | None], origin: Origin
+) -> Tiling | None:
+    found = [tiling_along(x.aval, d) for x, d in zip(leaves, dims, strict=True) if d is not None]
+    if len(set(found)) > 1:
+        refuse_if_strict(lambda: f"The axes that {origin} maps are split differently: {found}.")
+    return next(filter(None, found), None)
+
+
 def _place_results(
-    results: list[Any], dims: Sequence[Any], out_tree: Any, out_axes: Any, size: int, origin: Origin
+    results: list[Any],
+    dims: Sequence[Any],
+    out_tree: Any,
+    out_axes: Any,
+    axis: Axis,
+    origin: Origin,
 ) -> list[Any]:
     targets = tree.broadcast_prefix(out_axes, out_tree, f"out_axes of {origin}")
     for position, (dim, target) in enumerate(zip(dims, targets, strict=True)):
@@ -106,7 +122,7 @@ def _place_results(
         ndim = x.ndim + (dim is None)
         if not -ndim <= target < ndim:
             raise ValueError(f"{describe()} has {ndim} axes, so its out_axes cannot be {target}.")
-        results[position] = batch_at(x, dim, size, operator.index(target) % ndim)
+        results[position] = axis.lanes_at(x, dim, operator.index(target) % ndim)
     return results
 
 
@@ -167,9 +183,11 @@ def vmap(
             results, out_tree = tree.flatten(fun(*lane_args, **lane_kwargs))
             return results
 
-        mapped_axis = Axis(axis_name, size, as_axis_names(spmd_axis_name))
+        mapped_axis = Axis(
+            axis_name, size, as_axis_names(spmd_axis_name), _mapped_tiling(leaves, dims, origin)
+        )
         results, out_dims = batch_flat(flat, mapped_axis, leaves, dims, origin)
-        placed = _place_results(results, out_dims, out_tree, out_axes, size, origin)
+        placed = _place_results(results, out_dims, out_tree, out_axes, mapped_axis, origin)
         return out_tree.unflatten(aliased(placed))
 
     return mapped

@@ -1,12 +1,12 @@
 """Writing StableHLO as text."""
 
-import functools
 import json
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from xlafront._src.backend.annotations import quoted, tiling_text
 from xlafront._src.backend.module import Module
 from xlafront._src.base.config import local
 from xlafront._src.base.source import LIBRARY, Source, within
@@ -16,7 +16,7 @@ from xlafront._src.core.stage import Closure, stage
 from xlafront._src.core.trace import Tracer, leaked
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Literal
-from xlafront._src.values.types import INDEX, Shape, ShapedArray
+from xlafront._src.values.types import INDEX, Shape, ShapedArray, with_tiling
 
 
 class Value:
@@ -65,14 +65,6 @@ def integers(values: Iterable[int]) -> str:
 def i64_array(values: Iterable[int]) -> str:
     text = ", ".join(map(str, values))
     return f"array<i64: {text}>" if text else "array<i64>"
-
-
-@functools.lru_cache(1024)
-def quoted(text: str) -> str:
-    """An MLIR string, whose escapes are bytes in hexadecimal."""
-    plain = lambda byte: 32 <= byte < 127 and byte not in b'"\\'
-    data = text.encode(errors="backslashreplace")
-    return '"' + "".join(chr(byte) if plain(byte) else f"\\{byte:02X}" for byte in data) + '"'
 
 
 def dense(value: np.ndarray) -> str:
@@ -288,6 +280,17 @@ class Emitter:
         text = f"stablehlo.slice {x.name} [{', '.join(ranges)}] : ({x.aval.mlir}) -> {out.mlir}"
         return self.emit(text, out)
 
+    def constrained(self, x: Value, layout: str | None) -> Value:
+        if layout is None:
+            return x
+        return self.emit(f"sdy.sharding_constraint {x.name} {layout} : {x.aval.mlir}", x.aval)
+
+    def _as_typed(self, x: Value, aval: ShapedArray) -> Value:
+        """A value that no explicit axis splits is left to XLA, which may find a cheaper way."""
+        if aval.tiling is None or aval.kind == "r":
+            return x
+        return self.constrained(x, tiling_text(self.module, aval.tiling))
+
     def custom_call(
         self,
         target: str,
@@ -339,7 +342,7 @@ class Emitter:
 
     def staged(self, fun: Callable[..., Any], *args: Value, **params: Any) -> tuple[Closure, bool]:
         """A function on arrays as a jaxpr for these operands, and whether it returns a sequence."""
-        avals = [x.aval for x in args]
+        avals = [with_tiling(x.aval, None) for x in args]  # Its steps are XLA's to lay out.
         try:
             key: Any = (fun, local.settings, *avals, *params.items())
             staged = self.module.staged.get(key)
@@ -371,6 +374,8 @@ class Emitter:
         read, literal, outer = env.get, self.literal, self.source
         lowerings = self.module.target.lowerings
         self.module.sources.append((self.module.count, None, outer))
+        is_partitioned = self.device_count > 1
+        retyped = {e.invars[0] for e in jaxpr.eqns if e.primitive.retypes} if is_partitioned else ()
         for eqn in jaxpr.eqns:
             primitive = eqn.primitive
             operands = [read(atom) or literal(atom) for atom in eqn.invars]
@@ -387,6 +392,10 @@ class Emitter:
                 env.update(zip(eqn.outvars, result, strict=True))
             else:
                 env[eqn.outvars[0]] = result
+            if is_partitioned:
+                env.update(
+                    {v: self._as_typed(env[v], v.aval) for v in eqn.outvars if v not in retyped}
+                )
             self.module.sources.append((self.module.count, primitive, source))
         self.source = outer
         return [read(atom) or literal(atom) for atom in jaxpr.outvars]

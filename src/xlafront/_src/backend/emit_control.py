@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Sequence
 
-from xlafront._src.backend.emit import TOKEN, Emitter, Value, quoted
+from xlafront._src.backend.annotations import quoted
+from xlafront._src.backend.emit import TOKEN, Emitter, Value
 from xlafront._src.core.jaxpr import Jaxpr
 from xlafront._src.values.types import ShapedArray
 

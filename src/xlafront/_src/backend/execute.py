@@ -19,15 +19,9 @@ from xlafront._src.base.caches import Cache
 from xlafront._src.core.stage import stage
 from xlafront._src.runtime import xla
 from xlafront._src.runtime.devices import client, is_absent, refuse_waiting
-from xlafront._src.values.array import ConcreteArray
-from xlafront._src.values.sharding import (
-    Placed,
-    Sharding,
-    form_of,
-    is_open,
-    sharding_of,
-    sharding_with,
-)
+from xlafront._src.values.array import ConcreteArray, from_buffer
+from xlafront._src.values.forms import Placed, aval_of, form_of, sharding_of
+from xlafront._src.values.sharding import Sharding, is_open, sharding_with
 from xlafront._src.values.types import ShapedArray
 
 _NONES = repeat(None)
@@ -65,7 +59,7 @@ def _reshard(aval: ShapedArray, source: Sharding, target: Sharding) -> "Executab
 
 def placed(x: ConcreteArray, sharding: Sharding, committed: bool) -> ConcreteArray:
     """A copy of `x` laid out by `sharding`."""
-    return ConcreteArray(x.aval, form_of(x.aval, sharding, committed), buffer_on(x, sharding), None)
+    return from_buffer(buffer_on(x, sharding), x.aval, sharding, committed)
 
 
 def _as_compiled(
@@ -122,6 +116,7 @@ class Executable:
         self.out_forms = [
             form_of(aval, sharding, placement.committed) for aval, sharding in outputs
         ]
+        self.out_avals = list(map(aval_of, self.out_forms))
         self.handlers = [
             xla.result_handler(xla.BufferType(aval.shape, aval.storage), s._runtime(aval.ndim))
             for aval, s in outputs

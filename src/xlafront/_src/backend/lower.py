@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from xlafront._src.backend import spmd
+from xlafront._src.backend.annotations import layout_text
 from xlafront._src.backend.emit import TOKEN, Emitter
 from xlafront._src.backend.host import HostCall
 from xlafront._src.backend.module import Module, Target
@@ -128,7 +129,7 @@ def _write(module: Module, jaxpr: Jaxpr, interface: Interface) -> Code:
 def _annotations(module: Module, shardings: Sequence[Any], avals: Sequence[Any]) -> list[str]:
     if module.target.device_count == 1:
         return [""] * len(avals)
-    layout = functools.cache(functools.partial(spmd.layout_text, module))
+    layout = functools.cache(functools.partial(layout_text, module))
     return [
         f"sdy.sharding = #sdy.sharding{layout(sharding, spmd.rank(aval))}" if sharding else ""
         for sharding, aval in zip(shardings, avals, strict=True)

@@ -10,14 +10,11 @@ from xlafront._src.backend.request import Request
 from xlafront._src.base.config import local
 from xlafront._src.core.jaxpr import Jaxpr
 from xlafront._src.runtime.devices import current_device, platform_named, refuse_waiting
+from xlafront._src.values.forms import Form, Placed, home_mesh
 from xlafront._src.values.mesh import BaseMesh, Mesh, PartitionSpec
-from xlafront._src.values.sharding import (
-    Form,
-    NamedSharding,
-    Placed,
-    Sharding,
-    SingleDeviceSharding,
-)
+from xlafront._src.values.sharding import NamedSharding, Sharding, SingleDeviceSharding
+from xlafront._src.values.tilings import as_constraint, axes_of
+from xlafront._src.values.types import ShapedArray
 
 
 class Placement(NamedTuple):
@@ -55,33 +52,54 @@ def place_program(jaxpr: Jaxpr, forms: Sequence[Form], request: Request) -> Plac
     whole: Sharding = SingleDeviceSharding(devices[0])
     if meshes:
         whole = NamedSharding(meshes[0], PartitionSpec())
+        given = [_over(s.mesh, devices) for s in ins if isinstance(s, NamedSharding)]
+        mesh = min(given or meshes[:1], key=lambda mesh: len(mesh.explicit_axes))
+        ins = [s or _as_typed(aval, mesh) for s, aval in zip(ins, in_avals, strict=True)]
+        outs = [s or _as_typed(aval, mesh) for s, aval in zip(outs, out_avals, strict=True)]
     ins, outs = _settled(ins, in_avals, devices, whole), _settled(outs, out_avals, devices, whole)
     return Placement(devices, committed, meshes, whole, forms, ins, outs)
 
 
-def _placements_in(jaxpr: Jaxpr) -> Iterator[Sharding | BaseMesh]:
+def _as_typed(aval: ShapedArray, mesh: Mesh) -> Sharding | None:
+    """What a type asks for. One without a tiling is whole along the explicit axes of `mesh`."""
+    if aval.kind == "r":
+        return None
+    if aval.tiling is not None and aval.tiling.mesh.size == mesh.size:
+        return as_constraint(*aval.tiling)
+    return as_constraint(mesh, axes_of(None, aval.ndim)) if mesh.explicit_axes else None
+
+
+def placements_in(jaxpr: Jaxpr) -> Iterator[Sharding | BaseMesh]:
     if any(primitive.placement for primitive in jaxpr.primitives):
         for eqn in jaxpr.eqns:
             if eqn.primitive.placement:
                 yield eqn.primitive.placement(**eqn.params)
             for body in eqn.bodies:
-                yield from _placements_in(body)
+                yield from placements_in(body)
 
 
 def _choose_devices(
     jaxpr: Jaxpr, boundary: Sequence[Sharding | None], name: str
 ) -> tuple[tuple[Any, ...], bool, list[Mesh]]:
     """A program's devices, whether its results are committed to them, and its meshes."""
-    inside = list(dict.fromkeys(_placements_in(jaxpr)))
+    inside = list(dict.fromkeys(placements_in(jaxpr)))
     # One executable cannot hop between single devices, so those inside it are only a wish.
     wishes = [place for place in inside if isinstance(place, SingleDeviceSharding)]
     places: list[Any] = [p for p in dict.fromkeys([*boundary, *inside]) if p is not None]
     places = [place for place in places if place not in wishes or place in boundary]
     meshes = [getattr(p, "mesh", p) for p in places if not isinstance(p, SingleDeviceSharding)]
     pinned = [place._devices for place in places if place._devices]
+    is_committed, context = bool(pinned), local.settings.mesh
     if not pinned:
-        fallbacks = [local.settings.mesh] if meshes and local.settings.mesh else wishes[-1:]
+        meshes += [
+            x.tiling.mesh for x in jaxpr.out_avals if x.tiling and _fits(x.tiling.mesh, context)
+        ]
+        fallbacks = [context] if meshes and context else wishes[-1:]
         pinned = [place._devices for place in fallbacks if place._devices]
+        is_committed = bool(pinned)
+    if (home := home_mesh()) and pinned[:1] in ([], [home._devices]):
+        has_own = any(isinstance(place, NamedSharding) for place in boundary)
+        pinned, meshes = pinned or [home._devices], meshes if has_own else [home, *meshes]
     devices = pinned[0] if pinned else (current_device(),)
     for others in pinned:
         if others != devices:
@@ -89,7 +107,11 @@ def _choose_devices(
                 f"{name} received incompatible devices: {list(devices)} and {list(others)}. "
                 "Move the arrays together with device_put."
             )
-    return devices, bool(pinned), [_over(mesh, devices) for mesh in dict.fromkeys(meshes)]
+    return devices, is_committed, [_over(mesh, devices) for mesh in dict.fromkeys(meshes)]
+
+
+def _fits(mesh: BaseMesh, context: BaseMesh | None) -> bool:
+    return isinstance(context, Mesh) and context.size == mesh.size
 
 
 def _over(mesh: BaseMesh, devices: tuple[Any, ...]) -> Mesh:

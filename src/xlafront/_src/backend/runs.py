@@ -28,6 +28,8 @@ class Run:
         self.functions = [call.function for call in calls]
         if sharding._devices[0].platform != "cpu" or local.settings.accelerator_waits:
             self.functions = list(map(override(accelerator_waits=True), self.functions))
+        if local.settings.mesh_is_home:  # The mesh is busy with this very run.
+            self.functions = list(map(override(mesh_is_home=False), self.functions))
         self.error: BaseException | None = None
         self.may_abort = sharding.num_devices == 1
         self.done: Any = None

@@ -1,16 +1,25 @@
 """Shardy's annotations, which tell XLA's partitioner where values live."""
 
 import json
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from xlafront._src.backend.emit import TOKEN, Emitter, Value, names, quoted, types
+from xlafront._src.backend.annotations import (
+    automatic_axes,
+    axis_set,
+    is_partitioned,
+    layout_on,
+    layout_text,
+    mesh_symbol,
+    takes_constraints,
+)
+from xlafront._src.backend.emit import TOKEN, Emitter, Value, names, types
 from xlafront._src.backend.module import Module
 from xlafront._src.runtime import xla
 from xlafront._src.values import dtypes
-from xlafront._src.values.mesh import UNCONSTRAINED, AxisNames, BaseMesh
+from xlafront._src.values.mesh import AxisNames, BaseMesh
 from xlafront._src.values.sharding import NamedSharding
 from xlafront._src.values.types import INDEX, ShapedArray
 
@@ -23,50 +32,16 @@ def rank(aval: Any) -> int:
     return 0 if aval is TOKEN or aval.kind == "r" else aval.ndim
 
 
-def _mesh_symbol(module: Module, definition: str) -> str:
-    if definition not in module.symbols:
-        symbol = module.symbols[definition] = f"@mesh{len(module.symbols)}"
-        module.declarations.append(f"sdy.mesh {symbol} = {definition}")
-    return module.symbols[definition]
-
-
-def _axis_set(axes: Sequence[Hashable], is_open: bool = False) -> str:
-    return "{" + ", ".join([quoted(str(name)) for name in axes] + ["?"] * is_open) + "}"
-
-
-def _layout(module: Module, mesh: BaseMesh, dimensions: Sequence[str]) -> str:
-    axes = ", ".join([f"{quoted(str(name))}={size}" for name, size in mesh.shape_tuple])
-    return f"<{_mesh_symbol(module, f'<[{axes}]>')}, [{', '.join(dimensions)}]>"
-
-
-def layout_text(module: Module, sharding: NamedSharding, ndim: int) -> str:
-    entries = [*sharding.spec, *[None] * ndim]
-    pairs = zip(sharding._axes(ndim), entries, strict=False)
-    dimensions = [_axis_set(axes, entry is UNCONSTRAINED) for axes, entry in pairs]
-    return _layout(module, sharding.mesh, dimensions)
-
-
 def on_first_device(module: Module, result_count: int) -> str:
     """The attribute that makes an operation run once, on whole values."""
-    entry = f"<{_mesh_symbol(module, '<[], device_ids=[0]>')}, []>"
+    entry = f"<{mesh_symbol(module, '<[], device_ids=[0]>')}, []>"
     return f"sdy.sharding = #sdy.sharding_per_value<[{', '.join([entry] * (result_count or 1))}]>"
 
 
-def automatic_axes(module: Module) -> AxisNames:
-    """Inside a manual region, the mesh axes that are still the partitioner's."""
-    return tuple(name for name in module.mesh.axis_names if name not in module.manual_axes)
-
-
-def _is_partitioned(module: Module) -> bool:
-    return module.partitions_the_rest and bool(automatic_axes(module))
-
-
 def constrain(ctx: Emitter, x: Value, sharding: NamedSharding) -> Value:
-    module = ctx.module
-    if ctx.device_count == 1 or (module.manual_axes and not _is_partitioned(module)):
+    if not takes_constraints(ctx.module):
         return x
-    layout = layout_text(module, sharding, x.aval.ndim)
-    return ctx.emit(f"sdy.sharding_constraint {x.name} {layout} : {x.aval.mlir}", x.aval)
+    return ctx.constrained(x, layout_text(ctx.module, sharding, x.aval.ndim))
 
 
 def manual_region(
@@ -102,7 +77,7 @@ def manual_region(
     is_partial = ctx.device_count > 1 and automatic_axes(module)
     if ordered and is_partial and not xla.TOKENS_CROSS_PARTLY_MANUAL_REGIONS:
         axes, module.partitions_the_rest = (*axes, *automatic_axes(module)), False
-    is_open = _is_partitioned(module)
+    is_open = is_partitioned(module)
     if ctx.device_count == 1:
         values = per_device(*[x for x, _, _ in operands])
     else:
@@ -111,10 +86,10 @@ def manual_region(
         operands = [*operands, *[(x, (), x.aval) for x in hidden]]
 
         def layouts(splits: Sequence[Sequence[AxisNames]]) -> str:
-            texts = [_layout(module, mesh, [_axis_set(a, is_open) for a in s]) for s in splits]
+            texts = [layout_on(module, mesh, [axis_set(a, is_open) for a in s]) for s in splits]
             return f"#sdy.sharding_per_value<[{', '.join(texts)}]>"
 
-        manual = _axis_set([name for name in mesh.axis_names if name in axes])
+        manual = axis_set([name for name in mesh.axis_names if name in axes])
         inputs, outputs = [x for x, _, _ in operands], [aval for aval, _ in results]
         values = ctx.emit_many(
             f'"sdy.manual_computation"({names(inputs)}) <{{'
@@ -139,7 +114,7 @@ def fully_manual(
     ordered: bool = False,
 ) -> list[Value]:
     """Inside a manual region, emit `body` out of the partitioner's reach, on whole blocks."""
-    if not _is_partitioned(ctx.module):
+    if not is_partitioned(ctx.module):
         return list(body(*operands))
     rest = automatic_axes(ctx.module)
     whole = lambda aval: [()] * rank(aval)

@@ -33,6 +33,7 @@ class Settings:
     debug_nans: bool = False
     debug_infs: bool = False
     debug_indices: bool = False
+    strict_shardings: bool = False
     numpy_dtype_promotion: str = "standard"
     numpy_rank_promotion: str = "allow"
     threefry_partitionable: bool = True
@@ -50,6 +51,7 @@ class Settings:
     # The rest is context that transformations set; `config.update` does not reach it.
     axis_sizes: tuple[tuple[Hashable, int], ...] = ()
     mesh: Any = None
+    mesh_is_home: bool = False  # Whether it is from `set_mesh`, and so gets new arrays.
     checked_axes: frozenset[Hashable] = frozenset()  # The manual axes that `vma` tracks.
     # True inside a callback from an accelerator, which takes no work until the callback returns.
     accelerator_waits: bool = False
@@ -58,7 +60,9 @@ class Settings:
 
     def __post_init__(self) -> None:
         lenient = (self.numpy_dtype_promotion, self.numpy_rank_promotion) == ("standard", "allow")
-        is_strict = (self.debug_indices or not lenient) and self.inside != RULE
+        is_strict = (
+            self.debug_indices or self.strict_shardings or not lenient
+        ) and self.inside != RULE
         object.__setattr__(self, "is_strict", is_strict)
 
     @property
@@ -271,6 +275,7 @@ default_device = _switch("default_device", "choose where uncommitted computation
 default_matmul_precision = _switch("default_matmul_precision", "choose the precision of products")
 numpy_dtype_promotion = _switch("numpy_dtype_promotion", "allow or refuse implicit promotion")
 numpy_rank_promotion = _switch("numpy_rank_promotion", "allow, report or refuse rank promotion")
+strict_shardings = _switch("strict_shardings", "raise where a result's sharding is ambiguous")
 
 
 def disable_jit(disable: bool = True) -> Switch:

@@ -33,6 +33,10 @@ class BroadcastError(TypeError, ValueError):
     """Two shapes do not broadcast. JAX raises one base or the other, depending on their ranks."""
 
 
+class ShardingTypeError(TypeError):
+    """Under `strict_shardings`: the operands' shardings do not settle the result's."""
+
+
 class RuleTypeError(TypeError, ValueError):
     """A custom rule returned the wrong type. JAX raises one base or the other, by kind of rule."""
 

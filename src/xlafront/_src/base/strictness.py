@@ -1,9 +1,9 @@
 """Keeps the options that judge the user's code from judging the library's.
 
-Those options are `numpy_dtype_promotion`, `numpy_rank_promotion` and `debug_indices`. The library
-is written with the same operators and functions as its users' programs, but it promotes,
-broadcasts and clamps on purpose. So while one of the options is on, `Settings.inside` says whose
-code is running:
+Those options are `numpy_dtype_promotion`, `numpy_rank_promotion`, `debug_indices` and
+`strict_shardings`. The library is written with the same operators and functions as its users'
+programs, but it promotes, broadcasts and clamps on purpose. So while one of the options is on,
+`Settings.inside` says whose code is running:
 
 - None: the user's. Every check applies.
 - A name: the library function that the user called. Only the checks made under that name apply,

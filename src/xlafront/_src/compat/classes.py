@@ -6,8 +6,9 @@ from typing import Any
 from xlafront._src.base.config import Config
 from xlafront._src.core.trace import Trace
 from xlafront._src.values import types
-from xlafront._src.values.mesh import AbstractMesh, AxisType, BaseMesh, PartitionSpec
-from xlafront._src.values.sharding import NamedSharding, Sharding
+from xlafront._src.values.mesh import AxisType, BaseMesh
+from xlafront._src.values.sharding import Sharding
+from xlafront._src.values.tilings import tiling_of
 
 
 class _SameInstances(type):
@@ -21,9 +22,8 @@ class ShapedArray(metaclass=_SameInstances):
     def __new__(
         cls, shape: Any, dtype: Any, weak_type: bool = False, *, sharding: Any = None, **rest: Any
     ) -> Any:
-        if sharding is not None and any(sharding.spec):
-            raise NotImplementedError(f"Types carry no sharding under xlafront, got {sharding}.")
-        return types.ShapedArray(shape, dtype, weak_type, **rest)
+        tiling = tiling_of(sharding, shape)
+        return types.ShapedArray(shape, dtype, weak_type, tiling=tiling, **rest)
 
 
 def mapped_aval(size: int, axis: int | None, aval: types.ShapedArray) -> types.ShapedArray:
@@ -32,11 +32,6 @@ def mapped_aval(size: int, axis: int | None, aval: types.ShapedArray) -> types.S
 
 def unmapped_aval(size: int, axis: int | None, aval: types.ShapedArray) -> types.ShapedArray:
     return aval if axis is None else types.with_axis(aval, axis, size)
-
-
-def _unsharded(aval: types.ShapedArray) -> NamedSharding:
-    """What JAX reports where no mesh axis is explicit, which here is everywhere."""
-    return NamedSharding(AbstractMesh((), ()), PartitionSpec(*[None] * aval.ndim))
 
 
 def _all_axes_are(kind: AxisType) -> property:
@@ -57,7 +52,6 @@ def add_attributes() -> None:
     """Give xlafront's classes the attributes that only libraries written for JAX read."""
     additions: dict[type, dict[str, Any]] = {
         types.ShapedArray: {
-            "sharding": property(_unsharded),
             "to_tangent_aval": types.tangent_type,
             "strip_weak_type": lambda aval: aval.update(weak_type=False),
         },

@@ -13,6 +13,7 @@ from xlafront._src.core.check import check_operands
 from xlafront._src.core.jaxpr import Eqn, Jaxpr, inner_effects
 from xlafront._src.core.primitive import Holds, Params, Primitive
 from xlafront._src.core.stage import Closure, memoized, rearrange, stage
+from xlafront._src.core.tiling_rules import joined
 from xlafront._src.ops.pointwise.elementwise import convert
 from xlafront._src.ops.reduce.reductions import reduce_or
 from xlafront._src.ops.shape.broadcasting import filled
@@ -83,7 +84,7 @@ def _infer(index: ShapedArray, *avals: ShapedArray, branches: Branches) -> list[
         check_operands("cond", branch.in_avals, avals)
         check_operands("Each branch of cond", branches[0].out_avals, branch.out_avals)
     return [
-        column[0].update(
+        joined(*column).update(
             weak_type=all(aval.weak_type for aval in column),
             vma=index.vma.union(*(aval.vma for aval in column)),
         )

@@ -8,6 +8,7 @@ from xlafront._src.backend.emit import Emitter, Value, i64_array
 from xlafront._src.core.jaxpr import Jaxpr
 from xlafront._src.core.primitive import Holds, Primitive
 from xlafront._src.core.stage import Closure
+from xlafront._src.core.tiling_rules import by_reducing
 from xlafront._src.ops.effects.callbacks import may_call_python
 from xlafront._src.ops.pointwise.arithmetic import max_p, min_p
 from xlafront._src.ops.pointwise.elementwise import add_p, convert, mul_p
@@ -113,6 +114,7 @@ def _batch_reduce(
 reduce_p: Primitive = Primitive(
     "reduce",
     infer=_reduce_type,
+    tiling=lambda out, *xs, jaxpr, dimensions: by_reducing(out, *xs, axes=dimensions),
     multiple_results=True,
     holds=Holds.SCALAR_FUNCTION,
     lower=_lower_reduce,

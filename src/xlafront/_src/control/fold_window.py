@@ -7,6 +7,7 @@ from xlafront._src.base.lists import cut
 from xlafront._src.core.jaxpr import Jaxpr
 from xlafront._src.core.primitive import Holds, Primitive
 from xlafront._src.core.stage import Closure
+from xlafront._src.core.tiling_rules import by_position
 from xlafront._src.ops.pointwise.elementwise import select
 from xlafront._src.ops.reduce import pooling
 from xlafront._src.ops.reduce.window import Window
@@ -60,6 +61,7 @@ def _lower(
 reduce_window_p: Primitive = Primitive(
     "reduce_window",
     infer=_infer,
+    tiling=by_position,
     multiple_results=True,
     holds=Holds.SCALAR_FUNCTION,
     lower=_lower,

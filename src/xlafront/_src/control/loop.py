@@ -14,13 +14,14 @@ from xlafront._src.core.check import check_operands
 from xlafront._src.core.jaxpr import Eqn, Jaxpr
 from xlafront._src.core.primitive import Params, Primitive
 from xlafront._src.core.stage import Closure, memoized, rearrange
-from xlafront._src.ops.shape.broadcasting import batch_at, instantiate
+from xlafront._src.core.tiling_rules import joined
+from xlafront._src.ops.shape.broadcasting import instantiate
 from xlafront._src.transforms.batch import Axis, Dims, batch_jaxpr, is_batched, leading
 from xlafront._src.transforms.dce import dce
 from xlafront._src.transforms.discharge import bind_stateless, ref_use
 from xlafront._src.transforms.jvp import jvp_jaxpr, nonzero, unpack_jvp
 from xlafront._src.transforms.split import Split, split_jaxpr
-from xlafront._src.values.types import ShapedArray
+from xlafront._src.values.types import ShapedArray, with_tiling
 
 T = TypeVar("T")
 
@@ -181,7 +182,9 @@ def carry_types(name: str, loop: Loop, avals: Sequence[ShapedArray]) -> list[Sha
     check_operands(f"The carry of {name}", initial, final)
     binders = loop.inputs(CARRY, loop.jaxpr.in_avals)
     return [
-        out.update(vma=out.vma | first.vma | binder.vma)
+        with_tiling(
+            out.update(vma=out.vma | first.vma | binder.vma), joined(binder, out, first).tiling
+        )
         for first, binder, out in zip(initial, binders, final, strict=True)
     ]
 
@@ -227,7 +230,7 @@ def batch_loop(
 
     (body, out_dims), batched, _ = loop.forward_fixpoint(is_batched(dims), step)
     operands = [
-        x if target is None else batch_at(x, dim, axis.size, target + (role is STACKED))
+        x if target is None else axis.lanes_at(x, dim, target + (role is STACKED))
         for x, role, dim, target in zip(args, loop.ins, dims, step_dims(batched), strict=True)
     ]
     return body, operands, out_dims

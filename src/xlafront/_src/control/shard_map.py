@@ -26,7 +26,8 @@ from xlafront._src.transforms.split import Router, split_jaxpr
 from xlafront._src.transforms.transpose import linear_mask, transpose_jaxpr
 from xlafront._src.values.mesh import AxisNames, AxisType, BaseMesh, Mesh, PartitionSpec
 from xlafront._src.values.sharding import NamedSharding
-from xlafront._src.values.types import ShapedArray
+from xlafront._src.values.tilings import axes_of, tiling_for
+from xlafront._src.values.types import ShapedArray, with_tiling
 
 
 class Layout(NamedTuple):
@@ -80,12 +81,24 @@ class Region(NamedTuple):
     def block_type(self, whole: ShapedArray, layout: Layout) -> ShapedArray:
         sizes = zip(whole.shape[bool(layout.stacked) :], layout.splits, strict=True)
         shape = tuple([size // self.mesh._count(names) for size, names in sizes])
-        return whole.update(shape, vma=whole.vma.union(layout.names if self.checked else ()))
+        block = whole.update(shape, vma=whole.vma.union(layout.names if self.checked else ()))
+        if whole.tiling is None:
+            return block
+        mesh = whole.tiling.mesh.update_axis_types(dict.fromkeys(self.axes, AxisType.Manual))
+        return with_tiling(
+            block, tiling_for(mesh, whole.tiling.axes[bool(layout.stacked) :], shape)
+        )
 
     def whole_type(self, block: ShapedArray, layout: Layout) -> ShapedArray:
         sizes = zip(_padded(block, layout).shape, layout.dimensions, strict=True)
         shape = tuple([size * self.mesh._count(names) for size, names in sizes])
-        return block.update(shape, vma=block.vma.difference(self.axes))
+        whole = block.update(shape, vma=block.vma.difference(self.axes))
+        inner = [()] * bool(layout.stacked) + list(axes_of(block.tiling, block.ndim))
+        axes = [
+            (*outer, *[n for n in names if n not in self.axes])
+            for outer, names in zip(layout.dimensions, inner, strict=True)
+        ]
+        return with_tiling(whole, tiling_for(self.mesh, axes, shape))
 
     def stacking(self, block: ShapedArray) -> Layout:
         """The layout that keeps every device's value, whatever it is."""
@@ -135,7 +148,7 @@ def result_shardings(params: Params) -> tuple[NamedSharding | None, ...]:
         return NamedSharding(mesh, PartitionSpec(*layout.dimensions[: last + 1]))
 
     # Along an axis that is not manual, XLA chooses.
-    is_settled = isinstance(mesh, Mesh) and len(axes) == len(mesh.axis_names)
+    is_settled = isinstance(mesh, Mesh) and len(axes) == len(mesh.auto_axes) == len(mesh.axis_names)
     return tuple(map(spelt_out, params["out_layouts"])) if is_settled else ()
 
 

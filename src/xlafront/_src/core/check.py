@@ -5,12 +5,14 @@ from typing import Any
 
 from xlafront._src.base.config import local
 from xlafront._src.base.errors import JaxprTypeError
+from xlafront._src.base.strictness import as_rule
 from xlafront._src.core.effects import STATE
 from xlafront._src.core.jaxpr import Eqn, Jaxpr, Var, jaxprs_in
 from xlafront._src.values.array import Literal
 from xlafront._src.values.types import ShapedArray
 
 
+@as_rule
 def check_jaxpr(jaxpr: Jaxpr) -> None:
     """Check scoping, single assignment and types, at any depth."""
     if jaxpr.memo.get(check_jaxpr):

@@ -6,6 +6,13 @@ from typing import Any
 
 from xlafront._src.base.caches import Cache
 from xlafront._src.base.config import local
+from xlafront._src.core.tiling_rules import (
+    TilingRule,
+    by_broadcasting,
+    by_position,
+    refuse_if_strict,
+    tiled,
+)
 from xlafront._src.values.array import SMALL
 from xlafront._src.values.types import ShapedArray
 
@@ -78,6 +85,9 @@ class Primitive:
     Args:
         infer: `(*types, **params)`, the result's type. It raises on operands that do not fit.
             Variance over mesh axes is added to it, unless `sets_variance`.
+        tiling: how explicit mesh axes split the result; see `tiling_rules.py`. With
+            `sets_variance`, the default is to take what `infer` says.
+        retypes: its result's tiling replaces its operand's, which then constrains nothing.
         numpy: `(*ndarrays, **params)`, evaluation on the host with XLA's semantics.
         numpy_limit: the most elements at which `numpy` beats a call of XLA on a CPU, or a rule
             `(*types, **params)` for that. By default `ONE_PASS` if `cheap`, and otherwise `SMALL`.
@@ -121,6 +131,8 @@ class Primitive:
         *,
         infer: Rule | None = None,
         multiple_results: bool = False,
+        tiling: TilingRule | None = None,
+        retypes: bool = False,
         numpy: Rule | None = None,
         numpy_limit: float | Rule | None = None,
         exact: bool = False,
@@ -167,6 +179,8 @@ class Primitive:
         self.holds, self.opaque = holds, opaque or holds is not None
         self.cheap, self.cost, self.placement = cheap, cost, placement
         self.sets_variance = sets_variance or holds is not None
+        default = None if self.sets_variance else by_broadcasting if elementwise else by_position
+        self.tiling, self.retypes = tiling or default, retypes
         self.takes_masks, self.users_transpose = takes_masks, users_transpose
         self.takes_refs = takes_refs or holds is not None
 
@@ -189,10 +203,23 @@ class Primitive:
 
     def result_type(self, avals: Sequence[ShapedArray], params: Params) -> Any:
         """`infer`, memoised unless the parameters are opaque."""
-        if self.opaque:
-            return self._infer(avals, params)
-        key = (self, *avals, *params.items())
-        return _inferred.get(key) or _inferred.put(key, self._infer(avals, params))
+        key = None if self.opaque else (self, *avals, *params.items())
+        if key and (result := _inferred.get(key)):
+            return result
+        result = self._infer(avals, params)
+        if self.tiling and any(aval.tiling for aval in avals):
+            found = [tiled(self.tiling, out, avals, params) for out in self.listed(result)]
+            result = self.packed([out for out, _ in found])
+            if not all(is_clear for _, is_clear in found):
+                operands = " and ".join(map(str, avals))
+                refuse_if_strict(lambda: f"The sharding of {self} of {operands} is ambiguous.")
+                return result  # Not kept, since the option may change.
+        return _inferred.put(key, result) if key else result
+
+    def judge_shardings(self, args: Sequence[Any], params: Params) -> None:
+        """A transformation calls this before its rule, in which nothing is judged."""
+        if local.settings.strict_shardings and self.tiling:
+            self.result_type([x.aval for x in args], params)
 
     def _infer(self, avals: Sequence[ShapedArray], params: Params) -> Any:
         if self.infer is None:

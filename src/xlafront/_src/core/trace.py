@@ -192,6 +192,10 @@ class Tracer(Array):
         value = self._value_for(errors.ConcretizationTypeError, use, remedy)
         return format(value if value.ndim else value.item(), spec)
 
+    @property
+    def sharding(self) -> NoReturn:
+        raise AttributeError(f"This {self.aval} is traced. Its sharding is typeof(x).sharding.")
+
     def block_until_ready(self) -> Self:
         return self
 

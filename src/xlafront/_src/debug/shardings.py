@@ -4,7 +4,8 @@ import collections
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from xlafront._src.backend.emit import Emitter, Value, quoted
+from xlafront._src.backend.annotations import quoted
+from xlafront._src.backend.emit import Emitter, Value
 from xlafront._src.core.effects import Effect
 from xlafront._src.core.primitive import Primitive
 from xlafront._src.runtime import xla

@@ -8,10 +8,12 @@ import numpy as np
 
 from xlafront._src.api.trees import as_operands
 from xlafront._src.backend import spmd
-from xlafront._src.backend.emit import Emitter, Value, dense, quoted
+from xlafront._src.backend.annotations import quoted
+from xlafront._src.backend.emit import Emitter, Value, dense
 from xlafront._src.control.each_lane import each_lane, lanes_first, only_where
 from xlafront._src.core.effects import HOST
 from xlafront._src.core.primitive import Primitive
+from xlafront._src.core.tiling_rules import whole
 from xlafront._src.ops.shape.broadcasting import batch_all_first, batch_size
 from xlafront._src.runtime import xla, xla_plugins
 from xlafront._src.runtime.devices import local_devices
@@ -136,6 +138,7 @@ def _ffi_primitive(name: str, ordered: bool) -> Primitive:
         name,
         multiple_results=True,
         infer=lambda *avals, kernel: list(kernel.results),
+        tiling=whole,
         lower=lower,
         jvp=jvp,
         batch=batch,

@@ -22,6 +22,7 @@ from xlafront._src.run.prepare import lower_operation, refuse_tracers
 from xlafront._src.runtime import xla
 from xlafront._src.runtime.devices import default_backend
 from xlafront._src.values.array import ConcreteArray
+from xlafront._src.values.forms import new_form
 
 # How one operation runs on operands of given forms: `route(operands, params)`.
 Route = Callable[[Sequence[Any], Params], Any]
@@ -33,16 +34,18 @@ def _numpy_route(primitive: Primitive, result: Any, detach: bool) -> Route:
     """`detach` copies the result, which could otherwise be a view that pins a larger operand."""
     rule: Any = primitive.numpy
     convert: Any = np.array if detach else np.asarray
+    forms = list(map(new_form, primitive.listed(result)))
+    form = forms[0] if forms else result
 
     def one(args: Sequence[Any], params: Params) -> ConcreteArray:
         value = rule(*[x._known() if x._host is None else x._host for x in args], **params)
-        return ConcreteArray(result, result, None, convert(value, result.storage))
+        return ConcreteArray(result, form, None, convert(value, result.storage))
 
     def many(args: Sequence[Any], params: Params) -> list[ConcreteArray]:
         values = rule(*[x._known() for x in args], **params)
         return [
-            ConcreteArray(aval, aval, None, convert(value, aval.storage))
-            for aval, value in zip(result, values, strict=True)
+            ConcreteArray(aval, form, None, convert(value, aval.storage))
+            for aval, form, value in zip(result, forms, values, strict=True)
         ]
 
     run = many if primitive.multiple_results else one
@@ -117,7 +120,7 @@ def _route(primitive: Primitive, args: Sequence[Any], params: Params) -> Route:
     avals = [x.aval for x in args]
     result = primitive.result_type(avals, params)
     results = primitive.listed(result)
-    at_home = all(x._form is x.aval for x in args)
+    at_home = all(x._form in (x.aval, new_form(x.aval)) for x in args)
     limit = numpy_limit(primitive, avals, results, params)
     if at_home and numpy_is_allowed() and all(suits_numpy(out, limit) for out in results):
         small = all(suits_numpy(aval, limit) for aval in avals)

@@ -27,7 +27,7 @@ from xlafront._src.runtime.devices import default_backend
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import SMALL, Array
 from xlafront._src.values.convert import literal
-from xlafront._src.values.sharding import Form
+from xlafront._src.values.forms import Form
 from xlafront._src.values.types import INDEX, ShapedArray
 
 Runner = Callable[[Sequence[Any]], list[Any]]

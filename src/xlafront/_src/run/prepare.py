@@ -20,7 +20,7 @@ from xlafront._src.optimize.targets import is_rewritten, target_for
 from xlafront._src.transforms.dce import dce
 from xlafront._src.values import dtypes
 from xlafront._src.values.convert import literal
-from xlafront._src.values.sharding import Form
+from xlafront._src.values.forms import Form
 
 
 def prepare(jaxpr: Jaxpr, forms: Sequence[Form], request: Request) -> Program:

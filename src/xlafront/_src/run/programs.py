@@ -17,7 +17,7 @@ from xlafront._src.run.prepare import executable_for, refuse_tracers, without_re
 from xlafront._src.run.tiers import tiered_program
 from xlafront._src.values.aliases import aliased
 from xlafront._src.values.array import SMALL
-from xlafront._src.values.sharding import Form
+from xlafront._src.values.forms import Form
 
 _by_structure: Cache[Any, Callable[[Sequence[Any]], list[Any]]] = Cache(128)
 

@@ -20,7 +20,7 @@ from xlafront._src.run.prepare import executable_for, prepare
 from xlafront._src.runtime.devices import default_backend
 from xlafront._src.transforms.dce import dce
 from xlafront._src.values.array import ConcreteArray
-from xlafront._src.values.sharding import Form
+from xlafront._src.values.forms import Form
 from xlafront._src.values.types import ShapedArray
 
 MOST_CALLS = 40

@@ -57,8 +57,11 @@ _RENAMED = {
     "control.reduce": "api.flow.reduce",
     "control.reduce_window": "api.flow.reduce_window",
 }
-# By today's module and the old name.
-_RENAMED_CLASSES = {("api.parallel.pmap", "_Plan"): "_Mapping"}
+# From today's module and an old name in it to where that is.
+_MOVED_NAMES = {
+    ("api.parallel.pmap", "_Plan"): ("api.parallel.pmap", "_Mapping"),
+    ("ops.parallel.placement", "auto_axes"): ("api.parallel.axis_types", "auto_axes"),
+}
 _NOW_IN_LIBRARY = "numpy", "linalg", "random", "nn", "scipy"
 _OF_THE_ALIAS = "_alias", "_optimizers", "_stax"
 
@@ -92,7 +95,8 @@ def _attribute(successor: types.ModuleType, name: str) -> object:
     if name.startswith("__"):
         raise AttributeError(name)
     path = successor.__name__.removeprefix(_PRIVATE)
-    found = getattr(successor, _RENAMED_CLASSES.get((path, name), name))
+    path, name = _MOVED_NAMES.get((path, name), (path, name))
+    found = getattr(importlib.import_module(_PRIVATE + path), name)
     if not isinstance(found, types.FunctionType):
         return found
     _import_public_modules()  # Users have its wrapper, which a public module makes.

@@ -11,9 +11,11 @@ from xlafront._src.core.jaxpr import Jaxpr, jaxprs_in
 from xlafront._src.core.primitive import Params, Primitive, Rule
 from xlafront._src.core.stage import Closure, StagingTrace, memoized, stage
 from xlafront._src.core.trace import INTERNAL, Origin, Trace, Tracer, under
+from xlafront._src.ops.parallel.transfers import retype
 from xlafront._src.ops.shape.broadcasting import batch_at
 from xlafront._src.ops.shape.shapes import move_axis, reshape
-from xlafront._src.values.types import with_axis, without_axis
+from xlafront._src.values.tilings import Tiling
+from xlafront._src.values.types import ShapedArray, tiling_along, with_axis, without_axis
 
 Dims = tuple[int | None, ...]
 
@@ -21,12 +23,27 @@ Dims = tuple[int | None, ...]
 class Axis(NamedTuple):
     """A mapped axis. `name` is None unless collectives may refer to it.
 
-    Sharding constraints split it over `mesh_axes`, if there are any.
+    Sharding constraints split it over `mesh_axes`, if there are any. `tiling` is its own, in types.
     """
 
     name: Hashable
     size: int
     mesh_axes: tuple[Hashable, ...] = ()
+    tiling: Tiling | None = None
+
+    def lanes_at(self, x: Any, dim: int | None, target: int) -> Any:
+        """Put the lanes of a value along `target`, copying one that they all share."""
+        result = batch_at(x, dim, self.size, target)
+        if dim is not None or self.tiling is None:
+            return result
+        return retype(result, with_axis(x.aval, target, self.size, self.tiling).tiling)
+
+    def tiled(self, x: Any, dim: int | None, lane: ShapedArray) -> Any:
+        """A rule's result, tiled as its lanes are. A rule may lose that on its way."""
+        if dim is None or not (self.tiling or lane.tiling):
+            return x
+        along = self.tiling or tiling_along(x.aval, dim)
+        return retype(x, with_axis(lane, dim, self.size, along).tiling)
 
 
 class BatchTracer(Tracer):
@@ -79,6 +96,7 @@ class BatchTrace(Trace):
 
     def process(self, primitive: Primitive, args: Sequence[Any], params: Params) -> Any:
         if local.settings.is_strict:
+            primitive.judge_shardings(args, params)
             return run_as_rule(BatchTrace.process, self, primitive, args, params)
         dims: list[Any] = [None] * len(args)
         values, inputs = list(args), 0
@@ -95,11 +113,16 @@ class BatchTrace(Trace):
         if primitive.on_batch is not None:
             return primitive.on_batch(self, args, params)
         # A mistake in the operands is reported in terms of one lane's shapes.
-        primitive.result_type([x.aval for x in args], params)
+        lane = primitive.result_type([x.aval for x in args], params)
         state.trace, state.source = self.parent, source
         try:
             if primitive.batch is not None:
-                return self.join_results(primitive, *primitive.batch(values, tuple(dims), **params))
+                result, dim = primitive.batch(values, tuple(dims), **params)
+                if primitive.multiple_results:
+                    return self.join_results(
+                        primitive, map(self.axis.tiled, result, dim, lane), dim
+                    )
+                return self.join(self.axis.tiled(result, dim, lane), dim)
             if primitive.elementwise:
                 return self.join_results(primitive, *_elementwise(primitive, values, dims, params))
         finally:
@@ -205,7 +228,7 @@ def move_batch_axes(
 ) -> list[Any]:
     """Give each value its target batch axis. A target of None leaves it as it is."""
     return [
-        x if target is None else batch_at(x, dim, axis.size, target)
+        x if target is None else axis.lanes_at(x, dim, target)
         for x, dim, target in zip(values, dims, targets, strict=True)
     ]
 
@@ -239,7 +262,7 @@ def batch_jaxpr(
         return outs
 
     avals = [
-        aval if dim is None else with_axis(aval, dim, axis.size)
+        aval if dim is None else with_axis(aval, dim, axis.size, axis.tiling)
         for aval, dim in zip(jaxpr.in_avals, in_dims, strict=True)
     ]
     return stage(batched, avals), out_dims

@@ -11,6 +11,7 @@ from xlafront._src.core.jaxpr import Jaxpr
 from xlafront._src.core.primitive import LINEAR, Params, Primitive, Zero
 from xlafront._src.core.stage import Closure, StagedTracer, memoized, stage
 from xlafront._src.core.trace import INTERNAL, Origin, Trace, Tracer, under
+from xlafront._src.ops.parallel.transfers import retype
 from xlafront._src.ops.pointwise.elementwise import add_p
 from xlafront._src.ops.shape.broadcasting import broadcast_to, instantiate
 from xlafront._src.values.convert import scalar_like
@@ -83,6 +84,7 @@ class JVPTrace(Trace):
 
     def process(self, primitive: Primitive, args: Sequence[Any], params: Params) -> Any:
         if local.settings.is_strict:
+            primitive.judge_shardings(args, params)
             return run_as_rule(self.process, primitive, args, params)
         if primitive.on_jvp is not None:
             return primitive.on_jvp(self, args, params)
@@ -123,8 +125,8 @@ class JVPTrace(Trace):
                 total = term if total is None else parent.process(add_p, (total, term), {})
             if total is None:
                 return out
-            if total.aval.shape != out.aval.shape:
-                total = broadcast_to(total, out.aval.shape)
+            if total.aval is not out.aval:
+                total = retype(broadcast_to(total, out.aval.shape), out.aval.tiling)
             return JVPTracer(self, out, total, state.source)
         finally:
             state.trace, state.source = outer, outer_source
@@ -149,8 +151,12 @@ class JVPTrace(Trace):
                 raise primitive.missing("differentiation")
             return out
         if primitive.multiple_results:
-            return [self.join(x, t) for x, t in zip(out, tangent, strict=True)]
-        return self.join(out, tangent)
+            return [self.join(x, tiled_like(t, x)) for x, t in zip(out, tangent, strict=True)]
+        return self.join(out, tiled_like(tangent, out))
+
+
+def tiled_like(tangent: Any, primal: Any) -> Any:
+    return tangent if type(tangent) is Zero else retype(tangent, primal.aval.tiling)
 
 
 def _linear_operands(

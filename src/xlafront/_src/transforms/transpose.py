@@ -13,6 +13,7 @@ from xlafront._src.core.jaxpr import Eqn, Jaxpr, Var
 from xlafront._src.core.primitive import UndefinedPrimal, Zero
 from xlafront._src.core.stage import Closure, memoized, stage, stage_with
 from xlafront._src.core.trace import INTERNAL, Origin
+from xlafront._src.ops.parallel.transfers import retype
 from xlafront._src.ops.parallel.variance import match_variance
 from xlafront._src.ops.pointwise.arithmetic import div_p
 from xlafront._src.ops.pointwise.elementwise import add_p, mul_p, select_n_p
@@ -38,7 +39,7 @@ from xlafront._src.transforms.wide import (
     with_dtype,
 )
 from xlafront._src.values.array import Literal
-from xlafront._src.values.types import ShapedArray, tangent_type
+from xlafront._src.values.types import ShapedArray, tangent_type, with_tiling
 
 _NOT_LINEAR = (
     "Cannot transpose {}, which is not linear. Reverse mode needs every custom_jvp rule to be "
@@ -47,7 +48,10 @@ _NOT_LINEAR = (
 
 
 def _conform(ct: Any, aval: ShapedArray) -> Any:
-    """Undo what the forward pass did implicitly: broadcasting over axes and over devices."""
+    """Undo what the forward pass did implicitly: broadcasting over axes and over devices.
+
+    A cotangent gains its variable's tiling here. It loses one only when it leaves the pass.
+    """
     have = type_of(ct)
     if is_wider(aval, have):  # Forward mode transposes a rule whose results may be wide.
         ct = with_dtype(ct, aval.dtype)
@@ -55,7 +59,7 @@ def _conform(ct: Any, aval: ShapedArray) -> Any:
         ct = (unbroadcast_masked if type(ct) is Masked else unbroadcast)(ct, aval.shape)
     if have.vma != aval.vma or (type(ct) is Masked and not ct.vma <= aval.vma):
         ct = match_variance(unmasked(ct), aval.vma)
-    return ct
+    return ct if aval.tiling is None or type(ct) is Masked else retype(ct, aval.tiling)
 
 
 def _is_plain_factor(x: Any) -> bool:
@@ -103,9 +107,9 @@ def backward_pass(
     # since some of them pass state out as a gradient.
     declined: set[Any] = set()
 
-    def accumulate(var: Var, ct: Any) -> None:
+    def accumulate(var: Var, ct: Any, keeps_tiling: bool = False) -> None:
         if type(ct) is Masked or ct.aval is not var.aval:
-            ct = _conform(ct, var.aval)
+            ct = _conform(ct, with_tiling(var.aval, None) if keeps_tiling else var.aval)
         earlier = pending.get(var)
         if earlier is None:
             pending[var] = ct
@@ -121,7 +125,7 @@ def backward_pass(
         ct = pending.pop(var, None)
         if ct is None:
             return Zero(tangent_type(var.aval))
-        ct = ct if masked else unmasked(ct)
+        ct = ct if masked and type(ct) is Masked else retype(unmasked(ct), var.aval.tiling)
         return ct if wide else narrowed(ct, var.aval)
 
     for atom, ct in zip(jaxpr.outvars, cts, strict=True):
@@ -160,7 +164,7 @@ def backward_pass(
                     declined.update(eqn.invars)
             for atom, operand, ct in zip(eqn.invars, operands, results, strict=True):
                 if type(operand) is UndefinedPrimal and ct is not None and type(ct) is not Zero:
-                    accumulate(atom, ct)
+                    accumulate(atom, ct, primitive.retypes)
     except Exception as error:
         blame_forward_line(error, local.source)
         raise

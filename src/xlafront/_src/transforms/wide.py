@@ -13,7 +13,7 @@ from xlafront._src.core.primitive import Primitive, UndefinedPrimal, Zero
 from xlafront._src.core.stage import Closure, memoized, stage
 from xlafront._src.ops.index.dynamic_slicing import dynamic_slice_p
 from xlafront._src.ops.index.gather import gather_p
-from xlafront._src.ops.parallel.placement import device_put_p
+from xlafront._src.ops.parallel.transfers import device_put_p
 from xlafront._src.ops.pointwise.elementwise import (
     add_p,
     convert,

@@ -13,16 +13,9 @@ from xlafront._src.base.tracebacks import with_line
 from xlafront._src.runtime import xla
 from xlafront._src.runtime.devices import refuse_waiting
 from xlafront._src.values import dtypes
-from xlafront._src.values.sharding import (
-    Form,
-    Placed,
-    Sharding,
-    SingleDeviceSharding,
-    Slices,
-    form_of,
-    sharding_of,
-)
-from xlafront._src.values.types import Shape, ShapedArray
+from xlafront._src.values.forms import Form, Placed, aval_of, form_of, sharding_of
+from xlafront._src.values.sharding import Sharding, SingleDeviceSharding, Slices
+from xlafront._src.values.types import Shape, ShapedArray, with_tiling
 from xlafront._src.values.views import sealed
 
 if TYPE_CHECKING:
@@ -241,7 +234,7 @@ class ConcreteArray(Array):
         for device, piece in zip(whole._local_devices, xla.pieces_of(buffer), strict=True):
             sharding = SingleDeviceSharding(device)
             piece = xla.result_handler(kind, sharding._runtime(aval.ndim))(piece)
-            pieces[device] = ConcreteArray(aval, form_of(aval, sharding, True), piece, None)
+            pieces[device] = from_buffer(piece, aval, sharding, True)
         return pieces
 
     @property
@@ -403,7 +396,15 @@ class Literal(ConcreteArray):
 
 def from_host(value: np.ndarray, aval: ShapedArray) -> ConcreteArray:
     """Wrap a NumPy array, of `aval`'s storage dtype, that nobody will write to."""
+    aval = aval if aval.tiling is None else with_tiling(aval, None)
     return ConcreteArray(aval, aval, None, value)
+
+
+def from_buffer(
+    buffer: xla.Buffer, aval: ShapedArray, sharding: Sharding, committed: bool
+) -> ConcreteArray:
+    form = form_of(aval, sharding, committed)
+    return ConcreteArray(aval_of(form), form, buffer, None)
 
 
 def restore_array(value: np.ndarray, dtype: Any, weak_type: bool) -> ConcreteArray:

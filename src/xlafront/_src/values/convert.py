@@ -10,6 +10,7 @@ from xlafront._src.base.config import local
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import SMALL, Array, ConcreteArray, Literal, from_host
 from xlafront._src.values.dtypes import DType
+from xlafront._src.values.tilings import tiling_of
 from xlafront._src.values.types import ShapedArray, ShapeDtypeStruct
 
 PYTHON_SCALARS = frozenset([bool, int, float, complex])
@@ -154,7 +155,7 @@ def typeof(x: Any) -> ShapedArray:
         x: an array, a scalar, a ref, or anything with a shape and a dtype.
 
     Returns:
-        An object with `shape`, `dtype` and `weak_type`.
+        An object with `shape`, `dtype`, `weak_type`, and the `sharding` along explicit mesh axes.
     """
     if isinstance(x, ShapedArray):
         return x
@@ -164,5 +165,9 @@ def typeof(x: Any) -> ShapedArray:
         hasattr(x, "shape") and hasattr(x, "dtype") and not isinstance(x, type)
     ):
         dtype = dtypes.canonicalize_dtype(x.dtype)
-        return ShapedArray(tuple(x.shape), dtype, bool(getattr(x, "weak_type", False)))
+        weak, tiling = (
+            getattr(x, "weak_type", False),
+            tiling_of(getattr(x, "sharding", None), x.shape),
+        )
+        return ShapedArray(tuple(x.shape), dtype, bool(weak), tiling=tiling)
     return as_array(x).aval

@@ -17,6 +17,8 @@ from xlafront._src.base.naming import NeverMethod, is_ours, publish
 from xlafront._src.base.strictness import called_back
 from xlafront._src.values import tree
 from xlafront._src.values.aliases import aliased
+from xlafront._src.values.array import ConcreteArray
+from xlafront._src.values.forms import new_form
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -64,6 +66,15 @@ def _passes_watch(x: Any) -> bool:
     return not (settings.debug_nans and has_nan) and not (settings.debug_infs and has_inf)
 
 
+def _on_home_mesh(x: Any) -> Any:
+    """A new array that NumPy has made, as it would be had the devices of `set_mesh` made it."""
+    if type(x) in _SEQUENCES:
+        return type(x)(map(_on_home_mesh, x))
+    if isinstance(x, ConcreteArray) and x._form is x.aval and local.trace.parent is None:
+        return x if x._host is None else ConcreteArray(x.aval, new_form(x.aval), None, x._host)
+    return x
+
+
 def checks_as(name: str) -> Callable[[F], F]:
     """Decorator for a function that leaves the checks on its arguments to the one called `name`."""
 
@@ -91,7 +102,10 @@ def library_function(fun: F, name: str | None = None) -> F:
 
     def enter(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         keywords = {key: _as_argument(x) for key, x in kwargs.items()}
-        with override(inside=name):
+        is_settled = kwargs.get("out_sharding") is not None
+        with override(
+            inside=name, strict_shardings=local.settings.strict_shardings and not is_settled
+        ):
             return fun(*map(_as_argument, args), **keywords)
 
     @functools.wraps(fun)
@@ -109,6 +123,8 @@ def library_function(fun: F, name: str | None = None) -> F:
                 result = guarded(*args, **kwargs)
             if not all(map(_passes_watch, tree.leaves(result))):
                 raise
+        if local.settings.mesh_is_home and not any(result is x for x in args):
+            result = _on_home_mesh(result)
         if getrefcount(result) > _UNSHARED or type(result) in _SEQUENCES:  # It may be an operand.
             return result if fun in _pass_through else aliased(result)
         return result

@@ -2,6 +2,7 @@
 
 import collections
 import enum
+import functools
 import math
 import threading
 import weakref
@@ -54,7 +55,7 @@ def as_axis_names(names: Any) -> AxisNames:
 
 
 class AxisType(enum.Enum):
-    """Who partitions along a mesh axis. `Explicit` behaves as `Auto`: the compiler does."""
+    """Who partitions along a mesh axis: the compiler, the types, or the user in `shard_map`."""
 
     Auto = enum.auto()
     Explicit = enum.auto()
@@ -105,7 +106,7 @@ class BaseMesh(Interned):
     def empty(self) -> bool:
         return not self.size
 
-    @property
+    @functools.cached_property
     def abstract_mesh(self) -> "AbstractMesh":
         return AbstractMesh(self.axis_sizes, self.axis_names, self.axis_types)
 
@@ -152,7 +153,8 @@ class AbstractMesh(BaseMesh):
         return cls._instance(tuple(axes.values()), lambda: axes)
 
     def update(self, **changes: Any) -> Self:
-        return type(self)(**vars(self) | changes)
+        fields = {name: getattr(self, name) for name in ("axis_sizes", "axis_names", "axis_types")}
+        return type(self)(**fields | changes)
 
     def __reduce__(self) -> Any:
         return type(self), (self.axis_sizes, self.axis_names, self.axis_types)
@@ -203,7 +205,7 @@ class Mesh(BaseMesh):
         return len({device.process_index for device in self._devices}) > 1
 
     def __enter__(self) -> Self:
-        vars(_entered).setdefault("stack", []).append(set_mesh(self))
+        vars(_entered).setdefault("stack", []).append(use_abstract_mesh(self))
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -221,7 +223,7 @@ def make_mesh(
 
     Args:
         axis_sizes, axis_names: a size and a distinct name for each axis.
-        axis_types: an `AxisType` for each axis. The default is `Explicit`, which behaves as `Auto`.
+        axis_types: an `AxisType` for each axis. The default is `Explicit`.
         devices: those to take from; by default all. There must be enough.
 
     Returns:
@@ -245,10 +247,39 @@ def make_mesh(
     return Mesh(np.array(devices[:size], object).reshape(axis_sizes), axis_names, axis_types)
 
 
-class set_mesh:
-    """Choose the mesh that bare `PartitionSpec`s refer to, in this thread.
+class use_abstract_mesh:
+    """Context manager: choose the mesh that specs and types refer to, and place nothing on it.
 
-    As a context manager, it restores the previous mesh at the end of the block.
+    Args:
+        mesh: an `AbstractMesh`. If the current mesh has the same axes, it lends its devices.
+    """
+
+    _is_home = False
+
+    def __init__(self, mesh: BaseMesh | None) -> None:
+        if mesh is not None and not isinstance(mesh, BaseMesh):
+            raise TypeError(f"{type(self).__name__} expects a Mesh, got {mesh!r:.60}.")
+        now = local.settings
+        self._previous = {"mesh": now.mesh, "mesh_is_home": now.mesh_is_home}
+        is_home = self._is_home
+        if mesh is None or mesh.empty:
+            mesh, is_home = None, False
+        elif not mesh._devices and now.mesh and now.mesh.shape_tuple == mesh.shape_tuple:
+            mesh, is_home = now.mesh.update(axis_types=mesh.axis_types), now.mesh_is_home
+        set_locally(mesh=mesh, mesh_is_home=is_home)
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *exception: object) -> None:
+        set_locally(**self._previous)
+
+
+class set_mesh(use_abstract_mesh):
+    """Choose the current mesh, in this thread.
+
+    Bare `PartitionSpec`s refer to it, and new arrays are whole on each of its devices. As a context
+    manager, it restores the previous mesh at the end of the block.
 
     Args:
         mesh: a `Mesh` or an `AbstractMesh`, or None for no mesh.
@@ -260,17 +291,7 @@ class set_mesh:
         [2 3]
     """
 
-    def __init__(self, mesh: BaseMesh | None) -> None:
-        if mesh is not None and not isinstance(mesh, BaseMesh):
-            raise TypeError(f"set_mesh expects a Mesh, got {mesh!r:.60}.")
-        self._previous = local.settings.mesh
-        set_locally(mesh=None if mesh is None or mesh.empty else mesh)
-
-    def __enter__(self) -> None:
-        pass
-
-    def __exit__(self, *exception: object) -> None:
-        set_locally(mesh=self._previous)
+    _is_home = True
 
 
 def get_mesh() -> Mesh:
@@ -340,11 +361,16 @@ class PartitionSpec:
     def __radd__(self, other: Any) -> "PartitionSpec":
         return PartitionSpec(*other, *self)
 
+    def _trimmed(self) -> tuple[Any, ...]:
+        count = max([i + 1 for i, entry in enumerate(self) if entry is not None], default=0)
+        return self.partitions[:count]
+
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, PartitionSpec) and self.partitions == other.partitions
+        """Trailing Nones say nothing, and so do not count."""
+        return isinstance(other, PartitionSpec) and self._trimmed() == other._trimmed()
 
     def __hash__(self) -> int:
-        return hash(self.partitions)
+        return hash(self._trimmed())
 
     def __reduce__(self) -> Any:
         return PartitionSpec, self.partitions

@@ -3,7 +3,7 @@
 import functools
 import itertools
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 
@@ -21,13 +21,20 @@ from xlafront._src.values.mesh import (
     axes_per_dimension,
     check_spec,
 )
-from xlafront._src.values.types import Shape, ShapedArray
 
 Slices = tuple[slice, ...]
 # For each device, which block it holds along each axis of the array.
 Blocks = tuple[tuple[int, ...], ...]
 
 _layouts: Cache[Any, Any] = Cache(4096)
+
+
+class Contents(Protocol):
+    """What this file needs of an array's type. Types have shardings in their turn."""
+
+    shape: tuple[int, ...]
+    ndim: int
+    storage: Any
 
 
 def _remembered(method: Any) -> Any:
@@ -74,7 +81,7 @@ class Sharding(Interned):
     def is_fully_replicated(self) -> bool:
         return True
 
-    def shard_shape(self, global_shape: Sequence[int]) -> Shape:
+    def shard_shape(self, global_shape: Sequence[int]) -> tuple[int, ...]:
         """The shape of the block on each device."""
         return tuple(global_shape)
 
@@ -102,7 +109,7 @@ class Sharding(Interned):
         raise NotImplementedError
 
     @_remembered
-    def _indices(self, shape: Shape) -> dict[Any, Slices]:
+    def _indices(self, shape: tuple[int, ...]) -> dict[Any, Slices]:
         sizes = list(zip(self.shard_shape(shape), shape, strict=True))
         return {
             device: tuple(
@@ -120,12 +127,12 @@ class Sharding(Interned):
         # to an array's host value, and XLA does not when it is donated.
         return xla.put(kind, self._runtime(value.ndim), pieces, devices, False)
 
-    def _download(self, buffer: xla.Buffer, aval: ShapedArray) -> np.ndarray:
+    def _download(self, buffer: xla.Buffer, aval: Contents) -> np.ndarray:
         if self.is_fully_addressable and xla.ASSEMBLES_SHARDS:
             return xla.fetch(buffer)  # The buffer keeps the result.
         return self._join_pieces(buffer, aval)
 
-    def _join_pieces(self, buffer: xla.Buffer, aval: ShapedArray) -> np.ndarray:
+    def _join_pieces(self, buffer: xla.Buffer, aval: Contents) -> np.ndarray:
         indices, whole = self._indices(aval.shape), np.empty(aval.shape, aval.storage)
         blocks = dict(zip(self._devices, self._blocks(aval.ndim), strict=True))
         missing = set(blocks.values())
@@ -166,11 +173,11 @@ class SingleDeviceSharding(Sharding):
         kind = xla.BufferType(value.shape, value.dtype)
         return xla.put(kind, self._replicated, [value], [self._devices[0]], copy)
 
-    def _putter(self, aval: ShapedArray) -> tuple[Any, tuple[Any, ...]]:
+    def _putter(self, aval: Contents) -> tuple[Any, tuple[Any, ...]]:
         kind = xla.BufferType(aval.shape, aval.storage)
         return xla.putter(kind, self._replicated, [self._devices[0]])
 
-    def _download(self, buffer: xla.Buffer, aval: ShapedArray) -> np.ndarray:
+    def _download(self, buffer: xla.Buffer, aval: Contents) -> np.ndarray:
         return xla.fetch(buffer)
 
     def __repr__(self) -> str:
@@ -204,7 +211,7 @@ class NamedSharding(Sharding):
         check_spec(spec, mesh)
         _check_memory_kind(memory_kind)
         attributes = lambda: {"mesh": mesh, "spec": spec, "_devices": mesh._devices}
-        return cls._instance((mesh, spec), attributes)
+        return cls._instance((mesh, spec.partitions), attributes)
 
     def update(self, **changes: Any) -> "NamedSharding":
         return NamedSharding(**{"mesh": self.mesh, "spec": self.spec} | changes)
@@ -217,7 +224,7 @@ class NamedSharding(Sharding):
     def is_fully_replicated(self) -> bool:
         return all(self.mesh._count(names) == 1 for names in self._axes(len(self.spec)))
 
-    def shard_shape(self, global_shape: Sequence[int]) -> Shape:
+    def shard_shape(self, global_shape: Sequence[int]) -> tuple[int, ...]:
         shape = tuple(global_shape)
         counts = list(map(self.mesh._count, self._axes(len(shape))))
         for axis, (size, count) in enumerate(zip(shape, counts, strict=True)):
@@ -248,6 +255,17 @@ class NamedSharding(Sharding):
         order = used + [axis for axis in range(len(mesh.axis_names)) if axis not in used]
         tiling = xla.tiling(list(map(mesh._count, groups)), mesh.axis_sizes, order)
         return xla.runtime_sharding(self._devices, tiling)
+
+    def __eq__(self, other: object) -> bool:
+        """Equal specs may be spelled differently, so identity is not enough."""
+        return type(other) is NamedSharding and self.mesh is other.mesh and self.spec == other.spec
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    @functools.cached_property
+    def _hash(self) -> int:
+        return hash((self.mesh, self.spec))
 
     def __reduce__(self) -> Any:
         return NamedSharding, (self.mesh, self.spec)
@@ -319,26 +337,3 @@ def sharding_with(blocks: Blocks, meshes: Sequence[Mesh]) -> NamedSharding:
 @functools.cache
 def home_sharding() -> SingleDeviceSharding:
     return SingleDeviceSharding(home_device())
-
-
-class Placed(NamedTuple):
-    """A type and where its array lives. A committed array pins computations to its devices."""
-
-    aval: ShapedArray
-    sharding: Sharding
-    committed: bool
-
-
-# All that dispatch needs to know about an operand. A bare type is the common case: uncommitted,
-# on the home device.
-Form = ShapedArray | Placed
-
-
-def form_of(aval: ShapedArray, sharding: Sharding, committed: bool) -> Form:
-    if not committed and sharding is home_sharding():
-        return aval
-    return Placed(aval, sharding, committed)
-
-
-def sharding_of(form: Form) -> Sharding:
-    return form.sharding if isinstance(form, Placed) else home_sharding()

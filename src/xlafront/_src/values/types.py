@@ -12,6 +12,9 @@ from xlafront._src.base.caches import Cache
 from xlafront._src.base.tracebacks import with_line
 from xlafront._src.values import dtypes
 from xlafront._src.values.dtypes import DType, DTypeLike
+from xlafront._src.values.mesh import AxisNames
+from xlafront._src.values.sharding import NamedSharding
+from xlafront._src.values.tilings import Tiling, as_shown, axes_of, tiling_for
 
 Shape = tuple[int, ...]
 INVARIANT: frozenset[Hashable] = frozenset()
@@ -34,18 +37,20 @@ class ShapedArray:
     Attributes:
         weak_type: the value came from Python scalars, and adopts the dtype of what it meets.
         vma: the manual mesh axes along which the value varies from device to device.
+        tiling: how explicit mesh axes split it, or None. A wrong one costs time, never a result.
         kind: NumPy's kind letter; "k" for keys, "0" for float0 and "r" for refs.
         mlir: the type's spelling in StableHLO.
     """
 
     __slots__ = (
         *("__weakref__", "dtype", "kind", "mlir", "ndim", "shape"),
-        *("size", "storage", "vma", "weak_type"),
+        *("size", "storage", "tiling", "vma", "weak_type"),
     )
     shape: Shape
     dtype: DType
     weak_type: bool
     vma: frozenset[Hashable]
+    tiling: Tiling | None
     ndim: int
     size: int
     kind: str
@@ -58,12 +63,20 @@ class ShapedArray:
         dtype: DTypeLike,
         weak_type: bool = False,
         vma: frozenset[Hashable] = INVARIANT,
+        tiling: Tiling | None = None,
     ) -> Any:
-        key = (cls, tuple(shape), dtype, weak_type, vma)
+        key = (cls, tuple(shape), dtype, weak_type, vma, tiling)
         return _recent.get(key) or _recent.put(key, cls._intern(*key[1:]))
 
     @classmethod
-    def _intern(cls, shape: Shape, dtype: DTypeLike, weak_type: bool, vma: Any) -> "ShapedArray":
+    def _intern(
+        cls,
+        shape: Shape,
+        dtype: DTypeLike,
+        weak_type: bool,
+        vma: frozenset[Hashable],
+        tiling: Tiling | None,
+    ) -> "ShapedArray":
         shape, dtype = tuple(map(operator.index, shape)), dtypes.as_dtype(dtype)
         kind = dtypes.KINDS[dtype]
         weak_type = bool(weak_type) and kind in "iufc"
@@ -74,11 +87,11 @@ class ShapedArray:
         if math.prod(size or 1 for size in shape) * max(dtype.itemsize, 1) > _MAX_BYTES:
             raise ValueError(f"An array of shape {shape} is too large to address.")
         with _interning:
-            self = _alive.get(key := (cls, shape, dtype, weak_type, vma))
+            self = _alive.get(key := (cls, shape, dtype, weak_type, vma, tiling))
             if self is None:
                 self = object.__new__(cls)
                 self.shape, self.dtype, self.weak_type, self.vma = shape, dtype, weak_type, vma
-                self.ndim, self.size = len(shape), math.prod(shape)
+                self.ndim, self.size, self.tiling = len(shape), math.prod(shape), tiling
                 self._describe(kind)
                 _alive[key] = self
         return self
@@ -95,15 +108,17 @@ class ShapedArray:
         weak_type: bool | None = None,
         vma: frozenset[Hashable] | None = None,
     ) -> "ShapedArray":
+        """A new shape comes without a tiling."""
         return type(self)(
             self.shape if shape is None else shape,
             self.dtype if dtype is None else dtype,
             self.weak_type if weak_type is None else weak_type,
             self.vma if vma is None else vma,
+            self.tiling if shape is None else None,
         )
 
     def matches(self, other: "ShapedArray") -> bool:
-        """Whether the two have one representation, whatever their weakness and variance."""
+        """Whether the two have one representation, whatever their weakness, variance and tiling."""
         return self is other or (
             self.shape == other.shape and self.dtype == other.dtype and self.kind == other.kind
         )
@@ -112,13 +127,18 @@ class ShapedArray:
     def nbytes(self) -> int:
         return self.size * self.dtype.itemsize
 
+    @property
+    def sharding(self) -> NamedSharding:
+        return as_shown(self.tiling, self.ndim)
+
     def str_short(self, short_dtypes: bool = False) -> str:
         name = "float0" if self.kind == "0" else self.dtype.name
         if short_dtypes and self.kind != "0":
             for long in ("uint", "int", "float", "complex"):
                 name = name.replace(long, long[0])
         varying = f"{{{','.join(sorted(map(str, self.vma)))}}}" if self.vma else ""
-        return f"{name}[{','.join(map(str, self.shape))}]{varying}"
+        sizes = map(_size_text, self.shape, axes_of(self.tiling, self.ndim))
+        return f"{name}[{','.join(sizes)}]{varying}"
 
     def __str__(self) -> str:
         return self.str_short()
@@ -127,7 +147,12 @@ class ShapedArray:
         return f"ShapedArray({self}{', weak_type=True' if self.weak_type else ''})"
 
     def __reduce__(self) -> Any:
-        return type(self), (self.shape, self.dtype, self.weak_type, self.vma)
+        return type(self), (self.shape, self.dtype, self.weak_type, self.vma, self.tiling)
+
+
+def _size_text(size: int, names: AxisNames) -> str:
+    text = ",".join(map(str, names))
+    return f"{size}@({text})" if len(names) > 1 else f"{size}@{text}" if names else str(size)
 
 
 class RefType(ShapedArray):
@@ -141,7 +166,7 @@ class RefType(ShapedArray):
 
     @property
     def contents(self) -> ShapedArray:
-        return ShapedArray(self.shape, self.dtype, self.weak_type, self.vma)
+        return ShapedArray(self.shape, self.dtype, self.weak_type, self.vma, self.tiling)
 
     def str_short(self, short_dtypes: bool = False) -> str:
         return f"Ref{{{self.contents.str_short(short_dtypes)}}}"
@@ -154,15 +179,37 @@ def tangent_type(aval: ShapedArray) -> ShapedArray:
     """The type of a value's tangents and cotangents."""
     if aval.kind in "fc":
         return aval
-    return ShapedArray(aval.shape, dtypes.float0, False, aval.vma)
+    return ShapedArray(aval.shape, dtypes.float0, False, aval.vma, aval.tiling)
 
 
-def with_axis(aval: ShapedArray, axis: int, size: int) -> ShapedArray:
-    return aval.update((*aval.shape[:axis], size, *aval.shape[axis:]))
+def with_tiling(aval: ShapedArray, tiling: Tiling | None) -> ShapedArray:
+    if aval.tiling is tiling:
+        return aval
+    return type(aval)(aval.shape, aval.dtype, aval.weak_type, aval.vma, tiling)
+
+
+def with_axis(aval: ShapedArray, axis: int, size: int, along: Tiling | None = None) -> ShapedArray:
+    """`along` is the tiling of the new axis alone."""
+    result = aval.update((*aval.shape[:axis], size, *aval.shape[axis:]))
+    if (some := aval.tiling or along) is None:
+        return result
+    axes = list(axes_of(aval.tiling, aval.ndim))
+    axes.insert(axis, axes_of(along, 1)[0])
+    return with_tiling(result, tiling_for(some.mesh, axes, result.shape))
 
 
 def without_axis(aval: ShapedArray, axis: int) -> ShapedArray:
-    return aval.update(aval.shape[:axis] + aval.shape[axis + 1 :])
+    result = aval.update(aval.shape[:axis] + aval.shape[axis + 1 :])
+    if aval.tiling is None:
+        return result
+    mesh, axes = aval.tiling
+    return with_tiling(result, tiling_for(mesh, axes[:axis] + axes[axis + 1 :], result.shape))
+
+
+def tiling_along(aval: ShapedArray, axis: int) -> Tiling | None:
+    """The tiling of one axis alone."""
+    tiling = aval.tiling
+    return tiling and tiling_for(tiling.mesh, [tiling.axes[axis]], [aval.shape[axis]])
 
 
 def as_shape(shape: Any) -> Shape:

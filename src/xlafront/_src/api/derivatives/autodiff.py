@@ -26,6 +26,7 @@ from xlafront._src.core.jaxpr import Jaxpr
 from xlafront._src.core.primitive import Zero
 from xlafront._src.core.stage import Closure
 from xlafront._src.core.trace import Origin
+from xlafront._src.ops.parallel.transfers import lending_devices, mesh_among, retype
 from xlafront._src.ops.pointwise.elementwise import convert
 from xlafront._src.ops.shape.broadcasting import filled
 from xlafront._src.ops.shape.creation import unshared
@@ -152,7 +153,8 @@ def from_user(
                 f"{primal} is {aval}, so its {what} must have the shape and dtype {expected}, "
                 f"but it is {x.aval}."
             )
-    return [Zero(x.aval) if x.aval.kind == "0" else x for x in arrays]
+    pairs = zip(arrays, avals, strict=True)
+    return [Zero(x.aval) if x.aval.kind == "0" else retype(x, aval.tiling) for x, aval in pairs]
 
 
 def _avals(values: Sequence[Any]) -> tuple[ShapedArray, ...]:
@@ -212,7 +214,10 @@ def jvp(
             f"{type(primals).__name__} and {type(tangents).__name__}. Write (x,) for one."
         )
     f = Differentiated("jvp", fun, primals, {}, range(len(primals)), has_aux)
-    flat_tangents = from_user(tuple(tangents), f.in_tree, _avals(f.primals), "tangent", f.describe)
+    with lending_devices(mesh_among(f.primals)):
+        flat_tangents = from_user(
+            tuple(tangents), f.in_tree, _avals(f.primals), "tangent", f.describe
+        )
     outs, out_tangents = jvp_flat(f, f.primals, flat_tangents, f.origin)
     shown = map(for_user, out_tangents, _avals(outs))
     return f.with_aux(f.out_tree.unflatten(aliased(outs)), f.out_tree.unflatten(shown))
@@ -225,10 +230,12 @@ class Linearization:
         self.jaxpr, self.nonzero_out = jaxpr, nonzero
         self.in_tree, self.in_avals = f.in_tree, _avals(f.primals)
         self.out_tree, self.out_avals = f.out_tree, _avals(outs)
+        self.mesh = mesh_among((*f.primals, *outs))
 
     @boundary
     def push(self, residuals: Sequence[Any], *tangents: Any) -> Any:
-        flat = from_user(tangents, self.in_tree, self.in_avals, "tangent")
+        with lending_devices(self.mesh):
+            flat = from_user(tangents, self.in_tree, self.in_avals, "tangent")
         results = Closure(self.jaxpr, residuals)(*keep(flat, _inexact(self.in_avals)))
         return self.out_tree.unflatten(_present(self.nonzero_out, results, self.out_avals))
 
@@ -244,8 +251,9 @@ class Linearization:
 
     def pull_flat(self, residuals: Sequence[Any], cts: Sequence[Any]) -> Any:
         linear = Closure(self.jaxpr, residuals)
-        results = backward_pass(linear, keep(cts, self.nonzero_out), keep_wide=True)
-        return self.in_tree.unflatten(_present(_inexact(self.in_avals), results, self.in_avals))
+        with lending_devices(self.mesh):
+            results = backward_pass(linear, keep(cts, self.nonzero_out), keep_wide=True)
+            return self.in_tree.unflatten(_present(_inexact(self.in_avals), results, self.in_avals))
 
 
 def linearized(f: Differentiated, direction: str) -> tuple[Any, Partial]:

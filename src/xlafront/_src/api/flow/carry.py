@@ -5,6 +5,8 @@ from typing import Any, TypeVar
 
 from xlafront._src.api.trees import argument_names, flatten_operands
 from xlafront._src.base.source import function_name
+from xlafront._src.core.tiling_rules import joined, refuse_if_strict
+from xlafront._src.ops.parallel.transfers import retype
 from xlafront._src.ops.pointwise.elementwise import convert
 from xlafront._src.values import dtypes, tree
 from xlafront._src.values.types import ShapedArray
@@ -18,6 +20,14 @@ def promoted(aval: ShapedArray, other: ShapedArray) -> ShapedArray:
         dtype, weak = dtypes.join((aval.dtype, True), (other.dtype, other.weak_type))
         return aval.update(dtype=dtype, weak_type=weak)
     return aval
+
+
+def _with_tiling_of(aval: ShapedArray, returned: ShapedArray) -> ShapedArray:
+    """A carry that starts whole is split as the body splits it."""
+    if aval.tiling == returned.tiling or aval.shape != returned.shape:
+        return aval
+    refuse_if_strict(lambda: f"A loop's carry comes in as {aval} and goes out as {returned}.")
+    return joined(aval, returned)
 
 
 class Carry:
@@ -62,6 +72,7 @@ class Carry:
             result, vma = trace(self.avals)
             pairs = list(zip(self.avals, self.returned, strict=True))
             grown = [promoted(a, out).update(vma=a.vma | out.vma | vma) for a, out in pairs]
+            grown = list(map(_with_tiling_of, grown, self.returned))
             if grown == self.avals:
                 break
             self.avals = grown
@@ -69,7 +80,7 @@ class Carry:
         if wrong:
             raise self._mismatch(wrong)
         self.initial = [
-            convert(x, aval.dtype, aval.weak_type)
+            retype(convert(x, aval.dtype, aval.weak_type), aval.tiling)
             for x, aval in zip(self.initial, self.avals, strict=True)
         ]
         return result

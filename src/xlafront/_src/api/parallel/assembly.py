@@ -13,7 +13,7 @@ from xlafront._src.runtime import xla
 from xlafront._src.runtime.devices import is_local
 from xlafront._src.runtime.grids import box_of
 from xlafront._src.values import tree
-from xlafront._src.values.array import Array, ArrayLike, ConcreteArray
+from xlafront._src.values.array import Array, ArrayLike, ConcreteArray, from_buffer
 from xlafront._src.values.convert import as_array
 from xlafront._src.values.dtypes import DTypeLike, canonicalize_dtype
 from xlafront._src.values.mesh import Mesh, PartitionSpec
@@ -23,7 +23,6 @@ from xlafront._src.values.sharding import (
     SingleDeviceSharding,
     Slices,
     as_sharding,
-    form_of,
 )
 from xlafront._src.values.types import Shape, as_shape
 
@@ -56,7 +55,7 @@ def _assemble(
     aval, runtime = block.update(shape), sharding._runtime(len(shape))
     kind = xla.BufferType(shape, aval.storage)
     buffer = xla.put(kind, runtime, contents, sharding._local_devices, copy)
-    return ConcreteArray(aval, form_of(aval, sharding, True), buffer, None)
+    return from_buffer(buffer, aval, sharding, True)
 
 
 def make_array_from_single_device_arrays(

@@ -13,6 +13,7 @@ from xlafront._src.base.source import function_name
 from xlafront._src.control.shard_map import Layout, Region, bind_manual
 from xlafront._src.core.boundary import boundary
 from xlafront._src.core.stage import stage
+from xlafront._src.core.tiling_rules import refuse_if_strict
 from xlafront._src.core.trace import Origin
 from xlafront._src.run.programs import evaluates_eagerly
 from xlafront._src.run.shard_map import run_eagerly
@@ -79,14 +80,17 @@ def _layout(region: Region, spec: Any, ndim: int) -> Layout:
 
 
 def _own_spec(region: Region, x: Any) -> PartitionSpec:
-    if not isinstance(x, ConcreteArray):
-        raise TypeError("It is traced, and so has no sharding to go by. Pass in_specs.")
-    splits = x.sharding._axes(x.ndim) if isinstance(x.sharding, NamedSharding) else ()
+    if not isinstance(x, ConcreteArray) and not set(region.axes) <= set(region.mesh.explicit_axes):
+        raise TypeError("It is traced, and types show only explicit mesh axes. Pass in_specs.")
+    sharding = x.sharding if isinstance(x, ConcreteArray) else x.aval.sharding
+    splits = sharding._axes(x.ndim) if isinstance(sharding, NamedSharding) else ()
     return PartitionSpec(*[[name for name in names if name in region.axes] for names in splits])
 
 
 def _in_layout(region: Region, x: Any, spec: Any) -> Layout:
     spec = _own_spec(region, x) if spec is _INFER else spec
+    if set(region.axes) <= set(region.mesh.explicit_axes) and spec != _own_spec(region, x):
+        refuse_if_strict(lambda: f"It is {x.aval}, but in_specs has {spec}.")
     layout = _layout(region, spec, x.aval.ndim)
     if layout.names:
         NamedSharding(region.mesh, spec).shard_shape(x.aval.shape)
@@ -154,7 +158,7 @@ def shard_map(
     Args:
         f: takes and returns pytrees of blocks. Without it, `shard_map` returns a decorator.
         in_specs: a tree prefix of the arguments that says how to split them. None passes any Python
-            value whole. By default, concrete arrays are split as they are sharded.
+            value whole. By default, arrays are split as they are sharded.
         out_specs: a tree prefix of the result that says how to join the blocks. Along a mesh axis
             that a spec leaves out, all devices must hold the same block.
         mesh: by default, the current one.
@@ -215,3 +219,35 @@ def shard_map(
         return flat.out_tree.unflatten(results)
 
     return mapped
+
+
+def smap(
+    f: Callable[..., Any] | None = None,
+    /,
+    *,
+    in_axes: Any = _INFER,
+    out_axes: Any,
+    axis_name: Hashable,
+) -> Any:
+    """`shard_map` over one axis of the current mesh, with positions of axes in place of specs.
+
+    Args:
+        f: takes and returns pytrees of blocks. Without it, `smap` returns a decorator.
+        in_axes, out_axes: tree prefixes that say which axis of each array is split, or None for
+            none. By default, arguments are split as they are sharded.
+        axis_name: the mesh axis.
+
+    Returns:
+        A function of whole arrays.
+    """
+
+    def spec(axis: Any) -> Any:
+        if axis is None or axis is _INFER:
+            return axis or PartitionSpec()
+        if type(axis) is not int or axis < 0:
+            raise TypeError(f"smap's axes are None or integers from 0 on, got {axis!r}.")
+        return PartitionSpec(*[None] * axis, axis_name)
+
+    ins, outs = (tree.tree_map(spec, x, is_leaf=lambda x: x is None) for x in (in_axes, out_axes))
+    decorate = shard_map(in_specs=ins, out_specs=outs, axis_names={axis_name})
+    return decorate if f is None else decorate(f)

@@ -38,7 +38,7 @@ from xlafront._src.core.boundary import boundary, check_leaks
 from xlafront._src.core.stage import Closure, stage
 from xlafront._src.core.trace import Origin
 from xlafront._src.ops.effects.refs import Ref
-from xlafront._src.ops.parallel.placement import place
+from xlafront._src.ops.parallel.placement import transfer
 from xlafront._src.run.eager import EVAL
 from xlafront._src.run.hot import executable_in
 from xlafront._src.run.prepare import refuse_tracers
@@ -53,8 +53,10 @@ from xlafront._src.transforms.discharge import has_state
 from xlafront._src.values import tree
 from xlafront._src.values.array import ConcreteArray
 from xlafront._src.values.convert import as_array, is_array_like, typeof
-from xlafront._src.values.sharding import Placed, Sharding, SingleDeviceSharding, as_sharding
-from xlafront._src.values.types import ShapedArray, ShapeDtypeStruct
+from xlafront._src.values.forms import Placed
+from xlafront._src.values.sharding import Sharding, SingleDeviceSharding, as_sharding
+from xlafront._src.values.tilings import tiling_of
+from xlafront._src.values.types import ShapedArray, ShapeDtypeStruct, with_tiling
 
 _STATIC_ADVICE = " Pass it as a static argument of its own (static_argnums or static_argnames)."
 _flatten, _READY = tree.flatten, (ConcreteArray, Ref)
@@ -230,6 +232,19 @@ class Jitted(Generic[P, R]):
             self._history.explain("it closes over a traced value, so no trace of it is kept.")
         return found
 
+    def _shardings_of(self, parsed: Call) -> tuple[Sharding | None, ...]:
+        prefix = self._in_shardings
+        prefix = (tuple(prefix) if isinstance(prefix, list) else prefix, None)
+        what = f"in_shardings of {self._name}"
+        return _as_shardings(tree.broadcast_prefix(prefix, parsed.in_tree, what))
+
+    def _as_placed(self, parsed: Call, avals: list[ShapedArray]) -> list[ShapedArray]:
+        """The types of the arguments once `in_shardings` has moved them."""
+        if self._in_shardings is None:
+            return avals
+        pairs = zip(avals, self._shardings_of(parsed), strict=True)
+        return [a if s is None else with_tiling(a, tiling_of(s, a.shape)) for a, s in pairs]
+
     def _request(self, parsed: Call, closure: Closure, out_tree: Any) -> Request:
         request = Request(self._name, options=self._options)
         offset = len(closure.consts)
@@ -241,11 +256,8 @@ class Jitted(Generic[P, R]):
             donated = tuple(offset + i for i, flag in enumerate(flags) if flag)
             request = dataclasses.replace(request, donated=donated)
         if self._in_shardings is not None:
-            prefix = self._in_shardings
-            prefix = (tuple(prefix) if isinstance(prefix, list) else prefix, None)
-            found = tree.broadcast_prefix(prefix, parsed.in_tree, f"in_shardings of {self._name}")
-            found = [*[None] * offset, *found]
-            request = dataclasses.replace(request, in_shardings=_as_shardings(found))
+            given = (*[None] * offset, *self._shardings_of(parsed))
+            request = dataclasses.replace(request, in_shardings=given)
         if self._out_shardings is not None:
             what = f"out_shardings of {self._name}"
             found = tree.broadcast_prefix(self._out_shardings, out_tree, what)
@@ -258,7 +270,9 @@ class Jitted(Generic[P, R]):
         if local.settings.disable_jit:
             return self._fun(*args, **kwargs)
         operands = self._operands(parsed, parsed.leaves)
-        closure, out_tree = self._stage(parsed, [x.aval for x in operands], operands)
+        closure, out_tree = self._stage(
+            parsed, self._as_placed(parsed, [x.aval for x in operands]), operands
+        )
         if local.trace is not EVAL:
             if self._in_shardings is None and self._out_shardings is None:
                 return out_tree.unflatten(self._bind(closure, operands))
@@ -301,7 +315,7 @@ class Jitted(Generic[P, R]):
         parsed = self._parse(args, kwargs)
         abstract = lambda x: not is_array_like(x) and hasattr(x, "shape") and hasattr(x, "dtype")
         self._operands(parsed, [0 if abstract(x) else x for x in parsed.leaves])
-        avals = [typeof(x) for x in parsed.leaves]
+        avals = self._as_placed(parsed, [typeof(x) for x in parsed.leaves])
         closure, out_tree = self._stage(parsed, avals)
         closure = simplify(closure)
         forms = list(map(_form, parsed.leaves, avals))
@@ -384,7 +398,7 @@ def _as_shardings(entries: Sequence[Any]) -> tuple[Sharding | None, ...]:
 
 def _constrained(values: Sequence[Any], shardings: Sequence[Sharding | None]) -> list[Any]:
     pairs = itertools.zip_longest(values, shardings)
-    return [x if x.aval.kind == "r" else place(x, sharding) for x, sharding in pairs]
+    return [x if x.aval.kind == "r" else transfer(x, sharding) for x, sharding in pairs]
 
 
 @overload

@@ -14,7 +14,7 @@ from xlafront._src.base.errors import RecompilationWarning
 from xlafront._src.base.source import describe, user_source, warn
 from xlafront._src.base.stats import CountedName, Stats, logger
 from xlafront._src.values import tree
-from xlafront._src.values.sharding import Form, Placed
+from xlafront._src.values.forms import Form, Placed
 
 WARN_AT = 10  # Signatures. Fewer are usual: a last, short batch; training and evaluation.
 _COMPARED = 16  # How many of the latest signatures a new one is compared with.

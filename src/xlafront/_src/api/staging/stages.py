@@ -9,6 +9,7 @@ from xlafront._src.api.trees import flatten_operands
 from xlafront._src.backend.execute import Executable
 from xlafront._src.backend.lower import Program
 from xlafront._src.backend.metadata import located_module
+from xlafront._src.backend.placement import placements_in
 from xlafront._src.backend.request import Request
 from xlafront._src.base.config import local
 from xlafront._src.core.boundary import boundary
@@ -21,8 +22,10 @@ from xlafront._src.runtime import xla
 from xlafront._src.transforms.discharge import bind_stateless, discharge, has_state, ref_use
 from xlafront._src.values import tree
 from xlafront._src.values.array import ConcreteArray, from_host
-from xlafront._src.values.sharding import Form
-from xlafront._src.values.types import ShapeDtypeStruct
+from xlafront._src.values.forms import Form, Placed
+from xlafront._src.values.mesh import BaseMesh, get_abstract_mesh
+from xlafront._src.values.sharding import Sharding
+from xlafront._src.values.types import ShapedArray, ShapeDtypeStruct
 
 CompilerOptions = dict[str, Any]
 
@@ -87,7 +90,24 @@ class Traced:
 
     @property
     def out_info(self) -> Any:
-        return shape_structs(self.out_tree, self._closure.out_avals, self._request.out_shardings)
+        avals = self._closure.out_avals
+        pairs = itertools.zip_longest(self._request.out_shardings, self._shardings_in_types())
+        return shape_structs(self.out_tree, avals, [given or typed for given, typed in pairs])
+
+    def _shardings_in_types(self) -> list[Sharding | None]:
+        """Their mesh is abstract if it is the current one. Otherwise it has devices, if known."""
+        jaxpr, consts = self._closure
+        forms = [*self._forms, *[x._form for x in consts if isinstance(x, ConcreteArray)]]
+        places = [*[x.sharding for x in forms if isinstance(x, Placed)], *placements_in(jaxpr)]
+        named = [get_abstract_mesh(), *[getattr(place, "mesh", place) for place in places]]
+        meshes = [mesh for mesh in named if isinstance(mesh, BaseMesh) and mesh.explicit_axes]
+
+        def sharding(aval: ShapedArray) -> Sharding | None:
+            own = [aval.tiling.mesh] if aval.tiling else []
+            found = [m for m in meshes if not own or m.abstract_mesh is own[0]] + own
+            return aval.sharding.update(mesh=found[0]) if found else None
+
+        return list(map(sharding, jaxpr.out_avals))
 
     def lower(self) -> "Lowered":
         jaxpr, consts = self._closure

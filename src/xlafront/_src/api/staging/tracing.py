@@ -71,13 +71,16 @@ def eval_shape(fun: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         *args, **kwargs: pytrees of arrays, scalars or `ShapeDtypeStruct`s.
 
     Returns:
-        A pytree like the result, of `ShapeDtypeStruct`s.
+        A pytree like the result, of `ShapeDtypeStruct`s. They have the shardings along explicit
+        mesh axes, or those that a jitted `fun` has as `out_shardings`.
 
     Example:
         >>> x = xf.ShapeDtypeStruct((1000, 20), "float32")
         >>> xf.eval_shape(lambda x: x @ x.T, x)
         ShapeDtypeStruct(shape=(1000, 1000), dtype=float32)
     """
+    if isinstance(fun, Jitted) and fun._out_shardings is not None:
+        return fun.eval_shape(*args, **kwargs)
     return _afresh(fun, ())._trace(args, kwargs, lambda closure: closure).out_info
 
 

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from xlafront._src.backend.emit import Emitter, Value, quoted
+from xlafront._src.backend.annotations import quoted
+from xlafront._src.backend.emit import Emitter, Value
 from xlafront._src.backend.spmd import split_by_batch
 from xlafront._src.base.config import override
 from xlafront._src.base.scipy_kernels import scipy_function

@@ -1,6 +1,6 @@
 """Triangular systems."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from xlafront._src.backend.emit import Emitter, Value
 from xlafront._src.base.scipy_kernels import scipy_function
 from xlafront._src.core.primitive import Params, Primitive, Zero, is_undefined_primal
+from xlafront._src.core.tiling_rules import Claim, claims
 from xlafront._src.library.linalg import unrolled
 from xlafront._src.library.linalg.matrices import adjoint, conjugated, dot, transposed
 from xlafront._src.library.linalg.routine import LAPACK_PREFIXES, OneResult, kernel, routine, side
@@ -135,12 +136,20 @@ def _batch(args: Sequence[Array], axes: Sequence[Any], **params: bool) -> Batche
     return [reshape(triangular_solve_p.bind(a, merged, **params)[0], b.shape)], [at]
 
 
+def _tiling(out: ShapedArray, a: ShapedArray, b: ShapedArray, **params: bool) -> Iterator[Claim]:
+    """As for a product of the two."""
+    pair = [out.ndim - 2, None] if params["left_side"] else [None, out.ndim - 1]
+    yield from claims(b, range(out.ndim))
+    yield from claims(a, [*range(out.ndim - 2), *pair[:: -1 if params["transpose_a"] else 1]])
+
+
 triangular_solve_p: Primitive = routine(
     "triangular_solve",
     (2, 2),
     _results,
     _numpy,
     {"cpu": _lower_cpu, "gpu": _lower_hlo, "tpu": _lower_hlo},
+    tiling=_tiling,
     jvp=_jvp,
     transpose=_transpose,
     batch=_batch,

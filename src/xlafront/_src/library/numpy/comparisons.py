@@ -21,7 +21,6 @@ from xlafront._src.ops.shape.broadcasting import filled
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array, ArrayLike
 from xlafront._src.values.convert import as_array, literal
-from xlafront._src.values.types import ShapedArray
 
 
 def _by_sign(x: Any, y: Any) -> tuple[Any, Any]:
@@ -30,7 +29,7 @@ def _by_sign(x: Any, y: Any) -> tuple[Any, Any]:
     def stand_in(value: Any) -> Array:
         if type(value) is int:
             return literal(1 if value > 0 else -1, dtypes.int8)
-        return filled(ShapedArray(as_array(value).shape, dtypes.int8), 0)
+        return filled(as_array(value).aval.update(dtype=dtypes.int8, weak_type=False), 0)
 
     return stand_in(x), stand_in(y)
 

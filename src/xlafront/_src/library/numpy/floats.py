@@ -27,7 +27,6 @@ from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array, ArrayLike
 from xlafront._src.values.convert import scalar_like
 from xlafront._src.values.dtypes import DType, to_inexact
-from xlafront._src.values.types import ShapedArray
 
 floor = unary_function("floor", "Round down.", rounding.floor_p, "fc", lambda x: x)
 ceil = unary_function("ceil", "Round up.", rounding.ceil_p, "fc", lambda x: x)
@@ -94,7 +93,7 @@ def modf(x: ArrayLike, /, out: None = None) -> tuple[Array, Array]:
 
 
 def _constant_answer(x: Array, answer: bool) -> Array:
-    return filled(ShapedArray(x.shape, dtypes.bool_), answer)
+    return filled(x.aval.update(dtype=dtypes.bool_), answer)
 
 
 def isfinite(x: ArrayLike, /) -> Array:

@@ -11,10 +11,10 @@ from xlafront._src.ops.parallel.placement import place
 from xlafront._src.runtime import xla_dlpack
 from xlafront._src.runtime.devices import default_backend, local_devices
 from xlafront._src.values import dtypes
-from xlafront._src.values.array import Array, ConcreteArray, Literal, from_host
+from xlafront._src.values.array import Array, ConcreteArray, Literal, from_buffer, from_host
 from xlafront._src.values.convert import typeof
 from xlafront._src.values.dtypes import DTypeLike
-from xlafront._src.values.sharding import SingleDeviceSharding, form_of
+from xlafront._src.values.sharding import SingleDeviceSharding
 
 _CPU, _CUDA, _ROCM = 1, 2, 10  # DLPack's device types.
 
@@ -80,7 +80,7 @@ def _gpu_view(source: Any) -> ConcreteArray | None:
         return None
     if (aval := typeof(adopted[0])).dtype != adopted[0].dtype:
         return None
-    return ConcreteArray(aval, form_of(aval, SingleDeviceSharding(device), False), adopted[1], None)
+    return from_buffer(adopted[1], aval, SingleDeviceSharding(device), False)
 
 
 def from_dlpack(x: Any, /, *, device: Any = None, copy: bool | None = None) -> Array:

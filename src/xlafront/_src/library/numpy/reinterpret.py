@@ -5,6 +5,7 @@ from typing import Any
 
 from xlafront._src.library.numpy.promotion import operand
 from xlafront._src.library.numpy.shapes import moveaxis, ravel
+from xlafront._src.ops.parallel.transfers import retype
 from xlafront._src.ops.pointwise.bits import bitcast_convert_type
 from xlafront._src.ops.pointwise.complex_parts import complex as make_complex, imag, real
 from xlafront._src.ops.shape.broadcasting import reduce_sum
@@ -101,4 +102,4 @@ def byteswap(self: Array) -> Array:
     if width == 1:
         return self
     swapped = rev(_grouped(view(ravel(self), dtypes.uint8), width), (1,))
-    return reshape(view(ravel(swapped), self.dtype), self.shape)
+    return retype(reshape(view(ravel(swapped), self.dtype), self.shape), self.aval.tiling)

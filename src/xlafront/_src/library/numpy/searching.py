@@ -9,6 +9,7 @@ import numpy as np
 from xlafront._src.api.flow.loops import fori_loop
 from xlafront._src.api.staging.composite import composite
 from xlafront._src.core.primitive import Primitive
+from xlafront._src.core.tiling_rules import by_position
 from xlafront._src.library.numpy.index.taking import take
 from xlafront._src.library.numpy.promotion import operand, promote
 from xlafront._src.library.numpy.sorting import argsort, sort
@@ -76,6 +77,7 @@ _METHODS: dict[str, Callable[..., Array]] = {
 searchsorted_p = Primitive(
     "searchsorted",
     infer=_ranks_type,
+    tiling=lambda out, a, v, **_: by_position(out, v),
     numpy=lambda a, v, *, side, method: np.searchsorted(host_key(a), host_key(v), side),
     reads_little=True,
     expand=lambda a, v, *, side, method: _METHODS[method](a, v, side),

@@ -7,9 +7,11 @@ from typing import Any, overload
 
 import numpy as np
 
+from xlafront._src.core.tiling_rules import joined
 from xlafront._src.library.numpy.conversion import detached
 from xlafront._src.library.numpy.promotion import operand
 from xlafront._src.ops.parallel.placement import place
+from xlafront._src.ops.parallel.transfers import retype
 from xlafront._src.ops.shape import broadcasting, shapes
 from xlafront._src.ops.shape.creation import unshared
 from xlafront._src.values.array import Array, ArrayLike
@@ -188,4 +190,6 @@ def broadcast_arrays(*args: ArrayLike) -> tuple[Array, ...]:
     """Broadcast arrays to their common shape."""
     arrays = [operand("broadcast_arrays", x) for x in args]
     common = broadcasting.broadcast_shapes(*[x.aval.shape for x in arrays])
-    return tuple(unshared(broadcasting.broadcast_to(x, common)) for x in arrays)
+    arrays = [unshared(broadcasting.broadcast_to(x, common)) for x in arrays]
+    avals = [x.aval for x in arrays]
+    return tuple(retype(x, joined(*avals).tiling) for x in arrays)

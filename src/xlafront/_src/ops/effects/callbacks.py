@@ -18,6 +18,7 @@ from xlafront._src.backend.host import HostCall, emit_host_call
 from xlafront._src.base.source import describe
 from xlafront._src.core.effects import HOST, PURE
 from xlafront._src.core.primitive import Params, Primitive, Rule, Zero
+from xlafront._src.core.tiling_rules import whole
 from xlafront._src.ops.pointwise.elementwise import convert
 from xlafront._src.ops.pointwise.logic import and_p
 from xlafront._src.ops.reduce.reductions import reduce_or
@@ -165,6 +166,7 @@ def _callback_primitive(name: str, ordered: bool, impl: Rule = _impl) -> Primiti
     primitive = Primitive(
         name,
         infer=_result_types,
+        tiling=whole,
         multiple_results=True,
         impl=impl,
         lower=functools.partial(_lower, ordered),

@@ -72,7 +72,7 @@ def _alias(x: ConcreteArray) -> ConcreteArray:
 
 
 def _ref_type(contents: ShapedArray) -> RefType:
-    return RefType(contents.shape, contents.dtype, False, contents.vma)
+    return RefType(contents.shape, contents.dtype, False, contents.vma, contents.tiling)
 
 
 def _check_write(ref: RefType, value: ShapedArray) -> list[ShapedArray]:

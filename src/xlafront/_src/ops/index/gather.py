@@ -26,12 +26,14 @@ from xlafront._src.ops.index.index_maps import (
     as_index,
     clamped,
     fill_outside,
+    gather_tiling,
     host_positions,
     in_bounds,
     index_dtype,
     index_vectors,
     last_starts,
     normalized,
+    scatter_tiling,
     scatter_window,
 )
 from xlafront._src.ops.parallel.placement import place
@@ -276,6 +278,7 @@ def _batch_gather(args: Sequence[Array], axes: Sequence[Any], **params: Any) -> 
 gather_p: Primitive = Primitive(
     "gather",
     infer=_gather_type,
+    tiling=gather_tiling,
     numpy=_gather_numpy,
     reads_little=True,
     lower=_lower_gather,
@@ -398,7 +401,9 @@ def scatter_primitive(
         return primitive.bind(x, indices, updates, **params | {"dimension_numbers": numbers}), 0
 
     rules.setdefault("lower", functools.partial(lower_scatter, combine))
-    primitive = Primitive(name, infer=infer, numpy=numpy, batch=batch, **rules)
+    primitive = Primitive(
+        name, infer=infer, tiling=scatter_tiling, numpy=numpy, batch=batch, **rules
+    )
     return primitive
 
 

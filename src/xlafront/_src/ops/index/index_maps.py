@@ -4,13 +4,14 @@ A scatter is described by the gather that would read the elements that it writes
 """
 
 import enum
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from xlafront._src.backend.emit import Emitter, Value
 from xlafront._src.core.primitive import Primitive
+from xlafront._src.core.tiling_rules import AMBIGUOUS, Claim, claims
 from xlafront._src.ops.pointwise.arithmetic import max_p, min_p
 from xlafront._src.ops.pointwise.elementwise import convert, select
 from xlafront._src.ops.reduce.reductions import reduce_and
@@ -169,6 +170,33 @@ def scatter_window(numbers: Any, shape: Shape, updates_shape: Shape) -> Shape:
         if 0 <= position < len(updates_shape):
             sizes[axis] = updates_shape[position]
     return tuple(sizes)
+
+
+def gather_tiling(
+    out: ShapedArray, x: ShapedArray, indices: ShapedArray, *, dimension_numbers: Any, **_: object
+) -> Iterator[Claim]:
+    """Indices that are split give a result that is split alike, though JAX would ask."""
+    offsets, _, _, x_batch, index_batch = dimension_numbers
+    lanes = [axis for axis in range(out.ndim) if axis not in offsets]
+    destinations = dict(zip(window_axes(dimension_numbers, x.ndim), offsets, strict=True))
+    destinations |= {axis: lanes[i] for axis, i in zip(x_batch, index_batch, strict=True)}
+    yield from claims(indices, lanes)
+    yield from claims(x, [destinations.get(axis, AMBIGUOUS) for axis in range(x.ndim)])
+    yield from claims(indices, [None if i in index_batch else AMBIGUOUS for i in range(len(lanes))])
+
+
+def scatter_tiling(
+    out: ShapedArray, x: ShapedArray, indices: ShapedArray, updates: ShapedArray, **params: Any
+) -> Iterator[Claim]:
+    windows, inserted, _, x_batch, index_batch = numbers = params["dimension_numbers"]
+    lanes = [axis for axis in range(updates.ndim) if axis not in windows]
+    paired = dict(zip(index_batch, x_batch, strict=True))
+    destinations = dict(zip(windows, window_axes(numbers, x.ndim), strict=True))
+    destinations |= {lanes[i]: axis for i, axis in paired.items()}
+    yield from claims(x, range(x.ndim))
+    yield from claims(x, [AMBIGUOUS if axis in inserted else None for axis in range(x.ndim)])
+    yield from claims(indices, [paired.get(i, AMBIGUOUS) for i in range(indices.ndim)])
+    yield from claims(updates, [destinations.get(i, AMBIGUOUS) for i in range(updates.ndim)])
 
 
 def normalized(kind: type, numbers: Any) -> Any:

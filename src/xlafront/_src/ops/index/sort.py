@@ -9,6 +9,7 @@ import numpy as np
 
 from xlafront._src.backend.emit import Emitter, Value
 from xlafront._src.core.primitive import Primitive, Zero
+from xlafront._src.core.tiling_rules import claims
 from xlafront._src.ops.index.gather import gather_along
 from xlafront._src.ops.index.host_sort import sort_numpy
 from xlafront._src.ops.index.index_maps import index_dtype
@@ -187,6 +188,7 @@ def _batch_top_k(args: Sequence[Array], axes: Sequence[int], *, k: int) -> Batch
 top_k_p: Primitive = Primitive(
     "top_k",
     infer=_top_k_type,
+    tiling=lambda out, x, *, k: claims(x, range(x.ndim - 1)),
     multiple_results=True,
     numpy=_top_k_numpy,
     lower=unpacked(_lower_top_k),

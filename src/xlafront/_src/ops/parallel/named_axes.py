@@ -10,6 +10,7 @@ import numpy as np
 from xlafront._src.backend.emit import Emitter, Value
 from xlafront._src.base.config import local
 from xlafront._src.core.primitive import Params, Primitive
+from xlafront._src.core.tiling_rules import by_position
 from xlafront._src.core.trace import under
 from xlafront._src.ops.shape.broadcasting import batch_at
 from xlafront._src.ops.shape.slicing import concatenate, split
@@ -148,6 +149,7 @@ def collective(
         on_batch=on_batch,
         named_axes=lambda *, team, **_: frozenset(team.names),
         sets_variance=True,
+        tiling=by_position,
         **rules,
     )
     return primitive

@@ -14,6 +14,7 @@ from xlafront._src.core.primitive import (
     Primitive,
     is_undefined_primal,
 )
+from xlafront._src.core.tiling_rules import by_broadcasting
 from xlafront._src.ops.pointwise.complex_parts import conj, precedes, real
 from xlafront._src.ops.pointwise.elementwise import (
     FLOAT,
@@ -165,6 +166,7 @@ clamp_p = elementwise(
     lambda t, out, low, x, high: t * indicator((low < x) & (x < high), out),
     lambda t, out, low, x, high: t * indicator((high < x) | (high < low), out),
     expand=_clamped,
+    tiling=lambda out, low, x, high: by_broadcasting(out, x),
     numpy_limit=FEW_PASSES,
 )
 

@@ -3,7 +3,7 @@
 import functools
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ import numpy as np
 from xlafront._src.backend.emit import Emitter, Value, i64_array
 from xlafront._src.base.lists import inverse_permutation
 from xlafront._src.core.primitive import LINEAR, Primitive, is_undefined_primal
+from xlafront._src.core.tiling_rules import Claim, claims
 from xlafront._src.ops.parallel.placement import place
 from xlafront._src.ops.pointwise.elementwise import BOOL, NUMBER, common_dtype, convert
 from xlafront._src.ops.products.convolution_layout import (
@@ -148,6 +149,18 @@ def _infer(x: ShapedArray, kernel: ShapedArray, **params: Any) -> ShapedArray:
     )
     weak_type = x.weak_type and kernel.weak_type and preferred is None
     return ShapedArray(by_position(sizes, numbers.out_spec), preferred or dtype, weak_type)
+
+
+def _tiling(
+    out: ShapedArray, x: ShapedArray, kernel: ShapedArray, **params: Any
+) -> Iterator[Claim]:
+    """Channels that are summed over pass nothing on, unless each is a group of its own."""
+    numbers = params["dimension_numbers"]
+    batch, feature, *spatial = numbers.out_spec
+    own = feature if kernel.shape[numbers.rhs_spec[1]] == 1 else None
+    destinations = dict(zip(numbers.lhs_spec, [batch, own, *spatial], strict=True))
+    yield from claims(x, map(destinations.get, range(x.ndim)))
+    yield from claims(kernel, map({numbers.rhs_spec[0]: feature}.get, range(kernel.ndim)))
 
 
 def _can_accumulate(dtype: Any, preferred: Any) -> bool:
@@ -355,6 +368,7 @@ def _batch(args: Sequence[Array], axes: Sequence[Any], **params: Any) -> Batched
 conv_general_dilated_p: Primitive = Primitive(
     "conv_general_dilated",
     infer=_infer,
+    tiling=_tiling,
     numpy=_numpy,
     lower=_lower,
     cost=_terms,

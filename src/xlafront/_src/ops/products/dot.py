@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ from xlafront._src.backend.emit import Emitter, Value, integers
 from xlafront._src.base.config import local
 from xlafront._src.base.lists import inverse_permutation
 from xlafront._src.core.primitive import LINEAR, Primitive, is_undefined_primal
+from xlafront._src.core.tiling_rules import AMBIGUOUS, Claim, claims
 from xlafront._src.ops.parallel.placement import place
 from xlafront._src.ops.pointwise.elementwise import BOOL, NUMBER, common_dtype, convert
 from xlafront._src.ops.products.dot_algorithms import (
@@ -205,6 +206,20 @@ def _dot_type(
     return ShapedArray(shape, dtype, x.weak_type and y.weak_type)
 
 
+def _dot_tiling(
+    out: ShapedArray, x: ShapedArray, y: ShapedArray, *, dimension_numbers: Dimensions, **_: object
+) -> Iterator[Claim]:
+    """A sum that is split on both sides could end whole or scattered, so JAX asks."""
+    (x_sum, y_sum), (x_batch, y_batch) = dimension_numbers
+    free = iter(range(len(x_batch), out.ndim))
+    for v, summed, batch in (x, x_sum, x_batch), (y, y_sum, y_batch):
+        place = lambda a: None if a in summed else batch.index(a) if a in batch else next(free)  # noqa: B023
+        yield from claims(v, list(map(place, range(v.ndim))))
+    if x.tiling and y.tiling:
+        for i, j in zip(x_sum, y_sum, strict=True):
+            yield AMBIGUOUS, x.tiling.axes[i] and y.tiling.axes[j]
+
+
 class _AsMatmul(NamedTuple):
     """How to turn the operands into stacks of matrices, and the product's final shape."""
 
@@ -394,6 +409,7 @@ def _batch_dot(
 dot_general_p: Primitive = Primitive(
     "dot_general",
     infer=_dot_type,
+    tiling=_dot_tiling,
     numpy=_dot_numpy,
     lower=_lower_dot,
     cost=_terms,

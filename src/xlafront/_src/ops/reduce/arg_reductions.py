@@ -8,6 +8,7 @@ import numpy as np
 
 from xlafront._src.backend.emit import Emitter, Value, i64_array
 from xlafront._src.core.primitive import FEW_PASSES, Primitive
+from xlafront._src.core.tiling_rules import by_reducing
 from xlafront._src.ops.pointwise.elementwise import select
 from xlafront._src.ops.pointwise.logic import ge_p, le_p
 from xlafront._src.ops.pointwise.narrow import unpacked
@@ -70,6 +71,7 @@ def _arg_reduction(name: str, on_host: Any, matches: Primitive, identity: Any) -
     primitive = Primitive(
         name,
         infer=infer,
+        tiling=by_reducing,
         numpy=numpy,
         numpy_limit=numpy_limit,
         lower=unpacked(lower),

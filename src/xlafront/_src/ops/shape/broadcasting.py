@@ -7,6 +7,8 @@ import numpy as np
 
 from xlafront._src.backend.emit import Emitter, Value, integers
 from xlafront._src.core.primitive import ONE_PASS, Primitive, Zero
+from xlafront._src.core.tiling_rules import by_reducing, claims
+from xlafront._src.ops.parallel.transfers import retype
 from xlafront._src.ops.shape.host_reductions import reduce_numpy, sum_numpy
 from xlafront._src.ops.shape.shapes import Batched, move_axis, past, reshape
 from xlafront._src.values.aliases import aliased
@@ -102,6 +104,7 @@ def _batch_broadcast(
 broadcast_in_dim_p: Primitive = Primitive(
     "broadcast_in_dim",
     infer=_broadcast_type,
+    tiling=lambda out, x, *, shape, broadcast_dimensions: claims(x, broadcast_dimensions),
     numpy=_broadcast_numpy,
     lower=_lower_broadcast,
     linear=True,
@@ -115,7 +118,7 @@ broadcast_in_dim_p: Primitive = Primitive(
 
 def filled(aval: ShapedArray, value: Any) -> Array:
     """An array of the given type, all of whose elements are one Python number."""
-    return broadcast_to(literal(value, aval.dtype, aval.weak_type), aval.shape)
+    return retype(broadcast_to(literal(value, aval.dtype, aval.weak_type), aval.shape), aval.tiling)
 
 
 def instantiate(tangent: Any) -> Array:
@@ -167,7 +170,7 @@ def reduction(name: str, kinds: str, ufunc: Any, combiner: str, identity: Any, *
         return primitive.bind(x, axes=past(axes, at)), at - sum(axis < at for axis in axes)
 
     defaults: dict[str, Any] = {"infer": infer, "numpy": numpy, "lower": lower, "batch": batch}
-    primitive = Primitive(name, numpy_limit=ONE_PASS, **defaults | rules)
+    primitive = Primitive(name, numpy_limit=ONE_PASS, tiling=by_reducing, **defaults | rules)
     return primitive
 
 

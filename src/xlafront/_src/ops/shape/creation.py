@@ -1,5 +1,6 @@
 """Arrays made from nothing but a shape."""
 
+import math
 import weakref
 from typing import Any
 
@@ -8,13 +9,16 @@ import numpy as np
 from xlafront._src.base.config import local
 from xlafront._src.core.primitive import Primitive
 from xlafront._src.ops.parallel.placement import device_put, place
+from xlafront._src.ops.parallel.transfers import retype
 from xlafront._src.ops.pointwise.elementwise import convert, convert_element_type
 from xlafront._src.ops.shape.broadcasting import broadcast_to
 from xlafront._src.values import dtypes
-from xlafront._src.values.array import Array, ArrayLike, ConcreteArray, Literal, from_host
+from xlafront._src.values.array import SMALL, Array, ArrayLike, ConcreteArray, Literal, from_host
 from xlafront._src.values.convert import as_array, literal, typeof
 from xlafront._src.values.dtypes import DType, DTypeLike
-from xlafront._src.values.types import Shape, ShapedArray, as_axis, as_shape
+from xlafront._src.values.sharding import as_sharding
+from xlafront._src.values.tilings import tiling_of
+from xlafront._src.values.types import Shape, ShapedArray, as_axis, as_shape, with_tiling
 
 
 def _iota_type(*, dtype: DType, shape: Shape, dimension: int) -> ShapedArray:
@@ -99,7 +103,20 @@ def _holds(dtype: DType, value: int) -> bool:
 def _fill(name: str, shape: Shape, value: Array, sharding: Any) -> Array:
     if value.aval.ndim:
         raise TypeError(f"{name} needs a scalar fill_value, got shape {value.shape}.")
+    if sharding is not None and local.trace.parent is None and math.prod(shape) > SMALL:
+        sharding = as_sharding(sharding)
+        if len(sharding._devices) > 1:
+            return place(_blocks_p.bind(value, shape=shape, sharding=sharding), sharding)
     return place(unshared(broadcast_to(value, shape)), sharding)
+
+
+# Outside a trace, this makes one program of both steps, so that no device holds the whole array.
+_blocks_p = Primitive(
+    "full",
+    infer=lambda x, *, shape, sharding: with_tiling(x.update(shape), tiling_of(sharding, shape)),
+    expand=lambda x, *, shape, sharding: place(broadcast_to(x, shape), sharding),
+    placement=lambda *, shape, sharding: sharding,
+)
 
 
 def full(
@@ -130,8 +147,8 @@ def full_like(
     Args:
         x: the array to resemble. Its values are not read.
         fill_value: a scalar, which may be traced.
-        dtype, shape, sharding: replace those of `x`. Its placement is taken only outside
-            transformations, and only if it is committed.
+        dtype, shape, sharding: replace those of `x`. Under a transformation, only the
+            sharding in its type is taken.
 
     Returns:
         The filled array.
@@ -144,7 +161,8 @@ def full_like(
     shape = like.shape if shape is None else as_shape(shape)
     if sharding is None and type(x) is ConcreteArray and x.committed and local.trace.parent is None:
         sharding = x.sharding if shape == like.shape or x.sharding.num_devices == 1 else None
-    return _fill("full_like", shape, value, sharding)
+    result = _fill("full_like", shape, value, sharding)
+    return retype(result, like.tiling) if sharding is None and shape == like.shape else result
 
 
 def empty(shape: Any, dtype: DTypeLike, *, out_sharding: Any = None) -> Array:

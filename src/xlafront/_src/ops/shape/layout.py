@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from xlafront._src.ops.parallel.placement import place
+from xlafront._src.ops.parallel.transfers import retype
 from xlafront._src.ops.shape import broadcasting, shapes
 from xlafront._src.ops.shape.slicing import concatenate, inserted, split
 from xlafront._src.values.aliases import aliased
@@ -78,7 +79,8 @@ def broadcast(operand: ArrayLike, sizes: Sequence[int], *, out_sharding: Any = N
 
 def broadcast_like(arr: ArrayLike, like_arr: ArrayLike) -> Array:
     """Broadcast `arr` to the shape of `like_arr`."""
-    return broadcasting.broadcast_to(as_array(arr), typeof(like_arr).shape)
+    like = typeof(like_arr)
+    return retype(broadcasting.broadcast_to(as_array(arr), like.shape), like.tiling)
 
 
 def broadcast_to_rank(x: ArrayLike, rank: int) -> Array:

@@ -1,7 +1,10 @@
 """Operations that rearrange elements without changing them."""
 
+import bisect
+import itertools
 import math
-from collections.abc import Sequence
+import operator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,6 +12,7 @@ import numpy as np
 from xlafront._src.backend.emit import Emitter, Value, integers
 from xlafront._src.base.lists import inverse_permutation
 from xlafront._src.core.primitive import FEW_PASSES, Primitive
+from xlafront._src.core.tiling_rules import AMBIGUOUS, Claim, claims
 from xlafront._src.values.aliases import aliased
 from xlafront._src.values.array import Array, ArrayLike
 from xlafront._src.values.convert import as_array
@@ -55,6 +59,7 @@ def _lower_transpose(ctx: Emitter, out: ShapedArray, x: Value, *, permutation: S
 transpose_p: Primitive = Primitive(
     "transpose",
     infer=_transpose_type,
+    tiling=lambda out, x, *, permutation: claims(x, inverse_permutation(permutation)),
     numpy=lambda x, *, permutation: x.transpose(permutation),
     numpy_limit=FEW_PASSES,  # Whoever reads the view pays for its strides.
     lower=_lower_transpose,
@@ -87,6 +92,21 @@ def _reshape_type(x: ShapedArray, *, new_sizes: Shape) -> ShapedArray:
     return x.update(new_sizes)
 
 
+def _reshape_tiling(out: ShapedArray, x: ShapedArray, *, new_sizes: Shape) -> Iterator[Claim]:
+    """A mesh axis goes to the axis in which its blocks begin. That is clear if no data moves."""
+    assert x.tiling is not None
+    mesh, found = x.tiling.mesh, [[] for _ in new_sizes]  # type: ignore[var-annotated]
+    ends = list(itertools.accumulate(new_sizes, operator.mul))
+    for axis, names in enumerate(x.tiling.axes):
+        for i, name in enumerate(names if x.shape[axis] > 1 else ()):
+            before = math.prod(x.shape[:axis]) * mesh._count(names[:i])
+            j = min(bisect.bisect_right(ends, before), len(ends) - 1)
+            if not found[j] and ends[j] != before * new_sizes[j]:
+                yield AMBIGUOUS, (name,)
+            found[j].append(name)
+    yield from enumerate(map(tuple, found))
+
+
 def _batch_reshape(args: Sequence[Array], axes: Sequence[int], *, new_sizes: Shape) -> Batched:
     x = move_axis(args[0], axes[0], 0)
     return reshape(x, (x.shape[0], *new_sizes)), 0
@@ -95,6 +115,7 @@ def _batch_reshape(args: Sequence[Array], axes: Sequence[int], *, new_sizes: Sha
 reshape_p: Primitive = Primitive(
     "reshape",
     infer=_reshape_type,
+    tiling=_reshape_tiling,
     numpy=lambda x, *, new_sizes: x.reshape(new_sizes),
     lower=lambda ctx, out, x, *, new_sizes: ctx.emit(
         f"stablehlo.reshape {x.name} : ({x.aval.mlir}) -> {out.mlir}", out
