@@ -36,3 +36,12 @@ def test_a_running_sum_of_products_needs_constant_memory():
 
     moments = lambda x: lax.fori_loop(0, 1_000_000, step, (x, xnp.zeros((512, 512))))
     assert scratch_bytes(moments, (8, 512)) < 32 << 20
+
+
+def test_residuals_that_xla_would_fuse_away_are_not_stored():
+    def simulate(x):
+        for _ in range(60):
+            x = 0.5 * xnp.sin(x) + 0.5 * x
+        return (x**2).sum()
+
+    assert scratch_bytes(xf.grad(simulate), (1_000_000,)) < 32 << 20

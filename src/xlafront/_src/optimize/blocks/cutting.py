@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from xlafront._src.core.jaxpr import Atom, Eqn, Jaxpr, Var
-from xlafront._src.optimize.allowance import Allowance
+from xlafront._src.optimize.allowance import Allowance, total_bytes
 from xlafront._src.optimize.blocks.offsets import with_offsets_as_operands
 from xlafront._src.optimize.blocks.periods import Repeat, Signatures, find_repeats
 from xlafront._src.optimize.edit import assemble, is_movable, only_reshapes, producers, recipe
@@ -88,9 +88,39 @@ class _Cuts(NamedTuple):
     are_steps: bool = False
 
 
-def _can_store(eqns: Sequence[Eqn], allowance: Allowance) -> bool:
-    """Pay for cutting what would be one kernel: a call has arrays in memory on both its sides."""
-    return allowance.take(2 * max(var.aval.nbytes for eqn in eqns for var in eqn.outvars))
+class _Storage:
+    """Pays for cutting what XLA could make one kernel of, and so keep out of memory."""
+
+    def __init__(self, jaxpr: Jaxpr, allowance: Allowance) -> None:
+        self._eqns, self._allowance = jaxpr.eqns, allowance
+        self._readers = collections.defaultdict(list)
+        for position, eqn in enumerate(jaxpr.eqns):
+            for atom in eqn.invars:
+                self._readers[atom].append(position)
+        fuses = [eqn.primitive.elementwise for eqn in jaxpr.eqns]
+        self._unpaid = {
+            var: position
+            for position, eqn in enumerate(jaxpr.eqns)
+            for var in eqn.outvars
+            if fuses[position] and all(fuses[i] for i in self._readers[var])
+        }
+
+    def pay(self, stretch: range) -> bool:
+        """Arrays are stored between its blocks, and so are all that leave or enter the stretch."""
+        eqns = self._eqns[stretch.start : stretch.stop]
+        crossing = {
+            x
+            for eqn in eqns
+            for x in (*eqn.invars, *eqn.outvars)
+            if x in self._unpaid
+            and any(i not in stretch for i in (self._unpaid[x], *self._readers[x]))
+        }
+        largest = max(var.aval.nbytes for eqn in eqns for var in eqn.outvars)
+        if not self._allowance.take(max(2 * largest, total_bytes(crossing))):
+            return False
+        for var in crossing:
+            del self._unpaid[var]
+        return True
 
 
 def _cuts_of_repeat(
@@ -98,12 +128,13 @@ def _cuts_of_repeat(
     weights: Sequence[int],
     repeat: Repeat,
     may_loop: bool,
-    allowance: Allowance,
+    storage: _Storage,
 ) -> _Cuts | None:
     period = eqns[repeat.start : repeat.start + repeat.period]
     made = [var for eqn in period for var in eqn.outvars]
     read = {x for eqn in eqns[repeat.start : repeat.start + 3 * repeat.period] for x in eqn.invars}
-    is_one_kernel = read.issuperset(made) and all(eqn.primitive.elementwise for eqn in period)
+    is_elementwise = all(eqn.primitive.elementwise for eqn in period)
+    is_one_kernel = is_elementwise and read.issuperset(made)
     if (is_one_kernel and repeat.stop - repeat.start <= MAX_CHAIN) or all(
         map(only_reshapes, period)
     ):
@@ -113,7 +144,7 @@ def _cuts_of_repeat(
     least = 1 if are_steps else MIN_KERNEL_BLOCK if is_one_kernel else MIN_BLOCK
     joined = -(-least // sum(weights[repeat.start : repeat.start + repeat.period]))
     count = repeat.count // joined * joined
-    if count < 2 * joined or (is_one_kernel and not _can_store(period, allowance)):
+    if count < 2 * joined or (is_elementwise and not storage.pay(range(repeat.start, repeat.stop))):
         return None
     start = _cheapest_start(eqns, repeat, count)
     positions = range(start, start + count * repeat.period + 1, joined * repeat.period)
@@ -121,7 +152,7 @@ def _cuts_of_repeat(
 
 
 def _cuts_of_chains(
-    eqns: Sequence[Eqn], start: int, stop: int, allowance: Allowance
+    eqns: Sequence[Eqn], start: int, stop: int, storage: _Storage
 ) -> Iterator[_Cuts]:
     """Cut up each stretch in which elementwise operations depend on one another too deeply.
 
@@ -149,7 +180,8 @@ def _cuts_of_chains(
         hides_calls = is_small and _SHARE_COSTLY * sum(not e.primitive.cheap for e in chain) > len(
             chain
         )
-        if (is_stored or hides_calls or len(chain) > LONG_CHAIN) and _can_store(chain, allowance):
+        is_wanted = is_stored or hides_calls or len(chain) > LONG_CHAIN
+        if is_wanted and storage.pay(range(deep[0], deep[-1] + 1)):
             size = SHORT_CHAIN_BLOCK if is_stored or is_small else CHAIN_BLOCK
             yield _Cuts(deep[0], range(deep[0], deep[-1] + 2, size))
 
@@ -159,14 +191,15 @@ def _cut(
 ) -> tuple[list[Block], set[int]]:
     """The blocks, and the numbers of the stretches that are chains."""
     eqns, weights = jaxpr.eqns, list(map(weight, jaxpr.eqns))
+    storage = _Storage(jaxpr, allowance)
     repeats = [
         cuts
         for repeat in find_repeats(signatures, weights, MIN_SAVING)
-        if (cuts := _cuts_of_repeat(eqns, weights, repeat, repeat.start not in no_loops, allowance))
+        if (cuts := _cuts_of_repeat(eqns, weights, repeat, repeat.start not in no_loops, storage))
     ]
     edges = [0, *(cuts.positions[end] for cuts in repeats for end in (0, -1)), len(eqns)]
     gaps = zip(edges[::2], edges[1::2], strict=True)
-    chains = [cuts for gap in gaps for cuts in _cuts_of_chains(eqns, *gap, allowance)]
+    chains = [cuts for gap in gaps for cuts in _cuts_of_chains(eqns, *gap, storage)]
     blocks, done = [], 0
     for stretch, positions, are_steps in sorted(repeats + chains, key=lambda c: c.positions[0]):
         blocks.append(Block(eqns[done : positions[0]], None))
