@@ -201,3 +201,10 @@ def test_arrays_from_pieces():
 def test_mistakes(f, error, message):
     with pytest.raises(error, match=message):
         f()
+
+
+def test_a_sharding_without_devices_says_so_when_asked_where_its_blocks_are():
+    sharding = xf.typeof(sharded(GRID, mesh_of(a=2), "a")).sharding
+    for ask in (sharding.devices_indices_map, sharding.addressable_devices_indices_map):
+        with pytest.raises(ValueError, match=r"names no devices.*NamedSharding\(mesh, "):
+            ask(GRID.shape)

@@ -110,6 +110,12 @@ class Sharding(Interned):
 
     @_remembered
     def _indices(self, shape: tuple[int, ...]) -> dict[Any, Slices]:
+        if not self._devices:
+            raise ValueError(
+                f"{self} names no devices, so it cannot say what each holds. The shardings from "
+                "typeof and eval_shape are of this kind. Put one on a mesh of devices with "
+                "NamedSharding(mesh, sharding.spec)."
+            )
         sizes = list(zip(self.shard_shape(shape), shape, strict=True))
         return {
             device: tuple(
