@@ -92,8 +92,11 @@ from xlafront._src.values.convert import typeof as typeof
 from xlafront._src.values.dtypes import float0 as float0
 from xlafront._src.values.mesh import (
     PartitionSpec as _PartitionSpec,
+    get_abstract_mesh as get_abstract_mesh,
+    get_mesh as get_mesh,
     make_mesh as make_mesh,
     set_mesh as set_mesh,
+    use_abstract_mesh as use_abstract_mesh,
 )
 from xlafront._src.values.sharding import NamedSharding as NamedSharding
 from xlafront._src.values.types import ShapeDtypeStruct as ShapeDtypeStruct
@@ -129,6 +132,7 @@ if _typing.TYPE_CHECKING:  # These load on first use. With `__getattr__`, checke
         flatten_util as flatten_util,
         image as image,
         lax as lax,
+        memory as memory,
         nn as nn,
         numpy as numpy,
         ops as ops,

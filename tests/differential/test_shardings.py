@@ -1,5 +1,6 @@
 """On a 2x2 mesh of explicit axes, every row of the table of operations gives JAX's shardings."""
 
+import functools
 import itertools
 
 import jax
@@ -9,6 +10,7 @@ from differential import known
 from differential.test_rows import rows
 from differential.twins import QUICK
 from support.checks import assert_close
+from support.sharded_programs import PROGRAMS, operands as operands_on, types_of
 
 import xlafront
 
@@ -116,3 +118,13 @@ def test_results_are_laid_out_as_their_types_say(op, twin):
         want = op.fun(*map(xlafront.numpy.asarray, operands))
         for x, y in zip(*map(xlafront.tree.leaves, (got, want)), strict=True):
             assert_close(x, y, 2 * op.tolerance)
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_programs(name):
+    (program, types), results = PROGRAMS[name], []
+    for library in xlafront, jax:
+        with library.set_mesh(library.make_mesh((2, 2), ("x", "y"))):
+            results.append(library.jit(functools.partial(program, library))(*operands_on(library)))
+        assert types_of(library, results[-1]) == types
+    assert_close(results[0], list(map(np.asarray, jax.tree.leaves(results[1]))))

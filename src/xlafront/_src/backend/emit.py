@@ -10,12 +10,13 @@ from xlafront._src.backend.annotations import quoted, tiling_text
 from xlafront._src.backend.module import Module
 from xlafront._src.base.config import local
 from xlafront._src.base.source import LIBRARY, Source, within
-from xlafront._src.core.jaxpr import Jaxpr
+from xlafront._src.core.jaxpr import Eqn, Jaxpr
 from xlafront._src.core.primitive import Params, Primitive
 from xlafront._src.core.stage import Closure, stage
 from xlafront._src.core.trace import Tracer, leaked
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Literal
+from xlafront._src.values.memories import DEVICE
 from xlafront._src.values.types import INDEX, Shape, ShapedArray, with_tiling
 
 
@@ -285,6 +286,23 @@ class Emitter:
             return x
         return self.emit(f"sdy.sharding_constraint {x.name} {layout} : {x.aval.mlir}", x.aval)
 
+    def in_memory(self, x: Value, kind: str) -> Value:
+        """Have XLA copy a value to another memory. For a CPU they are all one."""
+        if self.platform == "cpu":
+            return x
+        attributes = (
+            'call_target_name = "annotate_device_placement", has_side_effect = true, '
+            f'mhlo.frontend_attributes = {{_xla_buffer_placement = "{kind}"}}'
+        )
+        return self.op("stablehlo.custom_call", [x], x.aval.update(memory=kind), attributes)
+
+    def _brought_together(self, eqn: Eqn, operands: list[Value]) -> list[Value]:
+        """An operation whose result is on the device fetches its operands that are not."""
+        if eqn.primitive.sets_variance or any(var.aval.memory != DEVICE for var in eqn.outvars):
+            return operands
+        pairs = zip(operands, eqn.invars, strict=True)
+        return [x if v.aval.memory == DEVICE else self.in_memory(x, DEVICE) for x, v in pairs]
+
     def _as_typed(self, x: Value, aval: ShapedArray) -> Value:
         """A value that no explicit axis splits is left to XLA, which may find a cheaper way."""
         if aval.tiling is None or aval.kind == "r":
@@ -380,6 +398,8 @@ class Emitter:
             primitive = eqn.primitive
             operands = [read(atom) or literal(atom) for atom in eqn.invars]
             source = self.source = eqn.source if outer is None else within(outer, eqn.source)
+            if self.platform != "cpu":
+                operands = self._brought_together(eqn, operands)
             many, result = primitive.multiple_results, None
             out = [var.aval for var in eqn.outvars] if many else eqn.outvars[0].aval
             if primitive in lowerings:

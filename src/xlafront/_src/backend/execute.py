@@ -21,6 +21,7 @@ from xlafront._src.runtime import xla
 from xlafront._src.runtime.devices import client, is_absent, refuse_waiting
 from xlafront._src.values.array import ConcreteArray, from_buffer
 from xlafront._src.values.forms import Placed, aval_of, form_of, sharding_of
+from xlafront._src.values.memories import DEVICE
 from xlafront._src.values.sharding import Sharding, is_open, sharding_with
 from xlafront._src.values.types import ShapedArray
 
@@ -40,10 +41,26 @@ def buffer_on(x: ConcreteArray, sharding: Sharding) -> xla.Buffer:
         local = source.is_fully_addressable and sharding.is_fully_addressable
         if local and source._blocks(ndim) == sharding._blocks(ndim):
             return xla.copy_to(x._on_device(), sharding._devices, sharding._runtime(ndim))
+        if {source.memory_kind, sharding.memory_kind} != {DEVICE}:
+            return _through_device_memory(x, sharding)
         if source._devices == sharding._devices and not (local and moving.has_views(source)):
             return _reshard(x.aval, source, sharding)([x])[0]._buffer
         return moving.move(x._on_device(), x.aval, source, sharding)
     return sharding._upload(np.asarray(x._peek(), order="C"), True)
+
+
+def _through_device_memory(x: ConcreteArray, sharding: Sharding) -> xla.Buffer:
+    """Only there can blocks be cut and joined."""
+
+    def moved(x: ConcreteArray, kind: str) -> ConcreteArray:
+        there = x.sharding.with_memory_kind(kind)
+        if there == x.sharding:
+            return x
+        buffer = xla.copy_to(x._on_device(), there._devices, there._runtime(x.ndim))
+        return from_buffer(buffer, x.aval, there, True)
+
+    result = placed(moved(x, DEVICE), sharding.with_memory_kind(DEVICE), True)
+    return moved(result, sharding.memory_kind)._on_device()
 
 
 def _reshard(aval: ShapedArray, source: Sharding, target: Sharding) -> "Executable":
@@ -83,7 +100,7 @@ def _as_compiled(
             blocks = xla.blocks_of(proto, aval.ndim, count)
             if blocks not in known:
                 known[blocks] = sharding_with(blocks, placement.meshes)
-            sharding = known[blocks]
+            sharding = known[blocks].with_memory_kind(sharding and sharding.memory_kind)
         found.append(sharding)
     return found
 

@@ -20,6 +20,7 @@ from xlafront._src.core.effects import HOST
 from xlafront._src.core.jaxpr import Jaxpr
 from xlafront._src.core.primitive import Primitive
 from xlafront._src.runtime import xla
+from xlafront._src.values.memories import DEVICE
 from xlafront._src.values.sharding import Sharding
 from xlafront._src.values.types import INDEX, ShapedArray
 
@@ -99,14 +100,20 @@ def _write(module: Module, jaxpr: Jaxpr, interface: Interface) -> Code:
     attributes = _annotations(module, interface.in_shardings, jaxpr.in_avals)
     for i, output in interface.aliases.items():
         if ctx.device_count == 1:
-            attributes[i] = f"tf.aliasing_output = {output} : i32"
+            gift = f"tf.aliasing_output = {output} : i32"
         else:  # Only XLA knows which blocks have equal shapes.
-            attributes[i] = ", ".join(filter(None, [attributes[i], "jax.buffer_donor = true"]))
+            gift = "jax.buffer_donor = true"
+        attributes[i] = ", ".join(filter(None, [attributes[i], gift]))
     if HOST in jaxpr.effects:
         ctx.run_id()  # So that a call returns only once its effects have happened.
     if jaxpr.effects:
         ctx.token = ctx.op("stablehlo.after_all", [], TOKEN)
     outputs = ctx.inline(jaxpr, inputs)
+    for i, (sharding, aval) in enumerate(
+        zip(interface.out_shardings, jaxpr.out_avals, strict=True)
+    ):
+        if sharding is not None and sharding.memory_kind != aval.memory:
+            outputs[i] = ctx.in_memory(outputs[i], sharding.memory_kind)
     if hidden := ctx.hidden_inputs():
         attributes += _annotations(module, [interface.whole], [INDEX])
     results = _annotations(module, interface.out_shardings, jaxpr.out_avals)
@@ -127,21 +134,28 @@ def _write(module: Module, jaxpr: Jaxpr, interface: Interface) -> Code:
 
 
 def _annotations(module: Module, shardings: Sequence[Any], avals: Sequence[Any]) -> list[str]:
-    if module.target.device_count == 1:
-        return [""] * len(avals)
-    layout = functools.cache(functools.partial(layout_text, module))
-    return [
-        f"sdy.sharding = #sdy.sharding{layout(sharding, spmd.rank(aval))}" if sharding else ""
-        for sharding, aval in zip(shardings, avals, strict=True)
-    ]
+    @functools.cache
+    def attributes(sharding: Any, rank: int) -> str:
+        if sharding is None:
+            return ""
+        found = [f'mhlo.memory_kind = "{sharding.memory_kind}"'] * (sharding.memory_kind != DEVICE)
+        if module.target.device_count > 1:
+            found.append(f"sdy.sharding = #sdy.sharding{layout_text(module, sharding, rank)}")
+        return ", ".join(found)
+
+    return list(map(attributes, shardings, map(spmd.rank, avals)))
 
 
 def donations(jaxpr: Jaxpr, request: Request) -> dict[int, int]:
-    """Pair donated inputs, in order, with outputs of the same shape and dtype."""
+    """Pair donated inputs, in order, with outputs of the same shape, dtype and memory."""
     outputs = collections.defaultdict(collections.deque)  # type: ignore[var-annotated]
+    asked = dict(enumerate(request.out_shardings))
     for position, aval in enumerate(jaxpr.out_avals):
-        outputs[aval.mlir].append(position)
-    candidates = ((i, outputs[jaxpr.invars[i].aval.mlir]) for i in request.donated)
+        outputs[aval.mlir, getattr(asked.get(position), "memory_kind", aval.memory)].append(
+            position
+        )
+    donors = [(i, jaxpr.invars[i].aval) for i in request.donated]
+    candidates = ((i, outputs[aval.mlir, aval.memory]) for i, aval in donors)
     aliases = {i: free.popleft() for i, free in candidates if free}
     left = [jaxpr.invars[i].aval for i in request.donated if i not in aliases]
     if unused := [str(aval) for aval in left if aval.kind != "r"]:

@@ -11,6 +11,7 @@ from xlafront._src.base.config import local
 from xlafront._src.core.jaxpr import Jaxpr
 from xlafront._src.runtime.devices import current_device, platform_named, refuse_waiting
 from xlafront._src.values.forms import Form, Placed, home_mesh
+from xlafront._src.values.memories import DEVICE
 from xlafront._src.values.mesh import BaseMesh, Mesh, PartitionSpec
 from xlafront._src.values.sharding import NamedSharding, Sharding, SingleDeviceSharding
 from xlafront._src.values.tilings import as_constraint, axes_of
@@ -64,9 +65,11 @@ def _as_typed(aval: ShapedArray, mesh: Mesh) -> Sharding | None:
     """What a type asks for. One without a tiling is whole along the explicit axes of `mesh`."""
     if aval.kind == "r":
         return None
-    if aval.tiling is not None and aval.tiling.mesh.size == mesh.size:
-        return as_constraint(*aval.tiling)
-    return as_constraint(mesh, axes_of(None, aval.ndim)) if mesh.explicit_axes else None
+    tiling = aval.tiling if aval.tiling and aval.tiling.mesh.size == mesh.size else None
+    if not (tiling or mesh.explicit_axes or aval.memory != DEVICE):
+        return None
+    sharding = as_constraint(tiling.mesh if tiling else mesh, axes_of(tiling, aval.ndim))
+    return sharding.with_memory_kind(aval.memory)
 
 
 def placements_in(jaxpr: Jaxpr) -> Iterator[Sharding | BaseMesh]:
@@ -130,13 +133,16 @@ def _settled(
 ) -> list[Any]:
     """Check that the arrays divide evenly, and leave the compiler only real choices."""
     if isinstance(whole, SingleDeviceSharding):
-        return [whole] * len(avals)
+        kinds = [
+            s.memory_kind if s else aval.memory for s, aval in zip(shardings, avals, strict=True)
+        ]
+        return [whole if kind == DEVICE else whole.with_memory_kind(kind) for kind in kinds]
     settled = []
     for sharding, aval in zip(shardings, avals, strict=True):
         if isinstance(sharding, NamedSharding) and aval.kind != "r":
             sharding.shard_shape(aval.shape)
             sharding = sharding.update(mesh=_over(sharding.mesh, devices))
         elif sharding is None and (len(devices) == 1 or not spmd.rank(aval)):
-            sharding = whole
+            sharding = whole.with_memory_kind(aval.memory)
         settled.append(sharding)
     return settled

@@ -14,6 +14,7 @@ from xlafront._src.core.tiling_rules import (
     tiled,
 )
 from xlafront._src.values.array import SMALL
+from xlafront._src.values.memories import DEVICE
 from xlafront._src.values.types import ShapedArray
 
 Rule = Callable[..., Any]
@@ -84,7 +85,7 @@ class Primitive:
 
     Args:
         infer: `(*types, **params)`, the result's type. It raises on operands that do not fit.
-            Variance over mesh axes is added to it, unless `sets_variance`.
+            Variance over mesh axes and the memory are added to it, unless `sets_variance`.
         tiling: how explicit mesh axes split the result; see `tiling_rules.py`. With
             `sets_variance`, the default is to take what `infer` says.
         retypes: its result's tiling replaces its operand's, which then constrains nothing.
@@ -227,12 +228,13 @@ class Primitive:
         if not self.takes_refs and any(aval.kind == "r" for aval in avals):
             raise TypeError(f"{self.name} takes arrays, but got a Ref. Read it first: ref[...].")
         result = self.infer(*avals, **params)
-        if self.sets_variance or not any(aval.vma for aval in avals):
+        if self.sets_variance or not any(aval.vma or aval.memory != DEVICE for aval in avals):
             return result
         vma = frozenset().union(*(aval.vma for aval in avals))
-        if self.multiple_results:
-            return [aval.update(vma=vma) for aval in result]
-        return result.update(vma=vma)
+        # Work on the host's arrays stays there. Scalars, such as indices, have no say.
+        memories = {aval.memory for aval in avals if aval.ndim} or {avals[0].memory}
+        memory = memories.pop() if len(memories) == 1 else DEVICE
+        return self.packed([aval.update(vma=vma, memory=memory) for aval in self.listed(result)])
 
     def missing(self, rule: str) -> NotImplementedError:
         return NotImplementedError(f"The primitive {self.name} has no {rule} rule.")

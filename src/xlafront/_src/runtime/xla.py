@@ -84,9 +84,13 @@ class BufferType:
         self.shape, self.dtype, self.weak_type = shape, dtype, False
 
 
-def runtime_sharding(devices: Sequence[Any], tiling: Any = None) -> Any:
+def runtime_sharding(devices: Sequence[Any], tiling: Any = None, memory: str = "device") -> Any:
     """jaxlib's description of a buffer's layout over devices: replicated, or an `HloSharding`."""
-    return xla_client.GSPMDSharding(list(devices), tiling or xla_client.HloSharding.replicate())
+    layout, kind = (
+        tiling or xla_client.HloSharding.replicate(),
+        None if memory == "device" else memory,
+    )
+    return xla_client.GSPMDSharding(list(devices), layout, memory_kind=kind)
 
 
 def tiling(counts: Sequence[int], mesh_shape: Sequence[int], order: Sequence[int]) -> Any:

@@ -5,17 +5,32 @@ that also returns what must be saved. It returns the results, the saved values, 
 from (operands, saved values) to the results again.
 """
 
+import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from xlafront._src.base.lists import cut
 from xlafront._src.core.jaxpr import Eqn, Jaxpr
 from xlafront._src.core.stage import Closure, eval_jaxpr, memoized, rebind, stage
+from xlafront._src.ops.parallel.transfers import to_memory
 from xlafront._src.transforms.dce import dce, prune
 from xlafront._src.transforms.guard import needs_guard
+from xlafront._src.values.memories import as_memory_kind
 
 # `policy(primitive, *operand_types, **params)` says whether to save an operation's results.
 Policy = Callable[..., Any] | None
+
+
+@dataclasses.dataclass(frozen=True)
+class Offloadable:
+    """A policy's answer: save the results in the memory `dst`, and bring them back to `src`."""
+
+    src: str
+    dst: str
+
+    def __post_init__(self) -> None:
+        as_memory_kind(self.src)
+        as_memory_kind(self.dst)
 
 
 class Replay(NamedTuple):
@@ -45,11 +60,12 @@ def replay_jaxpr(jaxpr: Jaxpr, policy: Policy) -> Replay:
             result, kept, again = primitive.replay(operands, eqn.params, policy)
         else:
             result = rebind(eqn, operands)
-            if eqn.effects or (
-                policy and policy(primitive, *[x.aval for x in operands], **eqn.params)
-            ):
-                kept = result if primitive.multiple_results else [result]
-                again = lambda _, values: values if primitive.multiple_results else values[0]
+            verdict = policy and policy(primitive, *[x.aval for x in operands], **eqn.params)
+            if isinstance(verdict, Offloadable):
+                kept = [to_memory(x, verdict.dst) for x in primitive.listed(result)]
+                again = lambda _, xs: primitive.packed([to_memory(x, verdict.src) for x in xs])
+            elif verdict or eqn.effects:
+                kept, again = primitive.listed(result), lambda _, xs: primitive.packed(xs)
             else:
                 kept, again = [], lambda operands, _: rebind(eqn, operands)
         saved.extend(kept)

@@ -13,7 +13,7 @@ from xlafront._src.core.jaxpr import Eqn, Jaxpr, Var
 from xlafront._src.core.primitive import UndefinedPrimal, Zero
 from xlafront._src.core.stage import Closure, memoized, stage, stage_with
 from xlafront._src.core.trace import INTERNAL, Origin
-from xlafront._src.ops.parallel.transfers import retype
+from xlafront._src.ops.parallel.transfers import retype, to_memory
 from xlafront._src.ops.parallel.variance import match_variance
 from xlafront._src.ops.pointwise.arithmetic import div_p
 from xlafront._src.ops.pointwise.elementwise import add_p, mul_p, select_n_p
@@ -125,7 +125,8 @@ def backward_pass(
         ct = pending.pop(var, None)
         if ct is None:
             return Zero(tangent_type(var.aval))
-        ct = ct if masked and type(ct) is Masked else retype(unmasked(ct), var.aval.tiling)
+        if not (masked and type(ct) is Masked):
+            ct = to_memory(retype(unmasked(ct), var.aval.tiling), var.aval.memory)
         return ct if wide else narrowed(ct, var.aval)
 
     for atom, ct in zip(jaxpr.outvars, cts, strict=True):

@@ -13,9 +13,10 @@ from xlafront._src.base.tracebacks import with_line
 from xlafront._src.runtime import xla
 from xlafront._src.runtime.devices import refuse_waiting
 from xlafront._src.values import dtypes
-from xlafront._src.values.forms import Form, Placed, aval_of, form_of, sharding_of
-from xlafront._src.values.sharding import Sharding, SingleDeviceSharding, Slices
-from xlafront._src.values.types import Shape, ShapedArray, with_tiling
+from xlafront._src.values.forms import Form, Placed, aval_of, form_of, placed_type, sharding_of
+from xlafront._src.values.memories import DEVICE
+from xlafront._src.values.sharding import Sharding, SingleDeviceSharding, Slices, home_sharding
+from xlafront._src.values.types import Shape, ShapedArray
 from xlafront._src.values.views import sealed
 
 if TYPE_CHECKING:
@@ -232,7 +233,7 @@ class ConcreteArray(Array):
         aval, pieces = self.aval.update(whole.shard_shape(self.shape)), {}
         kind = xla.BufferType(aval.shape, aval.storage)
         for device, piece in zip(whole._local_devices, xla.pieces_of(buffer), strict=True):
-            sharding = SingleDeviceSharding(device)
+            sharding = SingleDeviceSharding(device, memory_kind=whole.memory_kind)
             piece = xla.result_handler(kind, sharding._runtime(aval.ndim))(piece)
             pieces[device] = from_buffer(piece, aval, sharding, True)
         return pieces
@@ -396,7 +397,8 @@ class Literal(ConcreteArray):
 
 def from_host(value: np.ndarray, aval: ShapedArray) -> ConcreteArray:
     """Wrap a NumPy array, of `aval`'s storage dtype, that nobody will write to."""
-    aval = aval if aval.tiling is None else with_tiling(aval, None)
+    if aval.tiling or aval.memory != DEVICE:
+        aval = placed_type(aval, home_sharding())
     return ConcreteArray(aval, aval, None, value)
 
 

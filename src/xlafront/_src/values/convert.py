@@ -10,8 +10,10 @@ from xlafront._src.base.config import local
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import SMALL, Array, ConcreteArray, Literal, from_host
 from xlafront._src.values.dtypes import DType
+from xlafront._src.values.forms import placed_type
+from xlafront._src.values.sharding import Sharding
 from xlafront._src.values.tilings import tiling_of
-from xlafront._src.values.types import ShapedArray, ShapeDtypeStruct
+from xlafront._src.values.types import ShapedArray, ShapeDtypeStruct, with_tiling
 
 PYTHON_SCALARS = frozenset([bool, int, float, complex])
 _SCALAR_DTYPES: dict[type, tuple[DType, DType]] = {
@@ -165,9 +167,9 @@ def typeof(x: Any) -> ShapedArray:
         hasattr(x, "shape") and hasattr(x, "dtype") and not isinstance(x, type)
     ):
         dtype = dtypes.canonicalize_dtype(x.dtype)
-        weak, tiling = (
-            getattr(x, "weak_type", False),
-            tiling_of(getattr(x, "sharding", None), x.shape),
-        )
-        return ShapedArray(tuple(x.shape), dtype, bool(weak), tiling=tiling)
+        aval = ShapedArray(tuple(x.shape), dtype, bool(getattr(x, "weak_type", False)))
+        sharding = getattr(x, "sharding", None)
+        if isinstance(sharding, Sharding):
+            return placed_type(aval, sharding)
+        return with_tiling(aval, tiling_of(sharding, aval.shape))
     return as_array(x).aval

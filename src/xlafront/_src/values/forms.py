@@ -21,9 +21,16 @@ class Placed(NamedTuple):
 Form = ShapedArray | Placed
 
 
+def placed_type(aval: ShapedArray, sharding: Sharding) -> ShapedArray:
+    """The type of such an array once it has been moved."""
+    if aval.memory != sharding.memory_kind:
+        aval = aval.update(memory=sharding.memory_kind)
+    return with_tiling(aval, tiling_of(sharding, aval.shape))
+
+
 def form_of(aval: ShapedArray, sharding: Sharding, committed: bool) -> Form:
-    """The type in it follows the sharding, whatever tiling `aval` had."""
-    aval = with_tiling(aval, tiling_of(sharding, aval.shape))
+    """The type in it follows the sharding, wherever `aval` was."""
+    aval = placed_type(aval, sharding)
     if not committed and sharding is home_sharding():
         return aval
     return Placed(aval, sharding, committed)

@@ -11,6 +11,7 @@ from xlafront._src.base.caches import Cache
 from xlafront._src.base.config import local
 from xlafront._src.runtime import xla
 from xlafront._src.runtime.devices import home_device, is_local
+from xlafront._src.values.memories import DEVICE, as_memory_kind
 from xlafront._src.values.mesh import (
     UNCONSTRAINED,
     AxisNames,
@@ -46,16 +47,11 @@ def _remembered(method: Any) -> Any:
     return lookup
 
 
-def _check_memory_kind(memory_kind: str | None) -> None:
-    if memory_kind not in (None, "device"):
-        raise NotImplementedError(f"Arrays live in device memory; {memory_kind!r} is unsupported.")
-
-
 class Sharding(Interned):
     """A layout of arrays over devices. Shardings are immutable and hashable."""
 
     _devices: tuple[Any, ...]
-    memory_kind = "device"
+    memory_kind: str
 
     @property
     def device_set(self) -> set[Any]:
@@ -94,12 +90,16 @@ class Sharding(Interned):
         return {device: indices[device] for device in self._local_devices}
 
     def is_equivalent_to(self, other: "Sharding", ndim: int) -> bool:
-        """Whether both put the same blocks on the same devices."""
-        return self._devices == other._devices and self._blocks(ndim) == other._blocks(ndim)
+        """Whether both put the same blocks in the same memories."""
+        is_there = self._devices == other._devices and self.memory_kind == other.memory_kind
+        return is_there and self._blocks(ndim) == other._blocks(ndim)
 
-    def with_memory_kind(self, kind: str) -> Self:
-        _check_memory_kind(kind)
-        return self
+    def with_memory_kind(self, kind: str | None) -> Self:
+        """The same layout in another memory: "device", "pinned_host" or "unpinned_host"."""
+        raise NotImplementedError
+
+    def _memory_text(self) -> str:
+        return "" if self.memory_kind == DEVICE else f", memory_kind={self.memory_kind}"
 
     def _blocks(self, ndim: int) -> Blocks:
         return ((0,) * ndim,)
@@ -159,18 +159,21 @@ class SingleDeviceSharding(Sharding):
 
     Args:
         device: one of `devices()`.
-        memory_kind: None or "device".
+        memory_kind: "device", the default; "pinned_host" or "unpinned_host".
     """
 
     def __new__(cls, device: Any, *, memory_kind: str | None = None) -> Self:
         if not isinstance(device, xla.Device):
             raise TypeError(f"SingleDeviceSharding expects a Device, got {device!r:.60}.")
-        _check_memory_kind(memory_kind)
-        return cls._instance(device, lambda: {"_devices": (device,)})
+        kind = as_memory_kind(memory_kind)
+        return cls._instance((device, kind), lambda: {"_devices": (device,), "memory_kind": kind})
+
+    def with_memory_kind(self, kind: str | None) -> Self:
+        return type(self)(self._devices[0], memory_kind=kind)
 
     @functools.cached_property
     def _replicated(self) -> Any:
-        return xla.runtime_sharding(self._devices)
+        return xla.runtime_sharding(self._devices, None, self.memory_kind)
 
     def _runtime(self, ndim: int) -> Any:
         return self._replicated
@@ -187,7 +190,7 @@ class SingleDeviceSharding(Sharding):
         return xla.fetch(buffer)
 
     def __repr__(self) -> str:
-        return f"SingleDeviceSharding(device={self._devices[0]!r})"
+        return f"SingleDeviceSharding(device={self._devices[0]!r}{self._memory_text()})"
 
 
 class NamedSharding(Sharding):
@@ -197,7 +200,7 @@ class NamedSharding(Sharding):
         mesh: a `Mesh`, or an `AbstractMesh`.
         spec: a `PartitionSpec` that uses each mesh axis at most once. An axis of the array must be
             divisible by the number of its parts.
-        memory_kind: None or "device".
+        memory_kind: "device", the default; "pinned_host" or "unpinned_host".
 
     Example:
         >>> mesh = xf.make_mesh((2,), ("x",))  # With two devices or more.
@@ -215,12 +218,16 @@ class NamedSharding(Sharding):
         if not isinstance(mesh, BaseMesh):
             raise TypeError(f"NamedSharding expects a Mesh, got {mesh!r:.60}.")
         check_spec(spec, mesh)
-        _check_memory_kind(memory_kind)
-        attributes = lambda: {"mesh": mesh, "spec": spec, "_devices": mesh._devices}
-        return cls._instance((mesh, spec.partitions), attributes)
+        kind = as_memory_kind(memory_kind)
+        fields = {"mesh": mesh, "spec": spec, "memory_kind": kind, "_devices": mesh._devices}
+        return cls._instance((mesh, spec.partitions, kind), lambda: fields)
 
-    def update(self, **changes: Any) -> "NamedSharding":
-        return NamedSharding(**{"mesh": self.mesh, "spec": self.spec} | changes)
+    def update(self, **changes: Any) -> Self:
+        fields = {"mesh": self.mesh, "spec": self.spec, "memory_kind": self.memory_kind}
+        return type(self)(**fields | changes)
+
+    def with_memory_kind(self, kind: str | None) -> Self:
+        return self if kind == self.memory_kind else self.update(memory_kind=kind)
 
     @property
     def num_devices(self) -> int:
@@ -255,29 +262,35 @@ class NamedSharding(Sharding):
     @_remembered
     def _runtime(self, ndim: int) -> Any:
         if self.is_fully_replicated:
-            return xla.runtime_sharding(self._devices)
+            return xla.runtime_sharding(self._devices, None, self.memory_kind)
         mesh, groups = self.mesh, self._axes(ndim)
         used = [mesh.axis_names.index(name) for names in groups for name in names]
         order = used + [axis for axis in range(len(mesh.axis_names)) if axis not in used]
         tiling = xla.tiling(list(map(mesh._count, groups)), mesh.axis_sizes, order)
-        return xla.runtime_sharding(self._devices, tiling)
+        return xla.runtime_sharding(self._devices, tiling, self.memory_kind)
 
     def __eq__(self, other: object) -> bool:
         """Equal specs may be spelled differently, so identity is not enough."""
-        return type(other) is NamedSharding and self.mesh is other.mesh and self.spec == other.spec
+        return type(other) is NamedSharding and self._fields() == other._fields()
+
+    def _fields(self) -> tuple[object, ...]:
+        return self.mesh, self.spec, self.memory_kind
 
     def __hash__(self) -> int:
         return self._hash
 
     @functools.cached_property
     def _hash(self) -> int:
-        return hash((self.mesh, self.spec))
+        return hash(self._fields())
 
     def __reduce__(self) -> Any:
-        return NamedSharding, (self.mesh, self.spec)
+        return functools.partial(NamedSharding, memory_kind=self.memory_kind), (
+            self.mesh,
+            self.spec,
+        )
 
     def __repr__(self) -> str:
-        return f"NamedSharding(mesh={self.mesh!r}, spec={self.spec!r})"
+        return f"NamedSharding(mesh={self.mesh!r}, spec={self.spec!r}{self._memory_text()})"
 
 
 def as_sharding(where: Any) -> Sharding:

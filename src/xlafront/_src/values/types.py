@@ -12,6 +12,7 @@ from xlafront._src.base.caches import Cache
 from xlafront._src.base.tracebacks import with_line
 from xlafront._src.values import dtypes
 from xlafront._src.values.dtypes import DType, DTypeLike
+from xlafront._src.values.memories import DEVICE, Space
 from xlafront._src.values.mesh import AxisNames
 from xlafront._src.values.sharding import NamedSharding
 from xlafront._src.values.tilings import Tiling, as_shown, axes_of, tiling_for
@@ -38,12 +39,13 @@ class ShapedArray:
         weak_type: the value came from Python scalars, and adopts the dtype of what it meets.
         vma: the manual mesh axes along which the value varies from device to device.
         tiling: how explicit mesh axes split it, or None. A wrong one costs time, never a result.
+        memory: the kind of memory that holds it.
         kind: NumPy's kind letter; "k" for keys, "0" for float0 and "r" for refs.
         mlir: the type's spelling in StableHLO.
     """
 
     __slots__ = (
-        *("__weakref__", "dtype", "kind", "mlir", "ndim", "shape"),
+        *("__weakref__", "dtype", "kind", "memory", "mlir", "ndim", "shape"),
         *("size", "storage", "tiling", "vma", "weak_type"),
     )
     shape: Shape
@@ -51,6 +53,7 @@ class ShapedArray:
     weak_type: bool
     vma: frozenset[Hashable]
     tiling: Tiling | None
+    memory: str
     ndim: int
     size: int
     kind: str
@@ -64,8 +67,9 @@ class ShapedArray:
         weak_type: bool = False,
         vma: frozenset[Hashable] = INVARIANT,
         tiling: Tiling | None = None,
+        memory: str = DEVICE,
     ) -> Any:
-        key = (cls, tuple(shape), dtype, weak_type, vma, tiling)
+        key = (cls, tuple(shape), dtype, weak_type, vma, tiling, memory)
         return _recent.get(key) or _recent.put(key, cls._intern(*key[1:]))
 
     @classmethod
@@ -76,6 +80,7 @@ class ShapedArray:
         weak_type: bool,
         vma: frozenset[Hashable],
         tiling: Tiling | None,
+        memory: str,
     ) -> "ShapedArray":
         shape, dtype = tuple(map(operator.index, shape)), dtypes.as_dtype(dtype)
         kind = dtypes.KINDS[dtype]
@@ -87,11 +92,12 @@ class ShapedArray:
         if math.prod(size or 1 for size in shape) * max(dtype.itemsize, 1) > _MAX_BYTES:
             raise ValueError(f"An array of shape {shape} is too large to address.")
         with _interning:
-            self = _alive.get(key := (cls, shape, dtype, weak_type, vma, tiling))
+            self = _alive.get(key := (cls, shape, dtype, weak_type, vma, tiling, memory))
             if self is None:
                 self = object.__new__(cls)
                 self.shape, self.dtype, self.weak_type, self.vma = shape, dtype, weak_type, vma
-                self.ndim, self.size, self.tiling = len(shape), math.prod(shape), tiling
+                self.ndim, self.size = len(shape), math.prod(shape)
+                self.tiling, self.memory = tiling, memory
                 self._describe(kind)
                 _alive[key] = self
         return self
@@ -107,6 +113,7 @@ class ShapedArray:
         dtype: DTypeLike = None,
         weak_type: bool | None = None,
         vma: frozenset[Hashable] | None = None,
+        memory: str | None = None,
     ) -> "ShapedArray":
         """A new shape comes without a tiling."""
         return type(self)(
@@ -115,10 +122,11 @@ class ShapedArray:
             self.weak_type if weak_type is None else weak_type,
             self.vma if vma is None else vma,
             self.tiling if shape is None else None,
+            memory or self.memory,
         )
 
     def matches(self, other: "ShapedArray") -> bool:
-        """Whether the two have one representation, whatever their weakness, variance and tiling."""
+        """Whether the two have one representation, whatever their weakness and their place."""
         return self is other or (
             self.shape == other.shape and self.dtype == other.dtype and self.kind == other.kind
         )
@@ -131,6 +139,10 @@ class ShapedArray:
     def sharding(self) -> NamedSharding:
         return as_shown(self.tiling, self.ndim)
 
+    @property
+    def memory_space(self) -> Space:
+        return Space.Device if self.memory == DEVICE else Space.Host
+
     def str_short(self, short_dtypes: bool = False) -> str:
         name = "float0" if self.kind == "0" else self.dtype.name
         if short_dtypes and self.kind != "0":
@@ -138,7 +150,7 @@ class ShapedArray:
                 name = name.replace(long, long[0])
         varying = f"{{{','.join(sorted(map(str, self.vma)))}}}" if self.vma else ""
         sizes = map(_size_text, self.shape, axes_of(self.tiling, self.ndim))
-        return f"{name}[{','.join(sizes)}]{varying}"
+        return f"{name}{'<host>' * (self.memory != DEVICE)}[{','.join(sizes)}]{varying}"
 
     def __str__(self) -> str:
         return self.str_short()
@@ -147,7 +159,14 @@ class ShapedArray:
         return f"ShapedArray({self}{', weak_type=True' if self.weak_type else ''})"
 
     def __reduce__(self) -> Any:
-        return type(self), (self.shape, self.dtype, self.weak_type, self.vma, self.tiling)
+        return type(self), (
+            self.shape,
+            self.dtype,
+            self.weak_type,
+            self.vma,
+            self.tiling,
+            self.memory,
+        )
 
 
 def _size_text(size: int, names: AxisNames) -> str:
@@ -185,7 +204,7 @@ def tangent_type(aval: ShapedArray) -> ShapedArray:
 def with_tiling(aval: ShapedArray, tiling: Tiling | None) -> ShapedArray:
     if aval.tiling is tiling:
         return aval
-    return type(aval)(aval.shape, aval.dtype, aval.weak_type, aval.vma, tiling)
+    return type(aval)(aval.shape, aval.dtype, aval.weak_type, aval.vma, tiling, aval.memory)
 
 
 def with_axis(aval: ShapedArray, axis: int, size: int, along: Tiling | None = None) -> ShapedArray:

@@ -53,10 +53,9 @@ from xlafront._src.transforms.discharge import has_state
 from xlafront._src.values import tree
 from xlafront._src.values.array import ConcreteArray
 from xlafront._src.values.convert import as_array, is_array_like, typeof
-from xlafront._src.values.forms import Placed
+from xlafront._src.values.forms import Placed, placed_type
 from xlafront._src.values.sharding import Sharding, SingleDeviceSharding, as_sharding
-from xlafront._src.values.tilings import tiling_of
-from xlafront._src.values.types import ShapedArray, ShapeDtypeStruct, with_tiling
+from xlafront._src.values.types import ShapedArray, ShapeDtypeStruct
 
 _STATIC_ADVICE = " Pass it as a static argument of its own (static_argnums or static_argnames)."
 _flatten, _READY = tree.flatten, (ConcreteArray, Ref)
@@ -243,7 +242,7 @@ class Jitted(Generic[P, R]):
         if self._in_shardings is None:
             return avals
         pairs = zip(avals, self._shardings_of(parsed), strict=True)
-        return [a if s is None else with_tiling(a, tiling_of(s, a.shape)) for a, s in pairs]
+        return [a if s is None else placed_type(a, s) for a, s in pairs]
 
     def _request(self, parsed: Call, closure: Closure, out_tree: Any) -> Request:
         request = Request(self._name, options=self._options)

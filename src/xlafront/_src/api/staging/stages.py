@@ -105,7 +105,7 @@ class Traced:
         def sharding(aval: ShapedArray) -> Sharding | None:
             own = [aval.tiling.mesh] if aval.tiling else []
             found = [m for m in meshes if not own or m.abstract_mesh is own[0]] + own
-            return aval.sharding.update(mesh=found[0]) if found else None
+            return aval.sharding.update(mesh=found[0], memory_kind=aval.memory) if found else None
 
         return list(map(sharding, jaxpr.out_avals))
 

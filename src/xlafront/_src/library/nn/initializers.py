@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol, runtime_checkable
 
+from xlafront._src.api.parallel.making import made_in_place
 from xlafront._src.base.naming import named
 from xlafront._src.library.numpy.conversion import asarray
 from xlafront._src.library.numpy.creation import full
@@ -11,7 +12,6 @@ from xlafront._src.library.random import matrices, normal as gaussian
 from xlafront._src.library.random.keys import split
 from xlafront._src.library.random.sampler import check_option
 from xlafront._src.library.random.uniform import uniform as random_uniform
-from xlafront._src.ops.parallel.placement import place
 from xlafront._src.ops.pointwise.elementwise import convert
 from xlafront._src.ops.pointwise.transcendental import exp, log1p, sqrt
 from xlafront._src.ops.shape.shapes import move_axis, reshape
@@ -45,7 +45,7 @@ class Initializer(Protocol):
 def _initializer(fill: Callable[[Any, Shape, DType], Array], default_dtype: Any) -> Initializer:
     def init(key: Any, shape: Any, dtype: Any = default_dtype, out_sharding: Any = None) -> Array:
         dtype = dtypes.requested_dtype(float if dtype is None else dtype, "initializer")
-        return place(fill(key, as_shape(shape), dtype), out_sharding)
+        return made_in_place(lambda: fill(key, as_shape(shape), dtype), out_sharding)
 
     return init
 

@@ -6,11 +6,11 @@ import operator
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
+from xlafront._src.api.parallel.making import made_in_place
 from xlafront._src.api.staging.composite import composite
 from xlafront._src.base.naming import named
 from xlafront._src.library.numpy.promotion import operand
 from xlafront._src.library.random.keys import single_key
-from xlafront._src.ops.parallel.placement import place
 from xlafront._src.ops.pointwise.elementwise import convert
 from xlafront._src.ops.shape.broadcasting import broadcast_shapes
 from xlafront._src.values import dtypes
@@ -112,10 +112,7 @@ def sampler(kinds: str, *parameters: str, align: bool = True) -> Callable[[F], F
             if kinds:
                 arguments["dtype"] = _sample_dtype(name, arguments["dtype"], kinds)
             sharding = arguments.pop("out_sharding", None)
-            result = cached(**arguments)
-            if type(result) is tuple:
-                return tuple(place(x, sharding) for x in result)
-            return place(result, sharding)
+            return made_in_place(lambda: cached(**arguments), sharding)
 
         return sample
 

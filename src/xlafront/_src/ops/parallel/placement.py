@@ -6,11 +6,12 @@ from xlafront._src.backend.execute import placed
 from xlafront._src.base.config import local
 from xlafront._src.base.generics import PyTree, T, Untyped
 from xlafront._src.core.trace import Tracer
-from xlafront._src.ops.parallel.transfers import device_put_p, retype
+from xlafront._src.ops.parallel.transfers import device_put_p, retype, to_memory
 from xlafront._src.runtime.devices import current_device
 from xlafront._src.values import tree
 from xlafront._src.values.array import SMALL, Array, ArrayLike, ConcreteArray
 from xlafront._src.values.convert import as_array
+from xlafront._src.values.memories import DEVICE, PINNED_HOST, Space
 from xlafront._src.values.mesh import as_axis_names
 from xlafront._src.values.sharding import NamedSharding, Sharding, as_sharding
 from xlafront._src.values.tilings import tiling_of
@@ -37,14 +38,30 @@ def transfer(x: Array, where: Any) -> Array:
     """Move a value that has had a sharding of its own. Its cotangent moves back."""
     if where is None:
         return x
-    sharding, context = as_sharding(where), local.settings.mesh
+    if isinstance(where, Space):
+        return (
+            x
+            if where is Space.Any
+            else to_memory(x, DEVICE if where is Space.Device else PINNED_HOST)
+        )
+    sharding = as_sharding(where)
+    if isinstance(x, ConcreteArray) and local.trace.parent is None:
+        return _laid_out(x, sharding)  # In one step, which may spare the device a copy.
+    if sharding.memory_kind == DEVICE:
+        return _laid_out(to_memory(x, DEVICE), sharding)
+    return to_memory(_laid_out(x, sharding.with_memory_kind(x.aval.memory)), sharding.memory_kind)
+
+
+def _laid_out(x: Array, sharding: Sharding) -> Array:
+    context = local.settings.mesh
     if isinstance(sharding, NamedSharding) and sharding.mesh.empty:
         return retype(x, None)  # It names no devices. Without `set_mesh`, whole types show it.
     if context is not None and (manual := context.manual_axes):
-        named = [name for entry in getattr(sharding, "spec", ()) for name in as_axis_names(entry)]
+        spec = getattr(sharding, "spec", ())
+        named = [name for entry in spec for name in as_axis_names(entry)]
         if both := [name for name in named if name in manual]:
             raise ValueError(
-                f"{where} splits an array over {both[0]!r} inside a shard_map, where each device "
+                f"{spec} splits an array over {both[0]!r} inside a shard_map, where each device "
                 "along that axis has its own array. Use a collective instead."
             )
         if len(manual) == len(context.axis_names):
@@ -76,11 +93,12 @@ def device_put(
 def device_put(
     x: Any, device: Any = None, *, src: Any = None, donate: Any = False, may_alias: Any = None
 ) -> Any:
-    """Put the arrays of a pytree on devices. Inside `jit`, it is a sharding constraint.
+    """Put the arrays of a pytree on devices. Inside `jit`, it sets their layout and memory.
 
     Args:
         x: a pytree of arrays or scalars.
         device: a tree prefix of devices, shardings or specs, to which the results are committed.
+            A `memory.Space` changes only their memory.
             With None, arrays go to the default device unless they are committed.
         src: has no effect, as every array knows where it is.
         donate: a tree prefix; the arrays that had to be copied are deleted.

@@ -1,4 +1,4 @@
-"""The primitives that lay an array out anew: one for users' requests, and one for types."""
+"""The primitives that move an array: on request, to suit a type, and to another memory."""
 
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -115,7 +115,9 @@ def _retype_now(x: ConcreteArray, *, tiling: Tiling) -> ConcreteArray:
     before = now._axes(x.ndim) if isinstance(now, NamedSharding) else axes_of(None, x.ndim)
     pairs = zip(tiling.axes, before, strict=True)
     entries = [new or [name for name in old if name in mesh.auto_axes] for new, old in pairs]
-    sharding = _pinned_down(NamedSharding(mesh, PartitionSpec(*entries)), x)
+    sharding = _pinned_down(
+        NamedSharding(mesh, PartitionSpec(*entries), memory_kind=now.memory_kind), x
+    )
     is_elsewhere = x.committed and now._devices != sharding._devices
     return x if is_elsewhere or not sharding._devices else _put(x, sharding=sharding, source=None)
 
@@ -154,6 +156,22 @@ def retype(x: Array, tiling: Tiling | None) -> Array:
         return x
     unsplit = before and Tiling(before.mesh, axes_of(None, x.aval.ndim))
     return retype_p.bind(x, tiling=tiling or unsplit)
+
+
+to_memory_p: Primitive = Primitive(
+    "to_memory",
+    infer=lambda x, *, kind: x.update(memory=kind),
+    sets_variance=True,
+    impl=lambda x, *, kind: _put(x, sharding=x.sharding.with_memory_kind(kind), source=None),
+    lower=lambda ctx, out, x, *, kind: ctx.in_memory(x, kind),
+    linear=True,
+    transpose=lambda ct, x, *, kind: [to_memory(ct, x.aval.memory)],
+    batch=lambda args, dims, *, kind: (to_memory(args[0], kind), dims[0]),
+)
+
+
+def to_memory(x: Array, kind: str) -> Array:
+    return x if x.aval.memory == kind else to_memory_p.bind(x, kind=kind)
 
 
 def mesh_among(values: Iterable[object]) -> Mesh | None:
