@@ -1,5 +1,5 @@
 # Checks for GPUs and TPUs. Each downloads a gigabyte or more, so `make test` runs none of them.
-.PHONY: compile-accelerators compile-cuda compile-tpu gpu
+.PHONY: compile-accelerators compile-cuda compile-tpu gpu bench-llama
 
 compile-accelerators: compile-cuda compile-tpu
 
@@ -9,6 +9,10 @@ compile-cuda: .venv-cuda/.ready
 # libtpu can contact a cloud metadata address, so it gets a network namespace of its own.
 compile-tpu: .venv-tpu/.ready
 	unshare -rn .venv-tpu/bin/python tools/compile_for_accelerators.py v5e:2x2 $(ARGS)
+
+# Compiles a model of 7 billion parameters for eight H100s on both frontends, and needs no GPU.
+bench-llama: .venv-cuda/.ready .venv-cuda-jax/.ready
+	.venv-cuda/bin/python benchmarks/llama_7b.py --jax .venv-cuda-jax/bin/python $(ARGS)
 
 # Needs an NVIDIA GPU. Each half has a time limit, and the benchmark runs even if a test fails.
 GPU_ENV = JAX_PLATFORMS=cuda,cpu XLA_PYTHON_CLIENT_PREALLOCATE=false

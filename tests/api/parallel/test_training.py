@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support.meshes import collectives_in, mesh_of, sample
+from support.meshes import collectives_in, mesh_of, sample, sharded
 
 import xlafront as xf
 import xlafront.numpy as xnp
@@ -78,3 +78,16 @@ def test_training_step(name, by_hand, devices):
         np.testing.assert_allclose(got, want, rtol=1e-3, atol=1e-5)
     found = set(collectives_in(compiled.as_text()))
     assert found == expected if by_hand or name != "fully sharded" else "all_gather" in found
+
+
+def test_a_chain_of_elementwise_operations_is_constrained_only_at_its_ends():
+    def chain(x, length):
+        for _ in range(length):
+            x = 0.5 * xnp.sin(x) + x
+        return x.T
+
+    x = sharded(sample(4, 6), mesh_of(a=2, b=2), "a", "b")
+    short, long = (xf.jit(chain, static_argnums=1).lower(x, length) for length in (1, 50))
+    assert short.as_text().count("sharding_constraint") == 2
+    assert long.as_text().count("sharding_constraint") == 2
+    assert not collectives_in(long.compile().as_text())

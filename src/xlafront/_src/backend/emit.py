@@ -17,6 +17,7 @@ from xlafront._src.core.trace import Tracer, leaked
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Literal
 from xlafront._src.values.memories import DEVICE
+from xlafront._src.values.tilings import Tiling
 from xlafront._src.values.types import INDEX, Shape, ShapedArray, with_tiling
 
 
@@ -100,6 +101,32 @@ def _stage_lowering(
         if isinstance(const, Tracer):
             raise leaked(const)
     return closure, many
+
+
+def _needing_constraints(jaxpr: Jaxpr) -> dict[Any, Tiling]:
+    """The variables whose tilings XLA must be told.
+
+    A value that no explicit axis splits is left to XLA, which may find a cheaper way. So is one in
+    the middle of elementwise operations that all have its tiling, where XLA has no other choice.
+    """
+    needed, retyped = set(jaxpr.outvars), set()
+    for eqn in reversed(jaxpr.eqns):
+        primitive, results = eqn.primitive, eqn.outvars
+        if primitive.retypes:
+            retyped.add(eqn.invars[0])
+        if not primitive.elementwise or len(results) != 1 or results[0] in retyped:
+            needed.update(eqn.invars, results)
+            continue
+        tiling, is_inherited = results[0].aval.tiling, False
+        for atom in eqn.invars:
+            if atom.aval.tiling == tiling:
+                is_inherited = True
+            elif atom.aval.tiling:
+                needed.update([atom, *results])
+        if not is_inherited:
+            needed.update(results)
+    arrays = (var for var in needed - retyped if var.aval.kind != "r")
+    return {var: var.aval.tiling for var in arrays if var.aval.tiling}
 
 
 class EnclosingLoop(NamedTuple):
@@ -303,12 +330,6 @@ class Emitter:
         pairs = zip(operands, eqn.invars, strict=True)
         return [x if v.aval.memory == DEVICE else self.in_memory(x, DEVICE) for x, v in pairs]
 
-    def _as_typed(self, x: Value, aval: ShapedArray) -> Value:
-        """A value that no explicit axis splits is left to XLA, which may find a cheaper way."""
-        if aval.tiling is None or aval.kind == "r":
-            return x
-        return self.constrained(x, tiling_text(self.module, aval.tiling))
-
     def custom_call(
         self,
         target: str,
@@ -393,12 +414,15 @@ class Emitter:
         lowerings = self.module.target.lowerings
         self.module.sources.append((self.module.count, None, outer))
         is_partitioned = self.device_count > 1
-        retyped = {e.invars[0] for e in jaxpr.eqns if e.primitive.retypes} if is_partitioned else ()
+        tilings = _needing_constraints(jaxpr) if is_partitioned else {}
+        mixes_memories = self.platform != "cpu" and any(
+            atom.aval.memory != DEVICE for eqn in jaxpr.eqns for atom in eqn.invars
+        )
         for eqn in jaxpr.eqns:
             primitive = eqn.primitive
             operands = [read(atom) or literal(atom) for atom in eqn.invars]
             source = self.source = eqn.source if outer is None else within(outer, eqn.source)
-            if self.platform != "cpu":
+            if mixes_memories:
                 operands = self._brought_together(eqn, operands)
             many, result = primitive.multiple_results, None
             out = [var.aval for var in eqn.outvars] if many else eqn.outvars[0].aval
@@ -413,9 +437,9 @@ class Emitter:
             else:
                 env[eqn.outvars[0]] = result
             if is_partitioned:
-                env.update(
-                    {v: self._as_typed(env[v], v.aval) for v in eqn.outvars if v not in retyped}
-                )
+                for var in eqn.outvars:
+                    if tiling := tilings.get(var):
+                        env[var] = self.constrained(env[var], tiling_text(self.module, tiling))
             self.module.sources.append((self.module.count, primitive, source))
         self.source = outer
         return [read(atom) or literal(atom) for atom in jaxpr.outvars]

@@ -5,7 +5,6 @@ does not empty the compilation caches.
 """
 
 import bisect
-import functools
 import re
 from typing import Any
 
@@ -34,7 +33,8 @@ def cache_key(program: Program) -> bytes:
 def located_module(program: Program) -> Any:
     """The program's module, with a location on each operation."""
     counts = [count for count, _, _ in program.code.sources]
-    lines, line_at = program.code.text.split("\n"), functools.cache(line_of)
+    lines = program.code.text.split("\n")
+    places: dict[tuple[object, ...], xla.Place] = {}
 
     def place(line: int) -> xla.Place | None:
         result = _OPERATION.match(lines[line - 1])
@@ -42,11 +42,15 @@ def located_module(program: Program) -> Any:
             return None
         _, primitive, source = program.code.sources[position]
         code, offset, scope, notes = source or LIBRARY
-        parts = scope, BACKWARD * (BACKWARD in notes), primitive.name if primitive else result[2]
-        name = "/".join(filter(None, parts))
-        if code is None:
-            return name, "", "", 0
-        return name, code.co_name, code.co_filename, line_at((code, offset, "", ()))
+        operation, is_backward = primitive.name if primitive else result[2], BACKWARD in notes
+        key = id(code), offset, scope, is_backward, operation  # Hashing a code object is slow.
+        if key not in places:
+            name = "/".join(filter(None, (scope, BACKWARD * is_backward, operation)))
+            if code is None:
+                places[key] = name, "", "", 0
+            else:
+                places[key] = name, code.co_name, code.co_filename, line_of((code, offset, "", ()))
+        return places[key]
 
     xla.set_locations(program.module, place)
     return program.module

@@ -39,6 +39,7 @@ class Module:
             An entry without a primitive covers what an equation emitted before its body.
         mesh, manual_axes: the mesh in use, and its axes that enclosing `shard_map`s have taken.
         partitions_the_rest: if not, values are whole along the other axes.
+        inlined: the bodies of checkpoints that have been written in place.
         operations: how often each operation was emitted in generic syntax.
         kernels: the targets of its custom calls.
         kept_calls: the attributes of the calls that XLA may not inline.
@@ -51,6 +52,7 @@ class Module:
         self.declarations: list[str] = []
         self.symbols: dict[Hashable, Any] = {}
         self.staged: dict[Hashable, Any] = {}
+        self.inlined: set[Hashable] = set()
         self.callbacks: list[Any] = []
         self.count = 0
         self.sources: list[tuple[int, Primitive | None, Source | None]] = []

@@ -1,5 +1,6 @@
 """Choosing the devices that a program runs on, and where its inputs and outputs live."""
 
+import functools
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -55,8 +56,9 @@ def place_program(jaxpr: Jaxpr, forms: Sequence[Form], request: Request) -> Plac
         whole = NamedSharding(meshes[0], PartitionSpec())
         given = [_over(s.mesh, devices) for s in ins if isinstance(s, NamedSharding)]
         mesh = min(given or meshes[:1], key=lambda mesh: len(mesh.explicit_axes))
-        ins = [s or _as_typed(aval, mesh) for s, aval in zip(ins, in_avals, strict=True)]
-        outs = [s or _as_typed(aval, mesh) for s, aval in zip(outs, out_avals, strict=True)]
+        typed = functools.cache(lambda aval: _as_typed(aval, mesh))
+        ins = [s or typed(aval) for s, aval in zip(ins, in_avals, strict=True)]
+        outs = [s or typed(aval) for s, aval in zip(outs, out_avals, strict=True)]
     ins, outs = _settled(ins, in_avals, devices, whole), _settled(outs, out_avals, devices, whole)
     return Placement(devices, committed, meshes, whole, forms, ins, outs)
 
@@ -137,12 +139,17 @@ def _settled(
             s.memory_kind if s else aval.memory for s, aval in zip(shardings, avals, strict=True)
         ]
         return [whole if kind == DEVICE else whole.with_memory_kind(kind) for kind in kinds]
-    settled = []
-    for sharding, aval in zip(shardings, avals, strict=True):
+
+    def settle(sharding: Any, aval: Any) -> Any:
         if isinstance(sharding, NamedSharding) and aval.kind != "r":
             sharding.shard_shape(aval.shape)
-            sharding = sharding.update(mesh=_over(sharding.mesh, devices))
-        elif sharding is None and (len(devices) == 1 or not spmd.rank(aval)):
-            sharding = whole.with_memory_kind(aval.memory)
-        settled.append(sharding)
-    return settled
+            return sharding.update(mesh=_over(sharding.mesh, devices))
+        if sharding is None and (len(devices) == 1 or not spmd.rank(aval)):
+            return whole.with_memory_kind(aval.memory)
+        return sharding
+
+    # A model has many arrays of few kinds. Shardings go by identity: equal ones differ in spelling.
+    pairs = list(zip(shardings, avals, strict=True))
+    distinct = {(id(sharding), aval): (sharding, aval) for sharding, aval in pairs}
+    settled = {key: settle(*pair) for key, pair in distinct.items()}
+    return [settled[id(sharding), aval] for sharding, aval in pairs]

@@ -105,7 +105,7 @@ def _split_call(router: Router, args: Sequence[Any], params: Params) -> list[Any
     return merge(halves.late_out, late_outs, early_outs)
 
 
-def _lower_call(
+def lower_call(
     ctx: Emitter, outs: Any, *args: Value, jaxpr: Jaxpr, name: str, **_: Any
 ) -> list[Value]:
     if ctx.loops and check_p in jaxpr.primitives:  # A check reads the iterations of its loops.
@@ -115,7 +115,7 @@ def _lower_call(
 
 jit_p: Primitive = call_primitive(
     "jit",
-    lower=_lower_call,
+    lower=lower_call,
     split=_split_call,
     takes_masks=True,
 )

@@ -124,6 +124,14 @@ class StagingTrace(Trace):
         return Closure(jaxpr, self.consts)
 
 
+def evaluates_eagerly() -> bool:
+    """Whether operations on primal values run now: no enclosing trace is staging them."""
+    trace = local.trace
+    while trace is not None and type(trace) is not StagingTrace:
+        trace = trace.parent
+    return trace is None
+
+
 def stage(
     fun: Callable[..., Sequence[Any]],
     avals: Sequence[ShapedArray],

@@ -1,13 +1,13 @@
 """Recognizing a program that has been traced before, by what its equations compute."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 from xlafront._src.base.caches import Cache
 from xlafront._src.base.config import local
 from xlafront._src.core.jaxpr import Eqn, Jaxpr, Var
 from xlafront._src.core.primitive import Holds, Primitive
-from xlafront._src.core.stage import memoized
+from xlafront._src.core.stage import Closure, memoized
 
 _tokens: Cache[Hashable, object] = Cache(512)
 
@@ -64,3 +64,67 @@ def _location(eqn: Eqn) -> Hashable:
         if local.settings.compilation_cache_include_metadata_in_key
         else eqn.source[2]
     )
+
+
+def as_before(body: Closure) -> Closure:
+    """`body`, with an earlier jaxpr of the current trace in place of its own if they are the same.
+
+    Passes remember their results on a jaxpr, so a layer that is applied many times is then
+    differentiated and lowered once. Its Python still runs each time, and sees its current closure.
+    """
+    trace, jaxpr = local.trace, body.jaxpr
+    if trace.parent is None:  # The root trace never ends, and would keep every program.
+        return body
+    key = (len(jaxpr.eqns), *jaxpr.in_avals)
+    earlier = trace.bodies.get(key)
+    if earlier is not None and _is_same_program(earlier, jaxpr):
+        return Closure(earlier, body.consts)
+    trace.bodies[key] = jaxpr
+    return body
+
+
+def _is_same_program(old: Jaxpr, new: Jaxpr) -> bool:
+    """Stricter than `structure_of`: derivative rules and source lines must be the same too."""
+    if old.in_avals != new.in_avals or len(old.eqns) != len(new.eqns):
+        return False
+    renamed: dict[Any, Any] = dict(zip(new.invars, old.invars, strict=True))
+
+    def are_same_atoms(olds: Sequence[Any], news: Sequence[Any]) -> bool:
+        if len(olds) != len(news):
+            return False
+        for a, b in zip(olds, news, strict=True):
+            if a is not renamed.get(b, b) and not _is_same_literal(a, b):
+                return False
+        return True
+
+    for a, b in zip(old.eqns, new.eqns, strict=True):
+        if a.primitive is not b.primitive or a.source != b.source:
+            return False
+        if not are_same_atoms(a.invars, b.invars) or a.params.keys() != b.params.keys():
+            return False
+        for name, value in a.params.items():
+            other = b.params[name]
+            if value is not other and not _is_same_value(value, other, not a.primitive.opaque):
+                return False
+        renamed.update(zip(b.outvars, a.outvars, strict=True))
+    return are_same_atoms(old.outvars, new.outvars)
+
+
+def _is_same_literal(a: Any, b: Any) -> bool:
+    if isinstance(a, Var) or isinstance(b, Var):
+        return False
+    return a.aval is b.aval and a._known().tobytes() == b._known().tobytes()
+
+
+def _is_same_value(a: Any, b: Any, trusts_equality: bool) -> bool:
+    """An opaque operation's parameters may be any objects, whose `==` can mean anything."""
+    if a is b or type(a) is not type(b):
+        return a is b
+    if isinstance(a, Jaxpr):
+        return _is_same_program(a, b)
+    if isinstance(a, tuple):
+        pairs = zip(a, b, strict=False)
+        return len(a) == len(b) and all(_is_same_value(x, y, trusts_equality) for x, y in pairs)
+    if isinstance(a, (float, complex)):
+        return repr(a) == repr(b)  # Zeros have signs.
+    return (trusts_equality or isinstance(a, (int, str))) and bool(a == b)

@@ -79,6 +79,11 @@ class Trace:
         """The large NumPy arrays that became arrays under this trace and are in use, by id."""
         return weakref.WeakValueDictionary()
 
+    @functools.cached_property
+    def bodies(self) -> dict[Any, Any]:
+        """Jaxprs that were traced under this trace and may recur. See `structure.as_before`."""
+        return {}
+
     def process(self, primitive: Primitive, args: Sequence[Any], params: Params) -> Any:
         raise NotImplementedError
 

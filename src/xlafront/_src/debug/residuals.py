@@ -1,11 +1,13 @@
 """Reports on what reverse mode saves."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from xlafront._src.api.arguments import flatten_call
 from xlafront._src.base.source import describe, function_name
-from xlafront._src.control.checkpoint import name_p
+from xlafront._src.control.call import jit_p
+from xlafront._src.control.checkpoint import FORWARD_HALF, name_p
+from xlafront._src.core.jaxpr import Jaxpr
 from xlafront._src.core.stage import stage
 from xlafront._src.memory.budgeted import listener
 from xlafront._src.transforms.dce import prune
@@ -24,14 +26,28 @@ def saved_residuals(
     origins: dict[Any, str] = dict.fromkeys(jaxpr.invars, "from a constant")
     arguments = zip(jaxpr.invars[len(consts) :], labels(), strict=True)
     origins.update((var, f"from the argument {label}") for var, label in arguments)
+    return list(zip(jaxpr.out_avals, _origins_of_outputs(jaxpr, origins), strict=True))
+
+
+def _origins_of_outputs(jaxpr: Jaxpr, origins: dict[Any, str]) -> list[str]:
+    """`origins` has those of the inputs."""
+
+    def read(atoms: Sequence[Any]) -> list[str]:
+        return [origins.get(atom, "from a literal") for atom in atoms]
+
     for eqn in jaxpr.eqns:
+        if eqn.primitive is jit_p and eqn.params["name"] == FORWARD_HALF:
+            body = eqn.params["jaxpr"]
+            found = _origins_of_outputs(body, dict(zip(body.invars, read(eqn.invars), strict=True)))
+            origins.update(zip(eqn.outvars, found, strict=True))
+            continue
         what = (
             f"named {eqn.params['name']!r}"
             if eqn.primitive is name_p
             else f"output of {eqn.primitive}"
         )
         origins.update(dict.fromkeys(eqn.outvars, f"{what} from {describe(eqn.source)}"))
-    return [(atom.aval, origins.get(atom, "from a literal")) for atom in jaxpr.outvars]
+    return read(jaxpr.outvars)
 
 
 def print_saved_residuals(f: Callable[..., Any], *args: Any, **kwargs: Any) -> None:

@@ -9,7 +9,7 @@ from xlafront._src.base.config import local
 from xlafront._src.control.call import jit_p
 from xlafront._src.core.jaxpr import Eqn, Jaxpr
 from xlafront._src.core.primitive import Holds
-from xlafront._src.core.stage import Closure, StagingTrace, memoized
+from xlafront._src.core.stage import Closure, memoized
 from xlafront._src.core.structure import structure_of
 from xlafront._src.run.host import is_at_hand, numpy_is_allowed, numpy_limit, suits_numpy
 from xlafront._src.run.nans import watch_program
@@ -76,14 +76,6 @@ def _runs_on_numpy(eqn: Eqn, only_small: bool) -> bool:
     if primitive.holds in (Holds.CALL, Holds.BRANCHES):
         return primitive is not jit_p and all(map(fits_numpy, eqn.bodies))
     return not primitive.holds and bool(primitive.numpy or primitive.expand or primitive.impl)
-
-
-def evaluates_eagerly() -> bool:
-    """Whether operations on primal values run now: no enclosing trace is staging them."""
-    trace = local.trace
-    while trace is not None and type(trace) is not StagingTrace:
-        trace = trace.parent
-    return trace is None
 
 
 def run_cheaply(jaxpr: Jaxpr, args: Sequence[Any], name: str) -> list[Any]:

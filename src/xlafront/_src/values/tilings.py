@@ -1,5 +1,6 @@
 """The part of a sharding that belongs to a type: how the explicit mesh axes split an array."""
 
+import functools
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -46,7 +47,14 @@ def tiling_of(sharding: object, shape: Sequence[int]) -> Tiling | None:
         sharding = NamedSharding(local.settings.mesh, sharding)
     if not isinstance(sharding, NamedSharding) or not sharding.mesh.explicit_axes:
         return None
-    return tiling_for(sharding.mesh, axes_per_dimension(sharding.spec, len(shape)), shape)
+    return _tiling_by_spec(sharding.mesh.abstract_mesh, sharding.spec.partitions, tuple(shape))
+
+
+@functools.lru_cache(1024)
+def _tiling_by_spec(
+    mesh: AbstractMesh, spec: tuple[object, ...], shape: Sequence[int]
+) -> Tiling | None:
+    return tiling_for(mesh, axes_per_dimension(PartitionSpec(*spec), len(shape)), shape)
 
 
 def axes_of(tiling: Tiling | None, ndim: int) -> tuple[AxisNames, ...]:

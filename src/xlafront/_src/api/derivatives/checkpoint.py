@@ -18,6 +18,7 @@ from xlafront._src.control.call import bind_call
 from xlafront._src.control.checkpoint import checkpoint_p, name_p
 from xlafront._src.core.boundary import boundary
 from xlafront._src.core.stage import stage
+from xlafront._src.core.structure import as_before
 from xlafront._src.core.trace import Origin
 from xlafront._src.memory.budgeted import call_within_budget
 from xlafront._src.values import tree
@@ -98,7 +99,8 @@ def checkpoint(
             flat, [x.aval for x in operands], Origin("checkpoint", flat.name or "", labels)
         )
         if memory_budget is None:
-            results = bind_call(checkpoint_p, body, operands, options | {"differentiated": False})
+            params = options | {"differentiated": False}
+            results = bind_call(checkpoint_p, as_before(body), operands, params)
         else:
             results = call_within_budget(body, operands, int(memory_budget), function_name(fun))
         return flat.out_tree.unflatten(results)

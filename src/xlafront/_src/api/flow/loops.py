@@ -11,12 +11,12 @@ from xlafront._src.api.trees import FlatFunction, check_callable, flatten_operan
 from xlafront._src.base.generics import PyTree, T, Untyped, Y
 from xlafront._src.base.source import function_name
 from xlafront._src.core.boundary import boundary
+from xlafront._src.core.stage import evaluates_eagerly
 from xlafront._src.core.trace import Origin
 from xlafront._src.ops.pointwise.elementwise import convert
 from xlafront._src.ops.shape.shapes import reshape, rev
 from xlafront._src.ops.shape.slicing import concatenate, interleave, slice_in_dim
 from xlafront._src.optimize.cpu.prefixes import by_tree_or_loop
-from xlafront._src.run.programs import evaluates_eagerly
 from xlafront._src.transforms.batch import Axis, stack_lanes
 from xlafront._src.values import dtypes, tree
 from xlafront._src.values.aliases import aliased

@@ -12,10 +12,9 @@ from xlafront._src.base.lists import keep, merge
 from xlafront._src.base.source import function_name
 from xlafront._src.control.shard_map import Layout, Region, bind_manual
 from xlafront._src.core.boundary import boundary
-from xlafront._src.core.stage import stage
+from xlafront._src.core.stage import evaluates_eagerly, stage
 from xlafront._src.core.tiling_rules import refuse_if_strict
 from xlafront._src.core.trace import Origin
-from xlafront._src.run.programs import evaluates_eagerly
 from xlafront._src.run.shard_map import run_eagerly
 from xlafront._src.values import tree
 from xlafront._src.values.array import ConcreteArray

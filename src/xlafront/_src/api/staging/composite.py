@@ -10,9 +10,9 @@ from xlafront._src.backend.request import Request
 from xlafront._src.base.config import local
 from xlafront._src.base.source import LIBRARY, user_source
 from xlafront._src.control.call import call
-from xlafront._src.core.stage import Closure, eval_jaxpr
+from xlafront._src.core.stage import Closure, eval_jaxpr, evaluates_eagerly
 from xlafront._src.run.hot import cheap_runner
-from xlafront._src.run.programs import evaluates_eagerly, fits_numpy
+from xlafront._src.run.programs import fits_numpy
 from xlafront._src.runtime.devices import default_backend
 from xlafront._src.values.array import ConcreteArray
 from xlafront._src.values.exports import library_function

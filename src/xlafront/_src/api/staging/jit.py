@@ -35,7 +35,7 @@ from xlafront._src.base.stats import Stats, record
 from xlafront._src.base.tracebacks import tidy
 from xlafront._src.control.call import call
 from xlafront._src.core.boundary import boundary, check_leaks
-from xlafront._src.core.stage import Closure, stage
+from xlafront._src.core.stage import Closure, evaluates_eagerly, stage
 from xlafront._src.core.trace import Origin
 from xlafront._src.ops.effects.refs import Ref
 from xlafront._src.ops.parallel.placement import transfer
@@ -44,7 +44,6 @@ from xlafront._src.run.hot import executable_in
 from xlafront._src.run.prepare import refuse_tracers
 from xlafront._src.run.programs import (
     compile_jaxpr,
-    evaluates_eagerly,
 )
 from xlafront._src.run.refs import runner_on_refs
 from xlafront._src.runtime.devices import local_devices

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from xlafront._src.base.config import local
+from xlafront._src.core.stage import evaluates_eagerly
 from xlafront._src.library.numpy.index.expressions import Index, parse, window, windows
 from xlafront._src.ops.index.dynamic_slicing import dynamic_slice
 from xlafront._src.ops.index.gather import default_fill, gather
@@ -18,7 +19,6 @@ from xlafront._src.ops.shape.shapes import reshape, reshape_p, rev
 from xlafront._src.ops.shape.slicing import slice_p
 from xlafront._src.run.eager import EVAL
 from xlafront._src.run.host import is_at_hand, numpy_is_allowed
-from xlafront._src.run.programs import evaluates_eagerly
 from xlafront._src.values.aliases import aliased
 from xlafront._src.values.array import SMALL, Array, ConcreteArray, from_host
 from xlafront._src.values.convert import from_numpy
