@@ -38,10 +38,21 @@ def test_a_running_sum_of_products_needs_constant_memory():
     assert scratch_bytes(moments, (8, 512)) < 32 << 20
 
 
-def test_residuals_that_xla_would_fuse_away_are_not_stored():
-    def simulate(x):
+STEPS = {
+    "elementwise": lambda x, row: xnp.sin(x),
+    "broadcast": lambda x, row: xnp.sin(x) * xnp.broadcast_to(row, x.shape),
+    "reshape": lambda x, row: xnp.sin(x.ravel()).reshape(x.shape),
+    "transpose": lambda x, row: xnp.sin(x.T).T,
+    "reverse": lambda x, row: xnp.sin(x[::-1]),
+    "small reduction": lambda x, row: xnp.sin(x) * row.sum(),
+}
+
+
+@pytest.mark.parametrize("kind", STEPS)
+def test_residuals_that_xla_would_fuse_away_are_not_stored(kind):
+    def simulate(x, row):
         for _ in range(60):
-            x = 0.5 * xnp.sin(x) + 0.5 * x
+            x = 0.5 * STEPS[kind](x, row) + 0.5 * x
         return (x**2).sum()
 
-    assert scratch_bytes(xf.grad(simulate), (1_000_000,)) < 32 << 20
+    assert scratch_bytes(xf.grad(simulate), (1000, 1000), (1000,)) < 32 << 20

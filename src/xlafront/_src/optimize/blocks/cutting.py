@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from xlafront._src.core.jaxpr import Atom, Eqn, Jaxpr, Var
+from xlafront._src.ops.shape.shapes import rev_p, transpose_p
+from xlafront._src.ops.shape.slicing import slice_p, split_p
 from xlafront._src.optimize.allowance import Allowance, total_bytes
 from xlafront._src.optimize.blocks.offsets import with_offsets_as_operands
 from xlafront._src.optimize.blocks.periods import Repeat, Signatures, find_repeats
@@ -23,6 +25,9 @@ MAX_CHAIN = 200  # Equations in a row that XLA may fuse, before its passes becom
 CHAIN_BLOCK, SHORT_CHAIN_BLOCK = 40, 2
 LONG_CHAIN = 5000  # Equations that XLA takes many seconds to compile in one piece.
 _SHARE_COSTLY = 8  # One operation in so many, such as a sine, outweighs the calls around it.
+_SMALLER = 8  # An array with so many times fewer bytes than another hardly counts beside it.
+# Not padding or joining: steps that shift an array with those are stored by XLA too.
+_REARRANGING = transpose_p, rev_p, slice_p, split_p
 
 
 @dataclasses.dataclass(eq=False)
@@ -88,6 +93,21 @@ class _Cuts(NamedTuple):
     are_steps: bool = False
 
 
+def _fuses(eqn: Eqn) -> bool:
+    """Whether XLA can compute each element where it is read, as it does a sine or a transpose."""
+    return eqn.primitive.elementwise or eqn.primitive.cheap or eqn.primitive in _REARRANGING
+
+
+def _largest_result(eqns: Sequence[Eqn]) -> int:
+    return max([var.aval.nbytes for eqn in eqns for var in eqn.outvars], default=0)
+
+
+def _may_store_nothing(period: Sequence[Eqn]) -> bool:
+    """Whether all that works on its large arrays fuses, whatever happens to the small ones."""
+    stored = [x.aval.nbytes for e in period if not _fuses(e) for x in (*e.invars, *e.outvars)]
+    return _SMALLER * max(stored, default=0) <= _largest_result(period)
+
+
 class _Storage:
     """Pays for cutting what XLA could make one kernel of, and so keep out of memory."""
 
@@ -97,7 +117,7 @@ class _Storage:
         for position, eqn in enumerate(jaxpr.eqns):
             for atom in eqn.invars:
                 self._readers[atom].append(position)
-        fuses = [eqn.primitive.elementwise for eqn in jaxpr.eqns]
+        fuses = list(map(_fuses, jaxpr.eqns))
         self._unpaid = {
             var: position
             for position, eqn in enumerate(jaxpr.eqns)
@@ -115,8 +135,7 @@ class _Storage:
             if x in self._unpaid
             and any(i not in stretch for i in (self._unpaid[x], *self._readers[x]))
         }
-        largest = max(var.aval.nbytes for eqn in eqns for var in eqn.outvars)
-        if not self._allowance.take(max(2 * largest, total_bytes(crossing))):
+        if not self._allowance.take(max(2 * _largest_result(eqns), total_bytes(crossing))):
             return False
         for var in crossing:
             del self._unpaid[var]
@@ -133,8 +152,7 @@ def _cuts_of_repeat(
     period = eqns[repeat.start : repeat.start + repeat.period]
     made = [var for eqn in period for var in eqn.outvars]
     read = {x for eqn in eqns[repeat.start : repeat.start + 3 * repeat.period] for x in eqn.invars}
-    is_elementwise = all(eqn.primitive.elementwise for eqn in period)
-    is_one_kernel = is_elementwise and read.issuperset(made)
+    is_one_kernel = all(eqn.primitive.elementwise for eqn in period) and read.issuperset(made)
     if (is_one_kernel and repeat.stop - repeat.start <= MAX_CHAIN) or all(
         map(only_reshapes, period)
     ):
@@ -144,7 +162,9 @@ def _cuts_of_repeat(
     least = 1 if are_steps else MIN_KERNEL_BLOCK if is_one_kernel else MIN_BLOCK
     joined = -(-least // sum(weights[repeat.start : repeat.start + repeat.period]))
     count = repeat.count // joined * joined
-    if count < 2 * joined or (is_elementwise and not storage.pay(range(repeat.start, repeat.stop))):
+    if count < 2 * joined:
+        return None
+    if _may_store_nothing(period) and not storage.pay(range(repeat.start, repeat.stop)):
         return None
     start = _cheapest_start(eqns, repeat, count)
     positions = range(start, start + count * repeat.period + 1, joined * repeat.period)
