@@ -92,6 +92,23 @@ def test_exact_powers_and_their_logarithms():
         assert_array_equal(digits, np.arange(11))
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_compiled_powers_and_logarithms_over_the_whole_range(dtype):
+    info, rng = np.finfo(dtype), np.random.default_rng(0)
+    digits = np.arange(1 - int(np.log10(info.max)), int(np.log10(info.max)) + 1)
+    tens = np.array([float(f"1e{n}") for n in digits], dtype)
+    exponents = rng.uniform(info.minexp + 1, info.maxexp, 5000).astype(dtype)
+    x = np.concatenate([np.exp2(exponents), rng.uniform(0.5, 2, 5000).astype(dtype)])
+    odd = np.array([0, -0.0, -1, np.inf, -np.inf, np.nan, 5000, -5000], dtype)
+    with xf.enable_x64(), np.errstate(all="ignore"):
+        assert_array_equal(xf.jit(xnp.log10)(tens), digits)
+        for name, values in ("exp2", exponents), ("log2", x), ("log10", x):
+            values = np.concatenate([values, odd])
+            want = getattr(np, name)(values.astype(np.float64)).astype(dtype)
+            got = xf.jit(getattr(xnp, name))(values)
+            np.testing.assert_allclose(got, want, rtol=3 * info.eps)
+
+
 @pytest.mark.parametrize(
     "name",
     [

@@ -184,6 +184,13 @@ def test_trapezoid_broadcasts_an_array_of_spacings_against_the_samples(shape, ax
     assert_close(xnp.trapezoid(y, dx=dx, axis=axis), want)
 
 
+@pytest.mark.parametrize("rows", [(), (2,)])
+def test_trapezoid_with_even_spacing(rows):
+    for row, want in ([1.0, 3], 1), ([1.0, 2, 5], 2.5), ([np.inf, 1, 2], np.inf), ([4.0], 0):
+        y = np.broadcast_to(np.float32(row), (*rows, len(row)))
+        np.testing.assert_array_equal(xnp.trapezoid(y, dx=0.5), np.full(rows, want))
+
+
 @pytest.mark.parametrize("wrap", [lambda f: f, xf.jit], ids=["eager", "jit"])
 def test_running_extrema_of_complex_numbers(wrap):
     z = np.complex64([2 + 1j, 2 - 1j, 3, 1j, 3 + 1j])

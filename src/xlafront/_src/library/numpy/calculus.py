@@ -14,10 +14,10 @@ from xlafront._src.library.numpy.searching import searchsorted
 from xlafront._src.library.numpy.selection import where
 from xlafront._src.library.numpy.shapes import moveaxis, ravel
 from xlafront._src.library.numpy.sorting import argsort
-from xlafront._src.ops.pointwise.elementwise import convert, select
+from xlafront._src.ops.pointwise.elementwise import convert, select, widened
 from xlafront._src.ops.shape.broadcasting import broadcast_to
 from xlafront._src.ops.shape.shapes import reshape
-from xlafront._src.ops.shape.slicing import replaced, slice_in_dim
+from xlafront._src.ops.shape.slicing import pad, replaced, slice_in_dim
 from xlafront._src.values.array import Array, ArrayLike
 from xlafront._src.values.convert import scalar_like
 from xlafront._src.values.types import as_axes, as_axis
@@ -119,6 +119,15 @@ def gradient(
     return results[0] if len(results) == 1 else results
 
 
+def _sum_with_half_ends(x: Array) -> Array:
+    """Along the last axis. XLA copies a slice before summing it, so several rows share weights."""
+    count = x.shape[-1]
+    if x.size == count:
+        return sum(x[..., 1:-1], -1) + (x[..., 0] + x[..., -1]) / 2
+    inner = broadcast_to(scalar_like(x, 1), (count - 2,))
+    return sum(x * pad(inner, scalar_like(x, 0.5), [(1, 1, 0)]), -1)
+
+
 @composite("axis")
 def trapezoid(
     y: ArrayLike, x: ArrayLike | None = None, dx: ArrayLike = 1.0, axis: int = -1
@@ -130,6 +139,9 @@ def trapezoid(
     values = moveaxis(values, axis, -1)
     if x is not None:
         steps = diff(steps if steps.ndim == 1 else moveaxis(steps, axis, -1))
+    if not steps.ndim and values.shape[-1] > 1 and values.aval.kind == "f":
+        total = widened(steps) * _sum_with_half_ends(widened(values))
+        return convert(total, values.dtype)
     if steps.ndim:
         steps = reshape(steps, (1,) * (values.ndim - steps.ndim) + steps.shape)
         if x is None:  # `dx` broadcasts against `y` as it was given.

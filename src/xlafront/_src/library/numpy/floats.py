@@ -26,7 +26,7 @@ from xlafront._src.ops.shape.broadcasting import filled
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array, ArrayLike
 from xlafront._src.values.convert import scalar_like
-from xlafront._src.values.dtypes import DType, to_inexact
+from xlafront._src.values.dtypes import to_inexact
 
 floor = unary_function("floor", "Round down.", rounding.floor_p, "fc", lambda x: x)
 ceil = unary_function("ceil", "Round up.", rounding.ceil_p, "fc", lambda x: x)
@@ -210,13 +210,6 @@ def spacing(x: ArrayLike, /) -> Array:
     return strong(select((x == 0) | (step == 0), select(is_negative, -smallest, smallest), step))
 
 
-def _power_of_two(exponent: Array, dtype: DType) -> Array:
-    """Exactly `2 ** exponent`, which must be a normal number."""
-    info = dtypes.finfo(dtype)
-    biased = convert(exponent + (info.maxexp - 1), np.dtype(f"int{info.bits}"))
-    return bits.bitcast_convert_type_p.bind(biased << info.nmant, new_dtype=dtype)
-
-
 @composite()
 def ldexp(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     """Elementwise `x1 * 2 ** x2`."""
@@ -232,7 +225,7 @@ def ldexp(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     for _ in range(3):
         step = arithmetic.clamp(-limit, rest, limit)
         # The select also keeps XLA from merging constant steps into one that overflows.
-        result = select(isfinite(result), result * _power_of_two(step, result.dtype), result)
+        result = select(isfinite(result), result * bits.power_of_two(step, result.dtype), result)
         rest = rest - step
     return convert(result, x.dtype)
 

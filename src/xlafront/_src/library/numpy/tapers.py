@@ -17,17 +17,33 @@ def _constant(values: np.ndarray) -> Array:
     return from_numpy(values, dtypes.default_float())
 
 
-def _taper(on_host: Callable[[int], np.ndarray], doc: str) -> Callable[[int], Array]:
+def _taper(name: str, rise: Callable[[np.ndarray], np.ndarray], doc: str) -> Callable[[int], Array]:
+    """`rise` gives the window's first half, at positions from 0 to 1."""
+
     def function(M: int) -> Array:
-        return _constant(on_host(operator.index(M)))
+        count = operator.index(M)
+        if count <= 1:
+            return _constant(np.ones(max(count, 0)))
+        positions = np.arange(0, count, 2.0) / (count - 1)
+        half = rise(positions).astype(dtypes.default_float())
+        return _constant(np.concatenate([half, half[: count // 2][::-1]]))
 
-    return named(function, on_host.__name__, doc)
+    return named(function, name, doc)
 
 
-bartlett = _taper(np.bartlett, "A triangular window of `M` points.")
-blackman = _taper(np.blackman, "A Blackman window of `M` points.")
-hamming = _taper(np.hamming, "A Hamming window of `M` points.")
-hanning = _taper(np.hanning, "A Hann window of `M` points.")
+def _hann(position: np.ndarray) -> np.ndarray:
+    return np.sin(np.pi / 2 * position) ** 2
+
+
+def _blackman(position: np.ndarray) -> np.ndarray:
+    hann = _hann(position)
+    return hann * (0.36 + 0.64 * hann)
+
+
+bartlett = _taper("bartlett", lambda position: position, "A triangular window of `M` points.")
+blackman = _taper("blackman", _blackman, "A Blackman window of `M` points.")
+hamming = _taper("hamming", lambda at: 0.08 + 0.92 * _hann(at), "A Hamming window of `M` points.")
+hanning = _taper("hanning", _hann, "A Hann window of `M` points.")
 
 
 def kaiser(M: int, beta: ArrayLike) -> Array:

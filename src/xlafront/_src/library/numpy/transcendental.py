@@ -18,6 +18,7 @@ from xlafront._src.library.numpy.promotion import (
 )
 from xlafront._src.ops.pointwise import complex_parts, transcendental as ops
 from xlafront._src.ops.pointwise.bessel import bessel_i_p
+from xlafront._src.ops.pointwise.bits import bitcast_convert_type, float_bits
 from xlafront._src.ops.pointwise.elementwise import (
     FLOAT,
     INEXACT,
@@ -27,7 +28,9 @@ from xlafront._src.ops.pointwise.elementwise import (
     widened,
 )
 from xlafront._src.ops.pointwise.rounding import RoundingMethod, floor, is_finite, round_p
+from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array, ArrayLike
+from xlafront._src.values.convert import scalar_like
 from xlafront._src.values.dtypes import to_inexact
 
 exp = unary_function("exp", "The exponential.", ops.exp_p)
@@ -54,18 +57,38 @@ arctan2 = binary_function(
 )
 
 
-def _logarithm(name: str, ufunc: np.ufunc, base: int) -> Primitive:
+def _near_one(x: Array) -> tuple[Array, Array]:
+    """`x` as `fraction * 2**exponent`, where the fraction is within a factor `sqrt(2)` of 1.
+
+    What is not positive and finite stays so, with an exponent of zero.
+    """
+    info = dtypes.finfo(x.dtype)
+    is_subnormal = x < float(info.tiny)
+    x = select(is_subnormal, x * 2.0**info.nmant, x)
+    pattern, least = float_bits(x), float_bits(scalar_like(x, math.sqrt(0.5)))
+    exponent = (pattern - least) >> info.nmant
+    fraction = bitcast_convert_type(pattern - (exponent << info.nmant), x.dtype)
+    exponent = convert(select(is_subnormal, exponent - info.nmant, exponent), x.dtype)
+    is_regular = (x > 0) & (x < math.inf)
+    return select(is_regular, fraction, x), select(is_regular, exponent, 0)
+
+
+def _logarithm(name: str, ufunc: np.ufunc, base: int, of_two: tuple[float, float]) -> Primitive:
+    """`of_two` is the logarithm of 2 as a sum, whose first term times an exponent is exact.
+
+    So only a small part of the result is rounded before the last addition, and powers of the base
+    give whole numbers, as `floor` and `ceil` of them need.
+    """
+
     def expand(x: Array) -> Array:
         if x.aval.kind == "c":
             z = log(x)
             return complex_parts.complex(
                 *[part(z) / math.log(base) for part in (arithmetic.real, arithmetic.imag)]
             )
-        wide = widened(x)
-        result = log(wide) / math.log(base)
-        # Exact powers give exact results, so that `floor` and `ceil` of them are right.
-        whole = round_p.bind(result, rounding_method=RoundingMethod.TO_NEAREST_EVEN)
-        return convert(select(ops.pow(base, whole) == wide, whole, result), x.dtype)
+        fraction, exponent = _near_one(widened(x))
+        rest = exponent * of_two[1] + log(fraction) / math.log(base)
+        return convert(exponent * of_two[0] + rest, x.dtype, x.weak_type)
 
     slope = lambda t, out, x: t / (x * math.log(base))
     # Some of NumPy's single-precision kernels miss the exact powers too.
@@ -73,8 +96,8 @@ def _logarithm(name: str, ufunc: np.ufunc, base: int) -> Primitive:
     return elementwise(name, INEXACT, numpy, None, slope, expand=expand)
 
 
-log2 = unary_function("log2", "The logarithm to base 2.", _logarithm("log2", np.log2, 2))
-_log10_p = _logarithm("log10", np.log10, 10)
+log2 = unary_function("log2", "The logarithm to base 2.", _logarithm("log2", np.log2, 2, (1, 0)))
+_log10_p = _logarithm("log10", np.log10, 10, (1233 / 4096, 4.605038981195214e-6))
 
 
 @fused("x")
@@ -153,13 +176,24 @@ hypot = binary_function(
 )
 
 
+def _sine_near_zero(angle: Array) -> Array:
+    """Within a quarter turn, by a series, which XLA vectorizes as it does not its own sine."""
+    if angle.aval.kind == "c":
+        return sin(angle)
+    wide = widened(angle)
+    square, series = wide * wide, scalar_like(wide, 0)
+    for power in range(13 if wide.dtype == dtypes.float32 else 23, 1, -2):
+        series = (series + (-1) ** (power // 2) / math.factorial(power)) * square
+    return convert(wide + wide * series, angle.dtype, angle.weak_type)
+
+
 def _sinc_derivative(x: Array, *, order: int) -> Array:
     """A derivative of `sin(a) / a` in `a = pi * x`. Near zero, where it cancels, by a series."""
     # Whole half turns are taken off before the product with pi can round them.
     whole = round_p.bind(arithmetic.real(x), rounding_method=RoundingMethod.TO_NEAREST_EVEN)
     phase = math.pi * select(abs(whole) == math.inf, 0, x - convert(whole, x.dtype, x.weak_type))
     is_odd = floor(whole / 2) != whole / 2
-    sine, cosine = (select(is_odd, -wave, wave) for wave in (sin(phase), cos(phase)))
+    sine, cosine = (select(is_odd, -wave, wave) for wave in (_sine_near_zero(phase), cos(phase)))
     waves, x = (sine, cosine, -sine, -cosine), math.pi * x
     closed = waves[0] / x
     if order == 0:

@@ -128,3 +128,10 @@ def bitcast_convert_type(operand: ArrayLike, new_dtype: DTypeLike) -> Array:
 def float_bits(x: Array) -> Array:
     """The bits of floats, as signed integers of the same width."""
     return bitcast_convert_type_p.bind(x, new_dtype=np.dtype(f"int{dtypes.bit_width(x.dtype)}"))
+
+
+def power_of_two(exponent: Array, dtype: DType) -> Array:
+    """Exactly `2 ** exponent`, which must be a normal number."""
+    info = dtypes.finfo(dtype)
+    biased = convert(exponent + (info.maxexp - 1), np.dtype(f"int{info.bits}"))
+    return bitcast_convert_type_p.bind(biased << info.nmant, new_dtype=dtype)

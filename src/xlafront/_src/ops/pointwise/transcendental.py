@@ -9,7 +9,7 @@ import numpy as np
 from xlafront._src.backend.emit import Emitter, Value
 from xlafront._src.base.naming import named
 from xlafront._src.core.primitive import FEW_PASSES, ONE_BY_ONE, ONE_PASS, Primitive
-from xlafront._src.ops.pointwise.bits import shift_right_logical
+from xlafront._src.ops.pointwise.bits import power_of_two, shift_right_logical
 from xlafront._src.ops.pointwise.complex_parts import complex, imag, real
 from xlafront._src.ops.pointwise.elementwise import (
     FLOAT,
@@ -22,6 +22,7 @@ from xlafront._src.ops.pointwise.elementwise import (
     operands,
     select,
     unary,
+    widened,
 )
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array, ArrayLike, Literal
@@ -121,8 +122,14 @@ def _asinh_slope(x: Array, _: Array) -> Array:
 
 
 def _exp2(x: Array) -> Array:
-    # Unlike `exp`, `pow` is exact at the integers.
-    return exp(x * math.log(2)) if x.aval.kind == "c" else pow(2, x)
+    """The whole part of `x` goes into the exponent's bits, so integers give exact results."""
+    if x.aval.kind == "c":
+        return exp(x * math.log(2))
+    wide = widened(x)
+    limit = dtypes.finfo(wide.dtype).maxexp - 2  # `exp` takes what lies beyond the normal numbers.
+    whole = convert(select(wide > limit, limit, select(wide > -limit, wide, -limit)), dtypes.int32)
+    rest = exp((wide - convert(whole, wide.dtype)) * math.log(2))
+    return convert(rest * power_of_two(whole, wide.dtype), x.dtype, x.weak_type)
 
 
 exp_p = _smooth("exp", np.exp, "exponential", lambda x, y: y, numpy_limit=FEW_PASSES)

@@ -344,6 +344,12 @@ def _split_type(x: ShapedArray, *, sizes: Shape, axis: int) -> list[ShapedArray]
     return [x.update(replaced(x.shape, axis, size)) for size in sizes]
 
 
+def _split_numpy(x: np.ndarray, *, sizes: Shape, axis: int) -> list[np.ndarray]:
+    """`np.split` takes several times as long."""
+    before, edges = (builtins.slice(None),) * axis, itertools.accumulate(sizes, initial=0)
+    return [x[(*before, builtins.slice(*pair))] for pair in itertools.pairwise(edges)]
+
+
 def _lower_split(
     ctx: Emitter, outs: Sequence[ShapedArray], x: Value, *, sizes: Shape, axis: int
 ) -> list[Value]:
@@ -366,7 +372,7 @@ split_p: Primitive = Primitive(
     "split",
     infer=_split_type,
     multiple_results=True,
-    numpy=lambda x, *, sizes, axis: np.split(x, list(itertools.accumulate(sizes))[:-1], axis),
+    numpy=_split_numpy,
     numpy_limit=ONE_PASS,
     lower=_lower_split,
     linear=True,
