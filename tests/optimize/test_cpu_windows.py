@@ -73,7 +73,7 @@ def test_random_convolutions_and_their_gradients(seed):
 @pytest.mark.parametrize("stride", [1, 2])
 def test_depthwise_gradients_use_no_convolution(stride):
     rng = np.random.default_rng(0)
-    x, w = with_ties(rng, (2, 16, 16, 3), special=True), with_ties(rng, (3, 3, 1, 3))
+    x, w = with_ties(rng, (64, 16, 16, 3), special=True), with_ties(rng, (3, 3, 1, 3))
     f = lambda x, w: lax.conv_general_dilated(x, w, (stride,) * 2, "SAME", None, None, LAST[2], 3)
     args = with_ties(rng, f(x, w).shape), x, w
     assert "stablehlo.convolution" not in lowered(with_pullback(f), *args)

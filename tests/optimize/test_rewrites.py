@@ -297,3 +297,26 @@ def test_a_sum_of_squares_stacks_its_rows_once():
     (scan,) = named(rewritten(moments, normal(9, 2, 40)), "scan")
     assert [var.aval.shape for var in scan.outvars] == [(9, 2, 40)]
     check_unchanged(moments, normal(9, 2, 40))
+
+
+def test_a_sine_that_is_both_stacked_and_carried_is_computed_once():
+    def step(state, x):
+        y = xnp.sin(x) + 1
+        return (y, state[1] + y.T @ y), None
+
+    moments = lambda xs: lax.scan(step, (xs[0], xnp.eye(40)), xs)[0]
+    assert xf.jit(moments).lower(normal(9, 2, 40)).compile().as_text().count(" sine(") == 1
+    check_unchanged(moments, normal(9, 2, 40))
+
+
+@pytest.mark.parametrize(("inputs", "products_before"), [(8, 0), (64, 1)])
+def test_a_joined_product_is_divided_only_if_a_part_leaves(inputs, products_before):
+    def last_state(w, xs):
+        step = lambda h, x: (xnp.tanh(xnp.concatenate([x, h], -1) @ w), None)
+        return lax.scan(step, xnp.ones((4, 32)), xs)[0]
+
+    args = normal(inputs + 32, 32), normal(6, 4, inputs)
+    jaxpr = rewritten(last_state, *args)
+    assert products_in_loops(jaxpr) == [1]
+    assert len(named(jaxpr, "dot_general")) == products_before
+    check_unchanged(last_state, *args)

@@ -15,6 +15,7 @@ from xlafront._src.optimize.allowance import Allowance, total_bytes
 from xlafront._src.optimize.blocks.offsets import with_offsets_as_operands
 from xlafront._src.optimize.blocks.periods import Repeat, Signatures, find_repeats
 from xlafront._src.optimize.edit import assemble, is_movable, only_reshapes, producers, recipe
+from xlafront._src.optimize.sines import with_stored_sines
 
 MIN_SAVING = 200  # The weight that a repeat must spare the compiler.
 MIN_BLOCK = 20  # Lighter periods are joined.
@@ -327,5 +328,6 @@ def find_blocks(jaxpr: Jaxpr, no_loops: Container[int], allowance: Allowance) ->
         wanted = [column for column in zip(*made, strict=True) if not needed.isdisjoint(column)]
         for i, member in enumerate(family.members):
             member.results = [column[i] for column in wanted]
-        family.body = assemble(inputs, family.members[0].results, eqns)
+        results = family.members[0].results
+        family.body = assemble(inputs, results, with_stored_sines(eqns, results))
     return blocks

@@ -77,7 +77,8 @@ def _saving(ctx: Emitter, out: ShapedArray, kernel: ShapedArray, params: Params)
     outputs, inputs = by_role(kernel.shape, params["dimension_numbers"].rhs_spec[:2])
     groups, terms = params["feature_group_count"], out.size * kernel.size / outputs
     if ctx.loops or params["batch_group_count"] > 1:
-        return _SAVED_PER_TERM * terms
+        # XLA convolves every batch group with every group of the kernel, and discards the rest.
+        return _SAVED_PER_TERM * terms * params["batch_group_count"]
     is_dilated = max(params["lhs_dilation"], default=1) > 1
     if (
         groups > 1

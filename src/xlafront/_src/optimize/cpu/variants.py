@@ -70,8 +70,12 @@ def lower_variant(
     return ctx.call(in_pieces, *args, **params)
 
 
+def _equation_count(jaxpr: Jaxpr) -> int:
+    return sum(1 + sum(map(_equation_count, eqn.bodies)) for eqn in jaxpr.eqns)
+
+
 def _pay_for_compiling(ctx: Emitter, variant: Variant, jaxpr: Jaxpr) -> bool:
-    seconds = SECONDS_PER_EQUATION * len(jaxpr.eqns)
+    seconds = SECONDS_PER_EQUATION * _equation_count(jaxpr)
     if seconds <= variant.saving * REPAYING_RUNS * math.prod(loop.steps for loop in ctx.loops):
         return True
     if seconds > ctx.module.spare_seconds:

@@ -30,6 +30,7 @@ from xlafront._src.optimize.edit import (
     substitute,
 )
 from xlafront._src.optimize.scans.parts import Scan, computable, first_steps, over_chunks
+from xlafront._src.optimize.sines import with_stored_sines
 
 MAX_ROWS = 16
 MIN_MATRIX = 1 << 10
@@ -73,6 +74,13 @@ def _is_rows_by_matrix(eqn: Eqn | None, invariant: set[Any]) -> TypeGuard[Eqn]:
     return eqn.invars[1].aval.ndim == 2 and len(summed[1]) == 1 and not batch[1]
 
 
+def _is_worth_moving(product: Eqn, share: float, per_row: int = 0) -> bool:
+    """Whether `_is_thin` would hold for a product with that share of its matrix."""
+    (axis,), _ = product.params["dimension_numbers"][0]
+    rows, matrix = (atom.aval for atom in product.invars)
+    return share * matrix.size >= max(MIN_MATRIX, per_row * rows.size / max(rows.shape[axis], 1))
+
+
 def _divide_products(scan: Scan, invariant: set[Any]) -> bool:
     """`concatenate([x, h]) @ w` becomes two products, of which one can leave the loop. So does
     its gradient, a product that is then split.
@@ -100,13 +108,16 @@ def _divide_products(scan: Scan, invariant: set[Any]) -> bool:
         if source.primitive is concatenate_p and _is_rows_by_matrix(eqn, invariant):
             (axis,), (matrix_axis,) = eqn.params["dimension_numbers"][0]
             parts = source.invars
-            if axis == source.params["dimension"] and len({x in ahead for x in source.invars}) > 1:
+            early = [x.aval.size / max(eqn.invars[0].aval.size, 1) for x in parts if x in ahead]
+            is_mixed = axis == source.params["dimension"] and 0 < len(early) < len(parts)
+            if is_mixed and _is_worth_moving(eqn, max(early), MIN_HOISTED):
                 terms = products(eqn, eqns, parts, [x.aval.shape[axis] for x in parts], matrix_axis)
                 return append(eqns, lambda *xs: [functools.reduce(add_p.bind, xs)], *terms)
         elif eqn.primitive is split_p and _is_rows_by_matrix(source, invariant):
             whole, sizes = eqn.invars[0], eqn.params["sizes"]
             on_columns = eqn.params["axis"] == whole.aval.ndim - 1 and uses[whole] == 1
-            if on_columns and len({var in needed for var in eqn.outvars}) > 1:
+            late = [x.aval.size / max(whole.aval.size, 1) for x in eqn.outvars if x not in needed]
+            if on_columns and 0 < len(late) < len(sizes) and _is_worth_moving(source, max(late)):
                 left = source.invars[0]
                 free_axis = 1 - source.params["dimension_numbers"][0][1][0]
                 return products(source, eqns, [left] * len(sizes), sizes, free_axis)
@@ -279,7 +290,11 @@ def _move_products(eqn: Eqn) -> Proposal | None:
         x for e in tail for x in e.invars if type(x) is Var and x not in late and x not in invariant
     ]
     factors = [x for terms in totals.values() for term in terms for x in term[0].invars]
-    last, stacks = scan.write([*(y for y in scan.ys if y not in late), *inputs, *factors])
+    stacked = [*(y for y in scan.ys if y not in late), *inputs, *factors]
+    varying = [eqn for eqn in scan.eqns if invariant.isdisjoint(eqn.outvars)]
+    stored = [*scan.final.values(), *dict.fromkeys(stacked)]
+    scan.eqns = fixed_eqns + with_stored_sines(varying, stored)
+    last, stacks = scan.write(stacked)
     if tail:
         wanted = [y for y in scan.ys if y in late]
         results = scan.for_all_steps(fixed_eqns + tail, wanted, {x: stacks[x] for x in inputs})
