@@ -74,11 +74,10 @@ def _is_rows_by_matrix(eqn: Eqn | None, invariant: set[Any]) -> TypeGuard[Eqn]:
     return eqn.invars[1].aval.ndim == 2 and len(summed[1]) == 1 and not batch[1]
 
 
-def _is_worth_moving(product: Eqn, share: float, per_row: int = 0) -> bool:
-    """Whether `_is_thin` would hold for a product with that share of its matrix."""
-    (axis,), _ = product.params["dimension_numbers"][0]
-    rows, matrix = (atom.aval for atom in product.invars)
-    return share * matrix.size >= max(MIN_MATRIX, per_row * rows.size / max(rows.shape[axis], 1))
+def _is_worth_dividing(product: Eqn, part: int, whole: int) -> bool:
+    """Whether sparing that part of the matrix repays a second product, which may stay too."""
+    size = product.invars[1].aval.size
+    return size >= MIN_HOISTED and size * part >= MIN_MATRIX * whole
 
 
 def _divide_products(scan: Scan, invariant: set[Any]) -> bool:
@@ -108,16 +107,15 @@ def _divide_products(scan: Scan, invariant: set[Any]) -> bool:
         if source.primitive is concatenate_p and _is_rows_by_matrix(eqn, invariant):
             (axis,), (matrix_axis,) = eqn.params["dimension_numbers"][0]
             parts = source.invars
-            early = [x.aval.size / max(eqn.invars[0].aval.size, 1) for x in parts if x in ahead]
+            early = [x.aval.size for x in parts if x in ahead]
             is_mixed = axis == source.params["dimension"] and 0 < len(early) < len(parts)
-            if is_mixed and _is_worth_moving(eqn, max(early), MIN_HOISTED):
+            if is_mixed and _is_worth_dividing(eqn, max(early), eqn.invars[0].aval.size):
                 terms = products(eqn, eqns, parts, [x.aval.shape[axis] for x in parts], matrix_axis)
                 return append(eqns, lambda *xs: [functools.reduce(add_p.bind, xs)], *terms)
         elif eqn.primitive is split_p and _is_rows_by_matrix(source, invariant):
             whole, sizes = eqn.invars[0], eqn.params["sizes"]
             on_columns = eqn.params["axis"] == whole.aval.ndim - 1 and uses[whole] == 1
-            late = [x.aval.size / max(whole.aval.size, 1) for x in eqn.outvars if x not in needed]
-            if on_columns and 0 < len(late) < len(sizes) and _is_worth_moving(source, max(late)):
+            if on_columns and len({var in needed for var in eqn.outvars}) > 1:
                 left = source.invars[0]
                 free_axis = 1 - source.params["dimension_numbers"][0][1][0]
                 return products(source, eqns, [left] * len(sizes), sizes, free_axis)
