@@ -14,7 +14,7 @@ import xlafront
 LAYERS = [
     *["base", "runtime", "values", "core", "backend", "ops", "transforms", "control", "memory"],
     *["optimize", "run", "api", "library/numpy", "library/linalg", "library/random", "library/nn"],
-    *["library/scipy", "debug", "storage", "extend", "compat"],
+    *["library/scipy", "kernels", "debug", "storage", "extend", "compat"],
 ]
 ROOT = Path(xlafront.__file__).parent
 SOURCES = sorted(path for path in (ROOT / "_src").glob("*/**/*.py*") if path.suffix != ".pyc")

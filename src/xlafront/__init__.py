@@ -26,6 +26,7 @@ from xlafront._src.api.derivatives.jarrett import jarrett as jarrett
 from xlafront._src.api.effects import refs as _refs
 from xlafront._src.api.effects.callbacks import pure_callback as pure_callback
 from xlafront._src.api.effects.refs import freeze as freeze, new_ref as new_ref
+from xlafront._src.api.effects.windows import ds as ds
 from xlafront._src.api.parallel.assembly import (
     make_array_from_callback as make_array_from_callback,
     make_array_from_process_local_data as make_array_from_process_local_data,
@@ -129,6 +130,7 @@ if _typing.TYPE_CHECKING:  # These load on first use. With `__getattr__`, checke
         errors as errors,
         experimental as experimental,
         extend as extend,
+        ffi as ffi,
         flatten_util as flatten_util,
         image as image,
         lax as lax,

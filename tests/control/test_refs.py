@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from support.meshes import mesh_of, sharded
 
 import xlafront as xf
 import xlafront.numpy as xnp
@@ -188,3 +189,31 @@ def test_a_donated_operand_may_become_the_contents_of_a_large_ref():
     ref = xf.new_ref(xnp.zeros(20_000))
     xf.jit(lambda ref, x: ref.set(x + 1), donate_argnums=1)(ref, xnp.ones(20_000))
     np.testing.assert_array_equal(ref[...], 2)
+
+
+@pytest.mark.parametrize("transform", [lambda f: f, xf.jit])
+def test_slices_with_a_traced_start(transform):
+    def change(ref, i, take):
+        ref[i, take(i, 2)] = -1
+        ref[None, ..., take(i - 1, 2, 3)] *= 2
+        ref[[0, 2], take(i, 3)] += 100
+        return ref[take(i, 2), -1]
+
+    want = np.arange(24).reshape(4, 6)
+    ref = xf.new_ref(want)
+    read = change(want, 1, lambda start, size, step=1: slice(start, start + size * step, step))
+    assert transform(lambda i: change(ref, i, xf.ds))(1).tolist() == read.tolist()
+    assert ref[...].tolist() == want.tolist()
+    with pytest.raises(IndexError, match="out of bounds for axis 1"):
+        ref[0, xf.ds(5, 2)]
+
+
+@pytest.mark.cpu
+def test_a_sharded_ref_is_written_in_place():
+    ref = xf.new_ref(sharded(np.zeros((4, 1 << 14), "float32"), mesh_of(i=2), None, "i"))
+    write = xf.jit(lambda i: ref.set(1.0, i))
+    addresses = lambda: [s.data.unsafe_buffer_pointer() for s in ref[...].addressable_shards]
+    write(0)
+    before = addresses()
+    write(2)
+    assert addresses() == before and ref[:, -1].tolist() == [1, 0, 1, 0]

@@ -53,3 +53,11 @@ static ffi::Error record(ffi::Token, In x, ffi::Result<ffi::Token>) {
 }
 XLA_FFI_DEFINE_HANDLER_SYMBOL(Record, record,
                               ffi::Ffi::Bind().Arg<ffi::Token>().Arg<In>().Ret<ffi::Token>());
+
+
+// The same effect, for a caller that passes no tokens.
+static ffi::Error note(In x, ffi::Result<In> y) {
+  logged[count++ % 64] = y->typed_data()[0] = x.typed_data()[0];
+  return ffi::Error::Success();
+}
+XLA_FFI_DEFINE_HANDLER_SYMBOL(Note, note, ffi::Ffi::Bind().Arg<In>().Ret<In>());

@@ -140,3 +140,23 @@ def test_kernels_on_several_devices(logged):
 def test_mistakes_are_named(call, message):
     with pytest.raises((TypeError, ValueError, RuntimeError), match=message):
         call()
+
+
+def test_jaxs_names(library, logged):
+    for name in "Scale", "Survey", "Note":
+        xf.ffi.register_ffi_target(f"jax.{name}", xf.ffi.pycapsule(library[name]), platform="Host")
+    assert xf.ffi.include_dir() == extend.ffi_include_dir()
+    double = xf.ffi.ffi_call("jax.Scale", X, input_layouts=[(1, 0)], output_layouts=(1, 0))
+    assert_close(xf.vmap(lambda x: double(x, factor=np.float32(2)))(X[None]), 2 * X[None])
+    assert xf.ffi.ffi_call("jax.Survey", (SCALAR, SCALAR))(X, X) == [15, 6]
+    note = xf.ffi.ffi_call("jax.Note", SCALAR, has_side_effect=True)
+
+    def step(x, _):
+        note(lax.stop_gradient(x))
+        note(np.float32(-1))
+        return x * x, None
+
+    xf.jit(xf.grad(lambda x: lax.scan(xf.checkpoint(step), x, length=3)[0]))(2.0)
+    assert logged() == [2, -1, 4, -1, 16, -1]
+    with pytest.raises(NotImplementedError, match="typed FFI"):
+        xf.ffi.ffi_call("jax.Scale", X, custom_call_api_version=2)

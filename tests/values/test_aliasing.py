@@ -227,3 +227,14 @@ def test_conversions_return_an_array_that_already_fits():
 def test_a_traced_function_captures_an_array_once():
     w = xnp.arange(3.0)
     assert len(xf.make_jaxpr(lambda x: x * xnp.ravel(w) + w)(w).consts) == 1
+
+
+def test_other_operands_that_are_equal_do_not_stop_the_reuse_of_memory():
+    x, ref, other = (xnp.ones(1 << 19) * k for k in (1, 2, 3))
+    refs, start = [xf.new_ref(ref), xf.new_ref(other)], x.unsafe_buffer_pointer()
+    del ref, other
+    x = xf.jit(lambda x, a, b: x * a + b, donate_argnums=0)(x, 2.0, 2.0)
+    addresses = lambda: [ref[...].unsafe_buffer_pointer() for ref in refs]
+    before = addresses()
+    xf.jit(lambda a, b: (a.set(0.0, 1), b.set(0.0, 1)))(*refs)
+    assert x.unsafe_buffer_pointer() == start and addresses() == before

@@ -1,5 +1,6 @@
 """Running a compiled program on arrays."""
 
+import collections
 import os
 import weakref
 from collections.abc import Sequence
@@ -208,14 +209,16 @@ class Executable:
         moves = self.moves
         buffers = [self._move(i, x) if i in moves else x._on_device() for i, x in enumerate(args)]
         donated = [i for i in self.donated if i not in moves]
+        repeated = []  # XLA cannot overwrite a buffer that is also another argument.
         if donated and len(set(map(id, buffers))) < len(buffers):
-            # XLA cannot overwrite a buffer that is also another argument.
-            for i in donated:
-                buffers[i] = buffer_on(args[i], args[i].sharding)
-            for i in donated:
+            uses = collections.Counter(map(id, buffers))
+            repeated = [i for i in donated if uses[id(buffers[i])] > 1]
+        for i in repeated:
+            buffers[i] = buffer_on(args[i], args[i].sharding)
+        for i in donated:
+            if i in repeated:
                 args[i].delete()
-        else:
-            for i in donated:
+            else:
                 buffers[i] = None  # Held here, it would count as shared, and be copied.
                 buffers[i] = args[i]._surrender()
         return buffers

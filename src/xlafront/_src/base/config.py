@@ -53,6 +53,7 @@ class Settings:
     mesh: Any = None
     mesh_is_home: bool = False  # Whether it is from `set_mesh`, and so gets new arrays.
     checked_axes: frozenset[Hashable] = frozenset()  # The manual axes that `vma` tracks.
+    kernel_grid: tuple[int | None, ...] = ()  # Inside a Pallas kernel, its known sizes.
     # True inside a callback from an accelerator, which takes no work until the callback returns.
     accelerator_waits: bool = False
     inside: str | None = None  # Whose code is running; `base/strictness.py` explains.

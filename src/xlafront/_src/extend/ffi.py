@@ -10,6 +10,7 @@ from xlafront._src.api.trees import as_operands
 from xlafront._src.backend import spmd
 from xlafront._src.backend.annotations import quoted
 from xlafront._src.backend.emit import Emitter, Value, dense
+from xlafront._src.backend.emit_control import emit_case
 from xlafront._src.control.each_lane import each_lane, lanes_first, only_where
 from xlafront._src.core.effects import HOST
 from xlafront._src.core.primitive import Primitive
@@ -34,10 +35,15 @@ def ffi_include_dir() -> str:
     return xla.INCLUDE_DIR
 
 
+def pycapsule(funcptr: Any) -> object:
+    """A PyCapsule that points to `funcptr`, a function of a `ctypes` library."""
+    return _new_capsule(ctypes.cast(funcptr, ctypes.c_void_p), None, None)
+
+
 def register_ffi_target(name: str, handler: Any, platform: str = "cpu") -> None:
     """Name a kernel for "cpu" or "cuda": a PyCapsule, or a function of a `ctypes` library."""
     if isinstance(handler, ctypes._CFuncPtr):  # type: ignore[attr-defined]
-        handler = _new_capsule(ctypes.cast(handler, ctypes.c_void_p), None, None)
+        handler = pycapsule(handler)
     if type(handler).__name__ != "PyCapsule":
         raise TypeError(
             f"The handler of {name} must be a PyCapsule or a function of a ctypes library, got "
@@ -61,6 +67,7 @@ class _Kernel(NamedTuple):
     layouts: tuple[Shape, ...]
     aliases: tuple[tuple[int, int], ...]
     vmap_method: str
+    takes_token: bool
 
     def __repr__(self) -> str:
         return f"{self.target}({self.attributes})"
@@ -89,6 +96,27 @@ def _attributes(values: Mapping[str, Any]) -> str:
     return ", ".join(f"{quoted(name)} = {_attribute(name, x)}" for name, x in values.items())
 
 
+def _in_turn(
+    ctx: Emitter,
+    call: Callable[..., list[Value]],
+    args: Sequence[Value],
+    outs: Sequence[ShapedArray],
+) -> list[Value]:
+    """Tie `call(*args)` into the chain of effects, though it takes no token itself."""
+
+    def held(values: Sequence[Value]) -> list[Value]:
+        values = [*values, ctx.token]
+        *rest, ctx.token = ctx.op(
+            "stablehlo.optimization_barrier", values, [x.aval for x in values]
+        )
+        return rest
+
+    if ctx.platform != "cpu" or xla.CPU_KEEPS_BARRIERS:
+        return held(call(*held(args)))
+    # XLA keeps a branch that has a side effect. Any index picks the only one.
+    return emit_case(ctx, ctx.run_id(), [lambda: call(*args)], outs, True)
+
+
 def _ffi_primitive(name: str, ordered: bool) -> Primitive:
     def lower(ctx: Emitter, outs: list[Any], *args: Value, kernel: _Kernel) -> list[Value]:
         if ordered and ctx.device_count > 1 and spmd.automatic_axes(ctx.module):
@@ -97,15 +125,14 @@ def _ffi_primitive(name: str, ordered: bool) -> Primitive:
                 f"On several devices, call the ordered kernel {kernel.target} inside a shard_map "
                 "over all axes of the mesh."
             )
-        return ctx.custom_call(
-            kernel.target,
-            args,
-            outs,
-            kernel.attributes,
-            f"has_side_effect = {str(ordered).lower()}",
-            kernel.layouts,
-            kernel.aliases,
-            ordered,
+
+        def call(*operands: Value) -> list[Value]:
+            effect = f"has_side_effect = {str(ordered).lower()}"
+            options = kernel.attributes, effect, kernel.layouts, kernel.aliases, kernel.takes_token
+            return ctx.custom_call(kernel.target, operands, outs, *options)
+
+        return (
+            _in_turn(ctx, call, args, outs) if ordered and not kernel.takes_token else call(*args)
         )
 
     def jvp(primals: Sequence[Any], tangents: Sequence[Any], *, kernel: _Kernel) -> Any:
@@ -174,6 +201,7 @@ def ffi_call(
     output_layouts: Sequence[Sequence[int] | None] | None = None,
     input_output_aliases: Mapping[int, int] | None = None,
     ordered: bool = False,
+    has_side_effect: bool = False,
 ) -> Callable[..., Any]:
     """A function `(*arrays, **attributes)` that calls a registered kernel.
 
@@ -185,6 +213,7 @@ def ffi_call(
         input_layouts, output_layouts: per array, its axes from the slowest to the fastest.
         input_output_aliases: from an operand's position to that of the result which reuses it.
         ordered: the call is an effect. The kernel's first argument and first result are tokens.
+        has_side_effect: the call is an effect, but the kernel has no tokens.
     """
     if vmap_method not in _VMAP_METHODS:
         raise ValueError(f"vmap_method must be one of {_VMAP_METHODS}, got {vmap_method!r}.")
@@ -208,7 +237,11 @@ def ffi_call(
                     "operand with one result of the same shape, dtype and layout."
                 )
         text = _attributes(attributes)
-        kernel = _Kernel(target_name, text, results, (*ins, *outs), aliases, vmap_method)
-        return out_tree.unflatten(_PRIMITIVES[bool(ordered)].bind(*operands, kernel=kernel))
+        kernel = _Kernel(
+            target_name, text, results, (*ins, *outs), aliases, vmap_method, bool(ordered)
+        )
+        return out_tree.unflatten(
+            _PRIMITIVES[bool(ordered or has_side_effect)].bind(*operands, kernel=kernel)
+        )
 
     return call

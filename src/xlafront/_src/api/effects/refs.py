@@ -1,7 +1,11 @@
 """Mutable arrays, as users see them."""
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
+from xlafront._src.api.effects.windows import window_of
+from xlafront._src.core.stage import stage
 from xlafront._src.core.trace import Tracer
 from xlafront._src.ops.effects.refs import Ref, freeze_p, get_p, new_ref_p, set_p
 from xlafront._src.ops.pointwise.elementwise import convert
@@ -9,6 +13,7 @@ from xlafront._src.ops.shape.broadcasting import broadcast_shapes, broadcast_to
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array
 from xlafront._src.values.convert import as_array
+from xlafront._src.values.types import ShapedArray
 
 
 def new_ref(init_val: Any) -> Ref:
@@ -46,6 +51,15 @@ class View:
     def __init__(self, base: Any, index: Any) -> None:
         self.base, self.index = base, index
 
+    @functools.cached_property
+    def _type(self) -> ShapedArray:
+        return stage(lambda: [get(self)], []).out_avals[0]
+
+    shape = property(lambda self: self._type.shape)
+    dtype = property(lambda self: self._type.dtype)
+    ndim = property(lambda self: self._type.ndim)
+    size = property(lambda self: self._type.size)
+
 
 def _checked(ref: Any) -> Any:
     if not isinstance(ref, Ref):
@@ -60,7 +74,16 @@ def _is_whole(index: Any) -> bool:
 def get(ref: Any, idx: Any = ...) -> Array:
     """Read `ref[idx]`, by default all of it. Later writes do not change the array returned."""
     whole = get(ref.base, ref.index) if isinstance(ref, View) else get_p.bind(_checked(ref))
+    if window := window_of(idx, whole.shape):
+        return window.read(whole)[window.within]
     return whole if _is_whole(idx) else whole[idx]
+
+
+def _updated(whole: Array, idx: Any, change: Callable[[Any], Array]) -> Array:
+    """`change` gets `whole.at[idx]`."""
+    if window := window_of(idx, whole.shape):
+        return window.write(whole, change(window.read(whole).at[window.within]))
+    return change(whole.at[idx])
 
 
 def _as_dtype(value: Any, dtype: Any) -> Array:
@@ -74,7 +97,8 @@ def set(ref: Any, idx: Any, value: Any) -> None:
     """Write `ref[idx] = value`. The value is broadcast to the part that is indexed."""
     if not _is_whole(idx):
         whole = get(ref)
-        value = whole.at[idx].set(_as_dtype(value, whole.dtype))
+        part = _as_dtype(value, whole.dtype)
+        value = _updated(whole, idx, lambda at: at.set(part))
     if isinstance(ref, View):
         return set(ref.base, ref.index, value)
     x = _as_dtype(value, _checked(ref).dtype)
@@ -94,7 +118,7 @@ def swap(ref: Any, idx: Any, value: Any) -> Array:
 def addupdate(ref: Any, idx: Any, x: Any) -> None:
     """`ref[idx] += x`, where repeated indices each add their share."""
     whole = get(ref)
-    set(ref, ..., whole + x if _is_whole(idx) else whole.at[idx].add(x))
+    set(ref, ..., whole + x if _is_whole(idx) else _updated(whole, idx, lambda at: at.add(x)))
 
 
 class _Views:

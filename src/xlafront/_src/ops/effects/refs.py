@@ -34,7 +34,7 @@ class Ref(metaclass=_RefMeta):
 
     def __init__(self, contents: ConcreteArray) -> None:
         self.aval = _ref_type(contents.aval)
-        self._contents: ConcreteArray | None = _alias(contents)
+        self._contents: ConcreteArray | None = contents._alias()
 
     shape = property(lambda self: self.aval.shape)
     dtype = property(lambda self: self.aval.dtype)
@@ -64,13 +64,6 @@ def unshared_write(axes: Any) -> ValueError:
     )
 
 
-def _alias(x: ConcreteArray) -> ConcreteArray:
-    """The same value in an array of its own, so that donating one leaves the other whole."""
-    if x.sharding.num_devices == 1 and not x._is_remote():
-        return ConcreteArray(x.aval, x._form, None, x._known())
-    return ConcreteArray(x.aval, x._form, x._fresh_buffer(), None)
-
-
 def _ref_type(contents: ShapedArray) -> RefType:
     return RefType(contents.shape, contents.dtype, False, contents.vma, contents.tiling)
 
@@ -86,14 +79,14 @@ def _check_write(ref: RefType, value: ShapedArray) -> list[ShapedArray]:
 def _read(ref: Ref) -> ConcreteArray:
     if ref._contents is None:
         raise frozen_error()
-    return _alias(ref._contents)
+    return ref._contents._alias()
 
 
 def _write(ref: Ref, value: ConcreteArray) -> list[Any]:
     if ref._contents is None:
         raise frozen_error()
     _check_write(ref.aval, value.aval)
-    ref._contents = _alias(value)
+    ref._contents = value._alias()
     return []
 
 

@@ -1,0 +1,1 @@
+"""Pallas kernels, run through XLA on any platform."""
