@@ -131,13 +131,19 @@ def _extremum(ufunc: np.ufunc, combine_signs: np.ufunc) -> Any:
     return rule
 
 
+def _extremum_limit(x: ShapedArray, y: ShapedArray) -> int:
+    """Two arrays of floats take three passes, for the signs of zeros."""
+    return FEW_PASSES if x.kind == "f" and x.ndim and y.ndim else ONE_PASS // 2
+
+
 _WORDS = {2: dtypes.int16, 4: dtypes.int32, 8: dtypes.int64}
 _SHARES = _share, lambda t, out, x, y: _share(t, out, y, x)
+_CHEAP: dict[str, Any] = {"cheap": True, "numpy_limit": _extremum_limit}
 max_p = elementwise(
-    "max", ORDERED, _extremum(np.maximum, np.bitwise_and), "maximum", *_SHARES, cheap=True
+    "max", ORDERED, _extremum(np.maximum, np.bitwise_and), "maximum", *_SHARES, **_CHEAP
 )
 min_p = elementwise(
-    "min", ORDERED, _extremum(np.minimum, np.bitwise_or), "minimum", *_SHARES, cheap=True
+    "min", ORDERED, _extremum(np.minimum, np.bitwise_or), "minimum", *_SHARES, **_CHEAP
 )
 
 

@@ -2,6 +2,7 @@
 
 import builtins
 import itertools
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,9 +16,11 @@ from xlafront._src.ops.shape.broadcasting import batch_all_first, filled, instan
 from xlafront._src.ops.shape.shapes import Batched, expand_dims, reshape
 from xlafront._src.values import dtypes
 from xlafront._src.values.aliases import aliased
-from xlafront._src.values.array import Array, ArrayLike
+from xlafront._src.values.array import SMALL, Array, ArrayLike
 from xlafront._src.values.convert import as_array, literal, scalar_like
 from xlafront._src.values.types import Shape, ShapedArray, as_axis, as_shape
+
+_LONG_RUN = 16  # Elements.
 
 Padding = tuple[tuple[int, int, int], ...]
 
@@ -350,6 +353,12 @@ def _split_numpy(x: np.ndarray, *, sizes: Shape, axis: int) -> list[np.ndarray]:
     return [x[(*before, builtins.slice(*pair))] for pair in itertools.pairwise(edges)]
 
 
+def _split_limit(x: ShapedArray, *, sizes: Shape, axis: int) -> int:
+    """NumPy is slow to read a part that lies in memory in short runs."""
+    run = max(sizes, default=0) * math.prod(x.shape[axis + 1 :])
+    return ONE_PASS if run >= _LONG_RUN else SMALL
+
+
 def _lower_split(
     ctx: Emitter, outs: Sequence[ShapedArray], x: Value, *, sizes: Shape, axis: int
 ) -> list[Value]:
@@ -373,7 +382,7 @@ split_p: Primitive = Primitive(
     infer=_split_type,
     multiple_results=True,
     numpy=_split_numpy,
-    numpy_limit=ONE_PASS,
+    numpy_limit=_split_limit,
     lower=_lower_split,
     linear=True,
     transpose=lambda cts, x, *, sizes, axis: [concatenate(list(map(instantiate, cts)), axis)],
