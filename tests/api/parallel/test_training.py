@@ -91,3 +91,17 @@ def test_a_chain_of_elementwise_operations_is_constrained_only_at_its_ends():
     assert short.as_text().count("sharding_constraint") == 2
     assert long.as_text().count("sharding_constraint") == 2
     assert not collectives_in(long.compile().as_text())
+
+
+@pytest.mark.parametrize("count", [2, 2000])
+def test_a_step_size_is_written_once_for_all_parameters(count):
+    def update(weights, step):
+        return [(1 - 0.9**step) * w + (1 - 0.5**step) for w in weights]
+
+    weights = [sharded(sample(4), mesh_of(a=2), "a")] * count
+    lowered = xf.jit(update).lower(weights, np.float32(2))
+    assert lowered.as_text().count("stablehlo.power") == 2
+    if count == 2:
+        np.testing.assert_allclose(
+            lowered.compile()(weights, np.float32(2)), [0.19 * sample(4) + 0.75] * 2, rtol=1e-5
+        )

@@ -1,7 +1,7 @@
 """Writing StableHLO as text."""
 
 import json
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -127,6 +127,20 @@ def _needing_constraints(jaxpr: Jaxpr) -> dict[Any, Tiling]:
             needed.update(results)
     arrays = (var for var in needed - retyped if var.aval.kind != "r")
     return {var: var.aval.tiling for var in arrays if var.aval.tiling}
+
+
+def _scalar_key(eqn: Eqn, operands: Sequence[Value]) -> Hashable:
+    """What a pure operation on scalars shares with its repetitions, or None for other operations.
+
+    An optimizer works out its step size anew for each parameter, and one copy in the text is
+    enough. Only programs for several devices are searched: others may be all distinct scalars.
+    """
+    primitive = eqn.primitive
+    if not primitive.elementwise or primitive.multiple_results or eqn.outvars[0].aval.ndim:
+        return None
+    if primitive.opaque or eqn.effects:
+        return None
+    return primitive, eqn.outvars[0].aval, *eqn.params.items(), *operands
 
 
 class EnclosingLoop(NamedTuple):
@@ -426,12 +440,17 @@ class Emitter:
                 operands = self._brought_together(eqn, operands)
             many, result = primitive.multiple_results, None
             out = [var.aval for var in eqn.outvars] if many else eqn.outvars[0].aval
-            if primitive in lowerings:
+            key = _scalar_key(eqn, operands) if is_partitioned else None
+            if key:
+                result = self.reusable.get(key)
+            if result is None and primitive in lowerings:
                 result = lowerings[primitive](self, out, *operands, **eqn.params)
             if result is None and primitive.lower is not None:
                 result = primitive.lower(self, out, *operands, **eqn.params)
             elif result is None:
                 result = self._expanded(primitive, operands, eqn.params)
+            if key:
+                self.reusable[key] = result
             if many:
                 env.update(zip(eqn.outvars, result, strict=True))
             else:
