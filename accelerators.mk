@@ -1,5 +1,5 @@
 # Checks for GPUs and TPUs. Each downloads a gigabyte or more, so `make test` runs none of them.
-.PHONY: compile-accelerators compile-cuda compile-tpu gpu bench-llama
+.PHONY: compile-accelerators compile-cuda compile-tpu gpu bench-h100 bench-llama
 
 compile-accelerators: compile-cuda compile-tpu
 
@@ -9,6 +9,10 @@ compile-cuda: .venv-cuda/.ready
 # libtpu can contact a cloud metadata address, so it gets a network namespace of its own.
 compile-tpu: .venv-tpu/.ready
 	unshare -rn .venv-tpu/bin/python tools/compile_for_accelerators.py v5e:2x2 $(ARGS)
+
+# Compiles programs and the operation table for an H100 on both frontends, and needs no GPU.
+bench-h100: .venv-cuda/.ready .venv-cuda-jax/.ready
+	PYTHONPATH=benchmarks .venv-cuda/bin/python -m h100 --jax .venv-cuda-jax/bin/python $(ARGS)
 
 # Compiles a model of 7 billion parameters for eight H100s on both frontends, and needs no GPU.
 bench-llama: .venv-cuda/.ready .venv-cuda-jax/.ready

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from xlafront._src.backend.placement import Placement
 from xlafront._src.control.call import jit_p
 from xlafront._src.control.custom_rule import custom_call_p
 from xlafront._src.control.scan import scan_p
@@ -11,9 +12,11 @@ from xlafront._src.optimize.allowance import Allowance
 from xlafront._src.optimize.blocks.nesting import nest_calls
 from xlafront._src.optimize.blocks.repeats import share_repeats
 from xlafront._src.optimize.edit import splice, substitute
+from xlafront._src.optimize.overwrites import drop_needless_orders
 from xlafront._src.optimize.products import as_matrix_products
 from xlafront._src.optimize.scans.recurrences import streamline_scans
 from xlafront._src.optimize.scatters import streamline_scatters
+from xlafront._src.values.memories import DEVICE
 
 _MAX_INLINED = 256
 _REWRITTEN_INSIDE = Holds.CALL, Holds.BRANCHES, Holds.LOOP
@@ -30,6 +33,26 @@ def optimize(jaxpr: Jaxpr) -> tuple[Jaxpr, Allowance]:
     for rewrite in _scans, _single_equations, _repeats:
         jaxpr = _in_bodies(jaxpr, rewrite, allowance)
     return jaxpr, allowance
+
+
+def optimize_for_accelerator(jaxpr: Jaxpr, placement: Placement) -> Jaxpr:
+    """An equivalent program, which can only be lowered, for a GPU or a TPU.
+
+    Blocks are not shared, since XLA's GPU compiler fuses nothing in a call that it cannot inline.
+    """
+    is_alone = placement.platform == "gpu" and len(placement.devices) == 1
+    if is_alone and scan_p in jaxpr.primitives and not _uses_host_memory(jaxpr):
+        jaxpr = _in_bodies(jaxpr, _inline_calls, Allowance(0))
+        jaxpr = _in_bodies(jaxpr, _scans, Allowance.of(jaxpr))
+    return drop_needless_orders(jaxpr)
+
+
+def _uses_host_memory(jaxpr: Jaxpr) -> bool:
+    """Such a program was arranged to spare the device's memory, which the rewrites would spend."""
+    results = [var for eqn in jaxpr.eqns for var in eqn.outvars]
+    if any(var.aval.memory != DEVICE for var in (*jaxpr.invars, *results)):
+        return True
+    return any(map(_uses_host_memory, jaxpr.subjaxprs()))
 
 
 def _single_equations(jaxpr: Jaxpr, _: Allowance) -> Jaxpr:

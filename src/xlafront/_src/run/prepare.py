@@ -9,13 +9,14 @@ from xlafront._src.backend.execute import Executable
 from xlafront._src.backend.lower import Program, lower_program
 from xlafront._src.backend.placement import Placement, place_program
 from xlafront._src.backend.request import Request
+from xlafront._src.base.config import local
 from xlafront._src.base.stats import record
 from xlafront._src.core.jaxpr import Jaxpr
 from xlafront._src.core.stage import memoized
 from xlafront._src.core.trace import Tracer, leaked
 from xlafront._src.optimize.allowance import Allowance
 from xlafront._src.optimize.cpu.tuning import tuned_options
-from xlafront._src.optimize.pipeline import optimize
+from xlafront._src.optimize.pipeline import optimize, optimize_for_accelerator
 from xlafront._src.optimize.targets import is_rewritten, target_for
 from xlafront._src.transforms.dce import dce
 from xlafront._src.values import dtypes
@@ -31,6 +32,8 @@ def prepare(jaxpr: Jaxpr, forms: Sequence[Form], request: Request) -> Program:
     rewritten, allowance = jaxpr, Allowance.of(jaxpr)
     if is_rewritten(placement.platform) and len(placement.devices) == 1:
         rewritten, allowance = optimize(jaxpr)
+    elif placement.platform != "cpu" and local.settings.rewrites:
+        rewritten = optimize_for_accelerator(jaxpr, placement)
     program = _lower(rewritten, request, placement, allowance)
     record("lower", request.name, start, jaxpr.in_avals)
     return dataclasses.replace(program, jaxpr=jaxpr)

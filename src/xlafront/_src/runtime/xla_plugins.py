@@ -94,8 +94,9 @@ def _load_cuda() -> Any:
         targets += kernels.registrations()["CUDA"]
     for name, handler, api_version in targets:
         extension.register_custom_call_target(api, name, handler, "CUDA", api_version, 0)
-    for name in gpu_solver.batch_partitionable_targets():
-        xla_client.register_custom_call_as_batch_partitionable(name, api)
+    for kernels in (gpu_solver, gpu_linalg, gpu_sparse):
+        for name in kernels.batch_partitionable_targets():
+            xla_client.register_custom_call_as_batch_partitionable(name, api)
     xla_client.initialize_pjrt_plugin(_CUDA_NAME)
     return api
 

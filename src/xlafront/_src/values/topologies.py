@@ -9,13 +9,17 @@ from xlafront._src.runtime import grids, xla_plugins
 from xlafront._src.runtime.devices import platform_named, state
 from xlafront._src.values import mesh
 
-# XLA's GpuTargetConfigProto, with the figures of the 80 GB SXM card.
+# XLA's GpuTargetConfigProto, with the figures of the 80 GB SXM card. The versions decide which
+# passes run: without them XLA compiles for "CUDA 0", and never uses CUB's radix sort.
 _H100 = """
 platform_name: "CUDA"
 device_description_str: "NVIDIA H100 80GB HBM3"
-dnn_version_info { major: 9 minor: 10 }
+dnn_version_info { major: 9 minor: 23 }
 gpu_device_info {
-  cuda_compute_capability { major: 9 minor: 0 }
+  name: "NVIDIA H100 80GB HBM3"
+  cuda_compute_capability { major: 9 minor: 0 feature_extension: ACCELERATED_FEATURES }
+  driver_version: "13.0.0"  runtime_version: "13.2.0"  compile_time_toolkit_version: "13.2.0"
+  dnn_version: "9.23.0"  cub_version: "3.1.2"
   core_count: 132  fpus_per_core: 128  clock_rate_ghz: 1.98
   threads_per_warp: 32  threads_per_block_limit: 1024  threads_per_core_limit: 2048
   registers_per_core_limit: 65536  registers_per_block_limit: 65536

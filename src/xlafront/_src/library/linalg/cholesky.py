@@ -51,9 +51,11 @@ def _lower_cpu(ctx: Emitter, out: list[ShapedArray], x: Value) -> list[Value]:
     return kernel(ctx, "potrf", [x], out, status=True, uplo="L")
 
 
-def _lower_hlo(ctx: Emitter, out: list[ShapedArray], x: Value) -> list[Value]:
+def _lower_accelerator(ctx: Emitter, out: list[ShapedArray], x: Value) -> list[Value]:
     if x.aval.kind == "c":  # Unlike LAPACK, cuSOLVER keeps the diagonal's imaginary part.
         x = ctx.call(from_triangle, x, lower=True)
+    if ctx.platform == "gpu":  # StableHLO's own is undefined for a matrix that is not positive.
+        return kernel(ctx, "potrf", [x], out, status=True, lower=True)
     return ctx.op("stablehlo.cholesky", [x], out, "lower = true")
 
 
@@ -72,7 +74,7 @@ cholesky_p: Primitive = routine(
     (2,),
     lambda x: [((side("cholesky", x),) * 2, x.dtype)],
     lambda x: succeeded(*host_lapack("potrf", x)(x, lower=True)),
-    {"cpu": _lower_cpu, "gpu": _lower_hlo, "tpu": _lower_hlo},
+    {"cpu": _lower_cpu, "gpu": _lower_accelerator, "tpu": _lower_accelerator},
     jvp=_jvp,
 )
 

@@ -90,10 +90,19 @@ def _permutation(pivots: Array, *, permutation_size: int) -> Array:
     return order
 
 
+def _lower_permutation(ctx: Emitter, out: ShapedArray, pivots: Value, **params: int) -> Value:
+    """On a GPU, each step of the expansion would be a launch of its own."""
+    if ctx.platform != "gpu" or not pivots.aval.size:
+        return ctx.call(_permutation, pivots, **params)
+    name, rank = "lu_pivots_to_permutation", out.ndim - 1
+    return kernel(ctx, name, [pivots], [out], overwrites=(), batch_rank=rank)[0]
+
+
 lu_pivots_to_permutation_p: Primitive = Primitive(
     "lu_pivots_to_permutation",
     infer=_permutation_type,
     numpy=_permutation_numpy,
+    lower=_lower_permutation,
     expand=_permutation,
     batch=lambda args, axes, **params: (
         lu_pivots_to_permutation_p.bind(*batch_all_first(args, axes), **params),
@@ -118,7 +127,8 @@ def _lower_getrf(ctx: Emitter, out: list[ShapedArray], x: Value) -> list[Value]:
         status = out[1].update(out[1].shape[:-1])
         packed, pivots, _ = kernel(ctx, "getrf", [x], [*out[:2], status])
         pivots = ctx.call(lambda from_one: from_one - 1, pivots)
-    return [packed, pivots, ctx.call(_permutation, pivots, permutation_size=out[2].shape[-1])]
+    order = ctx.call(lu_pivots_to_permutation, pivots, permutation_size=out[2].shape[-1])
+    return [packed, pivots, order]
 
 
 def _jvp(primals: Sequence[Array], tangents: Sequence[Array]) -> Any:

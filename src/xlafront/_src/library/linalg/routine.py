@@ -33,6 +33,10 @@ LAPACK_PREFIXES = {
     dtypes.complex64: "c",
     dtypes.complex128: "z",
 }
+_OUTSIDE_CUSOLVER = {
+    "gtsv2": "cusparse_gtsv2_ffi",
+    "lu_pivots_to_permutation": "cu_lu_pivots_to_permutation",
+}
 _LONGEST_PYTHON_LOOP = 64  # Longer batches repay a compilation within a few dozen calls.
 
 
@@ -171,6 +175,8 @@ def finite(x: np.ndarray) -> np.ndarray:
 def _target(platform: str, name: str, dtype: DType) -> str:
     if platform == "cpu":
         return f"lapack_{LAPACK_PREFIXES[dtype]}{name}_ffi"
+    if name in _OUTSIDE_CUSOLVER:
+        return _OUTSIDE_CUSOLVER[name]
     return f"cu{name}" if name.startswith("hybrid_") else f"cusolver_{name}_ffi"
 
 
@@ -191,7 +197,7 @@ def kernel(
     batch_rank: int | None = None,
     **flags: str | int,
 ) -> list[Value]:
-    """Call a LAPACK or cuSOLVER routine, by platform, on column-major matrices.
+    """Call a routine of LAPACK or of CUDA, by platform, on column-major matrices.
 
     Args:
         name: a GPU's "hybrid_" routines copy their operands to the host, and call LAPACK there.

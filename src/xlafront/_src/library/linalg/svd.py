@@ -43,7 +43,11 @@ from xlafront._src.values.types import ShapedArray
 
 
 class SvdAlgorithm(enum.Enum):
-    """CPUs default to DIVIDE_AND_CONQUER and GPUs to JACOBI; both have QR. All have POLAR."""
+    """How to compute an SVD. CPUs and GPUs have QR, and all platforms have POLAR.
+
+    CPUs default to DIVIDE_AND_CONQUER. GPUs default to JACOBI up to 1,024 rows and columns, and to
+    QR beyond.
+    """
 
     DEFAULT = "default"
     QR = "QR"
@@ -57,6 +61,8 @@ _DRIVERS = {
     "gpu": {"DEFAULT": "gesvdj", "JACOBI": "gesvdj", "QR": "gesvd", "POLAR": "polar"},
     "tpu": {"DEFAULT": "polar", "POLAR": "polar"},
 }
+_LARGEST_JACOBI = 1024  # Beyond this side, cuSOLVER's QR iteration is the faster one.
+_LARGEST_BATCHED_JACOBI = 32
 
 
 @overload
@@ -150,16 +156,42 @@ def _lower(
         return ctx.call(_through_adjoint, x, algorithm=algorithm, **params)
     if driver == "polar":
         return ctx.call(_through_polar, x, full_matrices=params["full_matrices"])[: len(out)]
+    if ctx.platform == "gpu":
+        if driver == "gesvd" or (algorithm is SvdAlgorithm.DEFAULT and m > _LARGEST_JACOBI):
+            return _lower_gesvd(ctx, out, x, **params)
+        return _lower_gesvdj(ctx, out, x, **params)
     k = min(m, n)
     vectors = out[1:] or [x.aval.update((*batch, m, k)), x.aval.update((*batch, k, n))]
     results = [x.aval, out[0], *vectors]
-    if ctx.platform == "cpu":
-        mode = "A" if params["full_matrices"] else "S" if params["compute_uv"] else "N"
-        return kernel(ctx, driver, [x], results, status=True, mode=mode)[1 : len(out) + 1]
-    if driver == "gesvd":
-        params["transposed"] = False
-    _, s, u, v = kernel(ctx, driver, [x], results, status=True, **params)
-    return [s, u, ctx.call(adjoint, v) if driver == "gesvdj" else v][: len(out)]
+    mode = "A" if params["full_matrices"] else "S" if params["compute_uv"] else "N"
+    return kernel(ctx, driver, [x], results, status=True, mode=mode)[1 : len(out) + 1]
+
+
+def _lower_gesvd(ctx: Emitter, out: list[ShapedArray], x: Value, **params: Any) -> list[Value]:
+    """cuSOLVER's QR iteration, for matrices that are not wide."""
+    vectors = out[1:] or [x.aval.update(x.aval.shape[:-2])] * 2  # Then it leaves them alone.
+    results = [x.aval, out[0], *vectors]
+    found = kernel(ctx, "gesvd", [x], results, status=True, transposed=False, **params)
+    return found[1 : len(out) + 1]
+
+
+def _lower_gesvdj(
+    ctx: Emitter, out: list[ShapedArray], x: Value, *, full_matrices: bool, compute_uv: bool
+) -> list[Value]:
+    """cuSOLVER's Jacobi method, for matrices that are not wide. It always needs room for vectors.
+
+    It takes a batch of small matrices in one launch, but only if it may return square factors.
+    """
+    *batch, m, n = x.aval.shape
+    is_full = full_matrices or m <= _LARGEST_BATCHED_JACOBI
+    shapes = (*batch, m, m if is_full else n), (*batch, n, n)
+    results = [x.aval, out[0], *map(x.aval.update, shapes)]
+    _, s, u, v = kernel(
+        ctx, "gesvdj", [x], results, status=True, full_matrices=is_full, compute_uv=compute_uv
+    )
+    if not compute_uv:
+        return [s]
+    return [s, *ctx.call(lambda u, v: [u[..., : out[1].shape[-1]], adjoint(v)], u, v)]
 
 
 def _through_adjoint(x: Array, **params: Any) -> list[Array]:

@@ -22,12 +22,15 @@ from xlafront._src.library.numpy.arithmetic import maximum
 from xlafront._src.library.numpy.creation import zeros_like
 from xlafront._src.ops.pointwise.elementwise import add_tangents, convert, select
 from xlafront._src.ops.shape.broadcasting import instantiate
+from xlafront._src.ops.shape.creation import broadcasted_iota
 from xlafront._src.ops.shape.shapes import move_axis
 from xlafront._src.ops.shape.slicing import pad
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array, ArrayLike
 from xlafront._src.values.convert import as_array, scalar_like
 from xlafront._src.values.types import ShapedArray
+
+_FEWEST_CUSPARSE_ROWS = 3
 
 
 def tridiagonal_solve(
@@ -100,11 +103,22 @@ def _eliminate(dl: Array, d: Array, du: Array, b: Array, *, perturb_singular: bo
     return [nan_unless((pivots != 0).all((0, -1)), move_axis(x, 0, axis))]
 
 
+def _without_corners(dl: Array, du: Array) -> list[Array]:
+    """cuSPARSE needs zeros in the two entries that lie outside the matrix."""
+    row = broadcasted_iota(dtypes.int32, dl.shape, dl.ndim - 1)
+    return [select(row == 0, 0, dl), select(row == dl.shape[-1] - 1, 0, du)]
+
+
 def _lower(ctx: Emitter, out: list[ShapedArray], *args: Value, perturb_singular: bool) -> Any:
-    if ctx.platform != "cpu" or perturb_singular:
-        return ctx.call(_eliminate, *args, perturb_singular=perturb_singular)
-    avals, rank = [x.aval for x in args], out[0].ndim - 2
-    return kernel(ctx, "gtsv", args, avals, overwrites=range(4), status=True, batch_rank=rank)[3:]
+    (dl, d, du, b), rank = args, out[0].ndim - 2
+    if ctx.platform == "cpu" and not perturb_singular:
+        avals = [x.aval for x in args]
+        found = kernel(ctx, "gtsv", args, avals, overwrites=range(4), status=True, batch_rank=rank)
+        return found[3:]
+    if ctx.platform == "gpu" and not perturb_singular and d.aval.shape[-1] >= _FEWEST_CUSPARSE_ROWS:
+        dl, du = ctx.call(_without_corners, dl, du)
+        return kernel(ctx, "gtsv2", [dl, d, du, b], out, overwrites=[3], batch_rank=rank)
+    return ctx.call(_eliminate, *args, perturb_singular=perturb_singular)
 
 
 def _jvp(primals: Sequence[Array], tangents: Sequence[Any], **params: bool) -> Any:

@@ -47,7 +47,8 @@ def _encrypt(words: _Words, k0: Any, k1: Any, x0: Any, x1: Any) -> tuple[Any, An
             x0 = add(x0, x1)
             x1 = xor(rotate(x1, distance), x0)
         x0 = add(x0, schedule[step % 3])
-        x1 = add(x1, add(schedule[(step + 1) % 3], constant(step)))
+        # Were the two scalars added first, a GPU would launch a kernel for each such sum.
+        x1 = add(add(x1, schedule[(step + 1) % 3]), constant(step))
     return x0, x1
 
 
@@ -113,8 +114,11 @@ def _materialize(ctx: Emitter, x: Value) -> Value:
     """End a fusion here.
 
     A chain of keys that is fused into its uses takes exponential time to compile, and rounds that
-    are fused into a reduction are not vectorized.
+    are fused into a reduction are not vectorized on a CPU. An accelerator would only lose by
+    writing bits to memory, so there only keys end a fusion.
     """
+    if ctx.platform != "cpu" and x.aval.kind != "k":
+        return x
     if ctx.platform != "cpu" or xla.CPU_KEEPS_BARRIERS:
         return ctx.op("stablehlo.optimization_barrier", [x], x.aval)
     return emit_call(ctx, stage(lambda x: [x], [x.aval]).jaxpr, [x], "materialize", NEVER_INLINE)[0]

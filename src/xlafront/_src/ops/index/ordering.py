@@ -1,5 +1,6 @@
 """The order in which arrays sort: NaN comes last, zeros tie, and complex numbers go by parts."""
 
+import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -51,11 +52,34 @@ def host_key(x: np.ndarray) -> np.ndarray:
     return x.astype(np.float32) if x.dtype == dtypes.bfloat16 else x
 
 
+def _radix_comparator(ctx: Emitter, x: Value, y: Value, *_: Value) -> list[Value]:
+    """The same order on floats, in the one form for which XLA's GPU compiler uses a radix sort.
+
+    A GPU does not flush subnormal numbers, so they are not taken for zeros here.
+    """
+
+    def canonical(x: Value) -> Value:
+        zero, nan = ctx.constant(0, x.aval), ctx.constant(np.nan, x.aval)
+        number = ctx.op("stablehlo.select", [ctx.compare("EQ", x, zero), zero, x], x.aval)
+        return ctx.op("stablehlo.select", [ctx.compare("NE", x, x), nan, number], x.aval)
+
+    attributes = (
+        "comparison_direction = #stablehlo<comparison_direction LT>, "
+        "compare_type = #stablehlo<comparison_type TOTALORDER>"
+    )
+    result = x.aval.update(dtype=dtypes.bool_)
+    return [ctx.op("stablehlo.compare", [canonical(x), canonical(y)], result, attributes)]
+
+
 def emit_sort(
     ctx: Emitter, operands: Sequence[Value], dimension: int, is_stable: bool, num_keys: int
 ) -> list[Value]:
     scalars = [x.aval.update(()) for x in operands for _ in range(2)]
     compare = lambda *xs: sorts_before(xs[0 : 2 * num_keys : 2], xs[1 : 2 * num_keys : 2])
     attributes = f"dimension = {dimension} : i64, is_stable = {str(is_stable).lower()}"
-    results, region = [x.aval for x in operands], ctx.traced_region(scalars, compare)
-    return ctx.op("stablehlo.sort", operands, results, attributes, [region])
+    key = operands[0].aval
+    if ctx.platform == "gpu" and num_keys == 1 and key.kind == "f" and key.dtype.itemsize > 1:
+        region = ctx.region(scalars, functools.partial(_radix_comparator, ctx))
+    else:
+        region = ctx.traced_region(scalars, compare)
+    return ctx.op("stablehlo.sort", operands, [x.aval for x in operands], attributes, [region])

@@ -134,6 +134,8 @@ scatter_p: Primitive = scatter_primitive(
     jvp=_jvp_scatter,
     transpose=_transpose_scatter,
 )
+# For lowering only: any one of several writes to an element may stay.
+unordered_scatter_p = scatter_primitive("unordered_scatter", "biufck0", None, _overwrite)
 
 
 def _factor_partial(

@@ -293,6 +293,23 @@ def _convert_limit(x: ShapedArray, *, new_dtype: DType, weak_type: bool) -> int:
     return FEW_PASSES if x.kind == "f" and dtypes.KINDS[new_dtype] in "iu" else ONE_PASS
 
 
+def _saturated(ctx: Emitter, x: Value, cast: Value) -> Value:
+    """Fill in what StableHLO leaves undefined when it casts the floats `x` to integers.
+
+    XLA's CPU compiler saturates by itself. On an accelerator this fuses with the cast.
+    """
+    limits, out = dtypes.iinfo(cast.aval.dtype), cast.aval
+    if x.aval.dtype.itemsize < 4 and x.aval.dtype != dtypes.bfloat16:
+        x = ctx.convert(x, dtypes.float32)  # The limits are beyond its range.
+    for is_outside, value in (
+        (ctx.compare("LE", x, ctx.constant(float(limits.min), x.aval)), limits.min),
+        (ctx.compare("GE", x, ctx.constant(float(limits.max + 1), x.aval)), limits.max),
+        (ctx.compare("NE", x, x), 0),
+    ):
+        cast = ctx.op("stablehlo.select", [is_outside, ctx.constant(value, out), cast], out)
+    return cast
+
+
 def _lower_convert(ctx: Emitter, out: ShapedArray, x: Value, **_: Any) -> Value:
     if x.aval.dtype == out.dtype:
         return Value(x.name, out)
@@ -300,7 +317,9 @@ def _lower_convert(ctx: Emitter, out: ShapedArray, x: Value, **_: Any) -> Value:
         return ctx.compare("NE", x, ctx.constant(0, x.aval))
     if x.aval.kind == "c" and out.kind != "c":
         x = ctx.op("stablehlo.real", [x], x.aval.update(dtype=dtypes.to_real(x.aval.dtype)))
-    return ctx.emit(f"stablehlo.convert {x.name} : ({x.aval.mlir}) -> {out.mlir}", out)
+    cast = ctx.emit(f"stablehlo.convert {x.name} : ({x.aval.mlir}) -> {out.mlir}", out)
+    may_overflow = x.aval.kind == "f" and out.kind in "iu"
+    return _saturated(ctx, x, cast) if may_overflow and ctx.platform != "cpu" else cast
 
 
 convert_element_type_p = Primitive(

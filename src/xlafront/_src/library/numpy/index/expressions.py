@@ -1,6 +1,7 @@
 """From what stands between square brackets to a window or to the operands of a gather."""
 
 import operator
+from collections.abc import Sequence
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -139,6 +140,14 @@ def _mask_positions(mask: np.ndarray, shape: list[int], axis: int) -> list[Array
     return [from_numpy(positions, index_dtype(expected)) for positions in mask.nonzero()]
 
 
+def _selects_once(item: int | Array, size: int, shapes: Sequence[Shape]) -> bool:
+    """Whether a constant among index arrays of these shapes keeps all their selections apart."""
+    if isinstance(item, int) or any(shape != item.shape for shape in shapes):
+        return False
+    values = np.sort(np.asarray(item), axis=None)
+    return bool(((values >= 0) & (values < size)).all() and (values[1:] != values[:-1]).all())
+
+
 def parse(index: Any, shape: Shape, strict: bool = True, wrap: bool = True) -> Index:
     """Check an index. Unless `strict`, an integer out of bounds is left to the gather's mode."""
     given = list(index) if isinstance(index, tuple) else [index]
@@ -161,6 +170,7 @@ def parse(index: Any, shape: Shape, strict: bool = True, wrap: bool = True) -> I
             "indexed."
         )
     unique = not arrays or not any(x.aval.size > 1 for x in arrays)
+    shapes = () if unique else [x.aval.shape for x in arrays if x.aval.size != 1]
     dtype = index_dtype(shape, arrays) if arrays else None
     items: list[Any] = []
     sizes, axis, arrays = list(shape), 0, []
@@ -186,6 +196,8 @@ def parse(index: Any, shape: Shape, strict: bool = True, wrap: bool = True) -> I
                 new = [as_index(x, dtype) for x in _mask_positions(item, sizes, axis)]
             else:
                 new = [as_index(item, dtype, sizes[axis] * wrap)]
+                if not unique and isinstance(new[0], Tracer) and not isinstance(item, Tracer):
+                    unique = _selects_once(item, sizes[axis], shapes)
             items += new
             arrays += new
             axis += len(new)

@@ -1,0 +1,1 @@
+"""What XLA's GPU compiler makes of the same programs from xlafront and from JAX."""

@@ -1,0 +1,123 @@
+"""The forms that a GPU is given in place of the CPU's. Here the CPU runs them."""
+
+import numpy as np
+import pytest
+from support.checks import assert_close
+
+import xlafront as xf
+import xlafront.numpy as xnp
+from xlafront import lax, random
+from xlafront._src.backend import placement
+from xlafront._src.base.config import override
+from xlafront._src.values import dtypes
+
+pytestmark = pytest.mark.cpu
+rng = np.random.default_rng(0)
+
+
+def as_for_a_gpu(f, *args):
+    """The result of a GPU's lowering, and its text."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(placement, "platform_named", lambda name: "gpu")
+        lowered = xf.jit(lambda *xs: f(*xs)).lower(*args)
+        return lowered.compile()(*args), lowered.as_text()
+
+
+def checked_text(f, *args):
+    """The text for a GPU, once it has given the CPU's result."""
+    got, text = as_for_a_gpu(f, *args)
+    assert_close(got, f(*map(xnp.asarray, args)))
+    return text
+
+
+X, Y = rng.normal(size=(2, 6, 6)).astype("float32")
+REPEATS = np.int32([1, 4, 1, 0, 4, -5])
+steps = lambda: xnp.arange(6)
+
+APART = {
+    "a range": lambda x, i, y: x.at[steps()].set(y),
+    "a shifted range": lambda x, i, y: x.at[steps() + i[5]].set(y),
+    "a column for each row": lambda x, i, y: x.at[steps(), i].set(y[0]),
+    "an outer product of ranges": lambda x, i, y: x.at[steps()[:, None], steps()].set(y),
+    "constants": lambda x, i, y: x.at[np.array([5, 0, 2])].set(y[:3]),
+    "constants beside any": lambda x, i, y: x.at[np.array([5, 0, 2]), i[:3]].set(y[0, :3]),
+    "a permutation": lambda x, i, y: x.at[xnp.argsort(i)].set(y),
+    "the largest": lambda x, i, y: x.at[lax.top_k(i, 3)[1]].set(y[:3]),
+    "one value": lambda x, i, y: x.at[i].set(7),
+    "one row": lambda x, i, y: x.at[i].set(y[0]),
+    "a promise": lambda x, i, y: x.at[i[1:4]].set(y[:3], unique_indices=True),
+    "in a loop": lambda x, i, y: lax.fori_loop(0, 2, lambda _, x: x.at[steps(), i].set(y[0]), x),
+}
+MAY_MEET = {
+    "any": lambda x, i, y: x.at[i].set(y),
+    "constants that repeat": lambda x, i, y: x.at[np.array([5, 0, 5])].set(y[:3]),
+    "constants that wrap": lambda x, i, y: x.at[np.array([5, 0, -1])].set(y[:3]),
+    "constants that broadcast": lambda x, i, y: x.at[np.array([[5], [0]]), i].set(y[:2]),
+    "a range that wraps": lambda x, i, y: x[:3].at[steps() - 3].set(y),
+    "a range that is clipped": lambda x, i, y: x[:3].at[steps()].set(y, mode="clip"),
+    "a range that broadcasts": lambda x, i, y: x.at[steps()[:, None], i].set(y),
+    "a sum of arrays": lambda x, i, y: x.at[steps() + i].set(y),
+    "sorted values": lambda x, i, y: x.at[xnp.sort(i)].set(y),
+    "a permutation for each row": lambda x, i, y: x[0].at[xnp.argsort(y)].set(y),
+    "a column of permutations": lambda x, i, y: x.at[xnp.argsort(y)[:, 0]].set(y),
+    "a value for each index": lambda x, i, y: x.at[i].set(y[:, :1]),
+}
+
+
+@pytest.mark.parametrize("name", APART | MAY_MEET)
+def test_a_write_sorts_its_indices_only_if_they_may_repeat(name):
+    f = (APART | MAY_MEET)[name]
+    own_sorts = str(xf.make_jaxpr(f)(X, REPEATS, Y)).count("sort[")
+    sorts = checked_text(f, X, REPEATS, Y).count('"stablehlo.sort"')
+    assert sorts - own_sorts == (name in MAY_MEET)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16", dtypes.bfloat16])
+def test_floats_sort_by_the_comparator_that_gets_a_radix_sort(dtype):
+    x = np.float32([np.nan, 0.0, -np.inf, -0.0, 2, -np.nan, 0.0, np.inf, -2, 2]).astype(dtype)
+    (values, order), text = as_for_a_gpu(lambda x: (xnp.sort(x), xnp.argsort(x)), x)
+    assert order.tolist() == [2, 8, 1, 3, 6, 4, 9, 7, 0, 5]
+    assert_close(values, x[np.asarray(order)], signed_zeros=True)
+    assert "TOTALORDER" in text and "bitcast_convert" not in text
+
+
+@pytest.mark.parametrize("source", ["float32", "float16", dtypes.bfloat16, xnp.float8_e5m2])
+def test_casts_to_integers_saturate_without_the_compiler(source):
+    edges = [2.0**bits + offset for bits in (7, 8, 15, 31, 32) for offset in (-1, -0.5, 0, 1)]
+    edges = np.float32([*edges, 0.9, 2.9, np.inf, np.nan])
+    with np.errstate(over="ignore"):
+        x = np.concatenate([edges, -edges]).astype(source)
+    targets = ["int8", "uint8", "int16", "int32", "uint32"]
+    got, text = as_for_a_gpu(lambda x: [x.astype(target) for target in targets], x)
+    for result, limits in zip(got, map(np.iinfo, targets)):
+        wanted = np.trunc(np.nan_to_num(x.astype("float64"))).clip(limits.min, limits.max)
+        assert result.tolist() == wanted.tolist()
+    assert text.count("stablehlo.select") == 3 * len(targets)
+
+
+def test_random_bits_are_not_written_to_memory_but_keys_are():
+    mean = lambda seed: random.uniform(random.key(seed), (1000,)).mean()
+    assert "optimization_barrier" not in checked_text(mean, 0)
+    split = lambda seed: random.uniform(random.split(random.key(seed))[1], (1000,))
+    assert checked_text(split, 0).count("optimization_barrier") == 1
+
+
+def test_products_leave_a_scan():
+    def f(w, xs):
+        return lax.scan(lambda h, x: (xnp.tanh(h + x @ w), None), xnp.zeros(256), xs)[0]
+
+    w, xs = (rng.normal(size=(n, 256)).astype("float32") / 16 for n in (256, 8))
+    is_before = lambda text: text.index("dot_general") < text.index("stablehlo.while")
+    assert is_before(checked_text(f, w, xs))
+    with override(rewrites=False):
+        assert not is_before(checked_text(f, w, xs))
+
+
+def test_repeated_blocks_are_not_shared():
+    def f(x):
+        for _ in range(64):
+            x = xnp.tanh(x @ x) * 0.5 + xnp.sin(x) * 0.25
+        return x
+
+    text = checked_text(f, X)
+    assert text.count("stablehlo.tanh") == 64 and "inlineable" not in text
