@@ -45,6 +45,7 @@ from xlafront._src.api.staging.compile_time import (
 from xlafront._src.api.staging.jit import jit as jit
 from xlafront._src.api.staging.tracing import eval_shape as eval_shape, make_jaxpr as make_jaxpr
 from xlafront._src.api.vmap import vmap as vmap
+from xlafront._src.backend.request import CompilerEffortLevel as CompilerEffortLevel
 from xlafront._src.backend.runs import effects_barrier as effects_barrier
 from xlafront._src.base.caches import clear_caches as clear_caches
 from xlafront._src.base.config import (

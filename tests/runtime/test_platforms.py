@@ -23,6 +23,7 @@ def machine(tmp_path, monkeypatch):
     monkeypatch.setattr(devices, "_detected_platform", devices._detected_platform.__wrapped__)
     monkeypatch.setattr(xla_plugins, "_PCI_DEVICES", tmp_path)
     monkeypatch.setattr(xla_plugins, "_NVIDIA_NODES", [tmp_path / "nvidiactl"])
+    monkeypatch.setattr(xla_plugins, "_AMD_NODES", tmp_path)
     monkeypatch.setattr(xla_plugins, "plugin_path", lambda platform: None)
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     with override(platforms=None):
@@ -62,6 +63,23 @@ def test_a_gpu_that_fails_to_start_is_not_replaced(machine, monkeypatch):
         xf.devices()
     with override(platforms="cpu"):
         assert xf.devices()[0].platform == "cpu"
+
+
+def test_an_amd_gpu_is_not_passed_over_in_silence(machine):
+    (machine / "0").mkdir()
+    (machine / "0" / "properties").write_text("cpu_cores_count 8\nsimd_count 0\n")
+    assert xf.default_backend() == "cpu"
+    (machine / "0" / "properties").write_text("cpu_cores_count 0\nsimd_count 1216\n")
+    with pytest.warns(UserWarning, match="AMD GPU.*XLAFRONT_PLATFORMS=rocm"):
+        assert xf.default_backend() == "cpu"
+    with override(platforms="rocm"), pytest.raises(RuntimeError, match="rocm plugin is not inst"):
+        xf.devices()
+
+
+def test_a_platform_that_was_left_out_does_not_start(machine, monkeypatch):
+    monkeypatch.setattr(xla_plugins, "_load_cuda", lambda: pytest.fail("CUDA was loaded"))
+    with override(platforms="cpu"), pytest.raises(RuntimeError, match="`platforms` is 'cpu'"):
+        xf.devices("gpu")
 
 
 def test_options_that_come_too_late_are_refused():

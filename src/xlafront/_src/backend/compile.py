@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 from xlafront._src.backend import disk_cache, metadata
 from xlafront._src.backend.lower import Program
-from xlafront._src.backend.request import Overrides
+from xlafront._src.backend.request import CompilerEffortLevel, Overrides
 from xlafront._src.backend.runs import runtime_callbacks
 from xlafront._src.base.caches import SizedCache
 from xlafront._src.base.stats import record
 from xlafront._src.runtime import votes, xla, xla_plugins
-from xlafront._src.runtime.devices import is_absent, is_local, platform_named
+from xlafront._src.runtime.devices import backend_of, is_absent, is_local, platform_named
 from xlafront._src.runtime.xla_flags import xla_flags
 from xlafront._src.values.sharding import is_open
 from xlafront._src.values.types import ShapedArray
@@ -22,7 +22,9 @@ from xlafront._src.values.types import ShapedArray
 _loaded: SizedCache[Any, Any] = SizedCache(20_000)
 _MAX_CPU_ELEMENTS = 1 << 35
 # Here the processes of a program share the work of tuning its kernels, and wait for each other's.
-_COMPILES_JOINTLY = ("gpu",)
+_COMPILES_JOINTLY = ("gpu", "rocm")
+_EFFORTS = ("optimization_level", "memory_fitting_level")  # Options that are not among XLA's flags.
+_MOST_TPU_ARGUMENTS = 2000  # More must be passed as one tuple.
 
 
 def _options_for(devices: Sequence[Any]) -> Any:
@@ -31,16 +33,30 @@ def _options_for(devices: Sequence[Any]) -> Any:
     if len(devices) > 1:
         options.num_partitions = len(devices)
         build.use_spmd_partitioning = build.use_shardy_partitioner = True
-    if platform_named(devices[0].platform) == "gpu":
+    if platform_named(backend_of(devices[0])) == "gpu":
         debug = build.debug_options
         debug.xla_gpu_cuda_data_dir = xla_plugins.cuda_toolkit() or debug.xla_gpu_cuda_data_dir
     return options
 
 
+def _effort(name: str, level: Any) -> int:
+    levels = CompilerEffortLevel.__members__
+    try:
+        return CompilerEffortLevel(levels.get(level, level)).value
+    except ValueError:
+        raise ValueError(f"{name} takes one of {', '.join(levels)}, not {level!r}.") from None
+
+
 def compile_options(program: Program, overrides: Overrides) -> Any:
     placement = program.placement
     options = _options_for(placement.devices)
-    options.env_option_overrides = list(overrides)
+    options.env_option_overrides = [item for item in overrides if item[0] not in _EFFORTS]
+    for name, level in overrides:
+        if name in _EFFORTS:
+            setattr(options.executable_build_options, name, _effort(name, level))
+    count = len(placement.in_shardings) + (program.code.callbacks is not None)
+    if placement.platform == "tpu" and count > _MOST_TPU_ARGUMENTS:
+        options.parameter_is_tupled_arguments = True
     if len(placement.devices) > 1:
         inputs = list(map(is_open, placement.in_shardings))
         if program.code.callbacks is not None:
@@ -142,7 +158,7 @@ class _Job(NamedTuple):
 def _peers_can_load_too(job: _Job, has_loaded: bool) -> bool:
     """Where processes compile jointly, one that skipped its share would leave the rest waiting."""
     processes = {device.process_index for device in job.devices}
-    if len(processes) == 1 or platform_named(job.devices[0].platform) not in _COMPILES_JOINTLY:
+    if len(processes) == 1 or platform_named(backend_of(job.devices[0])) not in _COMPILES_JOINTLY:
         return True
     question = repr((job.digest, [d.id for d in job.devices], job.overrides, job.left_open))
     return votes.is_unanimous(_digest(question.encode()).hex(), has_loaded, len(processes))
@@ -152,7 +168,7 @@ def _stored_or_compiled(job: _Job, module: Callable[[], Any]) -> Any:
     client, executable, key = job.devices[0].client, None, ""
     if not any(map(is_local, job.devices)):  # It is a program of other processes.
         return job.run("compile", client.compile_and_load, module, job.callbacks)
-    flags = xla_flags(platform_named(job.devices[0].platform)) + repr(job.overrides)
+    flags = xla_flags(platform_named(backend_of(job.devices[0]))) + repr(job.overrides)
     folder = None if "xla_dump" in flags else disk_cache.folder()  # A dump needs the compilation.
     if folder is not None:
         key = disk_cache.key_for(job.digest, job.devices, (job.overrides, job.left_open))

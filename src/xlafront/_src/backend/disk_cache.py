@@ -17,8 +17,8 @@ from pathlib import Path
 from typing import Any
 
 from xlafront._src.base.config import local
-from xlafront._src.runtime import xla
-from xlafront._src.runtime.devices import platform_named
+from xlafront._src.runtime import xla, xla_plugins
+from xlafront._src.runtime.devices import backend_of, platform_named
 from xlafront._src.runtime.xla_flags import libtpu_flags, parsed_flags, xla_flags
 
 FORMAT_VERSION = 1
@@ -77,11 +77,16 @@ def _positions(devices: Sequence[Any], target: str) -> list[tuple[int, int]]:
     return [(0, own.index(device)) for device in devices]
 
 
+def _accelerators(devices: Sequence[Any], target: str) -> tuple[Any, ...]:
+    return xla_plugins.software_versions(target), xla.topology_fingerprint(devices)
+
+
 def key_for(digest: bytes, devices: Sequence[Any], options: Any) -> str:
     """Covers the program's digest and everything else that decides what XLA makes of it."""
-    target = platform_named(devices[0].platform)
+    target = platform_named(backend_of(devices[0]))
     kinds = [(d.platform, d.client.platform_version, d.device_kind) for d in devices]
-    hardware = kinds, _positions(devices, target), _processor() if target == "cpu" else ()
+    machine = _processor() if target == "cpu" else _accelerators(devices, target)
+    hardware = kinds, _positions(devices, target), machine
     flags = xla_flags(target), parsed_flags(), libtpu_flags() if target == "tpu" else ""
     described = repr((digest, xla.jaxlib_version, hardware, options, flags))
     return hashlib.sha256(described.encode(errors="backslashreplace")).hexdigest()

@@ -61,7 +61,12 @@ def _call_from_leaders(
 
 def _call_here(ctx: Emitter, call: HostCall, operands: Sequence[Value]) -> list[Value]:
     if ctx.platform == "tpu":
-        return _send_and_receive(ctx, call, [ctx.run_id(), *operands])
+        return _call_from_tpu(ctx, call, [ctx.run_id(), *operands])
+    if ctx.platform not in _TARGETS:
+        raise NotImplementedError(
+            f"Callbacks, prints and checks are not supported on {ctx.platform}, whose plugin has "
+            "no known way to call Python. Return the values from the program instead."
+        )
     pinned = _pinned(ctx, len(call.results) + call.ordered)
     results = ctx.custom_call(
         _TARGETS[ctx.platform],
@@ -84,6 +89,17 @@ def _pinned(ctx: Emitter, result_count: int) -> str:
 def received(call: HostCall) -> Sequence[ShapedArray]:
     """A TPU waits for the host only by receiving something."""
     return call.results or [INDEX]
+
+
+def _call_from_tpu(ctx: Emitter, call: HostCall, operands: Sequence[Value]) -> list[Value]:
+    """A TPU cannot receive an empty array, so the program makes those itself."""
+
+    def function(*values: np.ndarray) -> list[np.ndarray]:
+        return [x for x in call.function(*values) if x.size]
+
+    filled = call._replace(function=function, results=[x for x in call.results if x.size])
+    arrived = iter(_send_and_receive(ctx, filled, operands))
+    return [next(arrived) if aval.size else ctx.constant(0, aval) for aval in call.results]
 
 
 def _send_and_receive(ctx: Emitter, call: HostCall, operands: Sequence[Value]) -> list[Value]:

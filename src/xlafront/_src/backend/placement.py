@@ -10,7 +10,7 @@ from xlafront._src.backend import spmd
 from xlafront._src.backend.request import Request
 from xlafront._src.base.config import local
 from xlafront._src.core.jaxpr import Jaxpr
-from xlafront._src.runtime.devices import current_device, platform_named, refuse_waiting
+from xlafront._src.runtime.devices import backend_of, current_device, platform_named, refuse_waiting
 from xlafront._src.values.forms import Form, Placed, home_mesh
 from xlafront._src.values.memories import DEVICE
 from xlafront._src.values.mesh import BaseMesh, Mesh, PartitionSpec
@@ -40,7 +40,7 @@ class Placement(NamedTuple):
 
     @property
     def platform(self) -> str:
-        return platform_named(self.devices[0].platform)
+        return platform_named(backend_of(self.devices[0]))
 
 
 def place_program(jaxpr: Jaxpr, forms: Sequence[Form], request: Request) -> Placement:

@@ -1,9 +1,23 @@
 """What a user can ask of a compilation."""
 
 import dataclasses
+import enum
 from typing import Any
 
 Overrides = tuple[tuple[str, Any], ...]
+
+
+class CompilerEffortLevel(enum.Enum):
+    """How hard XLA tries: a value for `optimization_level` or `memory_fitting_level`.
+
+    Give those two among the `compiler_options` of `jit`, as a member or as its name.
+    """
+
+    UNKNOWN = 0
+    O0 = 9
+    O1 = 19
+    O2 = 29
+    O3 = 39
 
 
 @dataclasses.dataclass(frozen=True)

@@ -13,7 +13,13 @@ from typing import Any
 
 from xlafront._src.base.config import local, override
 from xlafront._src.runtime import xla, xla_plugins
-from xlafront._src.runtime.devices import START_REQUEST, chosen_cpu_count, client, state
+from xlafront._src.runtime.devices import (
+    START_REQUEST,
+    chosen_cpu_count,
+    client,
+    platform_named,
+    state,
+)
 
 # Between looks at the store. A process also gets this long to start the client by itself.
 _SECONDS = 1.0
@@ -53,7 +59,9 @@ def _start_as_asked(platform: str, request: str) -> None:
 def start() -> None:
     """Watch for requests, on each platform that this machine has."""
     _stopping.clear()
-    for platform in ("cpu", *filter(xla_plugins.has_hardware, ("gpu", "tpu"))):
+    present = filter(xla_plugins.has_hardware, ("gpu", "tpu", "rocm"))
+    named = map(platform_named, xla_plugins.named_plugins())
+    for platform in dict.fromkeys(["cpu", *present, *named]):
         thread = threading.Thread(target=_follow, args=(platform, state.cluster.peer), daemon=True)
         _threads.append(thread)
         thread.start()

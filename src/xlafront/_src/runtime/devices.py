@@ -1,5 +1,6 @@
 """The runtime's clients and their devices. A client starts on first use, never at import."""
 
+import collections
 import functools
 import json
 import os
@@ -39,17 +40,39 @@ class _Runtime:
         self.cluster = Cluster()
         self.absent: set[Any] = set()  # The clients that only compile.
         # One each: a client that waits for other processes must not keep another from starting.
-        self.locks = {platform: threading.RLock() for platform in _PLATFORMS.values()}
+        self.locks: dict[str, Any] = collections.defaultdict(threading.RLock)
+        self.others: dict[Any, str] = {}  # The name of each client that another plugin made.
 
 
 state = _Runtime()
 
 
 def platform_named(name: str) -> str:
-    """One of "cpu", "gpu" and "tpu"."""
-    if name not in _PLATFORMS:
-        raise RuntimeError(f"Unknown backend {name!r}. The platforms are {', '.join(_PLATFORMS)}.")
-    return _PLATFORMS[name]
+    """One of "cpu", "gpu" and "tpu", or the name of another PJRT plugin. "gpu" is CUDA."""
+    if name in _PLATFORMS:
+        return _PLATFORMS[name]
+    if name == "rocm" or name in state.clients or xla_plugins.plugin_path(name):
+        return name
+    raise RuntimeError(
+        f"Unknown backend {name!r}. The platforms are {', '.join(_PLATFORMS)}. For another PJRT "
+        f"plugin, set {xla_plugins.NAMING_VARIABLE}={name}{os.pathsep}/path/to/plugin.so"
+    )
+
+
+def backend_of(device: Any) -> str:
+    """A name for `platform_named`. jaxlib says "gpu" for AMD's too, which lack CUDA's kernels."""
+    return state.others.get(device.client, device.platform)
+
+
+def _refuse_excluded(platform: str) -> None:
+    """The CPU is never excluded: callbacks from an accelerator compute there."""
+    names = local.settings.platforms
+    chosen = [_PLATFORMS.get(name.strip(), name.strip()) for name in (names or "").split(",")]
+    if names and platform not in (*chosen, "cpu"):
+        raise RuntimeError(
+            f"Unknown backend {platform!r}: the option `platforms` is {names!r}. Add it to "
+            "XLAFRONT_PLATFORMS or JAX_PLATFORMS, after a comma."
+        )
 
 
 def chosen_cpu_count() -> int | None:
@@ -83,12 +106,15 @@ def _start_accelerator(platform: str, cluster: Cluster) -> Any:
     if cluster.partition is not None:
         options["partition_index"] = cluster.partition
     try:
-        return xla_plugins.start_client(platform, options, cluster.peer)
+        started = xla_plugins.start_client(platform, options, cluster.peer)
     except (RuntimeError, ImportError, OSError) as error:
         raise RuntimeError(
             f"Unable to initialize backend {platform!r}: {error}\n"
             "To run on the CPU instead, set XLAFRONT_PLATFORMS=cpu."
         ) from error
+    if platform not in _PLATFORMS:
+        state.others[started] = platform
+    return started
 
 
 def _ask_peers_to_start(platform: str, peer: Any) -> None:
@@ -103,6 +129,7 @@ def client(platform: str | None = None) -> Any:
     platform = platform_named(platform) if platform else default_backend()
     with state.locks[platform]:
         if platform not in state.clients:
+            _refuse_excluded(platform)
             xla.home_process = xla.home_process or os.getpid()
             xla_flags(platform)  # Records what XLA is about to read.
             if state.cluster.peer is not None:
@@ -124,6 +151,12 @@ def _detected_platform() -> str:
             f"This machine seems to have a {platform.upper()}, but its plugin is missing, so the "
             f"CPU is used. Install xlafront[{xla_plugins.EXTRAS[platform]}], or set "
             "XLAFRONT_PLATFORMS=cpu.",
+            stacklevel=2,
+        )
+    if xla_plugins.has_hardware("rocm"):
+        warnings.warn(
+            "This machine has an AMD GPU, on which xlafront has never been tried, so the CPU is "
+            "used. Set XLAFRONT_PLATFORMS=rocm to try the ROCm plugin, or XLAFRONT_PLATFORMS=cpu.",
             stacklevel=2,
         )
     return "cpu"

@@ -192,6 +192,14 @@ def compile_options(devices: Sequence[Any]) -> Any:
     return options
 
 
+def topology_fingerprint(devices: Sequence[Any]) -> int | None:
+    """A digest of how the devices' machines are built and linked, if the plugin can say."""
+    try:
+        return native.get_topology_for_devices(list(devices)).fingerprint()
+    except XlaRuntimeError:
+        return None
+
+
 def generic_cost(cpu_client: Any, loaded: Any) -> dict[str, float]:
     """XLA's count of a compiled program's work, which needs none of its devices."""
     return native.hlo_module_cost_analysis(cpu_client, loaded.hlo_modules()[0])

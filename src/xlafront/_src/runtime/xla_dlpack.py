@@ -30,8 +30,12 @@ def _row_major_type(capsule: Any) -> xla.BufferType | None:
     tensor = _Tensor.from_address(_capsule_pointer(capsule, b"dltensor"))
     shape, name = tuple(tensor.shape[: tensor.ndim]), _TYPE_NAMES.get(tensor.code)
     due = [math.prod(shape[axis + 1 :]) for axis in range(tensor.ndim)]
-    if name is None or (tensor.strides and tensor.strides[: tensor.ndim] != due):
+    strides = tensor.strides[: tensor.ndim] if tensor.strides else due
+    matter = [axis for axis, size in enumerate(shape) if size > 1 and 0 not in shape]
+    if name is None or any(strides[axis] != due[axis] for axis in matter):
         return None
+    if strides != due:  # XLA would take the others for a transposed layout. None means row-major.
+        tensor.strides = None
     name += "" if name == "bool" else str(tensor.bits)
     return xla.BufferType(shape, np.dtype(getattr(ml_dtypes, name, name)))
 

@@ -7,11 +7,13 @@ import numpy as np
 
 from xlafront._src.base.caches import Cache
 from xlafront._src.base.config import local
+from xlafront._src.runtime import xla
+from xlafront._src.runtime.devices import is_absent, refuse_waiting
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import SMALL, Array, ConcreteArray, Literal, from_host
 from xlafront._src.values.dtypes import DType
 from xlafront._src.values.forms import placed_type
-from xlafront._src.values.sharding import Sharding
+from xlafront._src.values.sharding import Sharding, SingleDeviceSharding
 from xlafront._src.values.tilings import tiling_of
 from xlafront._src.values.types import ShapedArray, ShapeDtypeStruct, with_tiling
 
@@ -92,6 +94,26 @@ def from_numpy(
         return from_host(_private_copy(value, aval.storage), aval)
     with np.errstate(all="ignore"):
         return from_host(_private_copy(value, aval.storage), aval)
+
+
+def sent_directly(value: object, sharding: Sharding) -> xla.Buffer | None:
+    """A large NumPy array on one accelerator, without the private copy that `from_numpy` makes.
+
+    jaxlib has finished reading the array when it returns. None for any other value or place.
+    """
+    if type(value) is not np.ndarray or value.size <= SMALL or sharding.num_devices != 1:
+        return None
+    is_here = sharding.is_fully_addressable and not is_absent(sharding._devices[0])
+    if not (is_here and type(sharding) is SingleDeviceSharding and _is_accelerator(sharding)):
+        return None
+    if value.dtype != dtypes.canonicalize_dtype(value.dtype) or value.dtype == dtypes.float0:
+        return None
+    refuse_waiting(sharding._devices[0])
+    return sharding._upload(np.asarray(value, order="C"), True)
+
+
+def _is_accelerator(sharding: Sharding) -> bool:
+    return sharding._devices[0].platform != "cpu"
 
 
 def _once_per_trace(value: np.ndarray) -> ConcreteArray:

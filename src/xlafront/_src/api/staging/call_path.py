@@ -33,7 +33,8 @@ from xlafront._src.run.hot import CALLS_ON_NUMPY, Warming, executable_in
 from xlafront._src.runtime import xla
 from xlafront._src.values import tree
 from xlafront._src.values.array import SMALL, ConcreteArray
-from xlafront._src.values.convert import PYTHON_SCALARS, as_array
+from xlafront._src.values.convert import PYTHON_SCALARS, as_array, sent_directly
+from xlafront._src.values.sharding import Sharding
 
 CALLS_BEFORE_WRITING = 50  # Writing a path costs what about this many calls save by it.
 _MOST_PATHS = 3  # For one function. Each that misses costs a call some 0.3 µs.
@@ -255,6 +256,11 @@ def _converted(x: object) -> xla.Buffer:
     return cast(ConcreteArray, as_array(x))._on_device()
 
 
+def _sent(x: object, sharding: Sharding) -> xla.Buffer:
+    buffer = sent_directly(x, sharding)
+    return _converted(x) if buffer is None else buffer
+
+
 def _buffer_of(source: _Source, leaf: _Leaf) -> str:
     """An expression for the operand's buffer."""
     x, model = leaf
@@ -265,7 +271,9 @@ def _buffer_of(source: _Source, leaf: _Leaf) -> str:
     is_number = type(model) in PYTHON_SCALARS
     # Integers that are narrowed have to be checked, and large arrays aligned.
     is_simple = type(model) is np.ndarray and (model.dtype == aval.storage or aval.kind in "fc")
-    if not (is_number or is_simple) or aval.size > SMALL or array._form is not aval:
+    if is_simple and aval.size > SMALL and array._form is aval:
+        return f"{source.name(_sent)}({x}, {source.name(array.sharding)})"
+    if not (is_number or is_simple) or array._form is not aval:
         return converted
     send, rest = array.sharding._putter(aval)
     put = f"{source.name(send)}([{{}}], {', '.join(map(source.name, rest))})".format

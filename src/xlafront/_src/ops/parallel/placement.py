@@ -2,18 +2,21 @@
 
 from typing import Any, overload
 
+import numpy as np
+
 from xlafront._src.backend.execute import placed
 from xlafront._src.base.config import local
 from xlafront._src.base.generics import PyTree, T, Untyped
 from xlafront._src.core.trace import Tracer
 from xlafront._src.ops.parallel.transfers import device_put_p, retype, to_memory
+from xlafront._src.runtime import xla
 from xlafront._src.runtime.devices import current_device
 from xlafront._src.values import tree
-from xlafront._src.values.array import SMALL, Array, ArrayLike, ConcreteArray
-from xlafront._src.values.convert import as_array
+from xlafront._src.values.array import SMALL, Array, ArrayLike, ConcreteArray, from_buffer
+from xlafront._src.values.convert import as_array, sent_directly, typeof
 from xlafront._src.values.memories import DEVICE, PINNED_HOST, Space
 from xlafront._src.values.mesh import as_axis_names
-from xlafront._src.values.sharding import NamedSharding, Sharding, as_sharding
+from xlafront._src.values.sharding import NamedSharding, Sharding, SingleDeviceSharding, as_sharding
 from xlafront._src.values.tilings import tiling_of
 
 
@@ -78,6 +81,16 @@ def _put_by_default(x: ConcreteArray) -> ConcreteArray:
     return x
 
 
+def _as_array_for(leaf: Any, where: Any) -> Array:
+    """An array that is bound for one accelerator is made there."""
+    is_large = type(leaf) is np.ndarray and leaf.size > SMALL and local.trace.parent is None
+    if is_large and (where is None or isinstance(where, xla.Device | SingleDeviceSharding)):
+        sharding = as_sharding(where or current_device())
+        if (buffer := sent_directly(leaf, sharding)) is not None:
+            return from_buffer(buffer, typeof(leaf), sharding, where is not None)
+    return as_array(leaf)
+
+
 @overload
 def device_put(
     x: Untyped, device: Any = None, *, src: Any = None, donate: Any = False, may_alias: Any = None
@@ -119,7 +132,7 @@ def device_put(
     for leaf, where, gives_up, shares in zip(leaves, *columns, strict=True):
         if gives_up and shares:
             raise ValueError("device_put cannot both donate an array and alias it.")
-        result = transfer(as_array(leaf), where)
+        result = transfer(_as_array_for(leaf, where), where)
         if isinstance(result, ConcreteArray):
             result = _put_by_default(result) if where is None else result
             if result is leaf and shares is False and not gives_up:
