@@ -56,6 +56,7 @@ from xlafront._src.base.config import (
     debug_nans as debug_nans,
     default_device as default_device,
     default_matmul_precision as default_matmul_precision,
+    default_prng_impl as default_prng_impl,
     disable_jit as disable_jit,
     eager_numpy as eager_numpy,
     enable_checks as enable_checks,
@@ -65,6 +66,7 @@ from xlafront._src.base.config import (
     numpy_dtype_promotion as numpy_dtype_promotion,
     numpy_rank_promotion as numpy_rank_promotion,
     strict_shardings as strict_shardings,
+    threefry_partitionable as threefry_partitionable,
 )
 from xlafront._src.base.modules import load_submodule as _load_submodule
 from xlafront._src.base.naming import publish as _publish

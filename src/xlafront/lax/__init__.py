@@ -25,6 +25,10 @@ from xlafront._src.base.modules import load_submodule as _load_submodule
 from xlafront._src.base.naming import publish as _publish
 from xlafront._src.library.numpy.index.applying import scatter_apply as scatter_apply
 from xlafront._src.ops.barrier import optimization_barrier as optimization_barrier
+from xlafront._src.ops.bit_generator import (
+    RandomAlgorithm as RandomAlgorithm,
+    rng_bit_generator as rng_bit_generator,
+)
 from xlafront._src.ops.index.dynamic_slicing import (
     dynamic_index_in_dim as dynamic_index_in_dim,
     dynamic_slice as dynamic_slice,
@@ -208,7 +212,11 @@ from xlafront._src.ops.products.precision import (
     Precision as Precision,
     PrecisionLike as PrecisionLike,
 )
-from xlafront._src.ops.products.ragged import ragged_dot as ragged_dot
+from xlafront._src.ops.products.ragged import (
+    RaggedDotDimensionNumbers as RaggedDotDimensionNumbers,
+    ragged_dot as ragged_dot,
+    ragged_dot_general as ragged_dot_general,
+)
 from xlafront._src.ops.reduce.arg_reductions import argmax as argmax, argmin as argmin
 from xlafront._src.ops.reduce.cumulative import (
     cumlogsumexp as cumlogsumexp,

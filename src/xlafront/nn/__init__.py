@@ -35,6 +35,7 @@ from xlafront._src.library.nn.normalization import (
     softmax as softmax,
     standardize as standardize,
 )
+from xlafront._src.library.nn.scaled import scaled_matmul as scaled_matmul
 from xlafront._src.library.numpy.softmax import logsumexp as logsumexp
 from xlafront._src.library.numpy.transcendental import tanh as tanh
 from xlafront._src.values.exports import guard_exports as _guard_exports

@@ -86,7 +86,7 @@ def test_a_chain_of_splits_is_not_fused_into_its_uses():
         (lambda k: r.key(1.5), TypeError, "must be an integer"),
         (lambda k: r.key(np.arange(2)), TypeError, "scalar seed"),
         (lambda k: r.key(2**64), OverflowError, "64 bits"),
-        (lambda k: r.key(0, impl="rbg"), ValueError, "Unsupported PRNG"),
+        (lambda k: r.key(0, impl="dice"), ValueError, "Unsupported PRNG"),
         (lambda k: r.normal(0), TypeError, "random.key"),
         (lambda k: r.normal(r.split(k)), ValueError, "single key"),
         (lambda k: r.split(r.split(r.PRNGKey(0))), ValueError, "single key"),

@@ -52,8 +52,10 @@ def compile_options(program: Program, overrides: Overrides) -> Any:
     options = _options_for(placement.devices)
     options.env_option_overrides = [item for item in overrides if item[0] not in _EFFORTS]
     for name, level in overrides:
-        if name in _EFFORTS:
-            setattr(options.executable_build_options, name, _effort(name, level))
+        if name == "optimization_level":
+            options.executable_build_options.optimization_level = _effort(name, level)
+        elif name == "memory_fitting_level":
+            options.executable_build_options.memory_fitting_level = _effort(name, level)
     count = len(placement.in_shardings) + (program.code.callbacks is not None)
     if placement.platform == "tpu" and count > _MOST_TPU_ARGUMENTS:
         options.parameter_is_tupled_arguments = True

@@ -87,7 +87,7 @@ _CHOICES: dict[str, tuple[Any, ...]] = {
     "numpy_dtype_promotion": ("standard", "strict"),
     "numpy_rank_promotion": ("allow", "warn", "raise"),
     "traceback_filtering": ("auto", "off", "remove_frames", "quiet_remove_frames", "tracebackhide"),
-    "default_prng_impl": ("threefry2x32",),
+    "default_prng_impl": ("threefry2x32", "rbg", "unsafe_rbg"),
     "default_matmul_precision": (
         *(None, "default", "high", "highest"),
         *("bfloat16", "bfloat16_3x", "tensorfloat32", "float32"),
@@ -267,6 +267,8 @@ enable_x64 = _switch("enable_x64", "allow 64-bit dtypes, and make them the defau
 enable_checks = _switch("enable_checks", "run the IR checker on every jaxpr")
 check_tracer_leaks = _switch("check_tracer_leaks", "raise as soon as a tracer outlives its trace")
 eager_numpy = _switch("eager_numpy", "let small eager operations run on NumPy instead of XLA")
+default_prng_impl = _switch("default_prng_impl", "choose the generator of new and of raw keys")
+threefry_partitionable = _switch("threefry_partitionable", "choose which stream threefry gives")
 debug_nans = _switch("debug_nans", "raise at the first operation that makes a NaN")
 debug_infs = _switch("debug_infs", "raise at the first operation that makes an infinity")
 debug_indices = _switch("debug_indices", "raise at the first index that is out of range")

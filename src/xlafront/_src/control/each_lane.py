@@ -99,3 +99,9 @@ def each_lane(fun: Flat, args: Sequence[Any], dims: Dims) -> tuple[list[Any], li
 def only_where(mask: Any, fun: Flat, args: Sequence[Any]) -> list[Any]:
     """The guard rule that calls `fun` in the lanes where `mask` holds. The others get zeros."""
     return _guard(mask, args, {"jaxpr": stage(fun, [x.aval for x in args]).jaxpr, "lanes": ()})
+
+
+def lane_by_lane(fun: Callable[[], Any]) -> Any:
+    """`fun()`, an array. An enclosing `vmap` loops over its lanes, and does not batch it."""
+    jaxpr, consts = stage(lambda: [fun()], [])
+    return _lanes_p.bind(*consts, jaxpr=jaxpr, lanes=())[0]

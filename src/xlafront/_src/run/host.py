@@ -18,7 +18,8 @@ from xlafront._src.values.types import ShapedArray
 QUIET = contextvars.Context()
 QUIET.run(np.seterr, all="ignore")
 
-_NARROW = frozenset([*dtypes.NARROW_INTS, *dtypes.NARROW_FLOATS])
+# NumPy would compare wide keys as the numbers that they are stored in.
+_ONLY_ON_XLA = frozenset([*dtypes.NARROW_INTS, *dtypes.NARROW_FLOATS, *dtypes.WIDE_KEYS])
 # NumPy's loops over the other dtypes, 16-bit floats and complex numbers, are many times slower.
 _VECTORIZED = frozenset(np.dtype(code) for code in "?bBhHiIqQfd")
 
@@ -36,7 +37,7 @@ def is_at_hand(x: Any) -> bool:
 
 
 def suits_numpy(aval: ShapedArray, limit: float = SMALL) -> bool:
-    return aval.size <= limit and aval.dtype not in _NARROW
+    return aval.size <= limit and aval.dtype not in _ONLY_ON_XLA
 
 
 def numpy_limit(

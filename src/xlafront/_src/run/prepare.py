@@ -16,6 +16,7 @@ from xlafront._src.core.stage import memoized
 from xlafront._src.core.trace import Tracer, leaked
 from xlafront._src.optimize.allowance import Allowance
 from xlafront._src.optimize.cpu.tuning import tuned_options
+from xlafront._src.optimize.key_halves import move_keys_by_halves
 from xlafront._src.optimize.pipeline import optimize, optimize_for_accelerator
 from xlafront._src.optimize.targets import is_rewritten, target_for
 from xlafront._src.transforms.dce import dce
@@ -45,6 +46,8 @@ def lower_operation(jaxpr: Jaxpr, forms: Sequence[Form], request: Request) -> Pr
 
 
 def _lower(jaxpr: Jaxpr, request: Request, placement: Placement, allowance: Allowance) -> Program:
+    if len(placement.devices) > 1:
+        jaxpr = move_keys_by_halves(jaxpr)
     target = target_for(placement.platform, len(placement.devices), allowance)
     program = lower_program(jaxpr, request, placement, target)
     if is_rewritten(placement.platform):

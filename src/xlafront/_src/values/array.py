@@ -347,7 +347,9 @@ class ConcreteArray(Array):
         if not (self.is_fully_addressable or self.is_fully_replicated):
             return f"Array({aval}, partly in other processes)"
         if aval.kind == "k":
-            words = np.stack(np.divmod(self._known(), np.uint64(1 << 32)), axis=-1)
+            halves = np.array(self._known(), order="C")[..., None].view(np.uint64)
+            words = np.stack(np.divmod(halves, np.uint64(1 << 32)), axis=-1)
+            words = words.reshape(*aval.shape, aval.dtype.itemsize // 4)
             return f"Array({aval.shape}, dtype={aval.dtype}) overlaying:\n{words}"
         tail = f"dtype={aval.dtype.name}{', weak_type=True' if aval.weak_type else ''})"
         if not aval.size:

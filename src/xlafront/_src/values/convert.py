@@ -49,6 +49,8 @@ def literal(value: Any, dtype: DType, weak_type: bool = False) -> Literal:
             raise _overflow(value, aval.dtype)
     elif type(value) is int and aval.kind in "fc":
         value = float(value)
+    elif dtype in dtypes.WIDE_KEYS:  # Each half takes the value.
+        value = np.array([value, value], np.uint64).view(aval.storage)[0]
     with np.errstate(all="ignore"):
         return _literals.put(key, Literal(aval, aval, None, np.array(value, aval.storage)))
 

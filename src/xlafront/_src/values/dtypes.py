@@ -34,21 +34,30 @@ class prng_key(extended):
 
 
 class KeyDType:
-    """The dtype of threefry keys. A key is stored as one uint64, and refuses arithmetic."""
+    """The dtype of a generator's keys, which refuse arithmetic.
 
-    name = "key<fry>"
+    A threefry key is stored as one uint64. A wide key has twice the bits, and is stored in the only
+    element that holds them, a complex128: see `ops/wide_keys.py`.
+    """
+
     kind = "k"
     type = prng_key
-    itemsize = 8
+
+    def __init__(self, generator: str, tag: str, storage: str, variable: str) -> None:
+        self.generator, self.name, self.storage = generator, f"key<{tag}>", np.dtype(storage)
+        self.itemsize, self._variable = self.storage.itemsize, variable
 
     def __repr__(self) -> str:
         return self.name
 
     def __reduce__(self) -> str:
-        return "key_dtype"
+        return self._variable
 
 
-key_dtype = cast(DType, KeyDType())
+key_dtype = cast(DType, KeyDType("threefry2x32", "fry", "uint64", "key_dtype"))
+rbg_dtype = cast(DType, KeyDType("rbg", "rbg", "complex128", "rbg_dtype"))
+unsafe_rbg_dtype = cast(DType, KeyDType("unsafe_rbg", "urbg", "complex128", "unsafe_rbg_dtype"))
+WIDE_KEYS = frozenset([rbg_dtype, unsafe_rbg_dtype])
 float0 = np.dtype([("float0", np.void, 0)])  # The tangent of an integer: it holds no bits.
 
 bool_ = np.dtype("bool")
@@ -81,6 +90,8 @@ MLIR_NAMES: dict[DType, str] = {
     **dict(zip(NARROW_INTS, _NARROW_INTS.values(), strict=True)),
     **dict(zip(NARROW_FLOATS, _NARROW_FLOATS.values(), strict=True)),
     key_dtype: "ui64",
+    rbg_dtype: "complex<f64>",
+    unsafe_rbg_dtype: "complex<f64>",
     float0: "i1",
 }
 
@@ -99,13 +110,15 @@ _WEAK_NODES = {"i": int, "u": int, "f": float, "c": complex}
 
 def storage_dtype(dtype: DType) -> np.dtype:
     """The NumPy dtype in which values are held, on the host and on devices."""
-    return uint64 if dtype is key_dtype else bool_ if dtype == float0 else dtype
+    if isinstance(dtype, KeyDType):
+        return dtype.storage
+    return bool_ if dtype == float0 else dtype
 
 
 def as_dtype(dtype: DTypeLike) -> DType:
     """Resolve a dtype-like, without narrowing it."""
-    if dtype is key_dtype:
-        return dtype
+    if type(dtype) is KeyDType:
+        return cast(DType, dtype)
     resolved = np.dtype(dtype)
     if not resolved.isnative:
         resolved = resolved.newbyteorder("=")
@@ -116,7 +129,7 @@ def as_dtype(dtype: DTypeLike) -> DType:
 
 def canonicalize_dtype(dtype: DTypeLike, allow_extended_dtype: bool = True) -> DType:
     """The dtype that stands for `dtype`: its 32-bit counterpart unless x64 is enabled."""
-    if dtype is key_dtype and not allow_extended_dtype:
+    if not allow_extended_dtype and type(dtype) is KeyDType:
         raise ValueError(f"Expected a NumPy dtype, got {dtype}.")
     resolved = as_dtype(dtype)
     return resolved if local.settings.enable_x64 else _TO_32_BITS.get(resolved, resolved)
@@ -184,7 +197,7 @@ def issubdtype(a: DTypeLike, b: DTypeLike) -> bool:
     """NumPy's `issubdtype`, which also places bfloat16, the narrow dtypes and keys."""
     scalar_type = lambda t: (
         prng_key
-        if t is key_dtype
+        if type(t) is KeyDType
         else t
         if isinstance(t, type) and issubclass(t, np.generic)
         else np.dtype(t).type

@@ -16,7 +16,12 @@ from xlafront._src.library.numpy.arithmetic import absolute, maximum, minimum
 from xlafront._src.library.numpy.promotion import promote_inexact
 from xlafront._src.library.random.keys import split
 from xlafront._src.library.random.normal import normal
-from xlafront._src.library.random.sampler import check_option, sample_shape, sampler
+from xlafront._src.library.random.sampler import (
+    check_option,
+    sample_shape,
+    sampler,
+    with_own_stream,
+)
 from xlafront._src.library.random.uniform import unit_uniform
 from xlafront._src.ops.pointwise.arithmetic import clamp
 from xlafront._src.ops.pointwise.elementwise import convert, select, stop_gradient_p
@@ -43,7 +48,8 @@ def _count_arrivals(
         return key, count + convert(time < limit, count.dtype), time + gap
 
     start = key, filled(limit.aval, -1), filled(limit.aval, 0)
-    return while_loop(lambda state: (state[2] < limit).any(), step, start)[1]
+    is_pending = lambda state: (state[2] < limit).any()
+    return with_own_stream(key, lambda: while_loop(is_pending, step, start)[1])
 
 
 def _transformed_rejection(
@@ -69,7 +75,7 @@ def _transformed_rejection(
         return key, select(keep, k, result), pending & ~accepted
 
     start = key, a, filled(a.aval.update(dtype=dtypes.bool_), True)
-    return while_loop(lambda state: state[2].any(), step, start)[1]
+    return with_own_stream(key, lambda: while_loop(lambda state: state[2].any(), step, start)[1])
 
 
 def _stirling_error(k: Array) -> Array:

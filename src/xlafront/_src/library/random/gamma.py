@@ -12,7 +12,12 @@ from xlafront._src.library.numpy.softmax import softmax
 from xlafront._src.library.random.continuous import exponential, rademacher
 from xlafront._src.library.random.keys import split
 from xlafront._src.library.random.normal import normal
-from xlafront._src.library.random.sampler import check_option, sample_shape, sampler
+from xlafront._src.library.random.sampler import (
+    check_option,
+    sample_shape,
+    sampler,
+    with_own_stream,
+)
 from xlafront._src.library.random.uniform import unit_uniform
 from xlafront._src.ops.pointwise.elementwise import convert, select
 from xlafront._src.ops.pointwise.incomplete import random_gamma_grad
@@ -61,7 +66,7 @@ def _one_sample(key: Array, a: Array, in_logs: bool) -> Array:
 
 @functools.partial(custom_jvp, nondiff_argnums=(0,))
 def _exact(in_logs: bool, key: Array, a: Array) -> Array:
-    draw = vmap(functools.partial(_one_sample, in_logs=in_logs))
+    draw = vmap(lambda key, a: with_own_stream(key, lambda: _one_sample(key, a, in_logs)))
     return reshape(draw(split(key, a.size), reshape(a, a.size)), a.shape)
 
 

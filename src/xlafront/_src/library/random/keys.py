@@ -1,16 +1,18 @@
 """Making keys, deriving keys from keys, and drawing raw bits.
 
-Every function takes typed keys, or their data as `uint32[..., 2]`, and derives keys of that form.
+Every function takes typed keys, or the raw data of the default generator's, and derives keys of
+that form.
 """
 
 import math
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from xlafront._src.base.config import local
 from xlafront._src.base.tracebacks import with_line
 from xlafront._src.library.numpy.promotion import operand
+from xlafront._src.library.random import rbg
 from xlafront._src.library.random.threefry import (
     random_seed_p,
     random_unwrap_p,
@@ -23,34 +25,56 @@ from xlafront._src.ops.pointwise.logic import bitwise_or
 from xlafront._src.ops.shape.creation import broadcasted_iota, iota_p
 from xlafront._src.ops.shape.shapes import reshape
 from xlafront._src.ops.shape.slicing import slice_in_dim
+from xlafront._src.ops.wide_keys import wide_key
 from xlafront._src.values import dtypes
+from xlafront._src.values.aliases import aliased
 from xlafront._src.values.array import Array, ArrayLike, from_host
 from xlafront._src.values.convert import literal, typeof
 from xlafront._src.values.dtypes import DType, uint32, uint64
 from xlafront._src.values.types import Shape, ShapedArray, as_shape
 
-_IMPL = "threefry2x32"
+_DTYPES = {
+    "threefry2x32": dtypes.key_dtype,
+    "rbg": dtypes.rbg_dtype,
+    "unsafe_rbg": dtypes.unsafe_rbg_dtype,
+}
 _KEY = ShapedArray((), dtypes.key_dtype)
 
 
 def key_dtype(impl_spec: Any = None) -> DType:
-    """The dtype of an implementation's keys.
+    """The dtype of a generator's keys.
 
     Args:
-        impl_spec: None, "threefry2x32" or the key dtype. There is no other implementation.
+        impl_spec: "threefry2x32", "rbg", "unsafe_rbg" or a key dtype. By default, the option
+            `default_prng_impl`.
 
     Returns:
         The dtype of the arrays that `key` makes.
     """
-    if impl_spec not in (None, _IMPL, dtypes.key_dtype):
-        raise ValueError(f"Unsupported PRNG implementation {impl_spec!r}; there is only {_IMPL!r}.")
-    return dtypes.key_dtype
+    if type(impl_spec) is dtypes.KeyDType:
+        return cast(DType, impl_spec)
+    name = local.settings.default_prng_impl if impl_spec is None else impl_spec
+    if not isinstance(name, str) or name not in _DTYPES:
+        raise ValueError(
+            f"Unsupported PRNG implementation {impl_spec!r}; there are {', '.join(_DTYPES)}."
+        )
+    return _DTYPES[name]
 
 
-def _check_impl(impl: Any, dtype: Any) -> None:
+def _chosen_dtype(impl: Any, dtype: Any) -> DType:
     if impl is not None and dtype is not None:
         raise ValueError("Give either impl or dtype, not both.")
-    key_dtype(impl or dtype)
+    return key_dtype(dtype if impl is None else impl)
+
+
+def _generator(keys: Array) -> DType:
+    """The key dtype of typed keys, or the one that raw keys stand for."""
+    return keys.dtype if keys.aval.kind == "k" else key_dtype()
+
+
+def is_threefry(key: Array) -> bool:
+    """For a key from `single_key`."""
+    return key.aval.dtype is dtypes.key_dtype
 
 
 def key(seed: ArrayLike, *, impl: Any = None, dtype: Any = None) -> Array:
@@ -61,8 +85,7 @@ def key(seed: ArrayLike, *, impl: Any = None, dtype: Any = None) -> Array:
 
     Args:
         seed: a scalar integer, which may be traced. Without x64, only its low 32 bits count.
-        impl, dtype: the generator, by name or by key dtype; give at most one. There is only
-            "threefry2x32".
+        impl, dtype: the generator, by name or by key dtype; give at most one. See `key_dtype`.
 
     Returns:
         A scalar array of the key dtype.
@@ -72,7 +95,11 @@ def key(seed: ArrayLike, *, impl: Any = None, dtype: Any = None) -> Array:
         >>> print(key.shape, xf.random.key_data(key))
         () [ 0 42]
     """
-    _check_impl(impl, dtype)
+    chosen, seeded = _chosen_dtype(impl, dtype), _threefry_key(seed)
+    return seeded if chosen is dtypes.key_dtype else wide_key([seeded, seeded], chosen)
+
+
+def _threefry_key(seed: ArrayLike) -> Array:
     if isinstance(seed, (np.ndarray, np.integer)) and seed.dtype.kind in "iu" and not seed.ndim:
         seed = int(seed) % 2 ** max(32, 8 * seed.itemsize)
     if isinstance(seed, int):
@@ -91,23 +118,32 @@ def PRNGKey(seed: ArrayLike, *, impl: Any = None) -> Array:
 
     Args:
         seed: a scalar integer, as for `key`.
-        impl: None or "threefry2x32".
+        impl: as for `key`. Other functions take raw keys to be of `default_prng_impl`.
 
     Returns:
-        `key_data(key(seed))`, a uint32 array of shape (2,).
+        `key_data(key(seed))`, a uint32 array of shape (2,), or (4,) for the rbg generators.
     """
-    return random_unwrap_p.bind(key(seed, impl=impl))
+    seeded = _threefry_key(seed)
+    if key_dtype(impl) is dtypes.key_dtype:
+        return random_unwrap_p.bind(seeded)
+    return rbg.data_from([seeded, seeded])
 
 
-def _typed(name: str, keys: Any) -> Array:
+def _checked(name: str, keys: Any) -> Array:
+    """Typed keys, or the raw keys of an rbg generator."""
     keys = operand(name, keys)
-    return keys if keys.aval.kind == "k" else random_wrap_p.bind(keys)
+    if keys.aval.kind == "k":
+        return keys
+    generator = local.settings.default_prng_impl
+    return (
+        random_wrap_p.bind(keys) if generator == "threefry2x32" else rbg.check_data(keys, generator)
+    )
 
 
 def single_key(name: str, key: Any) -> Array:
-    """The key argument of the function `name`, as a typed scalar."""
-    key = _typed(name, key)
-    if key.aval.ndim:
+    """The key argument of the function `name`, as a typed scalar or as rbg's four words."""
+    key = _checked(name, key)
+    if key.aval.ndim > (key.aval.kind != "k"):
         raise with_line(
             ValueError(
                 f"{name} accepts a single key, but was given a key array of shape {key.shape}. "
@@ -118,37 +154,46 @@ def single_key(name: str, key: Any) -> Array:
 
 
 def _in_form_of(original: Any, keys: Array) -> Array:
-    return keys if typeof(original).kind == "k" else random_unwrap_p.bind(keys)
+    return keys if typeof(original).kind == "k" else _data_of(keys)
+
+
+def _data_of(keys: Array) -> Array:
+    return random_unwrap_p.bind(keys) if is_threefry(keys) else rbg.data_of(keys)
 
 
 def key_data(keys: ArrayLike) -> Array:
-    """The raw data of `keys`: a uint32 array with the two words of each along a new last axis."""
-    return random_unwrap_p.bind(_typed("key_data", keys))
+    """The raw data of `keys`: a uint32 array with the words of each along a new last axis."""
+    return aliased(_data_of(_checked("key_data", keys)))
 
 
 def wrap_key_data(key_bits_array: ArrayLike, *, impl: Any = None, dtype: Any = None) -> Array:
     """Make typed keys from raw data: the inverse of `key_data`.
 
     Args:
-        key_bits_array: uint32, of shape (..., 2).
+        key_bits_array: uint32, of shape (..., 2), or (..., 4) for the rbg generators.
         impl, dtype: as for `key`.
 
     Returns:
         Keys of shape (...).
     """
-    _check_impl(impl, dtype)
-    return random_wrap_p.bind(operand("wrap_key_data", key_bits_array))
+    chosen, data = _chosen_dtype(impl, dtype), operand("wrap_key_data", key_bits_array)
+    if chosen is dtypes.key_dtype:
+        return random_wrap_p.bind(data)
+    return rbg.wrapped(rbg.check_data(data, _name_of(chosen)), chosen)
+
+
+def _name_of(dtype: DType) -> str:
+    return cast(dtypes.KeyDType, dtype).generator
 
 
 def key_impl(keys: ArrayLike) -> str:
-    """The name of the generator that `keys` belong to, which is always "threefry2x32"."""
-    _typed("key_impl", keys)
-    return _IMPL
+    """The name of the generator that `keys` belong to, such as "threefry2x32"."""
+    return _name_of(_generator(_checked("key_impl", keys)))
 
 
 def clone(key: ArrayLike) -> Array:
     """Return `key` unchanged, to say that using it again is deliberate."""
-    return _in_form_of(key, _typed("clone", key))
+    return _in_form_of(key, _checked("clone", key))
 
 
 def fold_in(key: ArrayLike, data: ArrayLike) -> Array:
@@ -172,8 +217,13 @@ def fold_in(key: ArrayLike, data: ArrayLike) -> Array:
     counter = literal(data, uint32) if type(data) is int else operand("fold_in", data)
     if counter.ndim:
         raise TypeError(f"fold_in accepts a scalar, but got {counter.aval}. Use vmap for several.")
-    child = threefry2x32_p.bind(parent, convert(counter, uint32), dtype=dtypes.key_dtype)
-    return _in_form_of(key, child)
+    word = convert(counter, uint32)
+    derive = lambda half: threefry2x32_p.bind(half, word, dtype=dtypes.key_dtype)
+    if is_threefry(parent):
+        return _in_form_of(key, derive(parent))
+    if _generator(parent) is dtypes.rbg_dtype:
+        return rbg.by_halves(parent, derive)
+    return rbg.unsafe_fold_in(parent, random_seed_p.bind(word))
 
 
 def split(key: ArrayLike, num: int | tuple[int, ...] = 2) -> Array:
@@ -184,7 +234,7 @@ def split(key: ArrayLike, num: int | tuple[int, ...] = 2) -> Array:
         num: how many keys, or their shape.
 
     Returns:
-        An array of keys in the form of `key`: typed, or raw data with a last axis of size two.
+        An array of keys in the form of `key`: typed, or raw data with its words along a last axis.
 
     Example:
         >>> key, subkey = xf.random.split(xf.random.key(0))
@@ -192,14 +242,24 @@ def split(key: ArrayLike, num: int | tuple[int, ...] = 2) -> Array:
         (4, 3)
     """
     parent, shape = single_key("split", key), as_shape(num)
+    if is_threefry(parent):
+        return _in_form_of(key, _threefry_split(parent, shape))
+    if _generator(parent) is dtypes.rbg_dtype:
+        return rbg.by_halves(parent, lambda half: _threefry_split(half, shape))
+    return rbg.unsafe_split(parent, shape)
+
+
+def _threefry_split(key: Array, shape: Shape) -> Array:
     if local.settings.threefry_partitionable:
-        return _in_form_of(key, _blocks(parent, shape, dtypes.key_dtype))
-    words = _legacy_words(parent, 2 * math.prod(shape))
-    return _in_form_of(key, random_wrap_p.bind(reshape(words, (*shape, 2))))
+        return _blocks(key, shape, dtypes.key_dtype)
+    words = _legacy_words(key, 2 * math.prod(shape))
+    return random_wrap_p.bind(reshape(words, (*shape, 2)))
 
 
 def random_bits(key: Array, shape: Shape, dtype: DType) -> Array:
-    """Uniform unsigned integers from a typed scalar key."""
+    """Uniform unsigned integers from what `single_key` gave."""
+    if not is_threefry(key):
+        return rbg.bits(key, shape, dtype)
     if local.settings.threefry_partitionable:
         return _blocks(key, shape, dtype)
     width, size = 8 * dtype.itemsize, math.prod(shape)

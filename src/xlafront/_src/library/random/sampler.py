@@ -9,8 +9,9 @@ from typing import Any, TypeVar, cast
 from xlafront._src.api.parallel.making import made_in_place
 from xlafront._src.api.staging.composite import composite
 from xlafront._src.base.naming import named
+from xlafront._src.control.each_lane import lane_by_lane
 from xlafront._src.library.numpy.promotion import operand
-from xlafront._src.library.random.keys import single_key
+from xlafront._src.library.random.keys import is_threefry, single_key
 from xlafront._src.ops.pointwise.elementwise import convert
 from xlafront._src.ops.shape.broadcasting import broadcast_shapes
 from xlafront._src.values import dtypes
@@ -46,6 +47,15 @@ def check_option(name: str, value: Any, *choices: Any) -> None:
         raise ValueError(f"{name} must be one of {choices}, got {value!r}.")
 
 
+def with_own_stream(key: Array, draw: Callable[[], Array]) -> Array:
+    """For a `draw` that loops until it accepts a number.
+
+    Under `vmap` an rbg generator draws for all lanes from the first one's key. That key stops
+    changing when its lane is done, and the other lanes would reject the same numbers for ever.
+    """
+    return draw() if is_threefry(key) else lane_by_lane(draw)
+
+
 def _sample_dtype(name: str, dtype: Any, kinds: str) -> DType:
     default, description = _DTYPES[kinds]
     if dtype is None:
@@ -68,7 +78,7 @@ def _parameter(name: str, value: Any, kinds: str) -> Array:
 def sampler(kinds: str, *parameters: str, align: bool = True) -> Callable[[F], F]:
     """Decorator that makes a sampler a composite, and normalises its arguments.
 
-    The body gets a typed scalar `key`, a tuple `shape`, a canonical `dtype` of one of the `kinds`,
+    The body gets a single `key`, a tuple `shape`, a canonical `dtype` of one of the `kinds`,
     and arrays for the `parameters`; all else is static. `out_sharding` is applied to its result.
     With `align`, `shape` is checked against the parameters' shapes, or inferred from them, and
     the parameters of a float sampler are cast to `dtype`.

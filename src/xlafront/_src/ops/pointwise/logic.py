@@ -19,6 +19,7 @@ from xlafront._src.ops.pointwise.elementwise import (
     unary,
 )
 from xlafront._src.ops.shape.broadcasting import broadcast_to
+from xlafront._src.ops.wide_keys import emit_half
 from xlafront._src.values import dtypes
 from xlafront._src.values.aliases import aliased
 from xlafront._src.values.array import Array, ArrayLike
@@ -28,6 +29,9 @@ from xlafront._src.values.types import ShapedArray
 
 def _comparison(name: str, kinds: str, ufunc: Any) -> Primitive:
     def lower(ctx: Emitter, out: ShapedArray, x: Value, y: Value) -> Value:
+        if x.aval.dtype in dtypes.WIDE_KEYS:
+            halves = [lower(ctx, out, emit_half(ctx, x, i), emit_half(ctx, y, i)) for i in (0, 1)]
+            return ctx.op("stablehlo.and" if name == "eq" else "stablehlo.or", halves, out)
         return ctx.compare(name.upper(), ctx.broadcast(x, out.shape), ctx.broadcast(y, out.shape))
 
     return elementwise(name, kinds, ufunc, lower, result_dtype=lambda _: dtypes.bool_, cheap=True)

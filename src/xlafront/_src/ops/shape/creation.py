@@ -85,7 +85,7 @@ def cast(value: ArrayLike, dtype: DType, weak_type: bool = False) -> Array:
     """A value in exactly this type. Python integers wrap only if they fit the default integer."""
     if type(value) is int or type(value) is bool:
         kind = dtypes.KINDS[dtype]
-        if kind == "k":  # A key is stored as one integer, and both its words take the value.
+        if kind == "k":  # Each word of a key takes the value.
             return literal(value * (2**32 + 1), dtype)
         if kind not in "iu" or value in (0, 1) or _holds(dtype, value):
             return literal(value, dtype, weak_type)
