@@ -1,8 +1,9 @@
 """StableHLO's loops, branches and calls. Each passes on the token that orders effects."""
 
+import functools
 from collections.abc import Callable, Sequence
 
-from xlafront._src.backend.annotations import quoted
+from xlafront._src.backend.annotations import quoted, takes_constraints
 from xlafront._src.backend.emit import TOKEN, Emitter, Value
 from xlafront._src.core.jaxpr import Jaxpr
 from xlafront._src.values.types import ShapedArray
@@ -51,11 +52,17 @@ def emit_case(
 ) -> list[Value]:
     """The results of `branches[index]()`."""
 
-    def region(branch: Callable[[], list[Value]]) -> str:
-        return ctx.region([], lambda: branch() + _chain(ctx, effectful))
-
     avals = [*outs, TOKEN] if effectful else list(outs)
-    results = ctx.op("stablehlo.case", [index], avals, regions=list(map(region, branches)))
+    # XLA refuses branches whose last operations have different shardings. Several results end in a
+    # tuple, which has none, and a lone one gets a barrier.
+    hides_sharding = len(outs) == 1 and not effectful and takes_constraints(ctx.module)
+
+    def body(branch: Callable[[], list[Value]]) -> list[Value]:
+        values = branch() + _chain(ctx, effectful)
+        return ctx.op("stablehlo.optimization_barrier", values, avals) if hides_sharding else values
+
+    regions = [ctx.region([], functools.partial(body, branch)) for branch in branches]
+    results = ctx.op("stablehlo.case", [index], avals, regions=regions)
     return _unchained(ctx, results, effectful)
 
 
