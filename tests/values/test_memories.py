@@ -104,3 +104,10 @@ def test_policies_keep_residuals_on_the_host(name):
 def test_a_name_is_saved_or_offloaded_but_not_both():
     with pytest.raises(ValueError, match="kept.*both"):
         policies.save_and_offload_only_these_names(names_which_can_be_offloaded=["kept"], **BY_NAME)
+
+
+@places
+def test_an_unused_parameters_gradient_is_in_its_memory(place):
+    w = xf.device_put(X, place.with_memory_kind(HOST))
+    gradient = xf.grad(lambda w: 1.0)
+    assert memory_of(gradient(w)) == memory_of(xf.jit(gradient)(w)) == HOST

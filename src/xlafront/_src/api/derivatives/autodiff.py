@@ -8,6 +8,7 @@ from typing import Any, Concatenate, overload
 import numpy as np
 
 from xlafront._src.api.arguments import as_numbers, wraps
+from xlafront._src.api.derivatives.devices import Home, brought_home, homes_of, lending_devices
 from xlafront._src.api.trees import (
     FlatFunction,
     as_operands,
@@ -26,7 +27,7 @@ from xlafront._src.core.jaxpr import Jaxpr
 from xlafront._src.core.primitive import Zero
 from xlafront._src.core.stage import Closure
 from xlafront._src.core.trace import Origin
-from xlafront._src.ops.parallel.transfers import lending_devices, mesh_among, retype
+from xlafront._src.ops.parallel.transfers import to_memory
 from xlafront._src.ops.pointwise.elementwise import convert
 from xlafront._src.ops.shape.broadcasting import filled
 from xlafront._src.ops.shape.creation import unshared
@@ -40,7 +41,7 @@ from xlafront._src.values.aliases import aliased
 from xlafront._src.values.array import Array, Literal
 from xlafront._src.values.convert import literal, typeof
 from xlafront._src.values.partial import Partial
-from xlafront._src.values.types import ShapedArray, tangent_type
+from xlafront._src.values.types import ShapedArray, tangent_type, with_tiling
 
 
 def _names(fun: Any, count: int, positions: Sequence[int], in_tree: Any) -> list[str]:
@@ -119,7 +120,7 @@ def for_user(tangent: Any, aval: ShapedArray) -> Any:
     if aval.kind not in "fc" and type(tangent) is Zero:
         return np.zeros(aval.shape, dtypes.float0)
     if type(tangent) is Zero:
-        x = filled(aval, 0)
+        x = to_memory(filled(aval, 0), aval.memory)
     elif is_wider(tangent.aval, aval):  # A custom_vjp chose to keep more precision.
         x = tangent
     else:
@@ -133,6 +134,7 @@ def from_user(
     avals: Sequence[ShapedArray],
     what: str,
     describe: Callable[[int], str] | None = None,
+    homes: Sequence[Home] = (),
 ) -> list[Any]:
     """Check the tangents or cotangents that a user gives for values of the given types."""
     leaves, found = tree.flatten(values)
@@ -153,8 +155,10 @@ def from_user(
                 f"{primal} is {aval}, so its {what} must have the shape and dtype {expected}, "
                 f"but it is {x.aval}."
             )
-    pairs = zip(arrays, avals, strict=True)
-    return [Zero(x.aval) if x.aval.kind == "0" else retype(x, aval.tiling) for x, aval in pairs]
+    return [
+        Zero(x.aval) if x.aval.kind == "0" else brought_home(x, aval, home)
+        for x, aval, home in zip(arrays, avals, homes or [None] * len(avals), strict=True)
+    ]
 
 
 def _avals(values: Sequence[Any]) -> tuple[ShapedArray, ...]:
@@ -165,9 +169,13 @@ def _inexact(avals: Sequence[ShapedArray]) -> Mask:
     return tuple([aval.kind in "fc" for aval in avals])
 
 
-def _present(mask: Mask, tangents: Sequence[Any], avals: Sequence[ShapedArray]) -> list[Any]:
-    pairs = zip(spread(mask, tangents), avals, strict=True)
-    return [for_user(Zero(aval) if t is None else t, aval) for t, aval in pairs]
+def _shown(tangent: Any, aval: ShapedArray, home: Home) -> Any:
+    tangent = Zero(aval) if tangent is None else tangent
+    if home is not None and aval.tiling and aval.kind in "fc":
+        if type(tangent) is Zero:
+            tangent = for_user(tangent, with_tiling(aval, None))
+        tangent = brought_home(tangent, aval, home)
+    return for_user(tangent, aval)
 
 
 @overload
@@ -214,12 +222,11 @@ def jvp(
             f"{type(primals).__name__} and {type(tangents).__name__}. Write (x,) for one."
         )
     f = Differentiated("jvp", fun, primals, {}, range(len(primals)), has_aux)
-    with lending_devices(mesh_among(f.primals)):
-        flat_tangents = from_user(
-            tuple(tangents), f.in_tree, _avals(f.primals), "tangent", f.describe
-        )
+    flat_tangents = from_user(
+        tuple(tangents), f.in_tree, _avals(f.primals), "tangent", f.describe, homes_of(f.primals)
+    )
     outs, out_tangents = jvp_flat(f, f.primals, flat_tangents, f.origin)
-    shown = map(for_user, out_tangents, _avals(outs))
+    shown = map(_shown, out_tangents, _avals(outs), homes_of(outs))
     return f.with_aux(f.out_tree.unflatten(aliased(outs)), f.out_tree.unflatten(shown))
 
 
@@ -230,14 +237,14 @@ class Linearization:
         self.jaxpr, self.nonzero_out = jaxpr, nonzero
         self.in_tree, self.in_avals = f.in_tree, _avals(f.primals)
         self.out_tree, self.out_avals = f.out_tree, _avals(outs)
-        self.mesh = mesh_among((*f.primals, *outs))
+        self.in_homes, self.out_homes = homes_of(f.primals), homes_of(outs)
 
     @boundary
     def push(self, residuals: Sequence[Any], *tangents: Any) -> Any:
-        with lending_devices(self.mesh):
-            flat = from_user(tangents, self.in_tree, self.in_avals, "tangent")
+        flat = from_user(tangents, self.in_tree, self.in_avals, "tangent", homes=self.in_homes)
         results = Closure(self.jaxpr, residuals)(*keep(flat, _inexact(self.in_avals)))
-        return self.out_tree.unflatten(_present(self.nonzero_out, results, self.out_avals))
+        shown = map(_shown, spread(self.nonzero_out, results), self.out_avals, self.out_homes)
+        return self.out_tree.unflatten(shown)
 
     @boundary
     def pull(self, residuals: Sequence[Any], *cotangent: Any) -> Any:
@@ -246,14 +253,17 @@ class Linearization:
                 f"A pullback takes one argument, shaped like the function's result, but got "
                 f"{len(cotangent)}. If the result is a tuple, pass a tuple."
             )
-        cts = from_user(cotangent[0], self.out_tree, self.out_avals, "cotangent")
+        cts = from_user(
+            cotangent[0], self.out_tree, self.out_avals, "cotangent", homes=self.out_homes
+        )
         return self.pull_flat(residuals, cts)
 
     def pull_flat(self, residuals: Sequence[Any], cts: Sequence[Any]) -> Any:
         linear = Closure(self.jaxpr, residuals)
-        with lending_devices(self.mesh):
+        with lending_devices(linear, self.in_homes + self.out_homes):
             results = backward_pass(linear, keep(cts, self.nonzero_out), keep_wide=True)
-            return self.in_tree.unflatten(_present(_inexact(self.in_avals), results, self.in_avals))
+        results = spread(_inexact(self.in_avals), results)
+        return self.in_tree.unflatten(map(_shown, results, self.in_avals, self.in_homes))
 
 
 def linearized(f: Differentiated, direction: str) -> tuple[Any, Partial]:
@@ -370,7 +380,7 @@ def linear_transpose(
     """
     _refuse_reduce_axes(reduce_axes)
     leaves, in_tree = tree.flatten(primals)
-    avals = [typeof(x) for x in leaves]
+    avals, homes = [typeof(x) for x in leaves], homes_of(leaves)
     flat = FlatFunction(fun, in_tree)
     linear = stage_linear(flat, avals, Origin("linear_transpose", function_name(fun)))
 
@@ -380,11 +390,14 @@ def linear_transpose(
             cts = flatten_operands(cotangent, "The cotangent")[0]
         else:
             cts = from_user(cotangent, flat.out_tree, linear.out_avals, "cotangent")
-        results = backward_pass(Closure(linear.jaxpr, residuals), cts)
+        closure = Closure(linear.jaxpr, residuals)
+        with lending_devices(closure, homes):
+            results = backward_pass(closure, cts)
         pairs = zip(results, avals, strict=True)
-        return in_tree.unflatten(
-            [filled(aval, 0) if type(ct) is Zero else for_user(ct, aval) for ct, aval in pairs]
-        )
+        results = [
+            filled(a, 0) if type(ct) is Zero and a.kind not in "fc" else ct for ct, a in pairs
+        ]
+        return in_tree.unflatten(map(_shown, results, avals, homes))
 
     return Partial(transposed, linear.consts)
 

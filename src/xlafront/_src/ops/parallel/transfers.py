@@ -1,14 +1,13 @@
 """The primitives that move an array: on request, to suit a type, and to another memory."""
 
-from collections.abc import Iterable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Sequence
 from typing import Any
 
 from xlafront._src.backend import spmd
 from xlafront._src.backend.annotations import tiling_text
 from xlafront._src.backend.emit import Emitter, Value
 from xlafront._src.backend.execute import placed
-from xlafront._src.base.config import local, override
+from xlafront._src.base.config import local
 from xlafront._src.core.primitive import Params, Primitive
 from xlafront._src.core.trace import under
 from xlafront._src.values.array import Array, ConcreteArray, from_buffer
@@ -33,7 +32,8 @@ def _pinned_down(sharding: NamedSharding, x: ConcreteArray) -> NamedSharding:
     """Take what a constraint leaves open, devices or axes, from where the array is."""
     now = x.sharding
     if not sharding._devices:
-        for mesh in (getattr(now, "mesh", None), local.settings.mesh):
+        own, current = getattr(now, "mesh", None), local.settings.mesh
+        for mesh in (own, current) if x.committed else (current, own):
             if isinstance(mesh, Mesh) and mesh.shape_tuple == sharding.mesh.shape_tuple:
                 sharding = sharding.update(mesh=mesh.update(axis_types=sharding.mesh.axis_types))
                 break
@@ -172,14 +172,3 @@ to_memory_p: Primitive = Primitive(
 
 def to_memory(x: Array, kind: str) -> Array:
     return x if x.aval.memory == kind else to_memory_p.bind(x, kind=kind)
-
-
-def mesh_among(values: Iterable[object]) -> Mesh | None:
-    """That of the first concrete array whose type is split."""
-    split = (x.sharding for x in values if type(x) is ConcreteArray and x.aval.tiling)
-    return getattr(next(split, None), "mesh", None)
-
-
-def lending_devices(mesh: Mesh | None) -> AbstractContextManager[None]:
-    """Types name no devices, so an eager derivative that is made from nothing needs these."""
-    return nullcontext() if mesh is None or local.settings.mesh else override(mesh=mesh)
