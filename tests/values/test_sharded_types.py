@@ -143,3 +143,91 @@ def test_an_abstract_mesh_traces_without_devices():
     with xf.sharding.use_abstract_mesh(mesh):
         made = xf.eval_shape(lambda: xnp.ones((128, 3), out_sharding=P("x")).T)
     assert made.sharding == NamedSharding(mesh, P(None, "x")) and xf.get_abstract_mesh().empty
+
+
+AUTO = MESH.update(axis_types=(AxisType.Auto,) * 2)
+MIXED = MESH.update(axis_types=(AxisType.Explicit, AxisType.Auto))
+
+
+@pytest.mark.parametrize("mesh", [MESH, AUTO], ids=["explicit", "automatic"])
+@pytest.mark.parametrize(
+    "lay_out",
+    [lax.with_sharding_constraint, lambda x, s: xf.shard_map(xnp.copy, in_specs=s, out_specs=s)(x)],
+    ids=["constraint", "shard_map"],
+)
+def test_branches_may_lay_out_their_one_result_differently(mesh, lay_out):
+    specs, x = [P("x"), P("y", "x"), P()], sample(4, 8)
+    branches = [lambda x, n=n: lay_out(n * x, specs[n]) for n in range(3)]
+    with xf.set_mesh(mesh):
+        f = quick_jit(lambda n, x: lax.switch(n, branches, x))
+        assert_close([f(n, sharded(x, mesh, "x")) for n in range(3)], [0 * x, x, 2 * x])
+
+
+@pytest.mark.parametrize(
+    ("asked", "result"),
+    [(P(None, "y"), P("x", "y")), (P(), P("x")), (P(None, "x"),) * 2],
+)
+def test_a_constraint_on_automatic_axes_keeps_the_explicit_ones(asked, result):
+    x = sharded(sample(4, 8), MIXED, "x")
+    f = lambda x: lax.with_sharding_constraint(2 * x, NamedSharding(MIXED, asked))
+    assert f(x).sharding.spec == quick_jit(f)(x).sharding.spec == result
+    assert types_of(xf, quick_jit(xf.grad(lambda x: f(x).sum()))(x)) == ["[4@x,8]"]
+
+
+def test_a_gradient_that_leaves_explicit_axes_is_not_gathered():
+    f = xf.sharding.explicit_axes(xnp.sin, in_sharding=P("x", "y"))
+    x = sharded(sample(4, 8), AUTO, "x", "y")
+    with xf.set_mesh(AUTO):
+        gradient = xf.grad(lambda x: f(x).sum())
+        for result in gradient(x), quick_jit(gradient)(x):
+            assert result.sharding == x.sharding
+            assert_close(result, np.cos(sample(4, 8)))
+
+
+def test_cotangents_inside_auto_axes_have_no_sharding_in_their_types(on_mesh):
+    seen, tap = [], xf.custom_vjp(lambda x: x)
+    tap.defvjp(lambda x: (x, None), lambda _, ct: seen.append(ct) or (ct,))
+    f = xf.sharding.auto_axes(tap, out_sharding=P("x"))
+    gradient = xf.eval_shape(xf.grad(lambda x: f(x).sum()), on_mesh[0])
+    assert types_of(xf, [*seen, gradient]) == ["[4,8]", "[4@x,8]"]
+
+
+@pytest.mark.parametrize("axis_names", [{"x", "y"}, {"y"}])
+def test_lanes_leave_a_shard_map_split_as_they_came(axis_names, on_mesh):
+    total = xf.shard_map(
+        lambda x: lax.psum(x, "y"), in_specs=P("y"), out_specs=P(), axis_names=axis_names
+    )
+    x = on_mesh[0]
+    for result in xf.vmap(total)(x), quick_jit(xf.vmap(total))(x):
+        assert types_of(xf, result) == ["[4@x,4]"]
+        assert_close(result, np.asarray(x).reshape(4, 2, 4).sum(1))
+
+
+@pytest.mark.parametrize("current", [None, MESH], ids=["no mesh", "set_mesh"])
+@pytest.mark.parametrize("target", ["mesh", "device"])
+def test_eager_derivatives_cross_to_other_devices(current, target):
+    there = xf.devices()[5]
+    if target == "mesh":
+        there = NamedSharding(xf.make_mesh((2, 2), ("x", "y"), devices=xf.devices()[4:]), P("x"))
+    values = sample(4, 8)
+    near, far = sharded(values, MESH, "x"), xf.device_put(values, there)
+
+    def stages(first, second, unused):
+        kept, _ = xnp.split(xf.device_put(xnp.sin(first), there) * second, 2, axis=1)
+        return kept.sum()
+
+    mask, ones = np.arange(8) < 4, np.ones((4, 8), "float32")
+    with xf.set_mesh(current):
+        gradients = xf.grad(stages, (0, 1, 2))(near, far, far)
+        _, slope = xf.jvp(stages, (near, far, far), (ones, ones, ones))
+        updated = xf.tree.map(xnp.subtract, (near, far, far), gradients)
+    want = mask * np.cos(values) * values, mask * np.sin(values), 0 * values
+    assert_close(gradients, want)
+    assert_close(slope, sum(want).sum())
+    assert [x.sharding for x in updated] == [near.sharding, far.sharding, far.sharding]
+
+
+def test_a_transposed_function_gives_results_on_its_primals_mesh():
+    w = sharded(sample(8, 4), MESH, "x")
+    results = xf.linear_transpose(lambda a, b: a.sum(), w, w)(1.0)
+    assert [x.sharding for x in results] == [w.sharding] * 2

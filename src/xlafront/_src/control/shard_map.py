@@ -27,7 +27,7 @@ from xlafront._src.transforms.transpose import linear_mask, transpose_jaxpr
 from xlafront._src.values.mesh import AxisNames, AxisType, BaseMesh, Mesh, PartitionSpec
 from xlafront._src.values.sharding import NamedSharding
 from xlafront._src.values.tilings import axes_of, tiling_for
-from xlafront._src.values.types import ShapedArray, with_tiling
+from xlafront._src.values.types import ShapedArray, with_tiling, without_axis
 
 
 class Layout(NamedTuple):
@@ -245,6 +245,14 @@ def _batch(axis: Axis, args: Sequence[Any], dims: Dims, **params: Any) -> Any:
     def widened(layout: Layout, dim: int | None) -> Layout:
         return layout if dim is None else layout._replace(splits=inserted(layout.splits, dim, ()))
 
+    def with_lanes_split(x: Any, dim: int | None) -> Any:
+        """Split the lanes again as they came, unless `out_specs` has a use for those mesh axes."""
+        if dim is None or axis.tiling is None:
+            return x
+        lane = without_axis(x.aval, dim)
+        taken = set().union(*axes_of(lane.tiling, lane.ndim))
+        return axis.tiled(x, dim, lane) if taken.isdisjoint(*axis.tiling.axes) else x
+
     args, block_dims = list(args), list(dims)
     for i, (dim, layout) in enumerate(zip(dims, ins, strict=True)):
         if dim is not None and layout.stacked:  # The stacking axis stays in front.
@@ -257,7 +265,8 @@ def _batch(axis: Axis, args: Sequence[Any], dims: Dims, **params: Any) -> Any:
     ins, outs = list(map(widened, ins, block_dims)), list(map(widened, outs, out_dims))
     pairs = zip(out_dims, outs, strict=True)
     out_dims = tuple([dim if dim is None else dim + bool(out.stacked) for dim, out in pairs])
-    return bind_manual(region, body, args, ins, outs), out_dims
+    results = bind_manual(region, body, args, ins, outs)
+    return list(map(with_lanes_split, results, out_dims)), out_dims
 
 
 def _dce(eqn: Eqn, used_out: Mask) -> Eqn:

@@ -7,6 +7,7 @@ from typing import Any
 from xlafront._src.api.arguments import wraps
 from xlafront._src.base.config import local, override
 from xlafront._src.core.boundary import boundary
+from xlafront._src.core.trace import Tracer
 from xlafront._src.ops.parallel.placement import reshard, transfer
 from xlafront._src.values import tree
 from xlafront._src.values.array import Array, ConcreteArray
@@ -50,9 +51,21 @@ def _cast(values: Any, mesh: BaseMesh) -> Any:
         if own is None or own.shape_tuple != mesh.shape_tuple:
             return x
         anywhere = PartitionSpec(*[UNCONSTRAINED] * x.ndim)
-        return transfer(x, NamedSharding(mesh.abstract_mesh, anywhere))
+        return transfer(x, NamedSharding(mesh.abstract_mesh, anywhere, memory_kind=x.aval.memory))
 
     return tree.tree_map(cast, values)
+
+
+def _marked(values: Any, mesh: BaseMesh) -> Any:
+    """The same values. Their cotangents, which come from the other side, take on `mesh`'s types."""
+
+    def mark(x: Any) -> Any:
+        if not isinstance(x, Tracer) or x.aval.kind not in "fc" or not x.ndim:
+            return x
+        anywhere = PartitionSpec(*[UNCONSTRAINED] * x.ndim)
+        return transfer(x, NamedSharding(mesh, anywhere, memory_kind=x.aval.memory))
+
+    return tree.tree_map(mark, values)
 
 
 def _laid_out(values: Any, shardings: Any, mesh: BaseMesh) -> Any:
@@ -92,9 +105,9 @@ def auto_axes(
         with override(mesh=inner):
             args, kwargs = _cast((args, kwargs), inner)
             result = f(*args, **kwargs)
-        return (
-            _cast(result, outer) if out_sharding is None else _laid_out(result, out_sharding, outer)
-        )
+        if out_sharding is None:
+            return _cast(result, outer)
+        return _laid_out(_marked(result, inner), out_sharding, outer)
 
     return automatic
 
@@ -126,6 +139,7 @@ def explicit_axes(
         if (meshes := _meshes(AxisType.Explicit, axes, (in_sharding, args))) is None:
             raise ValueError("explicit_axes needs a mesh. Choose one with set_mesh.")
         outer, inner = meshes
+        args = _marked(args, outer)
         with override(mesh=inner):
             result = f(*_laid_out(args, in_sharding, inner), **kwargs)
         return _cast(result, outer)

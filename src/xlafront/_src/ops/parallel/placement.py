@@ -15,7 +15,7 @@ from xlafront._src.values import tree
 from xlafront._src.values.array import SMALL, Array, ArrayLike, ConcreteArray, from_buffer
 from xlafront._src.values.convert import as_array, sent_directly, typeof
 from xlafront._src.values.memories import DEVICE, PINNED_HOST, Space
-from xlafront._src.values.mesh import as_axis_names
+from xlafront._src.values.mesh import UNCONSTRAINED, PartitionSpec, as_axis_names
 from xlafront._src.values.sharding import NamedSharding, Sharding, SingleDeviceSharding, as_sharding
 from xlafront._src.values.tilings import tiling_of
 
@@ -145,10 +145,27 @@ def device_put(
     return treedef.unflatten(results)
 
 
+def _constrained(x: Array, where: Any) -> Array:
+    """A constraint on automatic axes alone leaves the explicit ones as the type has them."""
+    tiling = x.aval.tiling
+    if where is None or tiling is None or isinstance(where, Space):
+        return transfer(x, where)
+    sharding = as_sharding(where)
+    if not isinstance(sharding, NamedSharding) or not sharding.mesh.auto_axes:
+        return transfer(x, sharding)
+    asked, explicit = sharding._axes(x.ndim), set(sharding.mesh.explicit_axes)
+    if not explicit.issuperset(sum(tiling.axes, ())) or explicit.intersection(sum(asked, ())):
+        return transfer(x, sharding)
+    entries = zip([*sharding.spec, *[None] * x.ndim], tiling.axes, asked, strict=False)
+    merged = [e if e is UNCONSTRAINED else (*old, *new) for e, old, new in entries]
+    return transfer(x, sharding.update(spec=PartitionSpec(*merged)))
+
+
 def with_sharding_constraint(x: T, shardings: Any) -> T:
     """Make the compiler lay out these values, and their derivatives, as `shardings` say.
 
-    Along explicit mesh axes it is `reshard`.
+    On a mesh with automatic axes, a spec that names no explicit axis changes no type. Otherwise
+    it is `reshard` along the explicit ones.
 
     Args:
         x: a pytree of arrays. Outside `jit`, they are moved at once.
@@ -167,7 +184,7 @@ def with_sharding_constraint(x: T, shardings: Any) -> T:
     """
     leaves, treedef = tree.flatten(x)
     wanted = tree.broadcast_prefix(shardings, treedef, "The shardings")
-    return treedef.unflatten(list(map(transfer, map(as_array, leaves), wanted)))
+    return treedef.unflatten(list(map(_constrained, map(as_array, leaves), wanted)))
 
 
 @overload
