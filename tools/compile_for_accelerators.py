@@ -23,6 +23,8 @@ import xlafront as xf  # noqa: E402
 import xlafront.numpy as xnp  # noqa: E402
 from xlafront import P, lax, random  # noqa: E402
 from xlafront.experimental import io_callback, topologies  # noqa: E402
+from xlafront.experimental.layout import Layout, with_layout_constraint
+from xlafront.experimental.xla_metadata import set_xla_metadata, xla_metadata_call
 
 TOGETHER = 32  # Cases per compilation. A group that fails is halved until the culprit is alone.
 
@@ -97,6 +99,35 @@ def other_cases(device: Any) -> Iterator[Case]:
     for name in ("BF16_BF16_F32", "BF16_BF16_F32_X6"):
         product = functools.partial(xnp.dot, precision=name)
         yield Case(f"dot by {name}, backward", functools.partial(pullback, product), [x, x])
+
+
+def large_model_cases(device: Any) -> Iterator[Case]:
+    x = on(device, np.zeros((128, 128), "float32"))
+    for impl in ("rbg", "unsafe_rbg"):
+
+        def draw(x: Any, impl: str = impl) -> Any:
+            with xf.default_prng_impl(impl):
+                return xf.random.normal(xf.random.split(xf.random.PRNGKey(x.argmax()))[1], x.shape)
+
+        yield Case(f"large models: raw keys of {impl}", draw, [x])
+    typed = lambda x: xf.random.split(xf.random.key(x.argmax(), impl="rbg"))
+    yield Case("large models: typed keys of rbg", typed, [x])
+    for elements, scales, count in [
+        (xnp.float8_e4m3fn, xnp.float8_e8m0fnu, 4),
+        (xnp.float4_e2m1fn, xnp.float8_e4m3fn, 8),
+    ]:
+        pair = on(device, [np.zeros((2, 128, 128), elements), np.zeros((2, 128, count), scales)])
+        product = lambda x, scales: xf.nn.scaled_matmul(x, x, scales, scales)
+        yield Case(f"large models: scaled_matmul of {pair[0].dtype}", product, pair)
+    summed = lax.RaggedDotDimensionNumbers((([0], [0]), ([], [])), [0], [])
+    programs = {
+        "ragged_dot_general": lambda x: lax.ragged_dot_general(x, x, x[0, :4].astype(int), summed),
+        "composite": lax.composite(xnp.tanh, "my.tanh"),
+        "layout constraint": lambda x: with_layout_constraint(x @ x, Layout((1, 0))) + x,
+        "metadata": set_xla_metadata(a=1)(xla_metadata_call(xnp.tanh, b=2)),
+    }
+    for name, fun in programs.items():
+        yield Case(f"large models: {name}", fun, [x])
 
 
 def with_effects(x: Any) -> Any:

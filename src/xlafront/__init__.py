@@ -49,6 +49,7 @@ from xlafront._src.backend.request import CompilerEffortLevel as CompilerEffortL
 from xlafront._src.backend.runs import effects_barrier as effects_barrier
 from xlafront._src.base.caches import clear_caches as clear_caches
 from xlafront._src.base.config import (
+    async_effects as async_effects,
     check_tracer_leaks as check_tracer_leaks,
     config as config,
     debug_indices as debug_indices,
@@ -67,6 +68,10 @@ from xlafront._src.base.config import (
     numpy_rank_promotion as numpy_rank_promotion,
     strict_shardings as strict_shardings,
     threefry_partitionable as threefry_partitionable,
+    transfer_guard as transfer_guard,
+    transfer_guard_device_to_device as transfer_guard_device_to_device,
+    transfer_guard_device_to_host as transfer_guard_device_to_host,
+    transfer_guard_host_to_device as transfer_guard_host_to_device,
 )
 from xlafront._src.base.modules import load_submodule as _load_submodule
 from xlafront._src.base.naming import publish as _publish
@@ -74,6 +79,7 @@ from xlafront._src.base.source import named_call as named_call, named_scope as n
 from xlafront._src.base.tracebacks import tidy_uncaught_errors as _tidy_uncaught_errors
 from xlafront._src.base.version import __version__ as __version__
 from xlafront._src.debug.environment import print_environment_info as print_environment_info
+from xlafront._src.debug.live_memory import live_arrays as live_arrays
 from xlafront._src.library.numpy import methods as _methods, operators as _operators
 from xlafront._src.library.numpy.index import operators as _indexing
 from xlafront._src.ops.effects.refs import Ref as Ref

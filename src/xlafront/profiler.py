@@ -1,6 +1,10 @@
 """Timelines of a running program, for Perfetto and TensorBoard."""
 
 from xlafront._src.base.naming import publish as _publish
+from xlafront._src.debug.live_memory import (
+    device_memory_profile as device_memory_profile,
+    save_device_memory_profile as save_device_memory_profile,
+)
 from xlafront._src.debug.profiler import (
     ProfileOptions as ProfileOptions,
     StepTraceAnnotation as StepTraceAnnotation,

@@ -75,7 +75,7 @@ def test_a_format_stands_for_its_sharding():
     where = jax.sharding.SingleDeviceSharding(jax.devices()[-1])
     moved, left = jax.device_put([np.ones(2), 2.0], [Format(None, where), Format()])
     assert moved.sharding == where and moved.committed and not left.committed
-    with pytest.raises(TypeError, match="xlafront has only the default layout"):
+    with pytest.raises(TypeError, match="takes a Layout"):
         Format((1, 0), where)
 
 

@@ -21,6 +21,7 @@ from xlafront._src.api.flow.reduce import reduce as reduce
 from xlafront._src.api.flow.reduce_window import reduce_window as reduce_window
 from xlafront._src.api.flow.scan import scan as scan
 from xlafront._src.api.flow.while_loop import while_loop as while_loop
+from xlafront._src.api.staging.named_operations import composite as composite
 from xlafront._src.base.modules import load_submodule as _load_submodule
 from xlafront._src.base.naming import publish as _publish
 from xlafront._src.library.numpy.index.applying import scatter_apply as scatter_apply

@@ -67,11 +67,17 @@ def emit_case(
 
 
 def emit_call(
-    ctx: Emitter, jaxpr: Jaxpr, args: Sequence[Value], name: str, attributes: str = ""
+    ctx: Emitter,
+    jaxpr: Jaxpr,
+    args: Sequence[Value],
+    name: str,
+    attributes: str = "",
+    spell: Callable[[str], tuple[str, str]] | None = None,
 ) -> list[Value]:
     """Lower a jaxpr as a function, once per module, and call it.
 
     `attributes` is `NEVER_INLINE` or `COMPILE_APART`, for a function that stays one in XLA.
+    `spell(symbol)` gives the name and attributes of an operation to use in place of a plain call.
     """
     module, effectful = ctx.module, bool(jaxpr.effects)
     if attributes:
@@ -85,11 +91,12 @@ def emit_call(
         module.symbols[key] = _define(ctx, jaxpr, name, in_avals, out_avals)
     symbol, calls_host = module.symbols[key]
     operands = [*_shaped_as(ctx, args, in_avals), *_chain(ctx, effectful)]
+    operation, callee = spell(symbol) if spell else ("func.call", f"callee = @{symbol}")
     results = ctx.op(
-        "func.call",
+        operation,
         [*operands, ctx.run_id()] if calls_host else operands,
         [*out_avals, TOKEN] if effectful else out_avals,
-        ", ".join(filter(None, [f"callee = @{symbol}", attributes])),
+        ", ".join(filter(None, [callee, attributes])),
     )
     return _shaped_as(ctx, _unchained(ctx, results, effectful), jaxpr.out_avals)
 

@@ -11,6 +11,7 @@ from xlafront._src.backend import spmd
 from xlafront._src.backend.annotations import layout_text
 from xlafront._src.backend.emit import TOKEN, Emitter
 from xlafront._src.backend.host import HostCall
+from xlafront._src.backend.layouts import Layouts, asked_layouts, with_layouts
 from xlafront._src.backend.module import Module, Target
 from xlafront._src.backend.placement import Placement
 from xlafront._src.backend.request import Overrides, Request
@@ -39,6 +40,7 @@ class Interface(NamedTuple):
     in_shardings: Sequence[Sharding | None]
     out_shardings: Sequence[Sharding | None]
     aliases: dict[int, int]
+    layouts: Layouts | None = None
 
 
 class Code(NamedTuple):
@@ -71,6 +73,7 @@ class Program:
     code: Code
     donated: list[int]
     tuning: Overrides = ()
+    has_layouts: bool = False
 
     @functools.cached_property
     def module(self) -> Any:
@@ -80,8 +83,9 @@ class Program:
 def lower_program(jaxpr: Jaxpr, request: Request, placement: Placement, target: Target) -> Program:
     aliases = donations(jaxpr, request)
     shardings = placement.whole, placement.in_shardings, placement.out_shardings
-    code = write_module(jaxpr, target, Interface(request.name, *shardings, aliases))
-    return Program(jaxpr, request, placement, code, list(aliases))
+    layouts = asked_layouts(request, placement.in_forms)
+    code = write_module(jaxpr, target, Interface(request.name, *shardings, aliases, layouts))
+    return Program(jaxpr, request, placement, code, list(aliases), has_layouts=bool(layouts))
 
 
 @as_rule
@@ -99,9 +103,9 @@ def _write(module: Module, jaxpr: Jaxpr, interface: Interface) -> Code:
     ctx.arguments = frozenset(inputs)
     attributes = _annotations(module, interface.in_shardings, jaxpr.in_avals)
     for i, output in interface.aliases.items():
-        if ctx.device_count == 1:
+        if ctx.device_count == 1 and not interface.layouts:
             gift = f"tf.aliasing_output = {output} : i32"
-        else:  # Only XLA knows which blocks have equal shapes.
+        else:  # Only XLA knows which blocks have equal shapes and layouts.
             gift = "jax.buffer_donor = true"
         attributes[i] = ", ".join(filter(None, [attributes[i], gift]))
     if HOST in jaxpr.effects:
@@ -117,6 +121,10 @@ def _write(module: Module, jaxpr: Jaxpr, interface: Interface) -> Code:
     if hidden := ctx.hidden_inputs():
         attributes += _annotations(module, [interface.whole], [INDEX])
     results = _annotations(module, interface.out_shardings, jaxpr.out_avals)
+    if layouts := interface.layouts:
+        module.has_other_layouts = True
+        attributes = with_layouts(attributes, layouts.inputs, jaxpr.in_avals, ctx.platform)
+        results = with_layouts(results, layouts.outputs, jaxpr.out_avals, ctx.platform)
     main = ctx.function("public @main", inputs + hidden, outputs, attributes, results)
     head = "module @jit_" + re.sub(r"\W", "_", interface.name, flags=re.ASCII)
     if ctx.device_count > 1:

@@ -9,8 +9,9 @@ import re
 from typing import Any
 
 from xlafront._src.backend.lower import Program
-from xlafront._src.base.config import local
-from xlafront._src.base.source import BACKWARD, LIBRARY, describe, line_of
+from xlafront._src.base.config import ever_used, local
+from xlafront._src.base.source import BACKWARD, LIBRARY, Source, describe, line_of
+from xlafront._src.base.xla_metadata import split_scope
 from xlafront._src.runtime import xla
 
 _OPERATION = re.compile(r'%v(\d+)[^=]*= "?\w+\.(\w+)')
@@ -31,26 +32,38 @@ def cache_key(program: Program) -> bytes:
 
 
 def located_module(program: Program) -> Any:
-    """The program's module, with a location on each operation."""
+    """The program's module, with its location and its frontend attributes on each operation."""
     counts = [count for count, _, _ in program.code.sources]
     lines = program.code.text.split("\n")
     places: dict[tuple[object, ...], xla.Place] = {}
 
-    def place(line: int) -> xla.Place | None:
+    def origin(line: int) -> tuple[str, Source] | None:
         result = _OPERATION.match(lines[line - 1])
         if not result or (position := bisect.bisect_left(counts, int(result[1]))) == len(counts):
             return None
         _, primitive, source = program.code.sources[position]
-        code, offset, scope, notes = source or LIBRARY
-        operation, is_backward = primitive.name if primitive else result[2], BACKWARD in notes
+        return primitive.name if primitive else result[2], source or LIBRARY
+
+    def attributes(line: int) -> dict[str, str]:
+        return split_scope(found[1][2])[1] if (found := origin(line)) else {}
+
+    def place(line: int) -> xla.Place | None:
+        if (found := origin(line)) is None:
+            return None
+        operation, (code, offset, scope, notes) = found
+        is_backward = BACKWARD in notes
         key = id(code), offset, scope, is_backward, operation  # Hashing a code object is slow.
         if key not in places:
-            name = "/".join(filter(None, (scope, BACKWARD * is_backward, operation)))
+            name = "/".join(
+                filter(None, (split_scope(scope)[0], BACKWARD * is_backward, operation))
+            )
             if code is None:
                 places[key] = name, "", "", 0
             else:
                 places[key] = name, code.co_name, code.co_filename, line_of((code, offset, "", ()))
         return places[key]
 
+    if ever_used.xla_metadata:
+        xla.set_frontend_attributes(program.module, attributes)
     xla.set_locations(program.module, place)
     return program.module

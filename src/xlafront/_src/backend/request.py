@@ -35,3 +35,5 @@ class Request:
     in_shardings: tuple[Any, ...] = ()
     out_shardings: tuple[Any, ...] = ()
     options: Overrides = ()
+    in_layouts: tuple[Any, ...] = ()
+    out_layouts: tuple[Any, ...] = ()

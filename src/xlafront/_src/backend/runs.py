@@ -15,6 +15,7 @@ import numpy as np
 from xlafront._src.backend.callback_errors import reporting_callback_errors
 from xlafront._src.backend.host import HostCall, received, zeros
 from xlafront._src.backend.interrupts import InterruptWatch
+from xlafront._src.backend.pending import finish_all_effects
 from xlafront._src.base.config import local, override
 from xlafront._src.runtime import xla
 from xlafront._src.values.sharding import Sharding
@@ -63,9 +64,7 @@ class Run:
                     raise
                 self.error = KeyboardInterrupt()
         finally:
-            del _runs[self.id]
-            for resource in self.resources.values():
-                resource.close()
+            self.close()
         if self.error is not None:
             try:
                 with reporting_callback_errors():
@@ -73,6 +72,11 @@ class Run:
             finally:
                 self.error = None  # Its traceback holds this frame.
         return results
+
+    def close(self) -> None:
+        del _runs[self.id]
+        for resource in self.resources.values():
+            resource.close()
 
 
 _runs: dict[int, Run] = {}
@@ -119,10 +123,9 @@ def _trampoline(position: int, call: HostCall, client: Any) -> Any:
 
 
 def effects_barrier() -> None:
-    """Wait for pending effects.
+    """Wait for the pending effects of all threads, and raise the first error among them.
 
-    A call that has effects returns only once they have happened, so this has work to do only
-    when other threads are in such calls.
+    Effects are pending under `async_effects`, and while other threads are in calls that have some.
     """
     for run in () if xla.is_forked() else list(_runs.values()):
         if run.done is not None:
@@ -130,6 +133,7 @@ def effects_barrier() -> None:
                 run.done.block_until_ready()
             except xla.XlaRuntimeError:  # The thread that made the call reports it.
                 continue
+    finish_all_effects()
 
 
 atexit.register(effects_barrier)

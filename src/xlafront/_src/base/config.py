@@ -54,6 +54,7 @@ class Settings:
     mesh_is_home: bool = False  # Whether it is from `set_mesh`, and so gets new arrays.
     checked_axes: frozenset[Hashable] = frozenset()  # The manual axes that `vma` tracks.
     kernel_grid: tuple[int | None, ...] = ()  # Inside a Pallas kernel, its known sizes.
+    metadata_scope: str = ""  # What `set_xla_metadata` has added to the scope.
     # True inside a callback from an accelerator, which takes no work until the callback returns.
     accelerator_waits: bool = False
     inside: str | None = None  # Whose code is running; `base/strictness.py` explains.
@@ -73,12 +74,18 @@ class Settings:
 
 _FIELDS = tuple(field.name for field in dataclasses.fields(Settings) if field.init)
 _values = operator.attrgetter(*_FIELDS)
-# Options that change only what is reported. They stay out of cache keys, so that watching for
-# compilations causes none.
+_GUARDS = tuple(
+    f"transfer_guard_{way}" for way in ("host_to_device", "device_to_device", "device_to_host")
+)
+_GUARD_LEVELS = ("allow", "log", "disallow", "log_explicit", "disallow_explicit")
+# Options that change only what is reported, and when. They stay out of cache keys, so that
+# watching for compilations causes none.
 _reporting: dict[str, Any] = {
     "log_compiles": False,
     "explain_cache_misses": False,
     "traceback_filtering": "auto",
+    "async_effects": False,
+    **dict.fromkeys(("transfer_guard", *_GUARDS), "allow"),
 }
 _OPTIONS = (*_FIELDS[: _FIELDS.index("axis_sizes")], *_reporting)
 _DEFAULTS = Settings()
@@ -87,6 +94,7 @@ _CHOICES: dict[str, tuple[Any, ...]] = {
     "numpy_dtype_promotion": ("standard", "strict"),
     "numpy_rank_promotion": ("allow", "warn", "raise"),
     "traceback_filtering": ("auto", "off", "remove_frames", "quiet_remove_frames", "tracebackhide"),
+    **dict.fromkeys(("transfer_guard", *_GUARDS), (*_GUARD_LEVELS, None)),
     "default_prng_impl": ("threefry2x32", "rbg", "unsafe_rbg"),
     "default_matmul_precision": (
         *(None, "default", "high", "highest"),
@@ -101,6 +109,16 @@ _TRUTH = dict.fromkeys(("1", "true", "yes", "on"), True) | dict.fromkeys(
 )
 # Weak, so that one lasts exactly as long as a thread or a cache key uses it.
 _interned: "weakref.WeakValueDictionary[tuple[Any, ...], Settings]" = weakref.WeakValueDictionary()
+
+
+class _EverUsed:
+    """Features that are looked for only once some thread has used them, to spare other programs."""
+
+    def __init__(self) -> None:
+        self.transfer_guard = self.xla_metadata = False
+
+
+ever_used = _EverUsed()
 
 
 def _changed(settings: Settings, changes: dict[str, Any]) -> Settings:
@@ -128,13 +146,21 @@ def _validated(name: str, value: Any) -> Any:
     return int(value) if isinstance(default, int) else value
 
 
+def _changes(name: str, value: Any) -> dict[str, Any]:
+    """What setting an option changes. `transfer_guard` stands for all its directions."""
+    value = _validated(name, value)
+    if name != "transfer_guard" and name not in _GUARDS:
+        return {name: value}
+    ever_used.transfer_guard |= value not in (None, "allow")
+    return dict.fromkeys((name,) if name in _GUARDS else (name, *_GUARDS), value or "allow")
+
+
 def _from_environment() -> Settings:
-    found = {
-        name: _validated(name, os.environ[variable])
-        for prefix in ("JAX_", "XLAFRONT_")
-        for name in _OPTIONS
-        if (variable := prefix + name.upper()) in os.environ
-    }
+    found: dict[str, Any] = {}
+    for prefix in ("JAX_", "XLAFRONT_"):
+        for name in _OPTIONS:
+            if (variable := prefix + name.upper()) in os.environ:
+                found |= _changes(name, os.environ[variable])
     _reporting.update({name: found[name] for name in _reporting.keys() & found})
     return _changed(_DEFAULTS, found)
 
@@ -216,7 +242,7 @@ class Config:
     def update(self, name: str, val: Any) -> None:
         """Set an option for all threads."""
         name = _option_name(name)
-        change = {name: _validated(name, val)}
+        change = _changes(name, val)
         if name in _reporting:
             _reporting.update(change)
         with _lock:
@@ -254,7 +280,7 @@ class Switch(Protocol):
 
 def _switch(name: str, purpose: str) -> Callable[..., Switch]:
     def switch(new_val: Any = True) -> Switch:
-        return override(**{name: _validated(name, new_val)})
+        return override(**_changes(name, new_val))
 
     doc = f"""Context manager, for this thread: {purpose}.
 
@@ -278,6 +304,11 @@ default_device = _switch("default_device", "choose where uncommitted computation
 default_matmul_precision = _switch("default_matmul_precision", "choose the precision of products")
 numpy_dtype_promotion = _switch("numpy_dtype_promotion", "allow or refuse implicit promotion")
 numpy_rank_promotion = _switch("numpy_rank_promotion", "allow, report or refuse rank promotion")
+async_effects = _switch("async_effects", "let a call return before its prints and checks")
+transfer_guard = _switch("transfer_guard", "allow, log or disallow transfers of arrays")
+transfer_guard_host_to_device = _switch(_GUARDS[0], "guard transfers to devices")
+transfer_guard_device_to_device = _switch(_GUARDS[1], "guard transfers between devices")
+transfer_guard_device_to_host = _switch(_GUARDS[2], "guard transfers from accelerators")
 strict_shardings = _switch("strict_shardings", "raise where a result's sharding is ambiguous")
 
 

@@ -7,7 +7,6 @@ from xlafront._src.api.staging.stages import ClosedJaxpr
 from xlafront._src.base.errors import TypePromotionError
 from xlafront._src.compat import (
     classes,
-    formats,
     monitoring,
     optimizers,
     primitives,
@@ -61,7 +60,7 @@ _CORE = {
 }
 
 NAMES: dict[str, dict[str, Any]] = {
-    "jax": _VERSION | {"device_put": formats.device_put},
+    "jax": _VERSION,
     "jax.lib": _VERSION,
     "jax.version": _VERSION,
     "jax.api_util": _from(tracing, "debug_info flatten_fun flatten_fun_nokwargs"),
@@ -77,7 +76,6 @@ NAMES: dict[str, dict[str, Any]] = {
     "jax.experimental.hijax": dict.fromkeys(
         ["aval_method", "aval_property", "register_hitype"], Declaration
     ),
-    "jax.experimental.layout": {"Format": formats.Format},
     "jax.experimental.pjit": {"pjit": xlafront.jit},
     "jax.extend.backend": _from(processes, "backends get_backend"),
     "jax.extend.core": _CORE,
@@ -137,7 +135,6 @@ _PLACEHOLDERS = {
     "jax.experimental.colocated_python.func": "make_callable",
     "jax.experimental.colocated_python.serialization": "DeviceList",
     "jax.experimental.hijax": "AbstractValue HiPrim HiType VJPHiPrimitive instantiate_zeros",
-    "jax.experimental.layout": "Layout",
     "jax.experimental.sparse": "BCOO",
     "jax.extend.core.primitives": "call_p closed_call_p",
     "jax.extend.ifrt_programs": "ifrt_programs",

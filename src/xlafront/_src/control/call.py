@@ -88,19 +88,22 @@ def call_primitive(label: str, **own_rules: Any) -> Primitive:
     return primitive
 
 
-def _split_call(router: Router, args: Sequence[Any], params: Params) -> list[Any]:
+def split_call(
+    primitive: Primitive, router: Router, args: Sequence[Any], params: Params, late_params: Params
+) -> list[Any]:
+    """Split a call into two, of which the late one takes `late_params`."""
     late_in = router.late(args)
     halves = split_jaxpr(params["jaxpr"], late_in, None, router.hoisting)
     if halves.is_all_late:
-        return router.append(jit_p, args, params)
+        return router.append(primitive, args, late_params)
     early_args = drop(args, late_in)
     if halves.early.jaxpr.eqns:
-        results = bind_call(jit_p, halves.early, early_args, params)
+        results = bind_call(primitive, halves.early, early_args, params)
     else:
         results = halves.early(*early_args)
     early_outs, residuals = halves.unpack(early_args, results)
     late_outs = router.append(
-        jit_p, [*residuals, *keep(args, late_in)], params | {"jaxpr": halves.late}
+        primitive, [*residuals, *keep(args, late_in)], late_params | {"jaxpr": halves.late}
     )
     return merge(halves.late_out, late_outs, early_outs)
 
@@ -116,7 +119,7 @@ def lower_call(
 jit_p: Primitive = call_primitive(
     "jit",
     lower=lower_call,
-    split=_split_call,
+    split=lambda router, args, params: split_call(jit_p, router, args, params, params),
     takes_masks=True,
 )
 

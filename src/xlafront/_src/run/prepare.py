@@ -9,8 +9,9 @@ from xlafront._src.backend.execute import Executable
 from xlafront._src.backend.lower import Program, lower_program
 from xlafront._src.backend.placement import Placement, place_program
 from xlafront._src.backend.request import Request
-from xlafront._src.base.config import local
+from xlafront._src.base.config import ever_used, local
 from xlafront._src.base.stats import record
+from xlafront._src.base.xla_metadata import has_attributes
 from xlafront._src.core.jaxpr import Jaxpr
 from xlafront._src.core.stage import memoized
 from xlafront._src.core.trace import Tracer, leaked
@@ -32,12 +33,22 @@ def prepare(jaxpr: Jaxpr, forms: Sequence[Form], request: Request) -> Program:
     placement = place_program(jaxpr, forms, request)
     rewritten, allowance = jaxpr, Allowance.of(jaxpr)
     if is_rewritten(placement.platform) and len(placement.devices) == 1:
-        rewritten, allowance = optimize(jaxpr)
+        if not has_xla_metadata(jaxpr):
+            rewritten, allowance = optimize(jaxpr)
     elif placement.platform != "cpu" and local.settings.rewrites:
         rewritten = optimize_for_accelerator(jaxpr, placement)
     program = _lower(rewritten, request, placement, allowance)
     record("lower", request.name, start, jaxpr.in_avals)
     return dataclasses.replace(program, jaxpr=jaxpr)
+
+
+def has_xla_metadata(jaxpr: Jaxpr) -> bool:
+    """The CPU's rewrites would give merged operations the attributes of just one of them."""
+    return ever_used.xla_metadata and any(
+        (eqn.source is not None and has_attributes(eqn.source[2]))
+        or any(map(has_xla_metadata, eqn.bodies))
+        for eqn in jaxpr.eqns
+    )
 
 
 def lower_operation(jaxpr: Jaxpr, forms: Sequence[Form], request: Request) -> Program:

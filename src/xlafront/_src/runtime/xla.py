@@ -112,6 +112,16 @@ def blocks_of(proto: Any, ndim: int, device_count: int) -> tuple[tuple[int, ...]
     return tuple(map(tuple, table[:, :ndim].tolist()))
 
 
+def layout_fields(layout: Any) -> tuple[Any, ...]:
+    """Of a layout that the runtime reports: its axes from the slowest, its tiles, and its bits."""
+    found = layout._xla_layout()
+    return found.minor_to_major()[::-1], found.tiling(), found.element_size_in_bits()
+
+
+def layout_text(major_to_minor: Sequence[int], tiles: Sequence[Sequence[int]], bits: int) -> str:
+    return str(xla_client.Layout(major_to_minor[::-1], tiles, bits))
+
+
 def pieces_of(buffer: Buffer) -> list[Buffer]:
     """The part on each of this process's devices, in the sharding's order, without a copy."""
     return without_importing_jax(getattr, buffer, "_arrays")
@@ -272,6 +282,23 @@ def set_locations(module: Any, place: Callable[[int], Place | None]) -> None:
 
     with _parser_lock, module.context:
         if module.operation.location != location():
+            module.operation.walk(visit)
+
+
+def set_frontend_attributes(module: Any, of_line: Callable[[int], dict[str, str]]) -> None:
+    """Add to each operation those of its line in the text. It must precede `set_locations`."""
+    ir, name = _dialects()[0], "mhlo.frontend_attributes"
+
+    def visit(op: Any) -> Any:
+        if op.name != "stablehlo.constant" and (added := of_line(op.location.start_line)):
+            attributes = {key: ir.StringAttr.get(value) for key, value in added.items()}
+            if name in op.attributes:
+                attributes |= {entry.name: entry.attr for entry in op.attributes[name]}
+            op.attributes[name] = ir.DictAttr.get(attributes)
+        return ir.WalkResult.ADVANCE
+
+    with _parser_lock, module.context:
+        if module.operation.location != ir.Location.unknown():
             module.operation.walk(visit)
 
 

@@ -8,12 +8,22 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from xlafront._src.base.config import local
+from xlafront._src.base.config import ever_used, local
 from xlafront._src.base.tracebacks import with_line
 from xlafront._src.runtime import xla
 from xlafront._src.runtime.devices import refuse_waiting
+from xlafront._src.runtime.transfer_guards import TO_HOST, guard_transfer
 from xlafront._src.values import dtypes
-from xlafront._src.values.forms import Form, Placed, aval_of, form_of, placed_type, sharding_of
+from xlafront._src.values.forms import (
+    Form,
+    Placed,
+    aval_of,
+    form_of,
+    layout_of,
+    placed_type,
+    sharding_of,
+)
+from xlafront._src.values.layouts import Format, Layout, default_layout
 from xlafront._src.values.memories import DEVICE
 from xlafront._src.values.sharding import Sharding, SingleDeviceSharding, Slices, home_sharding
 from xlafront._src.values.types import Shape, ShapedArray
@@ -127,7 +137,7 @@ class ConcreteArray(Array):
         if host is None:
             self._check_alive()
             if is_remote := self._is_remote():
-                xla.refuse_fork()
+                self._allow_download()
             host = sharding_of(self._form)._download(self._buffer, self.aval)
             if not is_remote:
                 self._host = host
@@ -137,9 +147,14 @@ class ConcreteArray(Array):
         """`_known`, but a value that had to be assembled from shards is not kept."""
         if self._host is None and self._buffer is not None and self.sharding.num_devices > 1:
             if self._is_remote():
-                xla.refuse_fork()
+                self._allow_download()
             return self.sharding._join_pieces(self._buffer, self.aval)
         return self._known()
+
+    def _allow_download(self) -> None:
+        xla.refuse_fork()
+        if ever_used.transfer_guard:
+            guard_transfer(TO_HOST, self.aval)
 
     def _is_remote(self) -> bool:
         """Whether reading the value takes a transfer from an accelerator."""
@@ -206,6 +221,13 @@ class ConcreteArray(Array):
         return sharding_of(self._form)
 
     @property
+    def format(self) -> Format:
+        layout = layout_of(self._form) or default_layout(
+            self.shape, self.aval.storage, self.sharding
+        )
+        return Format(layout, self.sharding)
+
+    @property
     def committed(self) -> bool:
         return isinstance(self._form, Placed) and self._form.committed
 
@@ -235,7 +257,7 @@ class ConcreteArray(Array):
         for device, piece in zip(whole._local_devices, xla.pieces_of(buffer), strict=True):
             sharding = SingleDeviceSharding(device, memory_kind=whole.memory_kind)
             piece = xla.result_handler(kind, sharding._runtime(aval.ndim))(piece)
-            pieces[device] = from_buffer(piece, aval, sharding, True)
+            pieces[device] = from_buffer(piece, aval, sharding, True, layout_of(self._form))
         return pieces
 
     @property
@@ -369,7 +391,8 @@ class ConcreteArray(Array):
     def __copy__(self) -> "ConcreteArray":
         if self._is_remote() and not local.settings.accelerator_waits:
             return ConcreteArray(self.aval, self._form, self._fresh_buffer(), None)
-        return ConcreteArray(self.aval, self._form, None, np.array(self._peek(), order="C"))
+        form = self._form._replace(layout=None) if isinstance(self._form, Placed) else self._form
+        return ConcreteArray(self.aval, form, None, np.array(self._peek(), order="C"))
 
     def __deepcopy__(self, memo: Any) -> "ConcreteArray":
         return self.__copy__()
@@ -405,9 +428,13 @@ def from_host(value: np.ndarray, aval: ShapedArray) -> ConcreteArray:
 
 
 def from_buffer(
-    buffer: xla.Buffer, aval: ShapedArray, sharding: Sharding, committed: bool
+    buffer: xla.Buffer,
+    aval: ShapedArray,
+    sharding: Sharding,
+    committed: bool,
+    layout: Layout | None = None,
 ) -> ConcreteArray:
-    form = form_of(aval, sharding, committed)
+    form = form_of(aval, sharding, committed, layout)
     return ConcreteArray(aval_of(form), form, buffer, None)
 
 

@@ -1,14 +1,16 @@
 """From what users pass to arrays."""
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from xlafront._src.base.caches import Cache
-from xlafront._src.base.config import local
+from xlafront._src.base.config import ever_used, local
 from xlafront._src.runtime import xla
 from xlafront._src.runtime.devices import is_absent, refuse_waiting
+from xlafront._src.runtime.transfer_guards import TO_DEVICE, guard_transfer
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import SMALL, Array, ConcreteArray, Literal, from_host
 from xlafront._src.values.dtypes import DType
@@ -111,6 +113,8 @@ def sent_directly(value: object, sharding: Sharding) -> xla.Buffer | None:
     if value.dtype != dtypes.canonicalize_dtype(value.dtype) or value.dtype == dtypes.float0:
         return None
     refuse_waiting(sharding._devices[0])
+    if ever_used.transfer_guard:
+        guard_transfer(TO_DEVICE, typeof(value))
     return sharding._upload(np.asarray(value, order="C"), True)
 
 
@@ -122,6 +126,8 @@ def _once_per_trace(value: np.ndarray) -> ConcreteArray:
     """A table that a traced function uses many times is one constant, unless it has changed."""
     array, trace = from_numpy(value), local.trace
     if trace.parent is None:
+        if ever_used.transfer_guard:
+            guard_transfer(TO_DEVICE, array.aval)
         return array
     earlier = trace.converted.get(id(value))
     bits = lambda x: x._known().reshape(-1).view(np.uint8)
@@ -152,6 +158,13 @@ def as_array(x: Any) -> Array:
     if hasattr(kind, "__jax_array__"):
         return as_array(x.__jax_array__())
     raise not_an_array(x)
+
+
+def guard_numbers(values: Iterable[object]) -> None:
+    """Scalars are transfers where a program is called with them. Elsewhere they are constants."""
+    for x in values:
+        if isinstance(x, (int, float, complex, np.number, np.bool_)):
+            guard_transfer(TO_DEVICE, as_array(x).aval)
 
 
 def not_an_array(x: Any) -> TypeError:

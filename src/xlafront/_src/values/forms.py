@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from xlafront._src.base.config import local
+from xlafront._src.values.layouts import Layout
 from xlafront._src.values.mesh import Mesh, PartitionSpec
 from xlafront._src.values.sharding import NamedSharding, Sharding, home_sharding
 from xlafront._src.values.tilings import tiling_of
@@ -10,11 +11,15 @@ from xlafront._src.values.types import ShapedArray, with_tiling
 
 
 class Placed(NamedTuple):
-    """A type and where its array lives. A committed array pins computations to its devices."""
+    """A type and where its array lives. A committed array pins computations to its devices.
+
+    `layout` is None for the device's default one. An array with another always has a buffer.
+    """
 
     aval: ShapedArray
     sharding: Sharding
     committed: bool
+    layout: Layout | None = None
 
 
 # A bare type is the common case: uncommitted, on the home device.
@@ -28,12 +33,14 @@ def placed_type(aval: ShapedArray, sharding: Sharding) -> ShapedArray:
     return with_tiling(aval, tiling_of(sharding, aval.shape))
 
 
-def form_of(aval: ShapedArray, sharding: Sharding, committed: bool) -> Form:
+def form_of(
+    aval: ShapedArray, sharding: Sharding, committed: bool, layout: Layout | None = None
+) -> Form:
     """The type in it follows the sharding, wherever `aval` was."""
     aval = placed_type(aval, sharding)
-    if not committed and sharding is home_sharding():
+    if not committed and layout is None and sharding is home_sharding():
         return aval
-    return Placed(aval, sharding, committed)
+    return Placed(aval, sharding, committed, layout)
 
 
 def aval_of(form: Form) -> ShapedArray:
@@ -42,6 +49,10 @@ def aval_of(form: Form) -> ShapedArray:
 
 def sharding_of(form: Form) -> Sharding:
     return form.sharding if isinstance(form, Placed) else home_sharding()
+
+
+def layout_of(form: Form) -> Layout | None:
+    return form.layout if isinstance(form, Placed) else None
 
 
 def home_mesh() -> Mesh | None:

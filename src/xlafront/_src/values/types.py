@@ -12,6 +12,7 @@ from xlafront._src.base.caches import Cache
 from xlafront._src.base.tracebacks import with_line
 from xlafront._src.values import dtypes
 from xlafront._src.values.dtypes import DType, DTypeLike
+from xlafront._src.values.layouts import Format, Layout, split_format
 from xlafront._src.values.memories import DEVICE, Space
 from xlafront._src.values.mesh import AxisNames
 from xlafront._src.values.sharding import NamedSharding
@@ -273,11 +274,11 @@ class ShapeDtypeStruct:
 
     Args:
         shape, dtype: of the array.
-        sharding: its layout, if that matters.
+        sharding: its sharding or its `Format`, if that matters.
         weak_type: whether it adopts another operand's dtype, as a Python scalar does.
     """
 
-    __slots__ = ("dtype", "shape", "sharding", "weak_type")
+    __slots__ = ("_format", "dtype", "shape", "sharding", "weak_type")
 
     def __init__(
         self, shape: Any, dtype: DTypeLike, *, sharding: Any = None, weak_type: bool = False
@@ -285,7 +286,20 @@ class ShapeDtypeStruct:
         if dtype is None:
             raise ValueError("ShapeDtypeStruct needs a dtype.")
         self.shape, self.dtype = tuple(shape), dtypes.as_dtype(dtype)
-        self.sharding, self.weak_type = sharding, weak_type
+        layout, self.sharding = split_format(sharding)
+        self.weak_type = weak_type
+        if layout is Layout.AUTO:
+            raise TypeError("An array cannot have Layout.AUTO. Give it to the in_shardings of jit.")
+        if layout is not None:
+            self._format = sharding
+
+    @property
+    def _layout(self) -> Any:
+        return self._format.layout if hasattr(self, "_format") else None
+
+    @property
+    def format(self) -> Format:
+        return Format(self._layout, self.sharding)
 
     @property
     def ndim(self) -> int:
@@ -296,10 +310,13 @@ class ShapeDtypeStruct:
         return math.prod(self.shape)
 
     def update(self, **changes: Any) -> "ShapeDtypeStruct":
-        return ShapeDtypeStruct(**{name: getattr(self, name) for name in self.__slots__} | changes)
+        fields = {name: getattr(self, name) for name in self.__slots__[1:]}
+        return ShapeDtypeStruct(
+            **fields | {"sharding": getattr(self, "_format", self.sharding)} | changes
+        )
 
     def _fields(self) -> tuple[Any, ...]:
-        return self.shape, self.dtype, self.sharding, self.weak_type
+        return self.shape, self.dtype, self.sharding, self.weak_type, self._layout
 
     def __len__(self) -> int:
         if not self.shape:

@@ -16,6 +16,7 @@ from xlafront._src.values import tree
 from xlafront._src.values.array import Array, ArrayLike, ConcreteArray, from_buffer
 from xlafront._src.values.convert import as_array
 from xlafront._src.values.dtypes import DTypeLike, canonicalize_dtype
+from xlafront._src.values.forms import layout_of
 from xlafront._src.values.mesh import Mesh, PartitionSpec
 from xlafront._src.values.sharding import (
     NamedSharding,
@@ -52,10 +53,14 @@ def _assemble(
                 f"Under {sharding}, an array of shape {shape} has pieces of {block}, but the one "
                 f"for {device!r} is {piece.aval}."
             )
+    layouts = {layout_of(piece._form) for piece in pieces}
+    if len(layouts) > 1:
+        raise ValueError("The pieces have different layouts. Give them one with device_put.")
+    layout = None if isinstance(contents[0], np.ndarray) else layouts.pop()
     aval, runtime = block.update(shape), sharding._runtime(len(shape))
     kind = xla.BufferType(shape, aval.storage)
     buffer = xla.put(kind, runtime, contents, sharding._local_devices, copy)
-    return from_buffer(buffer, aval, sharding, True)
+    return from_buffer(buffer, aval, sharding, True, layout)
 
 
 def make_array_from_single_device_arrays(

@@ -5,6 +5,7 @@ from typing import Any
 from xlafront._src.base.generics import PyTree, T
 from xlafront._src.core.trace import Tracer
 from xlafront._src.runtime import xla
+from xlafront._src.runtime.transfer_guards import explicitly
 from xlafront._src.values import tree
 from xlafront._src.values.array import Array, ConcreteArray
 
@@ -38,4 +39,5 @@ def _fetched(x: Any) -> Any:
 
 def device_get(x: PyTree) -> PyTree:
     """The pytree `x` with its arrays as read-only NumPy arrays. Keys and tracers stay."""
-    return tree.tree_map(_fetched, copy_to_host_async(x))
+    with explicitly():
+        return tree.tree_map(_fetched, copy_to_host_async(x))

@@ -24,7 +24,7 @@ import numpy as np
 from xlafront._src.api.arguments import static_key
 from xlafront._src.backend.execute import Executable
 from xlafront._src.base.caches import Cache
-from xlafront._src.base.config import local
+from xlafront._src.base.config import ever_used, local, reporting
 from xlafront._src.base.source import PACKAGE_ROOT
 from xlafront._src.ops.effects.refs import Ref
 from xlafront._src.run.eager import EVAL
@@ -157,6 +157,9 @@ def write_call_path(
         else:
             leaves += _unpack(source, f"a{number}", value)
     _check_leaves(source, leaves)
+    if not all(map(_is_array, leaves)):  # The general path reports the transfer.
+        is_guarded = f"{source.name(reporting)}('transfer_guard_host_to_device') != 'allow'"
+        source.miss_if(f"{source.name(ever_used)}.transfer_guard and {is_guarded}")
     leaves = [_Leaf(source.name(x), x) for x in entry.consts] + leaves
     executable = executable_in(entry.run)
     if executable is not None and _is_plain(executable, leaves):

@@ -113,7 +113,7 @@ def _entry(
         return tree.flatten(fun(*[given.get(i, x) for i, x in enumerate(args)], **keywords))
 
     try:
-        with located(LIBRARY, scope=""):
+        with located(LIBRARY, scope=local.settings.metadata_scope):
             closure, out_tree = stage_with(flat, [x.aval for x in arrays.values()])
     except Exception:  # The plain call raises it again, unless tracing was the cause.
         return _UNFUSED

@@ -28,7 +28,7 @@ from xlafront._src.api.trees import (
 )
 from xlafront._src.backend.compile import forget
 from xlafront._src.backend.request import Request
-from xlafront._src.base.config import local, reporting
+from xlafront._src.base.config import ever_used, local, reporting
 from xlafront._src.base.generics import P, Q, R, T
 from xlafront._src.base.source import Source, located, warn
 from xlafront._src.base.stats import Stats, record
@@ -38,6 +38,7 @@ from xlafront._src.core.boundary import boundary, check_leaks
 from xlafront._src.core.stage import Closure, evaluates_eagerly, stage
 from xlafront._src.core.trace import Origin
 from xlafront._src.ops.effects.refs import Ref
+from xlafront._src.ops.parallel.layouts import in_layout
 from xlafront._src.ops.parallel.placement import transfer
 from xlafront._src.run.eager import EVAL
 from xlafront._src.run.hot import executable_in
@@ -51,8 +52,9 @@ from xlafront._src.transforms.dce import prune
 from xlafront._src.transforms.discharge import has_state
 from xlafront._src.values import tree
 from xlafront._src.values.array import ConcreteArray
-from xlafront._src.values.convert import as_array, is_array_like, typeof
+from xlafront._src.values.convert import as_array, guard_numbers, is_array_like, typeof
 from xlafront._src.values.forms import Placed, placed_type
+from xlafront._src.values.layouts import Layout, LayoutChoice, split_format
 from xlafront._src.values.sharding import Sharding, SingleDeviceSharding, as_sharding
 from xlafront._src.values.types import ShapedArray, ShapeDtypeStruct
 
@@ -118,6 +120,8 @@ class Jitted(Generic[P, R]):
             raise
 
     def _call_by_key(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if ever_used.transfer_guard and self._reports and evaluates_eagerly():
+            guard_numbers(self._parse(args, kwargs).leaves)
         if local.trace is not EVAL:
             return self._call_slowly(self._parse(args, kwargs), args, kwargs)
         leaves: Any = args
@@ -217,7 +221,8 @@ class Jitted(Generic[P, R]):
 
         flat = FlatFunction(with_statics, parsed.in_tree, self._name)
         origin = Origin("jit", self._name, lambda: self._names(outline))
-        with located(self._source, scope=""):  # The trace will serve other callers too.
+        # The trace will serve other callers too, so it takes no more of the scope than its key has.
+        with located(self._source, scope=local.settings.metadata_scope):
             found = stage(flat, avals, origin), flat.out_tree
         if local.unchecked:
             check_leaks()
@@ -230,17 +235,18 @@ class Jitted(Generic[P, R]):
             self._history.explain("it closes over a traced value, so no trace of it is kept.")
         return found
 
-    def _shardings_of(self, parsed: Call) -> tuple[Sharding | None, ...]:
+    def _places_of(self, parsed: Call) -> list[Any]:
+        """What `in_shardings` says about each leaf."""
         prefix = self._in_shardings
         prefix = (tuple(prefix) if isinstance(prefix, list) else prefix, None)
         what = f"in_shardings of {self._name}"
-        return _as_shardings(tree.broadcast_prefix(prefix, parsed.in_tree, what))
+        return tree.broadcast_prefix(prefix, parsed.in_tree, what)
 
     def _as_placed(self, parsed: Call, avals: list[ShapedArray]) -> list[ShapedArray]:
         """The types of the arguments once `in_shardings` has moved them."""
         if self._in_shardings is None:
             return avals
-        pairs = zip(avals, self._shardings_of(parsed), strict=True)
+        pairs = zip(avals, _as_shardings(self._places_of(parsed)), strict=True)
         return [a if s is None else placed_type(a, s) for a, s in pairs]
 
     def _request(self, parsed: Call, closure: Closure, out_tree: Any) -> Request:
@@ -254,12 +260,16 @@ class Jitted(Generic[P, R]):
             donated = tuple(offset + i for i, flag in enumerate(flags) if flag)
             request = dataclasses.replace(request, donated=donated)
         if self._in_shardings is not None:
-            given = (*[None] * offset, *self._shardings_of(parsed))
-            request = dataclasses.replace(request, in_shardings=given)
+            given = [*[None] * offset, *self._places_of(parsed)]
+            request = dataclasses.replace(
+                request, in_shardings=_as_shardings(given), in_layouts=_as_layouts(given)
+            )
         if self._out_shardings is not None:
             what = f"out_shardings of {self._name}"
             found = tree.broadcast_prefix(self._out_shardings, out_tree, what)
-            request = dataclasses.replace(request, out_shardings=_as_shardings(found))
+            request = dataclasses.replace(
+                request, out_shardings=_as_shardings(found), out_layouts=_as_layouts(found)
+            )
         return request
 
     def _call_slowly(
@@ -275,9 +285,12 @@ class Jitted(Generic[P, R]):
             if self._in_shardings is None and self._out_shardings is None:
                 return out_tree.unflatten(self._bind(closure, operands))
             request = self._request(parsed, closure, out_tree)
-            operands = _constrained(operands, request.in_shardings[len(closure.consts) :])
+            own = slice(len(closure.consts), None)
+            operands = _constrained(operands, request.in_shardings[own], request.in_layouts[own])
             results = self._bind(closure, operands)
-            return out_tree.unflatten(_constrained(results, request.out_shardings))
+            return out_tree.unflatten(
+                _constrained(results, request.out_shardings, request.out_layouts)
+            )
         self._note(parsed, operands, True)  # A known trace may meet a new placement.
         closure = prune(closure)
         operands = [*closure.consts, *operands]
@@ -387,16 +400,28 @@ def _form(x: Any, aval: ShapedArray) -> Any:
     if isinstance(x, ConcreteArray):
         return x._form
     sharding = x.sharding if isinstance(x, ShapeDtypeStruct) else None
-    return aval if sharding is None else Placed(aval, as_sharding(sharding), True)
+    return aval if sharding is None else Placed(aval, as_sharding(sharding), True, x._layout)
 
 
 def _as_shardings(entries: Sequence[Any]) -> tuple[Sharding | None, ...]:
-    return tuple([None if entry is None else as_sharding(entry) for entry in entries])
+    places = [split_format(entry)[1] for entry in entries]
+    return tuple([None if place is None else as_sharding(place) for place in places])
 
 
-def _constrained(values: Sequence[Any], shardings: Sequence[Sharding | None]) -> list[Any]:
-    pairs = itertools.zip_longest(values, shardings)
-    return [x if x.aval.kind == "r" else transfer(x, sharding) for x, sharding in pairs]
+def _as_layouts(entries: Sequence[Any]) -> tuple[LayoutChoice, ...]:
+    layouts = tuple([split_format(entry)[0] for entry in entries])
+    return layouts if any(layouts) else ()
+
+
+def _constrained(
+    values: Sequence[Any], shardings: Sequence[Sharding | None], layouts: Sequence[LayoutChoice]
+) -> list[Any]:
+    def constrain(x: Any, sharding: Sharding | None, layout: LayoutChoice) -> Any:
+        x = transfer(x, sharding)
+        return in_layout(x, layout) if isinstance(layout, Layout) else x
+
+    rows = itertools.zip_longest(values, shardings, layouts)
+    return [x if x.aval.kind == "r" else constrain(x, *place) for x, *place in rows]
 
 
 @overload
@@ -455,7 +480,8 @@ def jit(
 
     Args:
         fun: takes and returns pytrees of arrays. Without it, `jit` returns a decorator.
-        in_shardings, out_shardings: tree prefixes of the arguments and of the result.
+        in_shardings, out_shardings: tree prefixes of the arguments and of the result, of shardings
+            or `Format`s.
         static_argnums, static_argnames: arguments that stay Python values while tracing. They must
             be hashable, and each new value compiles again.
         donate_argnums, donate_argnames: arguments whose memory the result may reuse. Those that it

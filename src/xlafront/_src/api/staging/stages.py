@@ -23,6 +23,7 @@ from xlafront._src.transforms.discharge import bind_stateless, discharge, has_st
 from xlafront._src.values import tree
 from xlafront._src.values.array import ConcreteArray, from_host
 from xlafront._src.values.forms import Form, Placed
+from xlafront._src.values.layouts import Format, as_layout
 from xlafront._src.values.mesh import BaseMesh, get_abstract_mesh
 from xlafront._src.values.sharding import Sharding
 from xlafront._src.values.types import ShapedArray, ShapeDtypeStruct
@@ -165,10 +166,10 @@ class Compiled:
 
     def __init__(self, traced: Traced, program: Program) -> None:
         self._traced, self._program = traced, program
-        self._executable = Executable(program)
+        self._executable = Executable(program, is_ahead_of_time=True)
         self.in_tree, self.out_tree = traced.in_tree, traced.out_tree
         # Operands of exactly these forms need no check and no move.
-        self._forms = None if has_state(traced._closure.jaxpr) else list(program.placement.in_forms)
+        self._forms = None if has_state(traced._closure.jaxpr) else list(self._executable.in_forms)
 
     def as_text(self) -> str:
         """The optimized HLO."""
@@ -189,6 +190,20 @@ class Compiled:
     @property
     def output_shardings(self) -> Any:
         return self.out_tree.unflatten(self._executable.out_shardings[: self.out_tree.num_leaves])
+
+    @property
+    def input_formats(self) -> Any:
+        """The layouts and shardings of `(args, kwargs)`. Arguments in them need no copy."""
+        layouts = map(as_layout, self._executable.loaded.get_parameter_layouts())
+        formats = list(map(Format, layouts, self._executable.in_shardings))
+        formats = formats[len(self._traced._closure.consts) :]
+        return self.in_tree.unflatten(formats[: self.in_tree.num_leaves])
+
+    @property
+    def output_formats(self) -> Any:
+        layouts = map(as_layout, self._executable.loaded.get_output_layouts())
+        formats = list(map(Format, layouts, self._executable.out_shardings))
+        return self.out_tree.unflatten(formats[: self.out_tree.num_leaves])
 
     def runtime_executable(self) -> Any:
         return self._executable.loaded

@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from xlafront._src.base.config import local
+from xlafront._src.base.config import ever_used, local
 from xlafront._src.core.trace import Tracer
 from xlafront._src.library.numpy.promotion import operand
 from xlafront._src.ops.parallel.placement import place
 from xlafront._src.ops.shape.creation import cast, unshared
 from xlafront._src.ops.shape.layout import broadcast_to_rank, stack
 from xlafront._src.run.eager import EVAL
+from xlafront._src.runtime.transfer_guards import explicitly
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array, ArrayLike, ConcreteArray, Literal
 from xlafront._src.values.convert import PYTHON_SCALARS, as_array, from_numpy, is_array_like
@@ -100,6 +101,9 @@ def _converted(data: Any, dtype: DTypeLike, function: str) -> Array:
     if isinstance(data, _NESTED):
         return _from_nest(data, dtype, meant)
     data = _element(data)
+    if dtype is None and ever_used.transfer_guard:
+        with explicitly():
+            return as_array(data)
     if dtype is None:
         return as_array(data)
     return cast(data, dtype) if isinstance(data, Array) else _from_host(data, dtype, meant)

@@ -15,6 +15,7 @@ from xlafront._src.backend.callback_errors import reporting_callback_errors
 from xlafront._src.backend.emit import Emitter, Value
 from xlafront._src.backend.emit_control import emit_case
 from xlafront._src.backend.host import HostCall, emit_host_call
+from xlafront._src.backend.pending import finish_effects
 from xlafront._src.base.source import describe
 from xlafront._src.core.effects import HOST, PURE
 from xlafront._src.core.primitive import Params, Primitive, Rule, Zero
@@ -83,6 +84,7 @@ def _on_host(callback: Callback, results: Any, lanes: Shape) -> Callable[..., An
 
 
 def _impl(when: Any, *args: Any, callback: Callback, results: Any, lanes: Shape, **_: Any) -> Any:
+    finish_effects()
     run = _on_host(callback, results, lanes)
     values = run(when._known(), *[np.array(x._peek(), order="C") for x in args])
     avals = _result_types(results=results, lanes=lanes)

@@ -5,15 +5,19 @@ from typing import Any, overload
 import numpy as np
 
 from xlafront._src.backend.execute import placed
-from xlafront._src.base.config import local
+from xlafront._src.base.config import ever_used, local
 from xlafront._src.base.generics import PyTree, T, Untyped
 from xlafront._src.core.trace import Tracer
+from xlafront._src.ops.parallel.layouts import in_layout
 from xlafront._src.ops.parallel.transfers import device_put_p, retype, to_memory
 from xlafront._src.runtime import xla
 from xlafront._src.runtime.devices import current_device
+from xlafront._src.runtime.transfer_guards import explicitly
 from xlafront._src.values import tree
 from xlafront._src.values.array import SMALL, Array, ArrayLike, ConcreteArray, from_buffer
-from xlafront._src.values.convert import as_array, sent_directly, typeof
+from xlafront._src.values.convert import as_array, guard_numbers, sent_directly, typeof
+from xlafront._src.values.forms import layout_of
+from xlafront._src.values.layouts import split_format
 from xlafront._src.values.memories import DEVICE, PINNED_HOST, Space
 from xlafront._src.values.mesh import UNCONSTRAINED, PartitionSpec, as_axis_names
 from xlafront._src.values.sharding import NamedSharding, Sharding, SingleDeviceSharding, as_sharding
@@ -91,6 +95,18 @@ def _as_array_for(leaf: Any, where: Any) -> Array:
     return as_array(leaf)
 
 
+def _put_one(leaf: Any, where: Any, copies: bool) -> Array:
+    layout, where = split_format(where)
+    result = transfer(_as_array_for(leaf, where), where)
+    if layout is not None:
+        result = in_layout(result, layout)
+    if isinstance(result, ConcreteArray):
+        result = _put_by_default(result) if where is None else result
+        if result is leaf and copies:
+            result = placed(leaf, leaf.sharding, leaf.committed, layout_of(leaf._form))
+    return result
+
+
 @overload
 def device_put(
     x: Untyped, device: Any = None, *, src: Any = None, donate: Any = False, may_alias: Any = None
@@ -111,7 +127,7 @@ def device_put(
     Args:
         x: a pytree of arrays or scalars.
         device: a tree prefix of devices, shardings or specs, to which the results are committed.
-            A `memory.Space` changes only their memory.
+            A `memory.Space` changes only their memory, and a `Format` also the order in it.
             With None, arrays go to the default device unless they are committed.
         src: has no effect, as every array knows where it is.
         donate: a tree prefix; the arrays that had to be copied are deleted.
@@ -132,12 +148,13 @@ def device_put(
     for leaf, where, gives_up, shares in zip(leaves, *columns, strict=True):
         if gives_up and shares:
             raise ValueError("device_put cannot both donate an array and alias it.")
-        result = transfer(_as_array_for(leaf, where), where)
-        if isinstance(result, ConcreteArray):
-            result = _put_by_default(result) if where is None else result
-            if result is leaf and shares is False and not gives_up:
-                result = placed(leaf, leaf.sharding, leaf.committed)
-        results.append(result)
+        copies = shares is False and not gives_up
+        if ever_used.transfer_guard:
+            with explicitly():
+                guard_numbers([leaf] if local.trace.parent is None else [])
+                results.append(_put_one(leaf, where, copies))
+        else:
+            results.append(_put_one(leaf, where, copies))
     in_use = set(map(id, results))
     for leaf, result, gives_up in zip(leaves, results, columns[1], strict=True):
         if gives_up and id(leaf) not in in_use and type(leaf) is type(result) is ConcreteArray:

@@ -10,7 +10,9 @@ from xlafront._src.backend.execute import placed
 from xlafront._src.base.config import local
 from xlafront._src.core.primitive import Params, Primitive
 from xlafront._src.core.trace import under
+from xlafront._src.runtime.transfer_guards import explicitly
 from xlafront._src.values.array import Array, ConcreteArray, from_buffer
+from xlafront._src.values.forms import layout_of
 from xlafront._src.values.mesh import UNCONSTRAINED, Mesh, PartitionSpec
 from xlafront._src.values.sharding import NamedSharding, Sharding, is_open
 from xlafront._src.values.tilings import Tiling, axes_of, tiling_for
@@ -55,8 +57,10 @@ def _put(x: ConcreteArray, *, sharding: Sharding, source: Sharding | None) -> Co
     if x.committed and x.sharding is sharding:
         return x
     if x.committed and x.sharding.is_equivalent_to(sharding, x.ndim) and x._buffer is not None:
-        return from_buffer(x._buffer, x.aval, sharding, True)  # An alias, under another name.
-    return placed(x, sharding, True)
+        # An alias, under another name.
+        return from_buffer(x._buffer, x.aval, sharding, True, layout_of(x._form))
+    with explicitly():
+        return placed(x, sharding, True)
 
 
 def _lower(

@@ -1,0 +1,10 @@
+"""Attributes for XLA's passes, on operations and on calls."""
+
+from xlafront._src.api.staging.xla_metadata import (
+    set_xla_metadata as set_xla_metadata,
+    xla_metadata_call as xla_metadata_call,
+    xla_metadata_call2 as xla_metadata_call2,
+)
+from xlafront._src.base.naming import publish as _publish
+
+_publish(globals())
