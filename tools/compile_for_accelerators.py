@@ -17,14 +17,14 @@ sys.path[:0] = [str(ROOT / folder) for folder in ("src", "tests", "examples")]
 
 import char_transformer as demo  # noqa: E402
 import numpy as np  # noqa: E402
-from optable import all_ops  # noqa: E402
+from support.optable import all_ops  # noqa: E402
 
 import xlafront as xf  # noqa: E402
 import xlafront.numpy as xnp  # noqa: E402
 from xlafront import P, lax, random  # noqa: E402
 from xlafront.experimental import io_callback, topologies  # noqa: E402
-from xlafront.experimental.layout import Layout, with_layout_constraint
-from xlafront.experimental.xla_metadata import set_xla_metadata, xla_metadata_call
+from xlafront.experimental.layout import Layout, with_layout_constraint  # noqa: E402
+from xlafront.experimental.xla_metadata import set_xla_metadata, xla_metadata_call  # noqa: E402
 
 TOGETHER = 32  # Cases per compilation. A group that fails is halved until the culprit is alone.
 
@@ -199,7 +199,8 @@ def main() -> int:
     xf.config.update("jax_platforms", "cpu")
     devices = topologies.get_topology_desc(options.topology).devices
     wanted = lambda case: not options.words or any(word in case.name for word in options.words)
-    table = list(filter(wanted, [*other_cases(devices[0]), *table_cases(devices[0])]))
+    sources = other_cases, large_model_cases, table_cases
+    table = [case for source in sources for case in source(devices[0]) if wanted(case)]
     groups = [[case] for case in filter(wanted, program_cases(devices))]
     groups += [table[start : start + TOGETHER] for start in range(0, len(table), TOGETHER)]
     counts = {"refused": 0, "FAILED": 0}

@@ -79,6 +79,19 @@ def test_a_format_stands_for_its_sharding():
         Format((1, 0), where)
 
 
+def test_what_large_models_call():
+    from jax.experimental.layout import Layout
+    from jax.experimental.xla_metadata import set_xla_metadata
+
+    with jax.default_prng_impl("unsafe_rbg"), set_xla_metadata(a=1):
+        lowered = jax.jit(lambda key: jax.random.bits(key, (2, 3))).lower(jax.random.PRNGKey(0))
+        x = lowered.compile()(jax.random.PRNGKey(0))
+    assert "rng_bit_generator" in lowered.as_text() and 'a = "1"' in lowered.as_text()
+    with jax.transfer_guard("disallow"):
+        y = jax.device_put(x, Format(Layout((1, 0)), x.sharding))
+    assert y.format.layout.major_to_minor == (1, 0) and y.tolist() == x.tolist()
+
+
 def test_listeners_hear_what_is_recorded_until_they_leave():
     heard = []
     listener = lambda *values, **labels: heard.append((*values, labels))

@@ -272,8 +272,17 @@ class Executable:
                 args[i].delete()
             else:
                 buffers[i] = None  # Held here, it would count as shared, and be copied.
-                buffers[i] = args[i]._surrender()
+                buffers[i] = _surrendered(args[i])
         return buffers
+
+
+def _surrendered(x: ConcreteArray) -> xla.Buffer:
+    layout = None if type(x._form) is ShapedArray else layout_of(x._form)
+    if layout is None or not x._shares_buffer():
+        return x._surrender()
+    buffer = buffer_on(x, x.sharding, layout)
+    x.delete()
+    return buffer
 
 
 def _stop_after_fork() -> None:

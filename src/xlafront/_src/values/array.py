@@ -181,11 +181,17 @@ class ConcreteArray(Array):
         """An array that shares this one's memory, but not its deletion or donation."""
         return ConcreteArray(self.aval, self._form, self._buffer, self._host)
 
+    def _shares_buffer(self) -> bool:
+        return sys.getrefcount(self._buffer) > 2  # The slot and the argument are two.
+
     def _own_buffer(self) -> xla.Buffer:
-        """A buffer that no alias holds, for handing to code that may overwrite or consume it."""
+        """A buffer that no alias holds, for handing to code that may overwrite or consume it.
+
+        The runtime's copy may have the default layout, so a shared array must have that too.
+        """
         if self._buffer is None:
             return self._on_device()
-        if sys.getrefcount(self._buffer) > 2:  # The slot and the argument are two.
+        if self._shares_buffer():
             sharding = self.sharding
             self._buffer = xla.copy_to(
                 self._buffer, sharding._devices, sharding._runtime(self.ndim)
@@ -389,7 +395,8 @@ class ConcreteArray(Array):
         )
 
     def __copy__(self) -> "ConcreteArray":
-        if self._is_remote() and not local.settings.accelerator_waits:
+        is_plain = layout_of(self._form) is None  # The runtime's copy may lose a layout.
+        if is_plain and self._is_remote() and not local.settings.accelerator_waits:
             return ConcreteArray(self.aval, self._form, self._fresh_buffer(), None)
         form = self._form._replace(layout=None) if isinstance(self._form, Placed) else self._form
         return ConcreteArray(self.aval, form, None, np.array(self._peek(), order="C"))

@@ -5,7 +5,7 @@ from typing import Any, overload
 
 import numpy as np
 
-from xlafront._src.backend.execute import buffer_on
+from xlafront._src.backend.execute import buffer_on, relaid
 from xlafront._src.base.generics import PyTree, Untyped
 from xlafront._src.ops.parallel.placement import device_put
 from xlafront._src.ops.pointwise.elementwise import convert_element_type
@@ -35,6 +35,10 @@ def _concrete(piece: Any) -> ConcreteArray:
     return x
 
 
+def _in_default_layout(x: ConcreteArray) -> ConcreteArray:
+    return x if layout_of(x._form) is None else relaid(x, None)
+
+
 def _assemble(
     shape: Shape,
     sharding: Sharding,
@@ -53,14 +57,10 @@ def _assemble(
                 f"Under {sharding}, an array of shape {shape} has pieces of {block}, but the one "
                 f"for {device!r} is {piece.aval}."
             )
-    layouts = {layout_of(piece._form) for piece in pieces}
-    if len(layouts) > 1:
-        raise ValueError("The pieces have different layouts. Give them one with device_put.")
-    layout = None if isinstance(contents[0], np.ndarray) else layouts.pop()
     aval, runtime = block.update(shape), sharding._runtime(len(shape))
     kind = xla.BufferType(shape, aval.storage)
     buffer = xla.put(kind, runtime, contents, sharding._local_devices, copy)
-    return from_buffer(buffer, aval, sharding, True, layout)
+    return from_buffer(buffer, aval, sharding, True)
 
 
 def make_array_from_single_device_arrays(
@@ -87,7 +87,9 @@ def make_array_from_single_device_arrays(
     pieces = [by_device[device] for device in sharding._local_devices]
     if dtype is not None and any(x.dtype != canonicalize_dtype(dtype) for x in pieces):
         raise ValueError(f"The arrays have dtype {pieces[0].dtype}, not {dtype}.")
-    return _assemble(as_shape(shape), sharding, pieces, [x._own_buffer() for x in pieces])
+    return _assemble(
+        as_shape(shape), sharding, pieces, [_in_default_layout(x)._own_buffer() for x in pieces]
+    )
 
 
 def _contents_for(x: ConcreteArray, device: Any) -> Any:
@@ -214,7 +216,7 @@ def _on_mesh(x: Any, spec: PartitionSpec, old: Mesh, new: Mesh) -> Array:
         )
     sizes = zip(source.shard_shape(laid_out.shape), target._axes(laid_out.ndim), strict=True)
     shape = tuple(size * new._count(names) for size, names in sizes)
-    pieces = list(laid_out._local_pieces().values())
+    pieces = list(_in_default_layout(laid_out)._local_pieces().values())
     # If `x` was in place, donating the result must not delete it.
     was_in_place = isinstance(x, ConcreteArray) and x._buffer is laid_out._buffer
     return _assemble(shape, target, pieces, [p._buffer for p in pieces], copy=was_in_place)
