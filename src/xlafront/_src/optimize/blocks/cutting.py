@@ -114,32 +114,26 @@ class _Storage:
 
     def __init__(self, jaxpr: Jaxpr, allowance: Allowance) -> None:
         self._eqns, self._allowance = jaxpr.eqns, allowance
-        self._readers = collections.defaultdict(list)
-        for position, eqn in enumerate(jaxpr.eqns):
-            for atom in eqn.invars:
-                self._readers[atom].append(position)
-        fuses = list(map(_fuses, jaxpr.eqns))
-        self._unpaid = {
-            var: position
-            for position, eqn in enumerate(jaxpr.eqns)
-            for var in eqn.outvars
-            if fuses[position] and all(fuses[i] for i in self._readers[var])
-        }
+        self._made = {var: i for i, eqn in enumerate(jaxpr.eqns) for var in eqn.outvars}
+        self._last_read = {x: i for i, eqn in enumerate(jaxpr.eqns) for x in eqn.invars}
+        self._stored = {x for e in jaxpr.eqns if not _fuses(e) for x in (*e.invars, *e.outvars)}
 
     def pay(self, stretch: range) -> bool:
         """Arrays are stored between its blocks, and so are all that leave or enter the stretch."""
-        eqns = self._eqns[stretch.start : stretch.stop]
+        eqns, made, last_read = (
+            self._eqns[stretch.start : stretch.stop],
+            self._made,
+            self._last_read,
+        )
         crossing = {
             x
             for eqn in eqns
             for x in (*eqn.invars, *eqn.outvars)
-            if x in self._unpaid
-            and any(i not in stretch for i in (self._unpaid[x], *self._readers[x]))
-        }
+            if x in made and (made[x] < stretch.start or last_read.get(x, 0) >= stretch.stop)
+        } - self._stored
         if not self._allowance.take(max(2 * _largest_result(eqns), total_bytes(crossing))):
             return False
-        for var in crossing:
-            del self._unpaid[var]
+        self._stored |= crossing
         return True
 
 
