@@ -231,3 +231,15 @@ def test_a_transposed_function_gives_results_on_its_primals_mesh():
     w = sharded(sample(8, 4), MESH, "x")
     results = xf.linear_transpose(lambda a, b: a.sum(), w, w)(1.0)
     assert [x.sharding for x in results] == [w.sharding] * 2
+
+
+@pytest.mark.parametrize("mesh", [MESH, AUTO], ids=["explicit", "automatic"])
+def test_a_mapped_cond_gathers_no_lanes(mesh):
+    x, w = sample(6, 4), sample(6, 6)
+    lane = lambda x, w: lax.cond(x[0] > 0, lambda: xnp.sin(x @ w), lambda: 2 * x)
+    step = xf.value_and_grad(lambda x, w: xf.vmap(lane, (1, None))(x, w).sum(), (0, 1))
+    plain = lambda x, w: xnp.where(x[0] > 0, xnp.sin(w.T @ x), 2 * x).sum()
+    split = sharded(x, mesh, None, "x")
+    compiled = quick_jit(step).lower(split, w).compile()
+    assert set(collectives_in(compiled.as_text())) == {"all_reduce"}
+    assert_close(compiled(split, w), xf.value_and_grad(plain, (0, 1))(x, w))

@@ -10,11 +10,12 @@ from typing import Any
 from xlafront._src.core.jaxpr import Jaxpr
 from xlafront._src.core.primitive import Primitive
 from xlafront._src.core.stage import Closure
-from xlafront._src.ops.index.dynamic_slicing import dynamic_index_in_dim
+from xlafront._src.ops.index.gather import index_take
 from xlafront._src.ops.pointwise.elementwise import common_shape, select
 from xlafront._src.ops.reduce.reductions import reduce_min
 from xlafront._src.ops.shape.broadcasting import broadcast_in_dim, broadcast_to
 from xlafront._src.ops.shape.creation import iota
+from xlafront._src.ops.shape.shapes import move_axis, reshape
 from xlafront._src.transforms.batch import Axis, Dims, stack_lanes
 from xlafront._src.transforms.dce import dce
 from xlafront._src.transforms.guard import guarded
@@ -47,6 +48,11 @@ def shares_arrays(jaxpr: Jaxpr, axis: Axis, dims: Dims) -> bool:
     )
 
 
+def _lane_at(x: Any, position: Any, dim: int) -> Any:
+    """If the lanes are split over devices, XLA would fetch all of them for a dynamic slice."""
+    return move_axis(index_take(x, [reshape(position, (1,))], [dim]), 0, dim)
+
+
 def call_for_lanes(
     axis: Axis, jaxpr: Jaxpr, mask: Any, args: Sequence[Any], dims: Dims
 ) -> list[Any]:
@@ -61,7 +67,7 @@ def call_for_lanes(
         args = [
             x
             if dim is None or x.aval.kind == "r"
-            else select_lanes(mask, x, dynamic_index_in_dim(x, first, dim), dim)
+            else select_lanes(mask, x, _lane_at(x, first, dim), dim)
             for x, dim in zip(args, dims, strict=True)
         ]
     masked: Callable[[Any, Any], bool] = lambda x, dim: (
