@@ -39,6 +39,11 @@ def test_raw_and_typed_keys_give_the_same_numbers(impl):
         )
 
 
+def test_streams_that_share_64_bits_need_no_x64():
+    first, second = r.bits(r.key(0, impl="rbg"), (64,), num_streams=2)
+    assert first.dtype == "uint32" and len({*first.tolist(), *second.tolist()}) == 128
+
+
 def test_every_bit_of_a_key_survives(tmp_path):
     keys = r.wrap_key_data(AWKWARD, impl="rbg")
     assert (keys[:, None] == keys).tolist() == np.eye(4, dtype=bool).tolist()

@@ -35,7 +35,8 @@ def has_attributes(scope: str) -> bool:
 
 def split_scope(scope: str) -> tuple[str, dict[str, str]]:
     """The scope that the user named, and the attributes. Inner ones replace outer ones."""
-    names, attributes = [], {}
+    names = []
+    attributes: dict[str, str] = {}
     for segment in scope.split("/"):
         if segment.startswith(_MARK):
             attributes.update(parse_qsl(segment.removeprefix(_MARK), keep_blank_values=True))

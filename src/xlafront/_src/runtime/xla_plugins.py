@@ -203,7 +203,8 @@ def _load_tpu() -> Any:
 @functools.cache
 def _load_other(platform: str) -> tuple[Any, dict[str, Any]]:
     """A plugin of which we know only PJRT's interface, and the options for its client."""
-    path, options = _required_plugin(platform), {}
+    path = _required_plugin(platform)
+    options: dict[str, Any] = {}
     if path.suffix == ".json":
         try:
             described = json.loads(path.read_bytes())

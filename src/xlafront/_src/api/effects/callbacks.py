@@ -27,7 +27,7 @@ _VMAP_METHODS = (None, "sequential", "sequential_unrolled", "expand_dims", "broa
 
 def _as_received(value: np.ndarray, dtype: Any) -> Any:
     """NumPy has no dtype for keys, so they arrive as `Array`s."""
-    if type(dtype) is dtypes.KeyDType:
+    if dtype.kind == "k":
         return from_host(value, ShapedArray(value.shape, dtype))
     return np.zeros(value.shape, dtype) if dtype == dtypes.float0 else value
 

@@ -421,7 +421,7 @@ def _constrained(
         return in_layout(x, layout) if isinstance(layout, Layout) else x
 
     rows = itertools.zip_longest(values, shardings, layouts)
-    return [x if x.aval.kind == "r" else constrain(x, *place) for x, *place in rows]
+    return [x if x.aval.kind == "r" else constrain(x, to, layout) for x, to, layout in rows]
 
 
 @overload

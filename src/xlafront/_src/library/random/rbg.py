@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable, Sequence
 
 from xlafront._src.library.random.threefry import random_unwrap_p, random_wrap_p
-from xlafront._src.ops.bit_generator import rng_bit_generator
+from xlafront._src.ops.bit_generator import RandomAlgorithm, rng_bit_generator_p
 from xlafront._src.ops.pointwise.logic import bitwise_xor
 from xlafront._src.ops.shape.shapes import reshape
 from xlafront._src.ops.shape.slicing import concatenate, slice_in_dim, split
@@ -59,7 +59,9 @@ def by_halves(key: Array, derive: Callable[[Array], Array]) -> Array:
 
 
 def bits(key: Array, shape: Shape, dtype: DType) -> Array:
-    return rng_bit_generator(data_of(key), shape, dtype)[1]
+    """Samplers ask for uint64 even where 64-bit types are off."""
+    default = RandomAlgorithm.RNG_DEFAULT
+    return rng_bit_generator_p.bind(data_of(key), shape=shape, dtype=dtype, algorithm=default)[1]
 
 
 def unsafe_split(key: Array, shape: Shape) -> Array:
