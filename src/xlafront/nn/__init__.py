@@ -27,7 +27,9 @@ from xlafront._src.library.nn.activations import (
     sparse_sigmoid as sparse_sigmoid,
     squareplus as squareplus,
 )
-from xlafront._src.library.nn.attention import dot_product_attention as dot_product_attention
+from xlafront._src.library.nn.attention.dot_product import (
+    dot_product_attention as dot_product_attention,
+)
 from xlafront._src.library.nn.normalization import (
     log_softmax as log_softmax,
     logmeanexp as logmeanexp,

@@ -54,7 +54,7 @@ def test_without_a_batch_axis():
         ({"mask": BIAS}, "boolean"),
         ({"bias": np.ones(7)}, "does not broadcast"),
         ({"query_seq_lengths": np.int32([1])}, "2 integers"),
-        ({"implementation": "cudnn"}, "only 'xla'"),
+        ({"implementation": "flash"}, "'xla' or 'cudnn'"),
     ],
 )
 def test_bad_arguments(options, message):

@@ -354,6 +354,7 @@ class Emitter:
         layouts: Sequence[Sequence[int]] | None = None,
         aliases: Iterable[tuple[int, int]] = (),
         ordered: bool = False,
+        is_ffi: bool = True,
     ) -> list[Value]:
         """Call a kernel registered with XLA's FFI.
 
@@ -363,6 +364,7 @@ class Emitter:
                 The default is row-major: left to choose, a GPU passes transposed buffers.
             aliases: pairs of an operand's position and that of the result which reuses it.
             ordered: it has an effect, so a token comes before its operands and its results.
+            is_ffi: if not, it is one of XLA's own, and `config` is a string for XLA to read.
         """
         if layouts is None:
             layouts = [range(aval.ndim) for aval in (*[x.aval for x in operands], *results)]
@@ -381,9 +383,10 @@ class Emitter:
             f"operand_index = {i}, operand_tuple_indices = []>"
             for i, j in aliases
         )
+        version, config = (4, f"{{{config}}}") if is_ffi else (2, quoted(config))
         text = (
-            f"call_target_name = {quoted(target)}, api_version = 4 : i32, "
-            f"backend_config = {{{config}}}, output_operand_aliases = [{pairs}], "
+            f"call_target_name = {quoted(target)}, api_version = {version} : i32, "
+            f"backend_config = {config}, output_operand_aliases = [{pairs}], "
             f"operand_layouts = [{', '.join(spelled[: len(operands)])}], "
             f"result_layouts = [{', '.join(spelled[len(operands) :])}]"
         )

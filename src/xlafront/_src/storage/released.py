@@ -53,6 +53,7 @@ _RENAMED = {
     "numpy.index_reads": "library.numpy.index.reads",
     "numpy.index_sets": "library.numpy.index.sets",
     "numpy.index_updates": "library.numpy.index.updates",
+    "nn.attention": "library.nn.attention.dot_product",
     "control.custom_call": "control.custom_rule",
     "control.reduce": "api.flow.reduce",
     "control.reduce_window": "api.flow.reduce_window",

@@ -46,7 +46,7 @@ def _peak(x: Array, axes: Shape) -> Array:
     return expand_dims(reduce_max(stop_gradient_p.bind(arithmetic.real(x)), axes), axes)
 
 
-def _below(x: Array, peak: Array) -> Array:
+def below_peak(x: Array, peak: Array) -> Array:
     return x - convert(peak, x.dtype, True) if x.aval.kind == "c" else _below_peak_p.bind(x, peak)
 
 
@@ -65,7 +65,7 @@ def _masked(name: str, x: Any, axis: Any, where: Any) -> tuple[Array, Shape]:
 def softmax(x: ArrayLike, axis: Any = -1, where: ArrayLike | None = None) -> Array:
     """`exp(x)`, scaled to sum to one. Elements that `where` leaves out give zero."""
     scores, axes = _masked("softmax", x, axis, where)
-    weights = exp(_below(scores, _peak(scores, axes)))
+    weights = exp(below_peak(scores, _peak(scores, axes)))
     result = weights / _total(weights, axes)
     return result if where is None else select(truth("softmax", where), result, 0)
 
@@ -74,7 +74,7 @@ def softmax(x: ArrayLike, axis: Any = -1, where: ArrayLike | None = None) -> Arr
 def log_softmax(x: ArrayLike, axis: Any = -1, where: ArrayLike | None = None) -> Array:
     """The logarithm of `softmax`. Elements that `where` leaves out give minus infinity."""
     scores, axes = _masked("log_softmax", x, axis, where)
-    shifted = _below(scores, _peak(scores, axes))
+    shifted = below_peak(scores, _peak(scores, axes))
     result = shifted - log(_total(exp(shifted), axes))
     if where is None:
         return result
@@ -141,7 +141,7 @@ def logsumexp(
     axes = as_axes(axis, x.ndim)
     peak = _peak(x if weights is None else select(weights == 0, lowest(x.aval), x), axes)
     peak = select(is_finite(peak), peak, 0)
-    shifted = _below(x, peak)
+    shifted = below_peak(x, peak)
     if weights is None:
         total = _total(exp(shifted), axes)
     else:

@@ -1,0 +1,67 @@
+"""When attention goes in blocks, and how large they are."""
+
+import math
+
+from xlafront._src.backend.annotations import takes_constraints
+from xlafront._src.backend.emit import Emitter
+from xlafront._src.library.nn.attention.devices import most_shares
+from xlafront._src.library.nn.attention.scores import Spec, score_dtype
+from xlafront._src.library.nn.attention.sweep import Plan
+from xlafront._src.values import dtypes
+from xlafront._src.values.tilings import axes_of
+from xlafront._src.values.types import ShapedArray
+
+# With a shorter side, the scores are hardly larger than the operands.
+_MIN_SIDE = 128
+# Of a CPU's block. A block copies its parts of the operands, so wide heads need a longer one.
+_CPU_SIDE, _CPU_SIDE_PER_WIDTH = 512, 4
+# Blocks have not been timed on an accelerator, and each is several launches there. So they are used
+# only where memory is at stake: where a device's weights, in the operands' dtype, would pass this.
+_ACCELERATOR_MAX_BYTES = 1 << 30
+_ACCELERATOR_BLOCK_BYTES = 1 << 27
+
+
+def _cpu_side(query: ShapedArray) -> int:
+    return max(_CPU_SIDE, _CPU_SIDE_PER_WIDTH * query.shape[-1])
+
+
+def is_long(query: ShapedArray, key: ShapedArray) -> bool:
+    """Whether blocks pay on some platform, for any batch that `vmap` may add."""
+    if min(query.ndim, key.ndim) < 3:
+        return False
+    targets, sources = query.shape[-3], key.shape[-3]
+    fills_a_block = targets * sources >= _cpu_side(query) ** 2
+    if min(targets, sources) < _MIN_SIDE or not fills_a_block or not query.size:
+        return False
+    # The formula can be partitioned along a sequence, but a loop over that sequence cannot.
+    is_split = any(axes_of(x.tiling, x.ndim)[-3] for x in (query, key))
+    return query.kind == "f" and not is_split
+
+
+def _even_side(length: int, most: int) -> int:
+    """A side of about `most`, such that the last block repeats little of its neighbour."""
+    side = math.ceil(length / math.ceil(length / most))
+    return min(16 * math.ceil(side / 16), length)
+
+
+def plan_for(ctx: Emitter, out: ShapedArray, key: ShapedArray, spec: Spec) -> Plan | None:
+    """For attention whose result has the type `out`. None means all the scores at once."""
+    *batch, targets, heads, _ = out.shape
+    sources, key_heads = key.shape[-3:-1]
+    wide = score_dtype(out.dtype)
+    if not out.size:  # As under a `vmap` with no lanes.
+        return None
+    if ctx.platform == "cpu":
+        # Smaller blocks follow a diagonal more closely.
+        side = _cpu_side(out) // (1 if spec.least_lag is None and spec.most_lag is None else 2)
+        rows = max(side // (heads // key_heads), _MIN_SIDE // 2)
+        sides = _even_side(targets, rows), _even_side(sources, side)
+        return Plan(*sides, by_head=not takes_constraints(ctx.module), dtype=wide)
+    lanes = math.prod(batch) * heads / most_shares(ctx, out)
+    if lanes * targets * sources * out.dtype.itemsize <= _ACCELERATOR_MAX_BYTES:
+        return None
+    area = _ACCELERATOR_BLOCK_BYTES / (lanes * wide.itemsize)
+    side = max(2 ** math.floor(math.log2(area) / 2), _MIN_SIDE)
+    # The slopes of the scores would underflow in float16.
+    dtype = out.dtype if out.dtype == dtypes.bfloat16 else wide
+    return Plan(_even_side(targets, side), _even_side(sources, side), by_head=False, dtype=dtype)
