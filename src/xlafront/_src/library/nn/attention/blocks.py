@@ -15,7 +15,6 @@ from xlafront._src.library.nn.attention.scores import (
     Spec,
     excluded_score,
     over_sources,
-    over_width,
     score_dtype,
 )
 from xlafront._src.library.nn.attention.sweep import Block, Plan, sweep
@@ -91,9 +90,9 @@ def push_forward(
         columns, weights = block.column_factor, _weights(block, saved)
         slopes = full(weights.shape, 0, wide)
         if "query" in tangents:
-            slopes += block.products(tangents["query"], key)
+            slopes += block.products(tangents["query"], key, spec.scale)
         if "key" in tangents:
-            slopes += block.products(query, tangents["key"])
+            slopes += block.products(query, tangents["key"], spec.scale)
         if "bias" in tangents:
             slopes += convert(block.tile(tangents["bias"]), wide)
         slopes *= weights
@@ -122,8 +121,7 @@ def pull_back(
 
     def step(block: Block, sums: Operands) -> Operands:
         rows, columns, weights = block.row_factor, block.column_factor, _weights(block, saved)
-        slopes = over_width(rows(ct), columns(value), precision)
-        slopes = weights * (slopes - block.rows(mean_slope))
+        slopes = weights * (block.products(ct, value, 1) - block.rows(mean_slope))
         sums = dict(sums)
         if "query" in sums:
             part = spec.scale * over_sources(slopes, columns(key), precision, wide)

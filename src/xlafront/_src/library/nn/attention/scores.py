@@ -85,6 +85,24 @@ class Heads(NamedTuple):
         groups = [1] * len(self.shape) if heads == 1 else self.shape
         return reshape(x, (*batch, *groups, targets, sources))
 
+    def over_width(self, rows: Array, keys: Array, precision: PrecisionLike) -> Array:
+        """(..., T, N, H) times (..., S, K, H) gives (..., K, G, T, S), in the scores' dtype."""
+        row_lanes, key_lanes = _lanes(keys)
+        if self.group == 1:  # A transpose of the rows would be a launch of its own on a GPU.
+            row_lanes = key_lanes
+        else:
+            rows = self.by_group(rows)
+        axes = ([rows.ndim - 1], [keys.ndim - 1]), (row_lanes, key_lanes)
+        return dot_general(rows, keys, axes, precision, score_dtype(rows.dtype))
+
+    def scaled_products(
+        self, rows: Array, keys: Array, scale: Array | float, precision: PrecisionLike
+    ) -> Array:
+        """`scale * over_width(...)`. The rows, being fewer, take the scale if that is as exact."""
+        if rows.dtype == score_dtype(rows.dtype) and not getattr(scale, "ndim", 0):
+            return self.over_width(rows * scale, keys, precision)
+        return self.over_width(rows, keys, precision) * scale
+
     def over_targets(self, weights: Array, rows: Array, precision: PrecisionLike) -> Array:
         """(..., K, G, T, S) times (..., K, G, T, H) gives (..., S, K, H), in the weights' dtype."""
         axis = self._axis_in(rows)
@@ -103,27 +121,12 @@ def _lanes(columns: Array) -> tuple[Sequence[int], Sequence[int]]:
     return [*batch, len(batch)], [*batch, columns.ndim - 2]
 
 
-def over_width(rows: Array, keys: Array, precision: PrecisionLike) -> Array:
-    """(..., K, G, T, H) times (..., S, K, H) gives (..., K, G, T, S), in the scores' dtype."""
-    summed = [rows.ndim - 1], [keys.ndim - 1]
-    return dot_general(rows, keys, (summed, _lanes(keys)), precision, score_dtype(rows.dtype))
-
-
 def over_sources(
     weights: Array, values: Array, precision: PrecisionLike, dtype: DType | None
 ) -> Array:
     """(..., K, G, T, S) times (..., S, K, H) gives (..., K, G, T, H)."""
     axes = ([weights.ndim - 1], [values.ndim - 3]), _lanes(values)
     return dot_general(convert(weights, values.dtype), values, axes, precision, dtype)
-
-
-def scaled_products(
-    rows: Array, keys: Array, scale: Array | float, precision: PrecisionLike
-) -> Array:
-    """`scale * over_width(...)`. The rows are fewer, so they take the scale if that is as exact."""
-    if rows.dtype == score_dtype(rows.dtype) and getattr(scale, "size", 1) == 1:
-        return over_width(rows * scale, keys, precision)
-    return over_width(rows, keys, precision) * scale
 
 
 def positions(scores: Array, axis: int) -> Array:

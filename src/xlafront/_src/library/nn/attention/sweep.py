@@ -14,7 +14,6 @@ from xlafront._src.library.nn.attention.scores import (
     Spec,
     adjusted,
     positions,
-    scaled_products,
 )
 from xlafront._src.ops.index.dynamic_slicing import dynamic_slice, dynamic_update_slice
 from xlafront._src.ops.pointwise.elementwise import convert, select
@@ -128,14 +127,15 @@ class Block:
         part = unbroadcast(tile, self.heads.split(old).shape)
         return _write(x, self._tile, old + reshape(part, old.shape))
 
-    def products(self, query: Array, key: Array) -> Array:
-        rows, columns = self.row_factor(query), self.column_factor(key)
-        return scaled_products(rows, columns, self._spec.scale, self._spec.precision)
+    def products(self, query: Array, key: Array, scale: float) -> Array:
+        """The tile of products of two arrays, one like the query and one like the key."""
+        rows, columns = convert(_read(query, self._rows), self._plan.dtype), self.column_factor(key)
+        return self.heads.scaled_products(rows, columns, scale, self._spec.precision)
 
     def scores(self) -> Array:
         """Those that are excluded are minus infinity."""
         query, key = self._operands["query"], self._operands["key"]
-        products = self.products(query, key)
+        products = self.products(query, key, self._spec.scale)
         targets = positions(products, -2) + self._target.start
         sources = positions(products, -1) + self._source.start
         is_new = []

@@ -13,7 +13,6 @@ from xlafront._src.library.nn.attention.scores import (
     excluded_score,
     over_sources,
     positions,
-    scaled_products,
     score_dtype,
 )
 from xlafront._src.library.nn.normalization import over_axes, softmax_p, softmax_partial
@@ -54,8 +53,9 @@ def scores_of(operands: Operands, spec: Spec, first_target: Array | int = 0) -> 
     heads = Heads.of(operands)
     scale: Array | float = spec.scale
     if "scale" in operands:
-        scale = heads.split(convert(operands["scale"], score_dtype(key.dtype)))
-    scores = scaled_products(heads.by_group(operands["query"]), key, scale, precision)
+        scale = convert(operands["scale"], score_dtype(key.dtype))
+        scale = reshape(scale, ()) if has_one_scale(operands) else heads.split(scale)
+    scores = heads.scaled_products(operands["query"], key, scale, precision)
     given = {name: heads.split(x) for name, x in operands.items() if name in PER_SCORE}
     targets, sources = positions(scores, -2) + first_target, positions(scores, -1)
     return adjusted(scores, given, spec, targets, sources, excluded_score(scores.dtype))
