@@ -29,7 +29,7 @@ from xlafront._src.values.dtypes import DType
 from xlafront._src.values.types import Shape, as_axes, as_axis
 
 
-def over_axes(formula: Callable[..., Array], partial: Callable[..., Array]) -> Primitive:
+def _over_axes(formula: Callable[..., Array], partial: Callable[..., Array]) -> Primitive:
     """`formula(x, axes)` as one equation, whose derivative needs nothing but its result."""
 
     def batch(args: Sequence[Array], at: Sequence[int], *, axes: Shape) -> Batched:
@@ -49,12 +49,10 @@ def _mean_under(weights: Array, t: Array, axes: Shape) -> Array:
     return expand_dims(reduce_sum(t * weights, axes), axes)
 
 
-def softmax_partial(t: Array, out: Array, x: Array, *, axes: Shape) -> Array:
-    return (t - _mean_under(out, t, axes)) * out
-
-
-softmax_p = over_axes(formulas.softmax, softmax_partial)
-log_softmax_p = over_axes(
+softmax_p = _over_axes(
+    formulas.softmax, lambda t, out, x, *, axes: (t - _mean_under(out, t, axes)) * out
+)
+log_softmax_p = _over_axes(
     formulas.log_softmax, lambda t, out, x, *, axes: t - _mean_under(exp(out), t, axes)
 )
 

@@ -23,6 +23,7 @@ from xlafront._src.ops.shape.shapes import reshape
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array
 from xlafront._src.values.dtypes import DType
+from xlafront._src.values.types import Shape
 
 State = TypeVar("State")
 
@@ -31,15 +32,15 @@ class Plan(NamedTuple):
     """How to cut the scores.
 
     Attributes:
+        lanes: a block's extents along the batch axes and the key heads, which they divide. The
+            partitioner is free to split an axis that a block holds whole.
         targets, sources: the sides of a block.
-        by_head: a block holds one key head of one batch element. Otherwise it holds them all, and
-            the partitioner is free to split those axes.
         dtype: of the factors of the matrix products.
     """
 
+    lanes: Shape
     targets: int
     sources: int
-    by_head: bool
     dtype: DType
 
 
@@ -79,17 +80,19 @@ class Block:
     """
 
     def __init__(
-        self, operands: Operands, spec: Spec, plan: Plan, lane: Array | None, i: Array, j: Array
+        self,
+        operands: Operands,
+        spec: Spec,
+        plan: Plan,
+        starts: Sequence[Array],
+        i: Array,
+        j: Array,
     ) -> None:
-        *batch, targets, heads, _ = operands["query"].shape
+        """The `i`th block of targets and the `j`th of sources, in the lanes from `starts` on."""
+        targets, heads = operands["query"].shape[-3:-1]
         sources, key_heads = operands["key"].shape[-3:-1]
         self._operands, self._spec, self._plan = operands, spec, plan
-        lanes = [_Range(0, size) for size in (*batch, key_heads)]
-        if lane is not None:
-            for axis in reversed(range(len(lanes))):
-                lane, position = divmod(lane, lanes[axis].size)
-                lanes[axis] = _Range(position, 1)
-        *elements, key_head = lanes
+        *elements, key_head = map(_Range, starts, plan.lanes)
         group = heads // key_heads
         head = _Range(key_head.start * group, key_head.size * group)
         self.heads = Heads(key_head.size, group)
@@ -152,7 +155,7 @@ def sweep(
 ) -> State:
     """Pass `state` through `step` for each block that may have a score that is not excluded.
 
-    The blocks of a head form one loop of a known length. A loop for each row of blocks would have
+    The blocks of some lanes form one loop of a known length. A loop for each row of blocks would have
     varying lengths, and a GPU waits for the host at each step of such a loop.
     """
     *batch, targets, _, _ = operands["query"].shape
@@ -168,16 +171,23 @@ def sweep(
 
     firsts, lasts = span(np.arange(math.ceil(targets / plan.targets)))
 
-    def blocks_of(lane: Array | None, state: State) -> State:
+    counts = [size // extent for size, extent in zip((*batch, key_heads), plan.lanes, strict=True)]
+
+    def blocks_of(index: Array, state: State) -> State:
+        starts: list[Array] = []
+        for count, extent in zip(counts[::-1], plan.lanes[::-1], strict=True):
+            index, position = divmod(index, count)
+            starts.insert(0, position * extent)
+
         def advance(_: Array, carry: tuple[Array, Array, State]) -> tuple[Array, Array, State]:
             i, j, state = carry
-            state = step(Block(operands, spec, plan, lane, i, j), state)
+            state = step(Block(operands, spec, plan, starts, i, j), state)
             goes_on = j < span(i)[1]
             return select(goes_on, i, i + 1), select(goes_on, j + 1, span(i + 1)[0]), state
 
         start = full((), 0, dtypes.int32), full((), int(firsts[0]), dtypes.int32), state
         return fori_loop(0, int((lasts - firsts + 1).sum()), advance, start)[2]
 
-    if not plan.by_head:
-        return blocks_of(None, state)
-    return fori_loop(np.int32(0), np.int32(math.prod(batch) * key_heads), blocks_of, state)
+    if math.prod(counts) == 1:
+        return blocks_of(full((), 0, dtypes.int32), state)
+    return fori_loop(np.int32(0), np.int32(math.prod(counts)), blocks_of, state)

@@ -15,7 +15,7 @@ from xlafront._src.library.nn.attention.scores import (
     positions,
     score_dtype,
 )
-from xlafront._src.library.nn.normalization import over_axes, softmax_p, softmax_partial
+from xlafront._src.library.nn.normalization import softmax_p
 from xlafront._src.library.numpy.arithmetic import maximum
 from xlafront._src.library.numpy.softmax import below_peak
 from xlafront._src.ops.pointwise.elementwise import convert, stop_gradient_p
@@ -25,7 +25,6 @@ from xlafront._src.ops.shape.shapes import move_axis, reshape
 from xlafront._src.ops.shape.slicing import concatenate, slice_in_dim
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array
-from xlafront._src.values.types import Shape
 
 _STRIP = 128
 
@@ -61,23 +60,10 @@ def scores_of(operands: Operands, spec: Spec, first_target: Array | int = 0) -> 
     return adjusted(scores, given, spec, targets, sources, excluded_score(scores.dtype))
 
 
-def bare_softmax(x: Array, axes: Shape) -> Array:
-    """Without the guard of `below_peak`, the CPU fuses it with the products on both sides."""
-    weights = exp(x - x.max(axes, keepdims=True))
-    return weights / weights.sum(axes, keepdims=True)
-
-
-_bare_softmax_p = over_axes(bare_softmax, softmax_partial)
-
-
 def weighted_values(scores: Array, operands: Operands, spec: Spec) -> Array:
-    value = operands["value"]
-    # Only scores that end in a multiplication need the guard. A width of one makes a product one.
-    is_scaled_late = value.dtype != scores.dtype or not has_one_scale(operands)
-    is_bare = not is_scaled_late and value.shape[-1] > 1 and scores.aval.kind == "f"
-    primitive = _bare_softmax_p if is_bare else softmax_p
-    weights = primitive.bind(scores, axes=(scores.ndim - 1,))
-    return Heads.of(operands).by_target(over_sources(weights, value, spec.precision, None))
+    weights = softmax_p.bind(scores, axes=(scores.ndim - 1,))
+    out = over_sources(weights, operands["value"], spec.precision, None)
+    return Heads.of(operands).by_target(out)
 
 
 def has_one_scale(operands: Operands) -> bool:
