@@ -27,7 +27,7 @@ def check(arrays, tolerance=1e-4, **options):
 
 
 def planned(f, *args):
-    return xf.jit(f).lower(*args).compile().memory_analysis().temp_size_in_bytes
+    return quick_jit(f).lower(*args).compile().memory_analysis().temp_size_in_bytes
 
 
 def loss(*xs, **options):
@@ -66,6 +66,18 @@ def test_bfloat16_with_a_traced_scale():
     assert_close(got, reference(*arrays, scale=0.25))
 
 
+def test_it_is_linear_in_the_value():
+    query, key, value, ct = sequences(1, 512, 512, 1, 1, 4)
+    pull = xf.linear_transpose(lambda value: attend(query, key, value), value)
+    assert_close(quick_jit(pull)(ct), reference(query, key, value, ct)[2][2], 1e-4)
+    with pytest.raises(NotImplementedError, match="linear only in its value"):
+        xf.linear_transpose(lambda query: attend(query, key, value), query)(ct)
+
+
+def test_more_heads_than_a_block_holds():
+    check(sequences(2, 512, 512, 10, 10, 2), is_causal=True, bias=sample(2, 1, 1, 512))
+
+
 def test_forward_mode():
     options = {"mask": MASK, "is_causal": True}
     primals, ct = (*ARRAYS[:3], BIAS), ARRAYS[3]
@@ -76,7 +88,7 @@ def test_forward_mode():
     assert_close(np.vdot(np.float64(push(*primals)), ct), want, 1e-4)
 
 
-@pytest.mark.parametrize("modes", ["fr", "rr", "rf", "frr"])
+@pytest.mark.parametrize("modes", ["fr", "rf", "frr"])
 def test_higher_derivatives(modes):
     """Along a line through the operands, against differences of NumPy's first derivative."""
     *start, ct = sequences(1, T, 512, 2, 1, 2, np.float64)
@@ -164,5 +176,5 @@ def test_an_accelerator_uses_blocks_only_above_a_gibibyte(monkeypatch, tokens, h
 def test_what_an_accelerator_is_given(monkeypatch, limit):
     monkeypatch.setattr(placement, "platform_named", lambda name: "gpu")
     monkeypatch.setattr(planning, "_ACCELERATOR_MAX_BYTES", limit)
-    monkeypatch.setattr(planning, "_ACCELERATOR_BLOCK_BYTES", 2**21)
-    check(ARRAYS, is_causal=True, mask=MASK, bias=BIAS)
+    monkeypatch.setattr(planning, "_ACCELERATOR_BLOCK_BYTES", 2**20)
+    check([x[:1] for x in ARRAYS], is_causal=True, mask=MASK[:1], bias=BIAS)

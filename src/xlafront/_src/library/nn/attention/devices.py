@@ -5,7 +5,7 @@ like the query, and third from the end in one like the bias.
 """
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 
 from xlafront._src.backend import spmd
 from xlafront._src.backend.annotations import (
@@ -27,7 +27,7 @@ def lanes_of(name: str, ndim: int) -> list[int]:
     return [*range(ndim - 3), ndim - 3 if name in PER_SCORE else ndim - 2]
 
 
-def _left_to_xla(ctx: Emitter) -> list[str]:
+def _left_to_xla(ctx: Emitter) -> list[Hashable]:
     mesh = ctx.module.mesh
     return [n for n in automatic_axes(ctx.module) if n in mesh.auto_axes and mesh._count([n]) > 1]
 
@@ -59,7 +59,7 @@ def _splits(ctx: Emitter, out: ShapedArray, key: ShapedArray) -> list[AxisNames]
     lanes = lanes_of("key", key.ndim)
     splits: list[AxisNames] = [() for _ in lanes]
 
-    def place(name: str, candidates: Sequence[int]) -> None:
+    def place(name: Hashable, candidates: Sequence[int]) -> None:
         for i in candidates:
             if key.shape[lanes[i]] % mesh._count([*splits[i], name]) == 0:
                 splits[i] += (name,)

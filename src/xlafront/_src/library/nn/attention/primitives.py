@@ -170,23 +170,33 @@ def _higher_jvp(
     return jvp_flat(functools.partial(derivative, in_strips, **params), primals, tangents)
 
 
-def _fixed_operands(args: Sequence[Any], names: Names) -> Sequence[Array]:
-    fixed = args[: len(names) + 3]
-    if any(map(is_undefined_primal, fixed)):
-        raise TypeError("Cannot transpose dot_product_attention, which is not linear.")
-    return fixed
+def _fixed(args: Sequence[Any]) -> Sequence[Array]:
+    if any(map(is_undefined_primal, args)):
+        raise NotImplementedError(
+            "Cannot transpose dot_product_attention, which is linear only in its value."
+        )
+    return args
+
+
+def _transpose(cts: Sequence[Any], *args: Any, saves: bool, **params: Any) -> list[Array | None]:
+    query, key, value, *rest = args
+    _fixed([query, key, *rest])
+    operands = query, key, instantiate(Zero(value.aval)), *rest
+    saved = attention_p.bind(*operands, saves=True, **params)
+    (ct,) = cotangent_p.bind(*operands, *saved, instantiate(cts[0]), varied=("value",), **params)
+    return [None, None, ct] + [None] * len(rest)
 
 
 def _transpose_tangent(
     cts: Sequence[Any], *args: Any, varied: Names, **params: Any
 ) -> list[Array | None]:
-    fixed = _fixed_operands(args, params["names"])
+    fixed = _fixed(args[: len(params["names"]) + 3])
     results = cotangent_p.bind(*fixed, instantiate(cts[0]), varied=varied, **params)
     return [None] * len(fixed) + results
 
 
 def _transpose_cotangent(cts: Sequence[Any], *args: Any, **params: Any) -> list[Array | None]:
-    fixed = _fixed_operands(args, params["names"])
+    fixed = _fixed(args[: len(params["names"]) + 3])
     return [None] * len(fixed) + tangent_p.bind(*fixed, *map(instantiate, cts), **params)
 
 
@@ -222,6 +232,7 @@ attention_p: Primitive = Primitive(
     cost=_cost,
     lower=functools.partial(_lower, _attend),
     jvp=_jvp,
+    transpose=_transpose,
     batch=functools.partial(_batch, lambda: attention_p),
 )
 tangent_p: Primitive = Primitive(

@@ -33,7 +33,7 @@ class Plan(NamedTuple):
 
     Attributes:
         lanes: a block's extents along the batch axes and the key heads, which they divide. The
-            partitioner is free to split an axis that a block holds whole.
+            partitioner can split only an axis that a block holds whole.
         targets, sources: the sides of a block.
         dtype: of the factors of the matrix products.
     """
@@ -155,8 +155,8 @@ def sweep(
 ) -> State:
     """Pass `state` through `step` for each block that may have a score that is not excluded.
 
-    The blocks of some lanes form one loop of a known length. A loop for each row of blocks would have
-    varying lengths, and a GPU waits for the host at each step of such a loop.
+    The blocks of the same lanes form one loop of a known length. A loop for each row of blocks
+    would have varying lengths, and a GPU waits for the host at each step of such a loop.
     """
     *batch, targets, _, _ = operands["query"].shape
     sources, key_heads = operands["key"].shape[-3:-1]
