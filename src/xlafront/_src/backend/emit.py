@@ -441,7 +441,8 @@ class Emitter:
             source = self.source = eqn.source if outer is None else within(outer, eqn.source)
             if mixes_memories:
                 operands = self._brought_together(eqn, operands)
-            many, result = primitive.multiple_results, None
+            many = primitive.multiple_results
+            result: Any = None
             out = [var.aval for var in eqn.outvars] if many else eqn.outvars[0].aval
             key = _scalar_key(eqn, operands) if is_partitioned else None
             if key:

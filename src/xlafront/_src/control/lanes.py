@@ -10,12 +10,13 @@ from typing import Any
 from xlafront._src.core.jaxpr import Jaxpr
 from xlafront._src.core.primitive import Primitive
 from xlafront._src.core.stage import Closure
-from xlafront._src.ops.index.gather import index_take
+from xlafront._src.ops.index.gather import gather
+from xlafront._src.ops.index.index_maps import GatherDimensionNumbers
 from xlafront._src.ops.pointwise.elementwise import common_shape, select
 from xlafront._src.ops.reduce.reductions import reduce_min
 from xlafront._src.ops.shape.broadcasting import broadcast_in_dim, broadcast_to
 from xlafront._src.ops.shape.creation import iota
-from xlafront._src.ops.shape.shapes import move_axis, reshape
+from xlafront._src.ops.shape.shapes import reshape
 from xlafront._src.transforms.batch import Axis, Dims, stack_lanes
 from xlafront._src.transforms.dce import dce
 from xlafront._src.transforms.guard import guarded
@@ -50,7 +51,9 @@ def shares_arrays(jaxpr: Jaxpr, axis: Axis, dims: Dims) -> bool:
 
 def _lane_at(x: Any, position: Any, dim: int) -> Any:
     """If the lanes are split over devices, XLA would fetch all of them for a dynamic slice."""
-    return move_axis(index_take(x, [reshape(position, (1,))], [dim]), 0, dim)
+    others = tuple([axis for axis in range(x.ndim) if axis != dim])
+    sizes = (*x.shape[:dim], 1, *x.shape[dim + 1 :])
+    return gather(x, position, GatherDimensionNumbers(others, (dim,), (dim,)), sizes)
 
 
 def call_for_lanes(
@@ -63,7 +66,8 @@ def call_for_lanes(
     """
     stand_in = shares_arrays(jaxpr, axis, dims)
     if stand_in:
-        first = reduce_min(select(mask, iota(dtypes.int32, axis.size), axis.size), [0])
+        positions = select(mask, iota(dtypes.int32, axis.size), axis.size - 1)
+        first = reshape(reduce_min(positions, [0]), (1, 1))
         args = [
             x
             if dim is None or x.aval.kind == "r"
