@@ -37,6 +37,7 @@ _NO_KERNEL = {
     *("parameter", "constant", "tuple", "get-tuple-element", "bitcast", "after-all"),
     *("opt-barrier", "add-dependency", "partition-id", "replica-id"),
 }
+_REARRANGES = ("bitcast", "transpose", "reshape")
 _READS_A_PART = ("slice", "dynamic-slice", "gather")
 # The position of the operand that is written into the first one.
 _WRITES_A_PART = {"dynamic-update-slice": 1, "scatter": -1}
@@ -124,7 +125,7 @@ def _fusion_traffic(fused: Computation) -> int:
     def read(x: Instruction) -> int:
         total = 0
         for reader, position in readers[x.name]:
-            if reader.opcode == "bitcast":
+            if reader.opcode in _REARRANGES:
                 total += read(reader)
             elif position == 0 and reader.opcode in _READS_A_PART:
                 total += _bytes(reader.type)

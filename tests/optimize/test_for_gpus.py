@@ -9,6 +9,7 @@ import xlafront.numpy as xnp
 from xlafront import lax, random
 from xlafront._src.backend import placement
 from xlafront._src.base.config import override
+from xlafront._src.ops.index import scatter
 from xlafront._src.values import dtypes
 
 pytestmark = pytest.mark.cpu
@@ -65,11 +66,45 @@ MAY_MEET = {
 
 
 @pytest.mark.parametrize("name", APART | MAY_MEET)
-def test_a_write_sorts_its_indices_only_if_they_may_repeat(name):
-    f = (APART | MAY_MEET)[name]
-    own_sorts = str(xf.make_jaxpr(f)(X, REPEATS, Y)).count("sort[")
-    sorts = checked_text(f, X, REPEATS, Y).count('"stablehlo.sort"')
-    assert sorts - own_sorts == (name in MAY_MEET)
+def test_writes_are_put_in_order_only_if_their_indices_may_repeat(name):
+    text = checked_text((APART | MAY_MEET)[name], X, REPEATS, Y)
+    assert text.count('"stablehlo.scatter"') == (2 if name in MAY_MEET else 1)
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: xnp.nonzero(x > 0, size=9),
+        lambda x: xnp.compress(x[0] > 0, x, 1, size=5),
+        lambda x: xnp.fill_diagonal(x, x[0, :4], inplace=False),
+    ],
+)
+def test_the_library_promises_that_its_own_indices_differ(f):
+    assert checked_text(f, X).count('"stablehlo.scatter"') == 1
+
+
+@pytest.mark.parametrize("mode", ["drop", "clip"])
+@pytest.mark.parametrize("width", [4, 1 << 15])
+def test_the_last_write_to_each_element_stays(mode, width):
+    rows, columns = rng.integers(-4, 5, (2, 3, 4, 10))
+    write = lambda i, j, new: xnp.zeros((3, width)).at[i, j].set(new, mode=mode)
+    text = checked_text(xf.vmap(write, 1), rows, columns, np.arange(120.0).reshape(3, 4, 10))
+    assert ("stablehlo.sort" in text) == (width > 4)
+
+
+@pytest.mark.parametrize("limit", [2, 1 << 10, 1 << 20], ids=["table", "one key", "two keys"])
+def test_only_the_last_write_to_each_element_is_left(limit):
+    """The CPU writes in order, so its results would not show a write that is left over."""
+    indices = xnp.array(
+        [[[1, 2], [1, 2]], [[1, 0], [0, 2]], [[1, 2], [0, 2]], [[0, limit + 1]] * 2]
+    )
+    drop = lambda i: scatter._without_superseded(i, paired=(1,), limits=(limit, limit))
+    assert xf.jit(drop)(indices)[:3, :, 0].tolist() == [[-1, 1], [1, -1], [1, 0]]
+
+
+def test_bisection_has_no_loop():
+    edges = np.sort(rng.normal(size=100)).astype("float32")
+    assert "stablehlo.while" not in checked_text(xnp.searchsorted, edges, X)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float16", dtypes.bfloat16])

@@ -11,7 +11,6 @@ import pytest
 import xlafront as xf
 from xlafront._src.backend import placement
 from xlafront._src.base.config import override
-from xlafront._src.ops.index import scatter
 from xlafront._src.runtime import devices, xla_plugins
 from xlafront.experimental import io_callback, topologies
 
@@ -137,19 +136,6 @@ def test_callbacks_fix_the_layout_of_their_arrays(monkeypatch):
     monkeypatch.setattr(placement, "platform_named", lambda name: "gpu")
     text = xf.jit(lambda x: xf.pure_callback(np.sin, x, x)).lower(np.eye(2)).as_text()
     assert text.count("dense<[1, 0]> : tensor<2xindex>") == 2
-
-
-@pytest.mark.parametrize("mode", ["drop", "clip"])
-def test_an_accelerator_is_given_only_the_last_write_to_each_element(monkeypatch, mode):
-    rows, columns = np.random.default_rng(0).integers(-4, 5, (2, 3, 4, 10))
-    write = lambda i, j, new: xf.numpy.zeros((3, 4)).at[i, j].set(new, mode=mode)
-    f, values = xf.vmap(write, 1), np.arange(120.0).reshape(3, 4, 10)
-    expected = f(rows, columns, values)
-    got, text = lowered_as_for("gpu", monkeypatch, f, rows, columns, values)
-    assert got.tolist() == expected.tolist() and "stablehlo.sort" in text
-    indices = xf.numpy.array([[[1, 2], [1, 2]], [[1, 0], [0, 2]], [[1, 2], [0, 2]]])
-    kept = scatter._without_superseded(indices, paired=(1,))
-    assert kept[..., 0].tolist() == [[-1, 1], [1, -1], [1, 0]]
 
 
 def test_only_the_branch_of_the_platform_is_lowered():

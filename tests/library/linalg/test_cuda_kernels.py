@@ -41,7 +41,14 @@ def gtsv2(dl, d, du, b):
     return [lax.tridiagonal_solve(dl, d, du, b) + corners[..., None, None]]
 
 
+def update(r, w):
+    """A row that needs no rotation keeps its sign."""
+    is_kept = (xnp.cumsum(w != 0) == 0)[:, None]
+    return [xnp.where(is_kept, r, lax.cholesky_update(r, w) + xnp.tril(r, -1)), w]
+
+
 MODELS = {
+    "cu_cholesky_update_ffi": update,
     "cusolver_potrf_ffi": potrf,
     "cusolver_getrf_ffi": getrf,
     "cusolver_gesvdj_ffi": gesvdj,
@@ -53,9 +60,9 @@ def kernels_called(f, *args):
     """The kernels that a GPU is given, once their models have led to the CPU's result."""
     called, real = [], Emitter.custom_call
 
-    def custom_call(ctx, target, operands, results, config="", *rest):
+    def custom_call(ctx, target, operands, results, config="", *rest, **named):
         if ctx.platform == "cpu":
-            return real(ctx, target, operands, results, config, *rest)
+            return real(ctx, target, operands, results, config, *rest, **named)
         called.append(target)
         flags = {key: value == "true" for key, value in re.findall(r"(\w+) = (\w+)", config)}
         model = MODELS.get(target)
@@ -85,6 +92,21 @@ def test_cholesky_is_nan_for_a_matrix_that_is_not_positive(dtype):
     x = normal(rng, (2, 5, 5), dtype) + np.float32([9, -9])[:, None, None] * np.eye(5, dtype=dtype)
     assert np.isnan(lax.cholesky(x)).any((1, 2)).tolist() == [False, True]
     assert kernels_called(lax.cholesky, x) == ["cusolver_potrf_ffi"]
+
+
+def test_an_updated_factor_is_triangular_with_a_positive_diagonal():
+    r, w = normal(rng, (4, 4), "float32") - 5 * np.eye(4, dtype="float32"), np.float32([0, 1, 2, 3])
+    assert kernels_called(lax.cholesky_update, r, w) == ["cu_cholesky_update_ffi"]
+
+
+def test_updating_a_factor_is_mapped_and_differentiated():
+    r, ws = (
+        np.triu(normal(rng, (3, 3), "f4")) + 5 * np.eye(3, dtype="f4"),
+        normal(rng, (2, 3), "f4"),
+    )
+    gradients = lambda f: xf.vmap(xf.value_and_grad(lambda w: f(w).sum()))(ws)
+    anew = lambda w: lax.cholesky(r.T @ r + xnp.outer(w, w)).T
+    assert_close(gradients(lambda w: lax.cholesky_update(r, w)), gradients(anew))
 
 
 @pytest.mark.parametrize("shape", [(5, 5), (2, 6, 3), (2, 3, 6)])

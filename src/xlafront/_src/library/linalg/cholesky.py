@@ -7,12 +7,15 @@ from xlafront._src.api.flow.scan import scan
 from xlafront._src.api.staging.composite import composite
 from xlafront._src.backend.emit import Emitter, Value
 from xlafront._src.core.primitive import Primitive
+from xlafront._src.core.tiling_rules import by_position
 from xlafront._src.library.linalg import unrolled
 from xlafront._src.library.linalg.matrices import (
+    as_column,
     dot,
     from_triangle,
     hermitian_part,
     identity_like,
+    main_diagonal,
     offsets,
     transposed,
 )
@@ -105,7 +108,10 @@ def cholesky_update(r_matrix: ArrayLike, w_vector: ArrayLike) -> Array:
         raise ValueError(
             f"cholesky_update takes shapes (n, n) and (n,), got {r.shape} and {w.shape}."
         )
+    return cholesky_update_p.bind(r, w) if w.size else r
 
+
+def _update_by_rotations(r: Array, w: Array) -> Array:
     def rotate(w: Array, step: tuple[Array, Array]) -> tuple[Array, Array]:
         k, row = step
         length = hypot(row[k], w[k])
@@ -113,7 +119,29 @@ def cholesky_update(r_matrix: ArrayLike, w_vector: ArrayLike) -> Array:
         cosine, sine = select(length == 0, 1, row[k] / divisor), w[k] / divisor
         return cosine * w - sine * row, cosine * row + sine * w
 
-    return triu(scan(rotate, w, (iota(dtypes.int32, len(w)), r))[1]) if w.size else r
+    return triu(scan(rotate, w, (iota(dtypes.int32, len(w)), r))[1])
+
+
+def _with_positive_diagonal(r: Array) -> Array:
+    return triu(select(as_column(main_diagonal(r)) < 0, -r, r))
+
+
+def _lower_update(ctx: Emitter, out: ShapedArray, r: Value, w: Value) -> Value:
+    """jaxlib's CUDA kernel leaves alone the lower triangle, and rows that need no rotation."""
+    if ctx.platform != "gpu" or out.dtype not in (dtypes.float32, dtypes.float64):
+        return ctx.call(_update_by_rotations, r, w)
+    operands = [ctx.call(_with_positive_diagonal, r), w]
+    results, aliases = [out, w.aval], [(0, 0), (1, 1)]
+    return ctx.custom_call("cu_cholesky_update_ffi", operands, results, aliases=aliases)[0]
+
+
+cholesky_update_p = Primitive(
+    "cholesky_update",
+    infer=lambda r, w: ShapedArray(r.shape, r.dtype),
+    tiling=lambda out, r, w: by_position(out, r),
+    lower=_lower_update,
+    expand=_update_by_rotations,
+)
 
 
 @composite("alpha", "beta", "symmetrize_output")

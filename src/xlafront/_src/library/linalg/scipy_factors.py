@@ -312,7 +312,10 @@ def eigh(
         x, b = broadcast_arrays(*promote_inexact("eigh", x, b))
         l = numpy_factors.cholesky(b)
         divide = functools.partial(triangular_solve, l, left_side=True, lower=True)
-        x = divide(adjoint(divide(x))) if type == 1 else dot(adjoint(l), x, l)
+        if type == 1:
+            x = triangular_solve(l, divide(x), lower=True, transpose_a=True, conjugate_a=True)
+        else:
+            x = dot(adjoint(l), x, l)
     *vectors, w = hermitian_spectrum(x, lower, True, not eigvals_only)
     if eigvals is not None:
         chosen = index_range("eigh", (eigvals[0], eigvals[1] + 1), w.shape[-1])

@@ -16,9 +16,9 @@ from xlafront._src.library.numpy.promotion import check_arguments, operand
 from xlafront._src.library.numpy.shapes import broadcast_arrays, moveaxis
 from xlafront._src.library.numpy.transcendental import log10
 from xlafront._src.ops.parallel.placement import place
+from xlafront._src.ops.pointwise.elementwise import select
 from xlafront._src.ops.shape.creation import broadcasted_iota, cast, iota, unshared
 from xlafront._src.ops.shape.layout import broadcast
-from xlafront._src.ops.shape.slicing import concatenate
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array, ArrayLike
 from xlafront._src.values.convert import PYTHON_SCALARS, literal
@@ -108,11 +108,12 @@ def _interpolate(
     if intervals < 1:
         return moveaxis(broadcast(start, (num,)), 0, axis), cast(math.nan, dtype)
     real = dtypes.to_real(dtype) if dtype.itemsize >= 4 else dtypes.float32
-    fraction = broadcasted_iota(real, (intervals, *[1] * start.ndim), 0) / intervals
+    shape = (num, *[1] * start.ndim)
+    fraction = broadcasted_iota(real, shape, 0) / intervals
     # Unlike `start + i * step`, this cannot overflow, and is symmetric about the middle.
     samples = cast(start * cast(1 - fraction, dtype) + stop * cast(fraction, dtype), dtype)
     if endpoint:
-        samples = concatenate([samples, broadcast(stop, (1,))], 0)
+        samples = select(broadcasted_iota(int, shape, 0) == intervals, stop, samples)
     return moveaxis(samples, 0, axis), (stop - start) / intervals
 
 

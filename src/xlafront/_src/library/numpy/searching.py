@@ -8,6 +8,7 @@ import numpy as np
 
 from xlafront._src.api.flow.loops import fori_loop
 from xlafront._src.api.staging.composite import composite
+from xlafront._src.backend.emit import Emitter, Value
 from xlafront._src.core.primitive import Primitive
 from xlafront._src.core.tiling_rules import by_position
 from xlafront._src.library.numpy.index.taking import take
@@ -74,12 +75,20 @@ _METHODS: dict[str, Callable[..., Array]] = {
     "sort": _merge,
 }
 
+
+def _lower(ctx: Emitter, out: ShapedArray, a: Value, v: Value, *, side: str, method: str) -> Value:
+    """On a GPU each step of a loop takes several launches, whereas unrolled steps fuse."""
+    is_unrolled = method == "scan" and ctx.platform == "gpu"
+    return ctx.call(_METHODS["scan_unrolled" if is_unrolled else method], a, v, side=side)
+
+
 searchsorted_p = Primitive(
     "searchsorted",
     infer=_ranks_type,
     tiling=lambda out, a, v, **_: by_position(out, v),
     numpy=lambda a, v, *, side, method: np.searchsorted(host_key(a), host_key(v), side),
     reads_little=True,
+    lower=_lower,
     expand=lambda a, v, *, side, method: _METHODS[method](a, v, side),
     partials=[None, None],
 )

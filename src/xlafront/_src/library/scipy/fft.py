@@ -1,9 +1,14 @@
-"""Discrete cosine transforms, from real FFTs of twice the length."""
+"""Discrete cosine transforms, from real FFTs of the same length.
 
+Makhoul, "A fast cosine transform in one and two dimensions" (1980).
+"""
+
+import functools
 import math
 
 from xlafront._src.api.staging.composite import composite
 from xlafront._src.library.numpy.arithmetic import imag, real
+from xlafront._src.library.numpy.creation import zeros_like
 from xlafront._src.library.numpy.fft import (
     Sizes,
     axes_and_sizes,
@@ -12,12 +17,14 @@ from xlafront._src.library.numpy.fft import (
     resized,
     rfft,
 )
+from xlafront._src.library.numpy.joining import stack
 from xlafront._src.library.numpy.promotion import promote_inexact
 from xlafront._src.ops.pointwise.complex_parts import complex as make_complex
 from xlafront._src.ops.pointwise.elementwise import convert, select
 from xlafront._src.ops.pointwise.transcendental import exp
 from xlafront._src.ops.shape.creation import broadcasted_iota
-from xlafront._src.ops.shape.slicing import replaced, slice_in_dim
+from xlafront._src.ops.shape.shapes import reshape, rev
+from xlafront._src.ops.shape.slicing import concatenate, replaced, slice_in_dim
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array, ArrayLike
 
@@ -31,14 +38,25 @@ def _cosine(x: Array, axis: int, third: bool, power: float) -> Array:
     if not size:
         return x
     x = convert(x, dtypes.to_real(dtypes.to_complex(x.dtype)))
-    k = broadcasted_iota(x.dtype, replaced([1] * x.ndim, axis, size), axis)
+    part = functools.partial(slice_in_dim, axis=axis)
+    backwards = functools.partial(rev, dimensions=[axis])
+    half, even_count = size // 2 + 1, (size + 1) // 2
+    k = broadcasted_iota(x.dtype, replaced([1] * x.ndim, axis, half), axis)
     angle = make_complex(0 * k, k * (math.pi / (2 * size)))
-    weights = exp(angle if third else -angle) * ((2 * size if third else 2) / (2 * size) ** power)
+    weights = exp(angle if third else -angle) * ((size if third else 2) / (2 * size) ** power)
     if power == 0.5:  # The constant term has another norm than the cosines.
         weights = select(k == 0, weights * 2 ** (0.5 if third else -0.5), weights)
+    # The FFT sees the even samples and then the odd ones backwards. Its term `k` holds the cosine
+    # `k` as its real part, and minus the cosine `size - k` as its imaginary part.
     if third:
-        return slice_in_dim(irfft(x * weights, 2 * size, axis), 0, size, axis=axis)
-    return real(slice_in_dim(rfft(x, 2 * size, axis), 0, size, axis=axis) * weights)
+        mirrored = [zeros_like(part(x, 0, 1)), -backwards(part(x, even_count, size))]
+        terms = make_complex(part(x, 0, half), concatenate(mirrored, axis))
+        samples = irfft(terms * weights, size, axis)
+        pairs = stack([part(y, 0, even_count) for y in (samples, backwards(samples))], axis + 1)
+        return part(reshape(pairs, replaced(x.shape, axis, 2 * even_count)), 0, size)
+    samples = concatenate([part(x, 0, size, 2), backwards(part(x, 1, size, 2))], axis)
+    terms = rfft(samples, size, axis) * weights
+    return concatenate([real(terms), -backwards(part(imag(terms), 1, even_count))], axis)
 
 
 def _transform(

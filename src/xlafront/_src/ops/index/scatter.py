@@ -12,6 +12,7 @@ from xlafront._src.backend.emit import Emitter, Value
 from xlafront._src.base.lists import inverse_permutation
 from xlafront._src.core.primitive import LINEAR, Primitive, Zero, is_undefined_primal
 from xlafront._src.ops.index.gather import (
+    gather_along,
     lower_scatter,
     read_back,
     scatter_add_p,
@@ -23,6 +24,7 @@ from xlafront._src.ops.index.index_maps import (
     FILL_OR_DROP,
     along_axis,
     clamped,
+    in_bounds,
     index_dtype,
     last_starts,
     scatter_window,
@@ -34,8 +36,13 @@ from xlafront._src.ops.shape.broadcasting import filled, instantiate
 from xlafront._src.ops.shape.creation import iota_p
 from xlafront._src.ops.shape.shapes import reshape
 from xlafront._src.ops.shape.slicing import pad, slice_in_dim, split
+from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array
 from xlafront._src.values.types import Shape, ShapedArray
+
+# A table of last writes replaces a sort while it takes no more memory than a radix sort would.
+_TABLE_ENTRIES_PER_INDEX = 4
+_SMALL_TABLE = 1 << 18
 
 
 def _are_unique(indices: Array, params: dict[str, Any]) -> bool:
@@ -85,21 +92,49 @@ def _transpose_scatter(ct: Array, x: Any, indices: Array, updates: Any, **params
     return [x_ct, None, updates_ct]
 
 
-def _without_superseded(indices: Array, *, paired: Shape) -> Array:
-    """Index vectors, moved out of bounds if an equal one follows in the same batch."""
+def _superseded_by_sorting(columns: Sequence[Array]) -> Array:
+    """In each row of these matrices, the positions whose values in all of them come again later."""
+    shape = columns[0].shape
+    positions = iota_p.bind(dtype=index_dtype(shape), shape=shape, dimension=1)
+    *ranked, positions = sort([*columns, positions], num_keys=len(columns))
+    equal = [slice_in_dim(x, 0, -1, axis=1) == slice_in_dim(x, 1, None, axis=1) for x in ranked]
+    repeated = pad(functools.reduce(operator.and_, equal), False, [(0, 0, 0), (0, 1, 0)])
+    index_shape, numbers, _ = along_axis(shape, shape, 1)
+    blank, positions = filled(repeated.aval, False), reshape(positions, index_shape)
+    return scatter(blank, positions, repeated, numbers, unique_indices=True, mode=FILL_OR_DROP)
+
+
+def _superseded_by_table(keys: Array, key_count: int) -> Array:
+    """The same for one matrix of keys below `key_count`, from the last position of each key."""
+    positions = iota_p.bind(dtype=index_dtype(keys.shape), shape=keys.shape, dimension=1)
+    table = filled(positions.aval.update((len(keys), key_count)), 0)
+    index_shape, numbers, _ = along_axis(table.shape, keys.shape, 1)
+    last = scatter_max(table, reshape(keys, index_shape), positions, numbers, mode=FILL_OR_DROP)
+    return gather_along(last, keys, 1, mode=CLIP) != positions
+
+
+def _without_superseded(indices: Array, *, paired: Shape, limits: Sequence[int]) -> Array:
+    """Index vectors, moved out of bounds if an equal one follows in the same batch.
+
+    The price is a table or a sort, with scratch memory in proportion to the number of vectors.
+    """
     *batch, depth = indices.shape
     order = (*paired, *[axis for axis in range(len(batch)) if axis not in paired])
     rows = math.prod(batch[axis] for axis in paired)
-    table = rows, math.prod(batch) // rows
-    columns = [reshape(x, table, (*order, len(batch))) for x in split(indices, [1] * depth, -1)]
-    positions = iota_p.bind(dtype=index_dtype(table), shape=table, dimension=1)
-    *ranked, positions = sort([*columns, positions], num_keys=depth)
-    equal = [slice_in_dim(x, 0, -1, axis=1) == slice_in_dim(x, 1, None, axis=1) for x in ranked]
-    repeated = pad(functools.reduce(operator.and_, equal), False, [(0, 0, 0), (0, 1, 0)])
-    shape, numbers, _ = along_axis(table, table, 1)
-    superseded = scatter(
-        repeated, reshape(positions, shape), repeated, numbers, unique_indices=True
-    )
+    shape = rows, math.prod(batch) // rows
+    columns = [reshape(x, shape, (*order, len(batch))) for x in split(indices, [1] * depth, -1)]
+    key_count = math.prod(limit + 1 for limit in limits)
+    if not 0 < key_count <= dtypes.iinfo(indices.dtype).max:
+        superseded = _superseded_by_sorting(columns)
+    else:  # Only a single key gets a GPU's radix sort.
+        keys = columns[0]
+        for column, limit in zip(columns[1:], limits[1:], strict=True):
+            keys = keys * (limit + 1) + column
+        keys = select(reshape(in_bounds(indices, limits), shape, order), keys, -1)
+        if rows * key_count <= max(_TABLE_ENTRIES_PER_INDEX * keys.size, _SMALL_TABLE):
+            superseded = _superseded_by_table(keys, key_count)
+        else:
+            superseded = _superseded_by_sorting([keys])
     superseded = reshape(superseded, [batch[axis] for axis in order])
     return select(reshape(superseded, (*batch, 1), inverse_permutation(order)), -1, indices)
 
@@ -117,10 +152,11 @@ def _lower_in_order(
     rivals = math.prod(n for axis, n in enumerate(indices.aval.shape[:-1]) if axis not in paired)
     may_collide = rivals > 1 and indices.aval.size and not params["unique_indices"]
     if ctx.platform != "cpu" and may_collide:
+        sizes = scatter_window(numbers, out.shape, updates.aval.shape)
+        limits = tuple(last_starts(out.shape, numbers, sizes))
         if params["mode"] is CLIP:
-            sizes = scatter_window(numbers, out.shape, updates.aval.shape)
-            indices = ctx.call(clamped, indices, limits=last_starts(out.shape, numbers, sizes))
-        indices = ctx.call(_without_superseded, indices, paired=paired)
+            indices = ctx.call(clamped, indices, limits=limits)
+        indices = ctx.call(_without_superseded, indices, paired=paired, limits=limits)
         params |= {"mode": FILL_OR_DROP, "indices_are_sorted": False}
     return lower_scatter(_overwrite, ctx, out, x, indices, updates, **params)
 

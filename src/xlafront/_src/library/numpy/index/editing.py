@@ -102,7 +102,11 @@ def fill_diagonal(
         raise ValueError(f"fill_diagonal needs a matrix, or more axes of one size, got {x.aval}.")
     step = sum(math.prod(x.shape[d + 1 :]) for d in range(x.ndim))
     count = -(-x.size // max(step, 1)) if wrap else min(x.shape)
-    return put(x, iota(int, count) * step, val, inplace=False)
+    values = _cast_like("fill_diagonal", val, x)
+    if not values.size:
+        return x
+    diagonal = reshape(x, (x.size,)).at[iota(int, count) * step]
+    return reshape(diagonal.set(_cycled(values, count), unique_indices=True), x.shape)
 
 
 def delete(

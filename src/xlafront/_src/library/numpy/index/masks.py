@@ -45,9 +45,9 @@ def true_positions(mask: Array, size: int) -> tuple[Array, Array]:
     slots = filled(ShapedArray((size,), dtype), 0)
     if not mask.size:
         return slots, slots != 0
-    rank = cumsum(convert(mask, dtype))
-    destinations = slots.at[select(mask, rank - 1, size)]
-    positions = destinations.set(iota(dtype, mask.size), wrap_negative_indices=False)
+    rank, sources = cumsum(convert(mask, dtype)), iota(dtype, mask.size)
+    destinations = slots.at[select(mask, rank - 1, -1 - sources)]  # Negative ones are dropped.
+    positions = destinations.set(sources, unique_indices=True, wrap_negative_indices=False)
     return positions, iota(dtype, size) < rank[-1]
 
 
