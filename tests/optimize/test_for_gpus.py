@@ -102,6 +102,37 @@ def test_only_the_last_write_to_each_element_is_left(limit):
     assert xf.jit(drop)(indices)[:3, :, 0].tolist() == [[-1, 1], [1, -1], [1, 0]]
 
 
+@pytest.mark.parametrize("mode", ["fill", "clip"])
+@pytest.mark.parametrize(
+    ("picks", "axis", "is_one_per_row"),
+    [((2, 3, 1), 2, True), ((2, 1, 6), 1, True), ((2, 3, 2), 2, False), ((1, 3, 1), 2, False)],
+)
+def test_the_gradient_of_one_pick_per_row_is_no_scatter(mode, picks, axis, is_one_per_row):
+    def pull(x, labels):
+        picked, back = xf.vjp(lambda x: xnp.take_along_axis(x, labels, axis, mode=mode), x)
+        weights = xnp.resize(xnp.array([-0.0, np.inf, np.nan, 2, 3]), picked.shape)
+        return back(weights)[0]
+
+    args = X.reshape(2, 3, 6), np.resize([0, 2, -1, 9, -9, 1], picks)
+    got, text = as_for_a_gpu(pull, *args)
+    assert_close(got, xf.jit(pull)(*args), signed_zeros=True)
+    assert ("stablehlo.scatter" not in text) == is_one_per_row
+
+
+@pytest.mark.parametrize("kind", ["Auto", "Explicit"])
+@pytest.mark.parametrize("spec", [xf.P("x"), xf.P(None, "x")])
+def test_the_forms_are_partitioned(kind, spec):
+    def f(x, labels):
+        pick = lambda x: xnp.take_along_axis(x, labels[:, None], 1).sum()
+        noise = random.uniform(random.key(0), x.shape)
+        return xf.grad(pick)(x) + noise, (99 * x).astype("int8")
+
+    mesh = xf.make_mesh((2,), ("x",), axis_types=(getattr(xf.sharding.AxisType, kind),))
+    got, text = as_for_a_gpu(f, xf.device_put(X, xf.NamedSharding(mesh, spec)), REPEATS)
+    assert_close(got, f(xnp.asarray(X), REPEATS))
+    assert "stablehlo.scatter" not in text
+
+
 def test_bisection_has_no_loop():
     edges = np.sort(rng.normal(size=100)).astype("float32")
     assert "stablehlo.while" not in checked_text(xnp.searchsorted, edges, X)
@@ -135,6 +166,20 @@ def test_random_bits_are_not_written_to_memory_but_keys_are():
     assert "optimization_barrier" not in checked_text(mean, 0)
     split = lambda seed: random.uniform(random.split(random.key(seed))[1], (1000,))
     assert checked_text(split, 0).count("optimization_barrier") == 1
+
+
+def test_the_cipher_is_one_operation():
+    def draw(seed):
+        keys = random.split(random.key(seed), 3)
+        bits = lambda key: [random.bits(key, shape, "uint8") for shape in [(), (0,), (2, 5)]]
+        return xf.vmap(bits)(keys), random.key_data(random.fold_in(keys[0], seed))
+
+    assert checked_text(draw, 7).count("stablehlo.map") >= 4
+
+
+def test_the_zeros_of_a_pooling_gradient_are_its_own():
+    pool = lambda x: lax.reduce_window(xf.nn.relu(x), -np.inf, lax.max, (2, 2), (2, 2), "VALID")
+    assert "optimization_barrier" in checked_text(xf.grad(lambda x: pool(x).sum()), X)
 
 
 def test_products_leave_a_scan():

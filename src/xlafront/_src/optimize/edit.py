@@ -1,5 +1,6 @@
 """Tools for rewriting lists of equations."""
 
+import math
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ from xlafront._src.ops.effects.callbacks import may_call_python
 from xlafront._src.ops.shape.broadcasting import broadcast_in_dim_p
 from xlafront._src.ops.shape.shapes import reshape_p
 from xlafront._src.transforms.dce import dce
+from xlafront._src.values.array import Literal
 
 _MAX_RECIPE = 10
 
@@ -103,6 +105,17 @@ def only_reshapes(eqn: Eqn) -> bool:
 
 def producers(eqns: Iterable[Eqn]) -> dict[Any, Eqn]:
     return {var: eqn for eqn in eqns for var in eqn.outvars}
+
+
+def is_zeros(atom: Atom, made_by: Mapping[Any, Eqn]) -> bool:
+    """Whether a real array is filled with +0."""
+    source = made_by.get(atom)
+    if source is not None and source.primitive.retypes:
+        return is_zeros(source.invars[0], made_by)
+    if source is None or source.primitive is not broadcast_in_dim_p:
+        return False
+    value = source.invars[0]
+    return type(value) is Literal and value.val == 0 and math.copysign(1, value.val) > 0
 
 
 def is_movable(eqn: Eqn) -> bool:

@@ -1,6 +1,6 @@
 """Finding the scatters whose writes need no order.
 
-On an accelerator, a scatter sorts its indices so that the last write to an element stays. That is
+On an accelerator, a scatter first finds the last write to each element, so that it stays. That is
 needless if no two index vectors are equal, or if all writes are. The rewrite has no price.
 """
 
@@ -66,7 +66,8 @@ def _distinct(atom: Atom, made_by: Mapping[Any, Eqn], depth: int = 0) -> _Distin
     if primitive is top_k_p and atom is eqn.outvars[1]:
         return _permutation(eqn.invars[0].aval.shape, len(shape) - 1)
     if primitive is sort_p:
-        found = _distinct(eqn.invars[list(eqn.outvars).index(atom)], made_by, depth + 1)
+        (operand,) = (x for x, y in zip(eqn.invars, eqn.outvars, strict=True) if y is atom)
+        found = _distinct(operand, made_by, depth + 1)
         if found is None or found.axis != params["dimension"]:
             return None
         return found._replace(given=_permutation(shape, found.axis).given)

@@ -12,6 +12,7 @@ from xlafront._src.optimize.allowance import Allowance
 from xlafront._src.optimize.blocks.nesting import nest_calls
 from xlafront._src.optimize.blocks.repeats import share_repeats
 from xlafront._src.optimize.edit import splice, substitute
+from xlafront._src.optimize.one_hots import fuse_one_hots
 from xlafront._src.optimize.overwrites import drop_needless_orders
 from xlafront._src.optimize.products import as_matrix_products
 from xlafront._src.optimize.scans.recurrences import streamline_scans
@@ -44,6 +45,8 @@ def optimize_for_accelerator(jaxpr: Jaxpr, placement: Placement) -> Jaxpr:
     if is_alone and scan_p in jaxpr.primitives and not _uses_host_memory(jaxpr):
         jaxpr = _in_bodies(jaxpr, _inline_calls, Allowance(0))
         jaxpr = _in_bodies(jaxpr, _scans, Allowance.of(jaxpr))
+    if placement.platform == "gpu":
+        jaxpr = fuse_one_hots(jaxpr)
     return drop_needless_orders(jaxpr)
 
 

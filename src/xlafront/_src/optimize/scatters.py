@@ -11,10 +11,10 @@ from xlafront._src.core.jaxpr import Atom, Eqn, Jaxpr, Var
 from xlafront._src.core.stage import stage
 from xlafront._src.ops.index.gather import gather_p, scatter_add_p
 from xlafront._src.ops.pointwise.elementwise import add_p, convert, mul_p, sub_p
-from xlafront._src.ops.shape.broadcasting import broadcast_in_dim_p, filled
+from xlafront._src.ops.shape.broadcasting import filled
 from xlafront._src.ops.shape.slicing import slice_in_dim
 from xlafront._src.optimize.cpu.pieces import stretch
-from xlafront._src.optimize.edit import append, substitute
+from xlafront._src.optimize.edit import append, is_zeros, substitute
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array, Literal
 
@@ -46,13 +46,6 @@ class _Rewriter:
         """The equation that makes a value which has one reader."""
         return self.made_by.get(atom) if self.uses[atom] == 1 else None
 
-    def _is_zeros(self, atom: Atom) -> bool:
-        source = self.made_by.get(atom)
-        if source is None or source.primitive is not broadcast_in_dim_p:
-            return False
-        value = source.invars[0]
-        return type(value) is Literal and value.val == 0 and math.copysign(1, value.val) > 0
-
     def _scaled_scatter(self, atom: Atom) -> tuple[Atom, Eqn] | None:
         """For `scalar * scatter_add(zeros, ...)`, the scalar and the scatter."""
         product = self._only_source(atom)
@@ -63,7 +56,9 @@ class _Rewriter:
         if factor.aval.ndim or scatter is None or scatter.primitive is not scatter_add_p:
             return None
         is_sparse = SPARSITY * scatter.invars[2].aval.size <= atom.aval.size >= SMALLEST_TABLE
-        return (factor, scatter) if is_sparse and self._is_zeros(scatter.invars[0]) else None
+        return (
+            (factor, scatter) if is_sparse and is_zeros(scatter.invars[0], self.made_by) else None
+        )
 
     def _into_table(self, eqn: Eqn, eqns: list[Eqn]) -> Sequence[Atom] | None:
         """`table - rate * scatter_add(zeros, ...)` scatters into the table, as SGD on an embedding.

@@ -32,18 +32,18 @@ def prepare(jaxpr: Jaxpr, forms: Sequence[Form], request: Request) -> Program:
     jaxpr, _ = dce(jaxpr, None, (True,) * len(jaxpr.invars))
     placement = place_program(jaxpr, forms, request)
     rewritten, allowance = jaxpr, Allowance.of(jaxpr)
-    if is_rewritten(placement.platform) and len(placement.devices) == 1:
-        if not has_xla_metadata(jaxpr):
+    if local.settings.rewrites and not has_xla_metadata(jaxpr):
+        if placement.platform != "cpu":
+            rewritten = optimize_for_accelerator(jaxpr, placement)
+        elif len(placement.devices) == 1:
             rewritten, allowance = optimize(jaxpr)
-    elif placement.platform != "cpu" and local.settings.rewrites:
-        rewritten = optimize_for_accelerator(jaxpr, placement)
     program = _lower(rewritten, request, placement, allowance)
     record("lower", request.name, start, jaxpr.in_avals)
     return dataclasses.replace(program, jaxpr=jaxpr)
 
 
 def has_xla_metadata(jaxpr: Jaxpr) -> bool:
-    """The CPU's rewrites would give merged operations the attributes of just one of them."""
+    """The rewrites would give merged operations the attributes of just one of them."""
     return ever_used.xla_metadata and any(
         (eqn.source is not None and has_attributes(eqn.source[2]))
         or any(map(has_xla_metadata, eqn.bodies))

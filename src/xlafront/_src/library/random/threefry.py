@@ -4,13 +4,14 @@ Salmon et al., "Parallel random numbers: as easy as 1, 2, 3" (2011). Keys, count
 pairs of 32-bit words; where a pair is held in 64 bits, the first word is the high one.
 """
 
+import functools
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from xlafront._src.backend.emit import Emitter, Value
+from xlafront._src.backend.emit import Emitter, Value, i64_array
 from xlafront._src.backend.emit_control import NEVER_INLINE, emit_call
 from xlafront._src.core.primitive import Primitive
 from xlafront._src.core.stage import stage
@@ -20,7 +21,7 @@ from xlafront._src.ops.shape.slicing import concatenate, split
 from xlafront._src.runtime import xla
 from xlafront._src.values.array import Array
 from xlafront._src.values.dtypes import DType, key_dtype, uint32, uint64
-from xlafront._src.values.types import ShapedArray
+from xlafront._src.values.types import Shape, ShapedArray
 
 _ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
 _PARITY = 0x1BD11BDA
@@ -47,8 +48,7 @@ def _encrypt(words: _Words, k0: Any, k1: Any, x0: Any, x1: Any) -> tuple[Any, An
             x0 = add(x0, x1)
             x1 = xor(rotate(x1, distance), x0)
         x0 = add(x0, schedule[step % 3])
-        # Were the two scalars added first, a GPU would launch a kernel for each such sum.
-        x1 = add(add(x1, schedule[(step + 1) % 3]), constant(step))
+        x1 = add(x1, add(schedule[(step + 1) % 3], constant(step)))
     return x0, x1
 
 
@@ -124,10 +124,10 @@ def _materialize(ctx: Emitter, x: Value) -> Value:
     return emit_call(ctx, stage(lambda x: [x], [x.aval]).jaxpr, [x], "materialize", NEVER_INLINE)[0]
 
 
-def _lower_threefry(
-    ctx: Emitter, out: ShapedArray, key: Value, counter: Value, *, dtype: DType
-) -> Value:
-    # The rounds are unrolled, so that XLA fuses them into one vectorized loop.
+def _emit_block(
+    ctx: Emitter, dtype: DType, key: Value, counter: Value, shape: Shape = ()
+) -> list[Value]:
+    """The rounds are unrolled, so that XLA fuses them into one vectorized loop."""
     words = _Words(
         int,
         lambda x, y: _emit(ctx, "add", x, y),
@@ -136,11 +136,24 @@ def _lower_threefry(
             ctx, "or", _emit(ctx, "shift_left", x, n), _emit(ctx, "shift_right_logical", x, 32 - n)
         ),
     )
-    inputs = [*_emit_halves(ctx, key), *_emit_halves(ctx, counter)]
-    high, low = _encrypt(words, *[ctx.broadcast(x, out.shape) for x in inputs])
+    halves = [*_emit_halves(ctx, key), *_emit_halves(ctx, counter)]
+    high, low = _encrypt(words, *[ctx.broadcast(x, shape) for x in halves])
     if dtype.itemsize == 8:
-        return _materialize(ctx, _emit_pair(ctx, high, low, dtype))
-    return _materialize(ctx, ctx.convert(words.xor(high, low), dtype))
+        return [_emit_pair(ctx, high, low, dtype)]
+    return [ctx.convert(words.xor(high, low), dtype)]
+
+
+def _lower_threefry(
+    ctx: Emitter, out: ShapedArray, key: Value, counter: Value, *, dtype: DType
+) -> Value:
+    block = functools.partial(_emit_block, ctx, dtype)
+    if ctx.platform != "gpu":
+        return _materialize(ctx, *block(key, counter, out.shape))
+    # Given the rounds one by one, XLA's GPU compiler often ends a fusion after the first of them.
+    inputs = [ctx.broadcast(x, out.shape) for x in (key, counter)]
+    region = ctx.region([x.aval.update(()) for x in inputs], block)
+    axes = f"dimensions = {i64_array(range(out.ndim))}"
+    return _materialize(ctx, ctx.op("stablehlo.map", inputs, out, axes, [region]))
 
 
 def _threefry_type(key: ShapedArray, counter: ShapedArray, *, dtype: DType) -> ShapedArray:

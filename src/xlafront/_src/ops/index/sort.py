@@ -106,7 +106,7 @@ def _selected(tangent: Any, like: Array, order: Array, axis: int) -> Any:
 def _jvp_sort(primals: Sequence[Array], tangents: Sequence[Any], **params: Any) -> Any:
     shape, axis = primals[0].shape, params["dimension"]
     positions = iota_p.bind(dtype=index_dtype(shape), shape=shape, dimension=axis)
-    *outs, order = sort_p.bind(*primals, positions, **params)
+    *outs, order = sort_p.bind(*primals, positions, **params | {"is_stable": True})
     return outs, [_selected(t, out, order, axis) for t, out in zip(tangents, outs, strict=True)]
 
 

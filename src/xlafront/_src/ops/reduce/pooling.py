@@ -140,8 +140,11 @@ def _lower_scatter(
     ]
     attributes = f"window_dimensions = {i64_array(window.sizes)}, "
     attributes += f"window_strides = {i64_array(window.strides)}"
-    operands = [x, source, ctx.constant(0, pair[0])]
-    return ctx.op("stablehlo.select_and_scatter", operands, out, attributes, regions)
+    zero = ctx.constant(0, pair[0])
+    if ctx.platform == "gpu":
+        # XLA stores the zeros that it adds into, and a `relu` would then read its own from there.
+        zero = ctx.op("stablehlo.optimization_barrier", [zero], zero.aval)
+    return ctx.op("stablehlo.select_and_scatter", [x, source, zero], out, attributes, regions)
 
 
 def _by_winners(name: str, adjoint: Callable[[], Primitive], **rules: Any) -> Primitive:

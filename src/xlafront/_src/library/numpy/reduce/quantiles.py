@@ -70,7 +70,7 @@ def _quantiles(
         return take_along_axis(ordered, index, -1, mode="clip")
 
     if weights is None:
-        ordered = sort(rows)  # NaNs come last.
+        ordered = sort(rows, stable=False)  # NaNs come last.
         result = _interpolate(at, levels, count, method)
     else:
         order = argsort(rows)
