@@ -125,7 +125,7 @@ def _fusion_traffic(fused: Computation) -> int:
     def read(x: Instruction) -> int:
         total = 0
         for reader, position in readers[x.name]:
-            if reader.opcode in _REARRANGES:
+            if reader.opcode in _REARRANGES and readers[reader.name]:
                 total += read(reader)
             elif position == 0 and reader.opcode in _READS_A_PART:
                 total += _bytes(reader.type)

@@ -25,7 +25,7 @@ _CHOSEN: dict[str, Shapes] = {
     "conv batch groups": [(32, 64, 512), (64, 64, 3)],
     "conv layouts": [(8, 64, 64, 32), (3, 32, 3, 32)],
     "conv_general_dilated_local": [(32, 64, 512), (16, 128, 511)],
-    "signal.fftconvolve {'axes': 1}": [(1024, 1024), (1, 33)],
+    "signal.fftconvolve {'axes': 1}": [(1024, 1024), (1024, 33)],
     "signal.fft": [(1024, 1024), (33, 33)],
     "signal.": [(1024, 1024), (5, 5)],
     "convolve": [(ELEMENTS,), (64,)],

@@ -60,6 +60,8 @@ def _quantiles(
         return filled(x.aval.update((*q.shape, *lanes), weak_type=False), math.nan)
     as_rows = lambda v: reshape(broadcast_to(v, x.shape), (*lanes, size), (*kept, *axes))
     rows = convert(as_rows(x), accumulator(x.dtype))
+    if weights is None:
+        rows = sort(rows, stable=False)  # NaNs come last. With no other reader, it is in place.
     present = rows == rows
     exact = dtypes.default_float()
     count = convert(reductions.sum(present, -1, keepdims=True), exact) if skip_nans else size
@@ -70,7 +72,7 @@ def _quantiles(
         return take_along_axis(ordered, index, -1, mode="clip")
 
     if weights is None:
-        ordered = sort(rows, stable=False)  # NaNs come last.
+        ordered = rows
         result = _interpolate(at, levels, count, method)
     else:
         order = argsort(rows)
