@@ -133,9 +133,12 @@ def test_the_forms_are_partitioned(kind, spec):
     assert "stablehlo.scatter" not in text
 
 
-def test_bisection_has_no_loop():
+def test_bisection_has_a_loop_only_for_many_queries(monkeypatch):
     edges = np.sort(rng.normal(size=100)).astype("float32")
     assert "stablehlo.while" not in checked_text(xnp.searchsorted, edges, X)
+    monkeypatch.setattr(placement, "platform_named", lambda name: "gpu")
+    queries = xf.ShapeDtypeStruct((1 << 23,), "float32")
+    assert "stablehlo.while" in xf.jit(xnp.searchsorted).lower(edges, queries).as_text()
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float16", dtypes.bfloat16])

@@ -26,6 +26,7 @@ from xlafront._src.values.array import SMALL, Array, ArrayLike
 from xlafront._src.values.types import ShapedArray
 
 _ALWAYS_UNROLLED = 5  # So few steps compile faster than a loop.
+_MOST_UNROLLED_QUERIES = 1 << 22  # With more, a step takes far longer than its launches.
 
 
 def _ranks_type(a: ShapedArray, v: ShapedArray, **_: Any) -> ShapedArray:
@@ -77,8 +78,11 @@ _METHODS: dict[str, Callable[..., Array]] = {
 
 
 def _lower(ctx: Emitter, out: ShapedArray, a: Value, v: Value, *, side: str, method: str) -> Value:
-    """On a GPU each step of a loop takes several launches, whereas unrolled steps fuse."""
-    is_unrolled = method == "scan" and ctx.platform == "gpu"
+    """On a GPU each step of a loop takes several launches, and an unrolled one at most one.
+
+    The price is scratch memory for about five arrays like the result, where the loop needs one.
+    """
+    is_unrolled = method == "scan" and ctx.platform == "gpu" and out.size <= _MOST_UNROLLED_QUERIES
     return ctx.call(_METHODS["scan_unrolled" if is_unrolled else method], a, v, side=side)
 
 
