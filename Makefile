@@ -34,7 +34,7 @@ fuzz: $(VENV)/.dev
 
 MINUTES ?= 60
 stress: $(VENV)/.dev
-	STRESS_SCALE=100 $(BIN)/python -m pytest -q -s tests/stress
+	STRESS_SCALE=100 $(BIN)/python -m pytest -q -s tests/stress tests/export/test_table.py
 	PYTHONPATH=tests $(BIN)/python -m stress.growth
 	PYTHONPATH=tests $(BIN)/python -m stress.miscompiles --minutes $(MINUTES)
 	PYTHONPATH=tests $(BIN)/python -m stress.cliffs --minutes $(MINUTES)
@@ -71,7 +71,8 @@ clean:
 	$(NEWEST_PYTHON) -m venv .venv-jax
 	version=$$(.venv-newest/bin/python -c 'import jaxlib.version as v; print(v.__version__)'); \
 	.venv-jax/bin/python -m pip install -q jax==$$version jaxlib==$$version \
-		autograd equinox huggingface_hub safetensors scipy pytest pytest-xdist
+		autograd equinox flatbuffers huggingface_hub iree-base-compiler iree-base-runtime \
+		safetensors scipy pytest pytest-xdist
 	touch $@
 
 .venv-torch/.ready: .venv-torch/.dev

@@ -72,11 +72,11 @@ def forward(config: Config, params: Params, tokens: Any, cache: Any, start: Any)
         x = xf.nn.standardize(x, variance=x.var(-1, keepdims=True), epsilon=epsilon)
         return x * params[f"{name}.weight"] + params[f"{name}.bias"]
 
-    epsilon, positions = config.layer_norm_epsilon, start + xnp.arange(len(tokens))
+    epsilon, positions = config.layer_norm_epsilon, start + xnp.arange(tokens.size)
     x, updated = params["wte.weight"][tokens] + params["wpe.weight"][positions], []
     for i, (keys, values) in enumerate(cache):
         qkv = dense(f"h.{i}.attn.c_attn", norm(f"h.{i}.ln_1", x))
-        q, k, v = qkv.reshape(len(x), 3, config.n_head, -1).transpose(1, 2, 0, 3)
+        q, k, v = qkv.reshape(tokens.size, 3, config.n_head, -1).transpose(1, 2, 0, 3)
         keys = xf.lax.dynamic_update_slice_in_dim(keys, k, start, axis=1)
         values = xf.lax.dynamic_update_slice_in_dim(values, v, start, axis=1)
         updated.append((keys, values))
@@ -89,7 +89,7 @@ def forward(config: Config, params: Params, tokens: Any, cache: Any, start: Any)
 
 
 def logits(config: Config, params: Params, tokens: Any) -> Any:
-    return forward(config, params, tokens, empty_cache(config, len(tokens)), 0)[0]
+    return forward(config, params, tokens, empty_cache(config, tokens.size), 0)[0]
 
 
 @functools.partial(xf.jit, static_argnames=("config", "count", "temperature"))

@@ -14,7 +14,7 @@ import xlafront
 LAYERS = [
     *["base", "runtime", "values", "core", "backend", "ops", "transforms", "control", "memory"],
     *["optimize", "run", "api", "library/numpy", "library/linalg", "library/random", "library/nn"],
-    *["library/scipy", "kernels", "debug", "storage", "extend", "compat"],
+    *["library/scipy", "kernels", "debug", "storage", "export", "extend", "compat"],
 ]
 ROOT = Path(xlafront.__file__).parent
 SOURCES = sorted(path for path in (ROOT / "_src").glob("*/**/*.py*") if path.suffix != ".pyc")
@@ -166,7 +166,9 @@ def test_only_the_adapter_imports_jaxlib_and_nothing_imports_jax():
 def test_every_library_that_is_imported_is_declared():
     project = tomllib.loads((ROOT.parents[1] / "pyproject.toml").read_text())["project"]
     extras = project["optional-dependencies"]
-    requirements = project["dependencies"] + extras["progress"] + extras["checkpoints"]
+    requirements = sum(
+        (extras[x] for x in ("progress", "checkpoints", "export")), project["dependencies"]
+    )
     declared = {re.match(r"\w+", line)[0] for line in requirements}
     imported = {name.split(".")[0] for path in ROOT.rglob("*.py") for name in imports(path)}
     assert imported - sys.stdlib_module_names - {"xlafront"} == declared

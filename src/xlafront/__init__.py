@@ -138,6 +138,7 @@ if _typing.TYPE_CHECKING:  # These load on first use. With `__getattr__`, checke
         dtypes as dtypes,
         errors as errors,
         experimental as experimental,
+        export as export,
         extend as extend,
         ffi as ffi,
         flatten_util as flatten_util,

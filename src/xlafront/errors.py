@@ -3,6 +3,7 @@
 from xlafront._src.base.errors import (
     CheckError as CheckError,
     ConcretizationTypeError as ConcretizationTypeError,
+    InconclusiveDimensionOperation as InconclusiveDimensionOperation,
     NonConcreteBooleanIndexError as NonConcreteBooleanIndexError,
     RecompilationWarning as RecompilationWarning,
     ShardingTypeError as ShardingTypeError,

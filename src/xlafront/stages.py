@@ -1,6 +1,7 @@
 """The stages of ahead-of-time compilation."""
 
 from xlafront._src.api.staging.stages import (
+    ArgInfo as ArgInfo,
     Compiled as Compiled,
     CompilerOptions as CompilerOptions,
     Lowered as Lowered,

@@ -53,3 +53,15 @@ def test_it_learns_its_lesson(folder):
     command = [SCRIPT, "one", "--model", folder, "--tokens", "5", "--lesson", lesson]
     done = subprocess.run([sys.executable, *command, "--steps", "80"], capture_output=True)
     assert re.search(f"after: '{lesson}'", done.stdout.decode()), done
+
+
+def test_it_is_exported_for_any_batch_and_length(folder):
+    script, path = SCRIPT.with_name("export_gpt2.py"), folder / "model.exported"
+    command = [sys.executable, script, path, "--model", folder, "--stablehlo", "1", "4"]
+    done = subprocess.run(command, capture_output=True)
+    assert b"int32[batch,length] -> float32[batch,length,7]" in done.stdout, done
+    assert (folder / "model.exported.mlirbc").read_bytes().startswith(b"ML")
+    gpt2, tokens = runpy.run_path(SCRIPT), np.array([[0, 3, 1, 2, 2]])
+    want = gpt2["logits"](*gpt2["load"](str(folder)), tokens[0])
+    got = xf.export.deserialize(path.read_bytes()).call(tokens)
+    np.testing.assert_allclose(got[0], want, atol=1e-5)

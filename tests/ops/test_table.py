@@ -1,5 +1,7 @@
 """Every row of the table, under every transformation."""
 
+import dataclasses
+
 import jaxlib
 import numpy as np
 import pytest
@@ -118,3 +120,11 @@ def test_derivatives_and_vmap_compiled(op):
         want = tree.tree_map(lambda *xs: np.stack(xs), *looped)
     got = xf.jit(f, compiler_options=QUICK_COMPILATION)(*args)
     assert_close(got, want, scale=op.tolerance)
+
+
+@table([op for op in OPS if op.vmap and op.order and op.shapes[0] and "float32" in op.dtypes])
+def test_the_mapped_operation_keeps_its_derivative(op):
+    lanes = [np.stack([x, x]) for x in op.operands(op.shapes[0], "float32")]
+    mapped = dataclasses.replace(op, fun=xf.vmap(op.fun))
+    _, _, cotangents = xf.eval_shape(with_derivatives(mapped, "float32"), *lanes)
+    assert [x.shape for x in cotangents] == [x.shape for x in lanes if x.dtype.kind in "fc"]

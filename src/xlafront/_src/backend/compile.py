@@ -113,15 +113,19 @@ def _refuse_absurd_sizes(program: Program) -> None:
         )
 
 
-def _load(program: Program, digest: bytes, overrides: Overrides) -> Any:
-    placement = program.placement
-    if placement.platform == "cpu":
-        _refuse_absurd_sizes(program)
-    libraries = {kernel.partition("_")[0] for kernel in program.code.kernels}
+def load_kernels(targets: Iterable[str]) -> None:
+    libraries = {kernel.partition("_")[0] for kernel in targets}
     if "lapack" in libraries:
         xla.load_lapack()
     if "cuhybrid" in libraries:
         xla_plugins.load_hybrid_kernels()
+
+
+def _load(program: Program, digest: bytes, overrides: Overrides) -> Any:
+    placement = program.placement
+    if placement.platform == "cpu":
+        _refuse_absurd_sizes(program)
+    load_kernels(program.code.kernels)
     first, options = placement.devices[0], compile_options(program, overrides)
     job = _Job(program.request.name, program.jaxpr.in_avals, placement.devices, options, digest)
     if is_absent(first):

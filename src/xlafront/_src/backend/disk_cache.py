@@ -69,6 +69,27 @@ def _processor() -> tuple[Any, ...]:
     return platform.machine(), cores, *features
 
 
+def instruction_set() -> list[str]:
+    """The processor's architecture, and the extensions that it says it has."""
+    machine, _, *lines = _processor()
+    lists = [line.partition(":")[2] for line in lines if line.startswith(("flags", "Features"))]
+    vectors = (
+        "sse",
+        "ssse",
+        "avx",
+        "amx",
+        "fma",
+        "f16c",
+        "bmi",
+        "asimd",
+        "sve",
+        "sme",
+        "bf16",
+        "i8mm",
+    )
+    return [machine, *sorted({x for x in " ".join(lists).split() if x.startswith(vectors)})]
+
+
 def _positions(devices: Sequence[Any], target: str) -> list[tuple[int, int]]:
     """Each device's process and number, alike for the processes that can share an executable."""
     if len({device.process_index for device in devices}) > 1 or target == "tpu":

@@ -45,7 +45,7 @@ class KnownIndex(Value):
 
 
 class _TokenType:
-    mlir, ndim, size = "!stablehlo.token", 0, 0
+    mlir, ndim, size, is_symbolic = "!stablehlo.token", 0, 0, False
 
 
 TOKEN: Any = _TokenType()
@@ -67,6 +67,12 @@ def integers(values: Iterable[int]) -> str:
 def i64_array(values: Iterable[int]) -> str:
     text = ", ".join(map(str, values))
     return f"array<i64: {text}>" if text else "array<i64>"
+
+
+def _sizes_text(name: str, sizes: Any) -> str:
+    if name == "padding":
+        return f"dense<{[list(edges) for edges in sizes] or ''}> : tensor<{len(sizes)}x2xi64>"
+    return f"{sizes} : i64" if isinstance(sizes, int) else i64_array(sizes)
 
 
 def dense(value: np.ndarray) -> str:
@@ -183,8 +189,17 @@ class Emitter:
         Asking for it makes it an input of the function, and the program one that is waited for.
         """
         self.host_uses += 1
+        self.module.host_call = self.source or self.module.host_call
         self._run_id = self._run_id or self.fresh(INDEX)
         return self._run_id
+
+    def for_function(self) -> "Emitter":
+        """An emitter for a function that this one calls."""
+        return Emitter(self.module)
+
+    def leading_inputs(self) -> dict[str, Value]:
+        """What each function takes before all else, by the attribute that marks it."""
+        return {}
 
     def hidden_inputs(self) -> list[Value]:
         """The inputs that what was lowered has asked for. They come after all others."""
@@ -207,7 +222,7 @@ class Emitter:
     def fresh(self, aval: Any) -> Value:
         module = self.module
         module.count += 1
-        if aval.size > module.largest.size:
+        if not aval.is_symbolic and aval.size > module.largest.size:
             module.largest = aval
         return Value(f"%v{module.count}", aval)
 
@@ -293,14 +308,36 @@ class Emitter:
             return x
         result = self.reusable.get((x, shape))
         if result is None:
-            aval = x.aval.update(shape)
-            dims = integers(range(len(shape) - x.aval.ndim, len(shape)))
-            result = self.reusable[x, shape] = self.emit(
-                f"stablehlo.broadcast_in_dim {x.name}, dims = {dims} : "
-                f"({x.aval.mlir}) -> {aval.mlir}",
-                aval,
-            )
+            dims = range(len(shape) - x.aval.ndim, len(shape))
+            result = self.reusable[x, shape] = self.broadcast_in_dim(x, x.aval.update(shape), dims)
         return result
+
+    def broadcast_in_dim(self, x: Value, out: ShapedArray, dims: Sequence[int]) -> Value:
+        signature = f"({x.aval.mlir}) -> {out.mlir}"
+        return self.emit(
+            f"stablehlo.broadcast_in_dim {x.name}, dims = {integers(dims)} : {signature}", out
+        )
+
+    def reshape(self, x: Value, out: ShapedArray) -> Value:
+        return self.emit(f"stablehlo.reshape {x.name} : ({x.aval.mlir}) -> {out.mlir}", out)
+
+    def iota(self, out: ShapedArray, axis: int) -> Value:
+        return self.emit(f"stablehlo.iota dim = {axis} : {out.mlir}", out)
+
+    def sized_op(
+        self,
+        name: str,
+        operands: Sequence[Value],
+        result: Any,
+        sizes: dict[str, Any],
+        attributes: str = "",
+        regions: Sequence[str] = (),
+    ) -> Any:
+        """`op`, where `sizes` are the attributes that hold a size, a list, or a list of pairs."""
+        spelled = [f"{key} = {_sizes_text(key, value)}" for key, value in sizes.items()]
+        return self.op(
+            name, operands, result, ", ".join(filter(None, [*spelled, attributes])), regions
+        )
 
     def convert(self, x: Value, dtype: dtypes.DType) -> Value:
         """XLA's own cast. Dtypes that are stored alike need no operation."""
@@ -317,10 +354,14 @@ class Emitter:
         signature = f"({x.aval.mlir}, {y.aval.mlir}) -> {mask.mlir}"
         return self.emit(f"stablehlo.compare {direction}, {x.name}, {y.name} : {signature}", mask)
 
-    def slice(self, x: Value, ranges: Iterable[str], out: ShapedArray) -> Value:
-        """Each of `ranges` is `start:limit` or `start:limit:stride`."""
-        text = f"stablehlo.slice {x.name} [{', '.join(ranges)}] : ({x.aval.mlir}) -> {out.mlir}"
-        return self.emit(text, out)
+    def slice(self, x: Value, ranges: Sequence[tuple[int, int, int]], out: ShapedArray) -> Value:
+        """Each of `ranges` is a start, a limit and a stride."""
+        text = ", ".join([f"{start}:{limit}:{stride}" for start, limit, stride in ranges])
+        return self.emit(f"stablehlo.slice {x.name} [{text}] : ({x.aval.mlir}) -> {out.mlir}", out)
+
+    def dynamic_slice(self, x: Value, starts: Sequence[Value], out: ShapedArray) -> Value:
+        sizes = f"slice_sizes = {i64_array(out.shape)}"
+        return self.op("stablehlo.dynamic_slice", [x, *starts], out, sizes)
 
     def constrained(self, x: Value, layout: str | None) -> Value:
         if layout is None:
@@ -343,6 +384,12 @@ class Emitter:
             return operands
         pairs = zip(operands, eqn.invars, strict=True)
         return [x if v.aval.memory == DEVICE else self.in_memory(x, DEVICE) for x, v in pairs]
+
+    def result_shapes(self, position: int, results: Sequence[Any]) -> tuple[list[Value], list[str]]:
+        """What a custom call needs, as operands from `position` on and as attributes, to be told
+        the shapes of its results. Static types say them already.
+        """
+        return [], []
 
     def custom_call(
         self,
@@ -372,6 +419,9 @@ class Emitter:
             layouts = [(), *layouts[: len(operands)], (), *layouts[len(operands) :]]
             operands, results = [self.token, *operands], [TOKEN, *results]
             aliases = [(i + 1, j + 1) for i, j in aliases]
+        shapes, told = self.result_shapes(len(operands), results)
+        layouts = [*layouts[: len(operands)], *[(0,)] * len(shapes), *layouts[len(operands) :]]
+        operands, attributes = [*operands, *shapes], ", ".join(filter(None, [attributes, *told]))
         self.module.kernels.add(target)
         self.module.has_other_layouts |= any(list(axes) != sorted(axes) for axes in layouts)
         spelled = [

@@ -86,11 +86,22 @@ def emit_call(
     in_avals, out_avals = jaxpr.in_avals, jaxpr.out_avals
     if is_flat:
         in_avals, out_avals = list(map(_flat, in_avals)), list(map(_flat, out_avals))
-    key = (jaxpr, is_flat, module.mesh, module.manual_axes, module.partitions_the_rest)
+    key = (
+        jaxpr,
+        is_flat,
+        ctx.platform,
+        module.mesh,
+        module.manual_axes,
+        module.partitions_the_rest,
+    )
     if key not in module.symbols:
         module.symbols[key] = _define(ctx, jaxpr, name, in_avals, out_avals)
     symbol, calls_host = module.symbols[key]
-    operands = [*_shaped_as(ctx, args, in_avals), *_chain(ctx, effectful)]
+    operands = [
+        *ctx.leading_inputs().values(),
+        *_shaped_as(ctx, args, in_avals),
+        *_chain(ctx, effectful),
+    ]
     operation, callee = spell(symbol) if spell else ("func.call", f"callee = @{symbol}")
     results = ctx.op(
         operation,
@@ -110,14 +121,17 @@ def _define(
 ) -> tuple[str, bool]:
     """Add a function to the module. Returns its symbol, and whether it takes the id of the run."""
     module, effectful = ctx.module, bool(jaxpr.effects)
-    callee = Emitter(module)
+    callee = ctx.for_function()
     # Its operations get no scope: XLA puts the call's before their names, so it would show twice.
     callee.source = ctx.source and (*ctx.source[:2], "", ())
     inputs = list(map(callee.fresh, [*in_avals, TOKEN] if effectful else in_avals))
     args = _shaped_as(callee, _unchained(callee, inputs, effectful), jaxpr.in_avals)
     outputs = _shaped_as(callee, callee.inline(jaxpr, args), out_avals) + _chain(callee, effectful)
     symbol, hidden = quoted(f"{name}_{len(module.symbols)}"), callee.hidden_inputs()
-    module.declarations.append(callee.function(f"private @{symbol}", inputs + hidden, outputs))
+    leading = callee.leading_inputs()
+    marks = [*leading, *[""] * len(inputs + hidden)] if leading else None
+    inputs = [*leading.values(), *inputs, *hidden]
+    module.declarations.append(callee.function(f"private @{symbol}", inputs, outputs, marks))
     return symbol, bool(hidden)
 
 
@@ -127,6 +141,6 @@ def _flat(aval: ShapedArray) -> ShapedArray:
 
 def _shaped_as(ctx: Emitter, values: Sequence[Value], avals: Sequence[ShapedArray]) -> list[Value]:
     return [
-        x if x.aval.shape == aval.shape else ctx.op("stablehlo.reshape", [x], aval)
+        x if x.aval.shape == aval.shape else ctx.reshape(x, aval)
         for x, aval in zip(values, avals, strict=True)
     ]

@@ -145,8 +145,10 @@ class Executable:
     `is_ahead_of_time` there are no operands yet, so each is to come in the layout that XLA chose.
     """
 
-    def __init__(self, program: Program, is_ahead_of_time: bool = False) -> None:
-        self.loaded = loaded = load(program)
+    def __init__(
+        self, program: Program, is_ahead_of_time: bool = False, loaded: Any = None
+    ) -> None:
+        self.loaded = loaded = loaded or load(program)
         placement = program.placement
         self.in_forms = placement.in_forms
         self.callbacks, self.donated = program.code.callbacks, program.donated

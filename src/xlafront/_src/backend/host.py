@@ -54,7 +54,7 @@ def _call_from_leaders(
         rows = row.update((ctx.module.mesh._count(axes), *x.aval.shape))
         mine = ctx.op("stablehlo.reshape", [x], row)
         everyone = ctx.op("stablehlo.all_gather", [mine], rows, f"all_gather_dim = 0, {groups}")
-        first = ctx.slice(everyone, [f"0:{size}" for size in row.shape], row)
+        first = ctx.slice(everyone, [(0, size, 1) for size in row.shape], row)
         results.append(ctx.op("stablehlo.reshape", [first], x.aval))
     return results
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from xlafront._src.backend import spmd
 from xlafront._src.backend.annotations import layout_text
-from xlafront._src.backend.emit import TOKEN, Emitter
+from xlafront._src.backend.emit import TOKEN, Emitter, Value
 from xlafront._src.backend.host import HostCall
 from xlafront._src.backend.layouts import Layouts, asked_layouts, with_layouts
 from xlafront._src.backend.module import Module, Target
@@ -21,6 +21,7 @@ from xlafront._src.core.effects import HOST
 from xlafront._src.core.jaxpr import Jaxpr
 from xlafront._src.core.primitive import Primitive
 from xlafront._src.runtime import xla
+from xlafront._src.runtime.xla_artifacts import Loader
 from xlafront._src.values.memories import DEVICE
 from xlafront._src.values.sharding import Sharding
 from xlafront._src.values.types import INDEX, ShapedArray
@@ -57,10 +58,22 @@ class Code(NamedTuple):
     kept_calls: set[str]
     largest: ShapedArray
     has_grouped_convolution: bool
+    imports: dict[str, Loader]
 
 
 @dataclasses.dataclass
-class Program:
+class Listing:
+    """A module's text, which is parsed when it is first needed."""
+
+    code: Code
+
+    @functools.cached_property
+    def module(self) -> Any:
+        return xla.parse_module(self.code.text)
+
+
+@dataclasses.dataclass
+class Program(Listing):
     """A lowered program, and where it is to run.
 
     Attributes:
@@ -70,14 +83,9 @@ class Program:
     jaxpr: Jaxpr
     request: Request
     placement: Placement
-    code: Code
     donated: list[int]
     tuning: Overrides = ()
     has_layouts: bool = False
-
-    @functools.cached_property
-    def module(self) -> Any:
-        return xla.parse_module(self.code.text)
 
 
 def lower_program(jaxpr: Jaxpr, request: Request, placement: Placement, target: Target) -> Program:
@@ -85,7 +93,7 @@ def lower_program(jaxpr: Jaxpr, request: Request, placement: Placement, target: 
     shardings = placement.whole, placement.in_shardings, placement.out_shardings
     layouts = asked_layouts(request, placement.in_forms)
     code = write_module(jaxpr, target, Interface(request.name, *shardings, aliases, layouts))
-    return Program(jaxpr, request, placement, code, list(aliases), has_layouts=bool(layouts))
+    return Program(code, jaxpr, request, placement, list(aliases), has_layouts=bool(layouts))
 
 
 @as_rule
@@ -101,13 +109,12 @@ def _write(module: Module, jaxpr: Jaxpr, interface: Interface) -> Code:
     ctx = Emitter(module)
     inputs = [ctx.fresh(aval) for aval in jaxpr.in_avals]
     ctx.arguments = frozenset(inputs)
-    attributes = _annotations(module, interface.in_shardings, jaxpr.in_avals)
-    for i, output in interface.aliases.items():
-        if ctx.device_count == 1 and not interface.layouts:
-            gift = f"tf.aliasing_output = {output} : i32"
-        else:  # Only XLA knows which blocks have equal shapes and layouts.
-            gift = "jax.buffer_donor = true"
-        attributes[i] = ", ".join(filter(None, [attributes[i], gift]))
+    return finish(ctx, inputs, write_body(ctx, jaxpr, inputs, interface), interface)
+
+
+def write_body(
+    ctx: Emitter, jaxpr: Jaxpr, inputs: Sequence[Value], interface: Interface
+) -> list[Value]:
     if HOST in jaxpr.effects:
         ctx.run_id()  # So that a call returns only once its effects have happened.
     if jaxpr.effects:
@@ -118,17 +125,45 @@ def _write(module: Module, jaxpr: Jaxpr, interface: Interface) -> Code:
     ):
         if sharding is not None and sharding.memory_kind != aval.memory:
             outputs[i] = ctx.in_memory(outputs[i], sharding.memory_kind)
+    return outputs
+
+
+def finish(
+    ctx: Emitter,
+    inputs: Sequence[Value],
+    outputs: Sequence[Value],
+    interface: Interface,
+    leading: Sequence[tuple[str, Value]] = (),
+    notes: Sequence[str] = (),
+) -> Code:
+    """Close the main function and the module.
+
+    Args:
+        leading: inputs before those of the interface, each with its attribute.
+        notes: attributes of the module.
+    """
+    module, in_avals, out_avals = ctx.module, [x.aval for x in inputs], [x.aval for x in outputs]
+    attributes = _annotations(module, interface.in_shardings, in_avals)
+    for i, output in interface.aliases.items():
+        if ctx.device_count == 1 and not interface.layouts:
+            gift = f"tf.aliasing_output = {output} : i32"
+        else:  # Only XLA knows which blocks have equal shapes and layouts.
+            gift = "jax.buffer_donor = true"
+        attributes[i] = ", ".join(filter(None, [attributes[i], gift]))
     if hidden := ctx.hidden_inputs():
         attributes += _annotations(module, [interface.whole], [INDEX])
-    results = _annotations(module, interface.out_shardings, jaxpr.out_avals)
+    results = _annotations(module, interface.out_shardings, out_avals)
     if layouts := interface.layouts:
         module.has_other_layouts = True
-        attributes = with_layouts(attributes, layouts.inputs, jaxpr.in_avals, ctx.platform)
-        results = with_layouts(results, layouts.outputs, jaxpr.out_avals, ctx.platform)
-    main = ctx.function("public @main", inputs + hidden, outputs, attributes, results)
+        attributes = with_layouts(attributes, layouts.inputs, in_avals, ctx.platform)
+        results = with_layouts(results, layouts.outputs, out_avals, ctx.platform)
+    inputs, attributes = [*[x for _, x in leading], *inputs, *hidden], [*dict(leading), *attributes]
+    main = ctx.function("public @main", inputs, outputs, attributes, results)
     head = "module @jit_" + re.sub(r"\W", "_", interface.name, flags=re.ASCII)
     if ctx.device_count > 1:
-        head += f" attributes {{mhlo.num_partitions = {ctx.device_count} : i32}}"
+        notes = [*notes, f"mhlo.num_partitions = {ctx.device_count} : i32"]
+    if notes:
+        head += f" attributes {{{', '.join(notes)}}}"
     return Code(
         text="\n".join([head + " {", main, *module.declarations, "}"]),
         callbacks=module.callbacks if hidden else None,
@@ -138,6 +173,7 @@ def _write(module: Module, jaxpr: Jaxpr, interface: Interface) -> Code:
         kept_calls=module.kept_calls,
         largest=module.largest,
         has_grouped_convolution=module.has_grouped_convolution,
+        imports=module.imports,
     )
 
 
@@ -159,11 +195,10 @@ def donations(jaxpr: Jaxpr, request: Request) -> dict[int, int]:
     outputs = collections.defaultdict(collections.deque)  # type: ignore[var-annotated]
     asked = dict(enumerate(request.out_shardings))
     for position, aval in enumerate(jaxpr.out_avals):
-        outputs[aval.mlir, getattr(asked.get(position), "memory_kind", aval.memory)].append(
-            position
-        )
+        memory = getattr(asked.get(position), "memory_kind", aval.memory)
+        outputs[aval.mlir, aval.is_symbolic and aval.shape, memory].append(position)
     donors = [(i, jaxpr.invars[i].aval) for i in request.donated]
-    candidates = ((i, outputs[aval.mlir, aval.memory]) for i, aval in donors)
+    candidates = ((i, outputs[a.mlir, a.is_symbolic and a.shape, a.memory]) for i, a in donors)
     aliases = {i: free.popleft() for i, free in candidates if free}
     left = [jaxpr.invars[i].aval for i in request.donated if i not in aliases]
     if unused := [str(aval) for aval in left if aval.kind != "r"]:

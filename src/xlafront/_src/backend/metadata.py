@@ -8,11 +8,11 @@ import bisect
 import re
 from typing import Any
 
-from xlafront._src.backend.lower import Program
+from xlafront._src.backend.lower import Code, Listing, Program
 from xlafront._src.base.config import ever_used, local
 from xlafront._src.base.source import BACKWARD, LIBRARY, Source, describe, line_of
 from xlafront._src.base.xla_metadata import split_scope
-from xlafront._src.runtime import xla
+from xlafront._src.runtime import xla, xla_artifacts
 
 _OPERATION = re.compile(r'%v(\d+)[^=]*= "?\w+\.(\w+)')
 
@@ -31,8 +31,15 @@ def cache_key(program: Program) -> bytes:
     return repr(marks).encode(errors="backslashreplace") if marks else b""
 
 
-def located_module(program: Program) -> Any:
-    """The program's module, with its location and its frontend attributes on each operation."""
+def source_at(code: Code, line: int) -> Source | None:
+    """Where the operation on a line of the text comes from."""
+    result = _OPERATION.match(code.text.split("\n", line)[line - 1])
+    later = (source for count, _, source in code.sources if result and count >= int(result[1]))
+    return next(later, None)
+
+
+def located_module(program: Listing) -> Any:
+    """The program's module, with locations and frontend attributes, and with what it imports."""
     counts = [count for count, _, _ in program.code.sources]
     lines = program.code.text.split("\n")
     places: dict[tuple[object, ...], xla.Place] = {}
@@ -66,4 +73,5 @@ def located_module(program: Program) -> Any:
     if ever_used.xla_metadata:
         xla.set_frontend_attributes(program.module, attributes)
     xla.set_locations(program.module, place)
+    xla_artifacts.link(program.module, program.code.imports)
     return program.module

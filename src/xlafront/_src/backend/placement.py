@@ -77,8 +77,9 @@ def _as_typed(aval: ShapedArray, mesh: Mesh) -> Sharding | None:
 def placements_in(jaxpr: Jaxpr) -> Iterator[Sharding | BaseMesh]:
     if any(primitive.placement for primitive in jaxpr.primitives):
         for eqn in jaxpr.eqns:
-            if eqn.primitive.placement:
-                yield eqn.primitive.placement(**eqn.params)
+            rule = eqn.primitive.placement
+            if rule and (place := rule(**eqn.params)) is not None:
+                yield place
             for body in eqn.bodies:
                 yield from placements_in(body)
 

@@ -41,6 +41,10 @@ class RuleTypeError(TypeError, ValueError):
     """A custom rule returned the wrong type. JAX raises one base or the other, by kind of rule."""
 
 
+class InconclusiveDimensionOperation(RuntimeError):
+    """The answer depends on the value of a symbolic size."""
+
+
 class CheckError(AssertionError):
     """The condition of a `debug.check` was false."""
 

@@ -54,7 +54,7 @@ def _lower(
 ) -> list[Value]:
     if not (differentiated and prevent_cse and args):
         return _lower_body(ctx, outs, jaxpr, args)
-    if ctx.platform == "cpu" and not xla.CPU_KEEPS_BARRIERS:
+    if ctx.platform == "cpu" and not (xla.CPU_KEEPS_BARRIERS or ctx.module.target.is_portable):
         return emit_call(ctx, jaxpr, args, "checkpoint", NEVER_INLINE)
     # Covering the cotangents too keeps XLA from merging the recomputation with the original, and
     # from running it before the backward pass needs it.

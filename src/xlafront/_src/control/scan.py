@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from xlafront._src.backend.emit import Emitter, Value, i64_array
+from xlafront._src.backend.emit import Emitter, Value
 from xlafront._src.base.lists import Mask, cut, drop, keep, merge, spread
 from xlafront._src.control.loop import (
     CARRY,
@@ -33,6 +33,7 @@ from xlafront._src.transforms.split import Router, Split, split_jaxpr
 from xlafront._src.transforms.transpose import linear_mask
 from xlafront._src.values import dtypes
 from xlafront._src.values.convert import literal
+from xlafront._src.values.sizes.dims import is_symbolic_dim
 from xlafront._src.values.types import INDEX, ShapedArray, with_axis, without_axis
 
 
@@ -49,17 +50,19 @@ def _infer(*avals: ShapedArray, length: int, **params: Any) -> list[ShapedArray]
 def _lower(ctx: Emitter, outs: Sequence[ShapedArray], *args: Value, **params: Any) -> list[Value]:
     loop, length = Loop.of(params), params["length"]
     consts, xs = loop.inputs(CONST, args), loop.inputs(STACKED, args)
-    number = lambda value: ctx.literal(literal(value, dtypes.int32))
     corner = lambda at, array: [at, *[number(0)] * (array.aval.ndim - 1)]
+
+    def number(value: int) -> Value:
+        if is_symbolic_dim(value):
+            return ctx.constant(value, INDEX)
+        return ctx.literal(literal(value, dtypes.int32))
 
     def read(x: Value, at: Value) -> Value:
         item = without_axis(x.aval, 0)
-        sizes = f"slice_sizes = {i64_array((1, *item.shape))}"
-        block = ctx.op("stablehlo.dynamic_slice", [x, *corner(at, x)], with_axis(item, 0, 1), sizes)
-        return ctx.op("stablehlo.reshape", [block], item)
+        return ctx.reshape(ctx.dynamic_slice(x, corner(at, x), with_axis(item, 0, 1)), item)
 
     def write(ys: Value, y: Value, at: Value) -> Value:
-        block = ctx.op("stablehlo.reshape", [y], with_axis(y.aval, 0, 1))
+        block = ctx.reshape(y, with_axis(y.aval, 0, 1))
         return ctx.op("stablehlo.dynamic_update_slice", [ys, block, *corner(at, ys)], ys.aval)
 
     def steps(count: int, i: Value, *state: Value) -> list[Value]:
@@ -78,12 +81,14 @@ def _lower(ctx: Emitter, outs: Sequence[ShapedArray], *args: Value, **params: An
     def test(i: Value, *_: Value) -> Value:
         return ctx.compare("LT", i, number(length - rest))
 
-    unroll = params["unroll"]
-    rest = length if unroll >= length else length % unroll
+    unroll, rest = 1, 0  # Unrolling needs the length.
+    if not is_symbolic_dim(length):
+        unroll = params["unroll"]
+        rest = length if unroll >= length else length % unroll
     stacks = [ctx.constant(0, aval) for aval in loop.outputs(STACKED, outs)]
     state = [number(0), *loop.inputs(CARRY, args), *stacks]
     with progress_bar(ctx, loop.jaxpr, length) as bar:
-        if rest < length:
+        if rest != length:
             state = bar.loop(state, test, lambda *now: steps(unroll, *now))
         return steps(rest, *state)[1:]
 

@@ -162,7 +162,7 @@ def _lower(
     out_layouts: Sequence[Layout],
 ) -> list[Value]:
     def reshaped(x: Value, aval: ShapedArray) -> Value:
-        return x if x.aval.mlir == aval.mlir else ctx.op("stablehlo.reshape", [x], aval)
+        return x if x.aval.mlir == aval.mlir else ctx.reshape(x, aval)
 
     def body(*blocks: Value) -> list[Value]:
         if HOST in jaxpr.effects:

@@ -101,7 +101,7 @@ class Primitive:
         opaque: its parameters hold users' functions or large data, so no cache may keep them.
         cheap: XLA would rather repeat it than store its result.
         cost: `(*types, **params)`, roughly its arithmetic per element of the result; by default 1.
-        placement: `(**params)`, the sharding or mesh that it wants the program to run on.
+        placement: `(**params)`, the sharding or mesh that it wants the program to run on, if any.
         lower: `(emitter, result_type, *values, **params)`, emits StableHLO.
         expand: `(*arrays, **params)`, the operation in terms of others. It stands in for
             `lower`, `numpy`, `jvp` and `batch` where those are missing.

@@ -15,7 +15,11 @@ from xlafront._src.base import errors
 from xlafront._src.base.config import local
 from xlafront._src.base.source import LIBRARY, describe, user_source
 from xlafront._src.core.primitive import Params, Primitive
+from xlafront._src.core.sizes import size_value_p
 from xlafront._src.values.array import Array
+from xlafront._src.values.convert import as_array
+from xlafront._src.values.sizes.dims import Size
+from xlafront._src.values.types import ShapedArray
 
 _UNTRACED = {
     "jit": "static_argnums or static_argnames",
@@ -86,6 +90,11 @@ class Trace:
 
     def process(self, primitive: Primitive, args: Sequence[Any], params: Params) -> Any:
         raise NotImplementedError
+
+    def size_as_array(self, size: Size, aval: ShapedArray | None = None) -> Any:
+        """A symbolic size as a scalar, by default of the type of a Python integer."""
+        params = {"size": size, "aval": aval or as_array(0).aval, "below": None}
+        return self.process(size_value_p, (), params)
 
     def owns(self, x: Any) -> bool:
         return isinstance(x, Tracer) and x._trace is self

@@ -57,6 +57,7 @@ ASSEMBLES_SHARDS = VERSION >= (0, 11)  # Whether `fetch` takes a buffer on sever
 CALLS_SCIPY_LAPACK = VERSION < (0, 12, 2)  # Later releases have a LAPACK of their own.
 CPU_EXTREMA_KEEP_NANS = VERSION >= (0, 12)  # Before, a large maximum or minimum could lose one.
 TOKENS_CROSS_PARTLY_MANUAL_REGIONS = VERSION >= (0, 11)  # Before, XLA ended the process.
+REFINES_MANUAL_REGIONS = VERSION >= (0, 11)  # Before, refining their shapes ended the process.
 LEVEL_1_SUITS_LOOPS = VERSION < (0, 12, 2)  # Later, loops run slower at it, and compile no sooner.
 _parser_lock = threading.Lock()
 home_process: int | None = None  # The id of the process in which the runtime's threads started.
@@ -82,6 +83,9 @@ class BufferType:
 
     def __init__(self, shape: tuple[int, ...], dtype: np.dtype) -> None:
         self.shape, self.dtype, self.weak_type = shape, dtype, False
+
+
+replicated = xla_client.HloSharding.replicate
 
 
 def runtime_sharding(devices: Sequence[Any], tiling: Any = None, memory: str = "device") -> Any:
@@ -252,8 +256,8 @@ def _dialects() -> tuple[Any, Any, tuple[Any, ...]]:
     return ir, registry, (_stablehlo, _chlo, sdy)
 
 
-def parse_module(text: str) -> Any:
-    """Parse and verify StableHLO, in a context of its own: a context never frees a constant."""
+def new_context() -> Any:
+    """Each module gets one of its own, since a context never frees a constant."""
     with _parser_lock:
         ir, registry, dialects = _dialects()
         context = ir.Context()
@@ -261,7 +265,14 @@ def parse_module(text: str) -> Any:
         context.append_dialect_registry(registry)
         for dialect in dialects:
             dialect.register_dialect(context)
-        return ir.Module.parse(text, context)
+        return context
+
+
+def parse_module(text: str | bytes, context: Any = None) -> Any:
+    """Parse and verify StableHLO, as text or as bytecode."""
+    context = context or new_context()
+    with _parser_lock:
+        return _dialects()[0].Module.parse(text, context)
 
 
 def set_locations(module: Any, place: Callable[[int], Place | None]) -> None:

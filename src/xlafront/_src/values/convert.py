@@ -16,6 +16,7 @@ from xlafront._src.values.array import SMALL, Array, ConcreteArray, Literal, fro
 from xlafront._src.values.dtypes import DType
 from xlafront._src.values.forms import placed_type
 from xlafront._src.values.sharding import Sharding, SingleDeviceSharding
+from xlafront._src.values.sizes.dims import Dim
 from xlafront._src.values.tilings import tiling_of
 from xlafront._src.values.types import ShapedArray, ShapeDtypeStruct, with_tiling
 
@@ -38,13 +39,15 @@ def _overflow(value: Any, dtype: DType) -> OverflowError:
 
 
 def literal(value: Any, dtype: DType, weak_type: bool = False) -> Literal:
-    """A Python number as a scalar of the given dtype."""
+    """A Python number as a scalar of the given dtype. A symbolic size gives a traced one."""
     # 0.0 and -0.0 are equal as keys; complex numbers hide two such signs.
     key = (value if value and type(value) is not complex else repr(value), dtype, weak_type)
     found = _literals.get(key)
     if found is not None:
         return found
     aval = ShapedArray((), dtype, weak_type)
+    if type(value) is Dim:
+        return local.trace.size_as_array(value, aval)
     if aval.kind in "iu":
         limits = dtypes.iinfo(aval.dtype)
         if not limits.min <= value <= limits.max:

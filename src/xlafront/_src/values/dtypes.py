@@ -10,6 +10,7 @@ from xlafront._src.base.config import local
 from xlafront._src.base.errors import TypePromotionError
 from xlafront._src.base.source import warn
 from xlafront._src.base.strictness import judges
+from xlafront._src.values.sizes.dims import Dim
 
 DType = np.dtype[Any]  # `key_dtype` passes for one.
 
@@ -289,6 +290,8 @@ def dtype_and_weakness(x: Any) -> tuple[DType, bool]:
     python = x if type(x) is type else type(x)
     if python in _PYTHON_TYPES:
         return canonicalize_dtype(_PYTHON_TYPES[python]), python is not bool
+    if python is Dim:
+        return default_int(), True
     if not isinstance(x, type) and hasattr(x, "dtype"):
         return canonicalize_dtype(x.dtype), bool(getattr(x, "weak_type", False))
     if isinstance(x, int):  # An IntEnum, say.

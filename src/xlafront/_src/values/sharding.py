@@ -261,13 +261,15 @@ class NamedSharding(Sharding):
 
     @_remembered
     def _runtime(self, ndim: int) -> Any:
+        return xla.runtime_sharding(self._devices, self._hlo(ndim), self.memory_kind)
+
+    def _hlo(self, ndim: int) -> Any:
         if self.is_fully_replicated:
-            return xla.runtime_sharding(self._devices, None, self.memory_kind)
+            return xla.replicated()
         mesh, groups = self.mesh, self._axes(ndim)
         used = [mesh.axis_names.index(name) for names in groups for name in names]
         order = used + [axis for axis in range(len(mesh.axis_names)) if axis not in used]
-        tiling = xla.tiling(list(map(mesh._count, groups)), mesh.axis_sizes, order)
-        return xla.runtime_sharding(self._devices, tiling, self.memory_kind)
+        return xla.tiling(list(map(mesh._count, groups)), mesh.axis_sizes, order)
 
     def __eq__(self, other: object) -> bool:
         """Equal specs may be spelled differently, so identity is not enough."""

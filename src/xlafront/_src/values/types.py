@@ -16,6 +16,7 @@ from xlafront._src.values.layouts import Format, Layout, split_format
 from xlafront._src.values.memories import DEVICE, Space
 from xlafront._src.values.mesh import AxisNames
 from xlafront._src.values.sharding import NamedSharding
+from xlafront._src.values.sizes.dims import Dim, as_size
 from xlafront._src.values.tilings import Tiling, as_shown, axes_of, tiling_for
 
 Shape = tuple[int, ...]
@@ -43,10 +44,11 @@ class ShapedArray:
         memory: the kind of memory that holds it.
         kind: NumPy's kind letter; "k" for keys, "0" for float0 and "r" for refs.
         mlir: the type's spelling in StableHLO.
+        is_symbolic: one of its sizes is a `Dim`.
     """
 
     __slots__ = (
-        *("__weakref__", "dtype", "kind", "memory", "mlir", "ndim", "shape"),
+        *("__weakref__", "dtype", "is_symbolic", "kind", "memory", "mlir", "ndim", "shape"),
         *("size", "storage", "tiling", "vma", "weak_type"),
     )
     shape: Shape
@@ -60,6 +62,7 @@ class ShapedArray:
     kind: str
     storage: Any
     mlir: str
+    is_symbolic: bool
 
     def __new__(
         cls,
@@ -83,14 +86,15 @@ class ShapedArray:
         tiling: Tiling | None,
         memory: str,
     ) -> "ShapedArray":
-        shape, dtype = tuple(map(operator.index, shape)), dtypes.as_dtype(dtype)
+        shape, dtype = as_shape(shape), dtypes.as_dtype(dtype)
         kind = dtypes.KINDS[dtype]
         weak_type = bool(weak_type) and kind in "iufc"
+        known = [size for size in shape if type(size) is int]
         if any(size < 0 for size in shape):
             raise TypeError(f"The sizes in a shape cannot be negative, got {shape}.")
         if len(shape) > _MAX_AXES:
             raise ValueError(f"An array can have {_MAX_AXES} axes at most, got {len(shape)}.")
-        if math.prod(size or 1 for size in shape) * max(dtype.itemsize, 1) > _MAX_BYTES:
+        if math.prod(size or 1 for size in known) * max(dtype.itemsize, 1) > _MAX_BYTES:
             raise ValueError(f"An array of shape {shape} is too large to address.")
         with _interning:
             self = _alive.get(key := (cls, shape, dtype, weak_type, vma, tiling, memory))
@@ -99,13 +103,14 @@ class ShapedArray:
                 self.shape, self.dtype, self.weak_type, self.vma = shape, dtype, weak_type, vma
                 self.ndim, self.size = len(shape), math.prod(shape)
                 self.tiling, self.memory = tiling, memory
+                self.is_symbolic = len(known) < len(shape)
                 self._describe(kind)
                 _alive[key] = self
         return self
 
     def _describe(self, kind: str) -> None:
         self.kind, self.storage = kind, dtypes.storage_dtype(self.dtype)
-        sizes = "".join(f"{size}x" for size in self.shape)
+        sizes = "".join("?x" if type(size) is Dim else f"{size}x" for size in self.shape)
         self.mlir = f"tensor<{sizes}{dtypes.MLIR_NAMES[self.dtype]}>"
 
     def update(
@@ -233,15 +238,15 @@ def tiling_along(aval: ShapedArray, axis: int) -> Tiling | None:
 
 
 def as_shape(shape: Any) -> Shape:
-    """A shape from an integer or a sequence of them."""
+    """A shape from a size or a sequence of them."""
+    is_sequence = isinstance(shape, (tuple, list, range)) or getattr(shape, "ndim", False)
+    sizes = shape if is_sequence else (shape,)
     try:
-        if (
-            isinstance(shape, (tuple, list))
-            or getattr(shape, "ndim", False)
-            or type(shape) is range
-        ):
-            return tuple(map(operator.index, shape))
-        return (operator.index(shape),)
+        return tuple(map(operator.index, sizes))
+    except TypeError:
+        pass
+    try:
+        return tuple(map(as_size, sizes))
     except TypeError as error:
         raise TypeError(f"A shape must be concrete integers, got {shape!r}. {error}") from None
 

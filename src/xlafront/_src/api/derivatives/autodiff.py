@@ -118,7 +118,8 @@ class Differentiated:
 def for_user(tangent: Any, aval: ShapedArray) -> Any:
     """A tangent or cotangent as users see it: an array like `aval`, or float0 for integers."""
     if aval.kind not in "fc" and type(tangent) is Zero:
-        return np.zeros(aval.shape, dtypes.float0)
+        zeros = tangent_type(aval)
+        return filled(zeros, 0) if aval.is_symbolic else np.zeros(aval.shape, dtypes.float0)
     if type(tangent) is Zero:
         x = to_memory(filled(aval, 0), aval.memory)
     elif is_wider(tangent.aval, aval):  # A custom_vjp chose to keep more precision.

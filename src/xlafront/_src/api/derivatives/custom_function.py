@@ -37,8 +37,9 @@ def shown_to_rule(tangent: Any, symbolic_zeros: bool) -> Any:
     """A tangent or cotangent as a user's rule receives it."""
     if type(tangent) is not Zero or symbolic_zeros:
         return tangent
-    aval = tangent.aval
-    return filled(aval, 0) if aval.kind in "fc" else np.zeros(aval.shape, dtypes.float0)
+    aval = tangent_type(tangent.aval)
+    is_array = aval.kind in "fc" or aval.is_symbolic
+    return filled(aval, 0) if is_array else np.zeros(aval.shape, dtypes.float0)
 
 
 def taken_from_rule(

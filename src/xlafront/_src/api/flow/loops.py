@@ -22,6 +22,7 @@ from xlafront._src.values import dtypes, tree
 from xlafront._src.values.aliases import aliased
 from xlafront._src.values.array import Array, ArrayLike
 from xlafront._src.values.convert import as_array
+from xlafront._src.values.sizes.dims import any_symbolic, is_symbolic_dim, max_dim, surely_at_least
 from xlafront._src.values.types import as_axis
 
 Counted = collections.namedtuple("Counted", ["i", "value"])
@@ -109,19 +110,22 @@ def fori_loop(
     start, stop = convert(start, dtype, weak), convert(stop, dtype, weak)
     step = lambda state: Counted(state.i + 1, body_fun(*state))
     init = Counted(start, init_val)
-    if first is None or last is None:
+    is_counted = any_symbolic(lower, upper) and all(
+        type(x) is int or is_symbolic_dim(x) for x in (lower, upper)
+    )
+    if not is_counted and (first is None or last is None):
         if unroll not in (None, False, 1):
             raise ValueError("fori_loop can unroll only if its bounds are known while tracing.")
         test = lambda state: state.i < stop
         return while_as(
             "fori_loop", body_fun, test, step, init, max_steps, checkpoints, progress
         ).value
-    length = int(last) - int(first)
+    length: Any = max_dim(upper - lower, 0) if is_counted else int(last) - int(first)  # type: ignore[arg-type,operator]
     if max_steps is not None and length > max_steps:
         raise RuntimeError(
             f"fori_loop has {length} steps, which is more than max_steps={max_steps}."
         )
-    if length <= 0:  # The body may not even trace: it may index an empty array.
+    if surely_at_least(0, length):  # The body may not even trace: it may index an empty array.
         return tree.tree_map(lambda x: aliased(as_array(x)), init_val)
     body = lambda state, _: (step(state), None)
     unroll = 1 if unroll is None else unroll
@@ -168,7 +172,8 @@ def map(f: Callable[[Any], Y], xs: Any, *, batch_size: int | None = None) -> Y:
     length = scan_length(leaves, treedef, None)
     if batch_size is None or not length:
         return over(f, xs)
-    size = min(static_count(batch_size, "batch_size", 0) or length, length)
+    size = static_count(batch_size, "batch_size", 0) or length
+    size = size if is_symbolic_dim(length) else min(size, length)
     flat = FlatFunction(f, tree.tuple_structure([treedef]))
 
     def batched(block: Sequence[Any]) -> list[Any]:

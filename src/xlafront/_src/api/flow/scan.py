@@ -1,6 +1,5 @@
 """`scan`, as users call it."""
 
-import operator
 from collections.abc import Callable, Sequence
 from typing import Any, overload
 
@@ -24,15 +23,16 @@ from xlafront._src.values import tree
 from xlafront._src.values.aliases import aliased
 from xlafront._src.values.array import Array, ArrayLike
 from xlafront._src.values.convert import as_array
+from xlafront._src.values.sizes.dims import as_size
 from xlafront._src.values.types import INVARIANT, ShapedArray, with_axis, without_axis
 
 
 def static_count(value: Any, name: str, least: int) -> int:
     if isinstance(value, Array):
         value = concrete_value(value, name)
-    if operator.index(value) < least:
+    if as_size(value) < least:
         raise ValueError(f"{name} must be at least {least}, got {value}.")
-    return operator.index(value)
+    return as_size(value)
 
 
 def scan_length(xs: Sequence[Any], xs_tree: Any, length: Any) -> int:

@@ -18,6 +18,7 @@ from xlafront._src.api.staging.call_path import (
 from xlafront._src.api.staging.histories import history_of
 from xlafront._src.api.staging.recompiles import Signature
 from xlafront._src.api.staging.stages import Lowered, Traced
+from xlafront._src.api.staging.symbolic import SymbolicShapes
 from xlafront._src.api.trees import (
     FlatFunction,
     as_operands,
@@ -77,7 +78,7 @@ class Jitted(Generic[P, R]):
     # Outside `__dict__`, which `functools.wraps` would overwrite with that of another function.
     __slots__ = (
         *("_fun", "_history", "_name", "_traces", "_executables", "_inline", "_options"),
-        *("_static", "_has_static", "_donate", "_in_shardings", "_out_shardings"),
+        *("_static", "_has_static", "_donate", "_in_shardings", "_out_shardings", "_symbolic"),
         *("__dict__", "__weakref__"),
     )
     __name__: str
@@ -97,6 +98,8 @@ class Jitted(Generic[P, R]):
         out_shardings: Any = None,
         inline: bool = False,
         compiler_options: dict[str, Any] | None = None,
+        symbolic_shapes: Any = None,
+        symbolic_constraints: Sequence[str] = (),
     ) -> None:
         check_callable(fun, "jit")
         wraps(fun)(self)
@@ -110,6 +113,11 @@ class Jitted(Generic[P, R]):
         self._has_static = any(self._static)
         self._in_shardings, self._out_shardings = in_shardings, out_shardings
         self._options = tuple((compiler_options or {}).items())
+        if symbolic_shapes is None and symbolic_constraints:
+            raise ValueError(f"{self._name} has symbolic_constraints, but no symbolic_shapes.")
+        self._symbolic = None
+        if symbolic_shapes is not None:
+            self._symbolic = SymbolicShapes(symbolic_shapes, symbolic_constraints)
         self._executables = Entries(Jitted._call_by_key)
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
@@ -194,7 +202,7 @@ class Jitted(Generic[P, R]):
         return as_operands(leaves, describe, _STATIC_ADVICE)
 
     def _note(self, parsed: Call, operands: Sequence[Any], is_call: bool) -> None:
-        if not self._reports:
+        if not self._reports or self._symbolic:
             return
         forms = [getattr(x, "_form", None) or getattr(x, "aval", x) for x in operands]
         key = (local.settings, parsed.in_tree, parsed.static_key, *forms)
@@ -206,6 +214,15 @@ class Jitted(Generic[P, R]):
         self, parsed: Call, avals: Sequence[ShapedArray], operands: Sequence[Any] | None = None
     ) -> tuple[Closure, Any]:
         """`operands` are given if this is a call, and not only a trace."""
+        if self._symbolic is None:
+            return self._stage_exactly(parsed, avals, operands)
+        trace, names = functools.partial(self._stage_exactly, parsed), lambda: self._names(parsed)
+        is_final = operands is not None and local.trace is EVAL
+        return self._symbolic.stage(trace, parsed.in_tree, avals, self._name, names, is_final)
+
+    def _stage_exactly(
+        self, parsed: Call, avals: Sequence[ShapedArray], operands: Sequence[Any] | None = None
+    ) -> tuple[Closure, Any]:
         key = (local.settings, parsed.in_tree, parsed.static_key, *avals)
         found = self._traces.get(key)
         if found is not None:
@@ -384,6 +401,9 @@ class Jitted(Generic[P, R]):
             "inline": self._inline,
             "compiler_options": dict(self._options),
         }
+        if self._symbolic is not None:
+            options["symbolic_shapes"] = self._symbolic.specs
+            options["symbolic_constraints"] = self._symbolic.scope._texts
         return functools.partial(jit, **options), (self._fun,)
 
     def _is_importable(self) -> bool:
@@ -440,6 +460,8 @@ def jit(
     backend: str | None = None,
     inline: bool = False,
     compiler_options: dict[str, Any] | None = None,
+    symbolic_shapes: Any = None,
+    symbolic_constraints: Sequence[str] = (),
 ) -> Jitted[P, R]: ...
 @overload
 def jit(
@@ -455,6 +477,8 @@ def jit(
     backend: str | None = None,
     inline: bool = False,
     compiler_options: dict[str, Any] | None = None,
+    symbolic_shapes: Any = None,
+    symbolic_constraints: Sequence[str] = (),
 ) -> Callable[[Callable[P, R]], Jitted[P, R]]: ...
 @boundary
 def jit(
@@ -472,6 +496,8 @@ def jit(
     backend: str | None = None,
     inline: bool = False,
     compiler_options: dict[str, Any] | None = None,
+    symbolic_shapes: Any = None,
+    symbolic_constraints: Sequence[str] = (),
 ) -> Any:
     """Compile a function with XLA, once for each signature that it is called with.
 
@@ -490,6 +516,10 @@ def jit(
         device, backend: where to run; short for `out_shardings` on one device.
         inline: inside another trace, splice the function in instead of leaving a call.
         compiler_options: XLA's options, by name.
+        symbolic_shapes: a tree prefix of the positional arguments that are not static, of strings
+            such as `"batch, ..."` and Nones. The function is then traced once for all sizes of
+            the named axes, though XLA still compiles it for each. See `export.symbolic_shape`.
+        symbolic_constraints: what is known about those sizes, such as `["batch >= 2"]`.
 
     Returns:
         A function like `fun`. Its methods `trace` and `lower` stop before running it.
@@ -513,5 +543,7 @@ def jit(
         out_shardings=out_shardings,
         inline=inline,
         compiler_options=compiler_options,
+        symbolic_shapes=symbolic_shapes,
+        symbolic_constraints=symbolic_constraints,
     )
     return decorate if fun is None else decorate(fun)

@@ -53,7 +53,7 @@ def slogdet(a: ArrayLike, *, method: str | None = None) -> SlogdetResult:
 def det(a: ArrayLike) -> Array:
     """The determinant. Its derivative is right at singular matrices too."""
     x = square_operand("det", a)
-    return convert(_small_det(x) if 1 <= x.shape[-1] <= 3 else _det(x), x.dtype)
+    return convert(_small_det(x) if x.shape[-1] in (1, 2, 3) else _det(x), x.dtype)
 
 
 @custom_jvp

@@ -1,6 +1,5 @@
 """The LU factorization with row pivoting, and general linear systems."""
 
-import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -25,6 +24,7 @@ from xlafront._src.transforms.jvp import zero_for
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array, ArrayLike
 from xlafront._src.values.convert import as_array
+from xlafront._src.values.sizes.dims import as_size, is_symbolic_dim
 from xlafront._src.values.types import ShapedArray
 
 _UNROLLED_SWAPS = 8
@@ -53,7 +53,7 @@ def lu_pivots_to_permutation(pivots: ArrayLike, permutation_size: int) -> Array:
     Returns:
         Integers of shape (..., permutation_size).
     """
-    size = operator.index(permutation_size)
+    size = as_size(permutation_size)
     return lu_pivots_to_permutation_p.bind(as_array(pivots), permutation_size=size)
 
 
@@ -82,7 +82,7 @@ def _permutation(pivots: Array, *, permutation_size: int) -> Array:
 
     *batch, count = pivots.shape
     order = broadcasted_iota(dtypes.int32, (*batch, permutation_size), len(batch))
-    if count > _UNROLLED_SWAPS:
+    if is_symbolic_dim(count) or count > _UNROLLED_SWAPS:
         steps = iota(dtypes.int32, count), move_axis(pivots, len(batch), 0)
         return scan(swap, order, steps, reverse=True)[0]
     for i in reversed(range(count)):

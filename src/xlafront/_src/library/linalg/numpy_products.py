@@ -9,6 +9,7 @@ from xlafront._src.library.numpy.promotion import operand
 from xlafront._src.values.array import Array, ArrayLike
 from xlafront._src.values.dtypes import DTypeLike
 from xlafront._src.values.exports import checks_as
+from xlafront._src.values.sizes.dims import typical
 from xlafront._src.values.types import as_axis
 
 
@@ -71,8 +72,9 @@ def multi_dot(arrays: Sequence[ArrayLike], *, precision: Any = None) -> Array:
     if any(x.ndim != 2 for x in factors[1:-1]) or {factors[0].ndim, factors[-1].ndim} - {1, 2}:
         shapes = ", ".join(str(x.shape) for x in factors)
         raise ValueError(f"multi_dot takes matrices, or vectors at the ends; got {shapes}.")
-    sizes = [len(factors[0]) if factors[0].ndim == 2 else 1] + [len(x) for x in factors[1:]]
+    sizes = [factors[0].shape[0] if factors[0].ndim == 2 else 1] + [x.shape[0] for x in factors[1:]]
     sizes.append(factors[-1].shape[1] if factors[-1].ndim == 2 else 1)
+    sizes = list(map(typical, sizes))
 
     @functools.cache
     def best(start: int, stop: int) -> tuple[int, int]:

@@ -34,6 +34,7 @@ from xlafront._src.ops.shape.shapes import reshape
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array, ArrayLike
 from xlafront._src.values.dtypes import DType
+from xlafront._src.values.sizes.dims import max_dim
 
 
 class _Factors(NamedTuple):
@@ -92,7 +93,7 @@ def pinv(
     """The pseudo-inverse. `rtol` defaults to `10 * max(m, n) * eps`."""
     x, rtol = matrix_operand("pinv", a), _either("pinv", rtol, "rcond", rcond)
     if rtol is None:
-        rtol = 10 * max(x.shape[-2:]) * float(dtypes.finfo(x.dtype).eps)
+        rtol = 10 * max_dim(*x.shape[-2:]) * float(dtypes.finfo(x.dtype).eps)
     x = hermitian_part(x) if hermitian else x
     u, s, vh = svd(stop_gradient_p.bind(x), full_matrices=False, hermitian=hermitian)
     return _pinv(x, _Factors(u, s, vh, _above(s, rtol)))
@@ -149,7 +150,7 @@ def matrix_rank(
     s = svd(x, compute_uv=False, hermitian=hermitian)
     if tol is not None:
         return (s > as_column(asarray(tol))).sum(-1)
-    default = max(x.shape[-2:]) * float(dtypes.finfo(s.dtype).eps)
+    default = max_dim(*x.shape[-2:]) * float(dtypes.finfo(s.dtype).eps)
     return _above(s, default if rtol is None else rtol).sum(-1)
 
 
@@ -162,7 +163,7 @@ def lstsq(
     but cannot be traced.
     """
     a, b = promote_inexact("lstsq", a, b)
-    if a.ndim != 2 or b.ndim not in (1, 2) or len(a) != len(b):
+    if a.ndim != 2 or b.ndim not in (1, 2) or a.shape[0] != b.shape[0]:
         raise TypeError(f"lstsq takes shapes (m, n) and (m,) or (m, k), got {a.shape}, {b.shape}.")
     x, residuals, rank, s = _lstsq(a, b, rcond)
     if numpy_resid and (len(a) <= len(x) or rank < len(x)):
@@ -173,7 +174,7 @@ def lstsq(
 @composite()
 def _lstsq(a: Array, b: Array, rcond: Any) -> tuple[Array, Array, Array, Array]:
     eps = float(dtypes.finfo(a.dtype).eps)
-    rtol = eps * max(a.shape) if rcond is None else where(rcond < 0, eps, rcond)
+    rtol = eps * max_dim(*a.shape) if rcond is None else where(rcond < 0, eps, rcond)
     rhs = b if b.ndim == 2 else as_column(b)
     u, s, vh = svd(a, full_matrices=False)
     kept = _above(s, rtol)

@@ -28,10 +28,13 @@ from xlafront._src.library.linalg.routine import (
 from xlafront._src.library.linalg.triangular import triangular_solve
 from xlafront._src.library.numpy.diagonals import tril, triu
 from xlafront._src.library.numpy.joining import concatenate
+from xlafront._src.ops.shape.broadcasting import batch_all_first
+from xlafront._src.ops.shape.shapes import Batched
 from xlafront._src.transforms.jvp import zero_for
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array, ArrayLike
 from xlafront._src.values.convert import as_array
+from xlafront._src.values.sizes.dims import min_dim
 from xlafront._src.values.types import ShapedArray
 
 
@@ -114,7 +117,7 @@ def _lower_geqrf(ctx: Emitter, out: list[ShapedArray], x: Value) -> list[Value]:
 geqrf_p = routine(
     "geqrf",
     (2,),
-    lambda x: [(x.shape, x.dtype), ((min(x.shape),), x.dtype)],
+    lambda x: [(x.shape, x.dtype), ((min_dim(*x.shape),), x.dtype)],
     lambda x: host_lapack("geqrf", x)(x, _workspace(x))[:2],
     {"cpu": _lower_geqrf, "gpu": _lower_geqrf, "tpu": xla_builtin("Qr")},
 )
@@ -137,7 +140,7 @@ def _lower_geqp3(ctx: Emitter, out: list[ShapedArray], x: Value) -> list[Value]:
 geqp3_p = routine(
     "geqp3",
     (2,),
-    lambda x: [(x.shape, x.dtype), (x.shape[1:], dtypes.int32), ((min(x.shape),), x.dtype)],
+    lambda x: [(x.shape, x.dtype), (x.shape[1:], dtypes.int32), ((min_dim(*x.shape),), x.dtype)],
     _geqp3_numpy,
     {"cpu": _lower_geqp3, "gpu": _lower_geqp3},
 )
@@ -196,14 +199,14 @@ ormqr_p = routine(
 def _qr_type(x: ShapedArray, *, pivoting: bool, full_matrices: bool) -> list[ShapedArray]:
     geqrf_p.result_type([x], {})
     *batch, m, n = x.shape
-    k = m if full_matrices else min(m, n)
+    k = m if full_matrices else min_dim(m, n)
     factors = [x.update((*batch, m, k)), x.update((*batch, k, n))]
     return factors + [x.update((*batch, n), dtypes.int32)] * pivoting
 
 
 def _qr(x: Array, *, pivoting: bool, full_matrices: bool) -> list[Array]:
     m, n = x.shape[-2:]
-    k = m if full_matrices else min(m, n)
+    k = m if full_matrices else min_dim(m, n)
     packed, *order, taus = (geqp3_p if pivoting else geqrf_p).bind(x)
     return [householder_product(resized(packed, m, k), taus), triu(resized(packed, k, n)), *order]
 
@@ -224,7 +227,7 @@ def _complement_tangent(q: Array, dq: Array) -> Array:
 def _jvp(primals: Sequence[Array], tangents: Sequence[Array], **params: bool) -> Any:
     results = full_q, full_r, *order = qr_p.bind(*primals, **params)
     (dx,), (m, n) = tangents, primals[0].shape[-2:]
-    k = min(m, n)
+    k = min_dim(m, n)
     if order:
         dx = transposed(take_rows(transposed(dx), order[0]))
     q, r = resized(full_q, m, k), resized(full_r, k, n)
@@ -236,9 +239,17 @@ def _jvp(primals: Sequence[Array], tangents: Sequence[Array], **params: bool) ->
         skew = skew + (both - conjugated(both)) * (identity_like(both) * 0.5)
     dq = scaled + dot(q, skew - both)
     dr = triu(dot(adjoint(q), dx) - dot(skew, r))
-    if full_q.shape[-1] > k:
+    if full_q.shape[-1] != k and m > n:
         dq, dr = concatenate([dq, _complement_tangent(q, dq)], -1), resized(dr, m, n)
     return results, [dq, dr, *map(zero_for, order)]
 
 
-qr_p: Primitive = Primitive("qr", infer=_qr_type, multiple_results=True, expand=_qr, jvp=_jvp)
+def _batch(args: Sequence[Array], axes: Sequence[int], **params: bool) -> Batched:
+    """By way of its expansion, it would lose its derivative."""
+    results = qr_p.bind(*batch_all_first(args, axes), **params)
+    return results, [0] * len(results)
+
+
+qr_p: Primitive = Primitive(
+    "qr", infer=_qr_type, multiple_results=True, expand=_qr, jvp=_jvp, batch=_batch
+)

@@ -23,6 +23,7 @@ from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array
 from xlafront._src.values.convert import from_numpy, scalar_like
 from xlafront._src.values.dtypes import DType
+from xlafront._src.values.sizes.dims import is_symbolic_dim
 from xlafront._src.values.types import Shape, ShapedArray
 
 OneResult = tuple[Shape, DType]  # One result for one matrix.
@@ -181,6 +182,10 @@ def _target(platform: str, name: str, dtype: DType) -> str:
 
 
 def _flag(value: str | int) -> str:
+    if is_symbolic_dim(value):
+        raise NotImplementedError(
+            f"This LAPACK routine must be told the size '{value}' as a number."
+        )
     if isinstance(value, str):
         return f"{ord(value)} : ui8" if len(value) == 1 else quoted(value)
     return str(value).lower() if isinstance(value, bool) else f"{value} : i32"
@@ -234,4 +239,11 @@ def nan_unless(ok: Array, x: Array) -> Array:
 def xla_builtin(target: str, config: str = "") -> Rule:
     """The lowering to one of the custom calls that XLA expands by itself."""
     attributes = f"call_target_name = {quoted(target)}, backend_config = {quoted(config)}"
-    return lambda ctx, out, *args: ctx.op("stablehlo.custom_call", args, list(out), attributes)
+
+    def lower(ctx: Emitter, out: Sequence[ShapedArray], *args: Value) -> list[Value]:
+        shapes, told = ctx.result_shapes(len(args), out)
+        return ctx.op(
+            "stablehlo.custom_call", [*args, *shapes], list(out), ", ".join([attributes, *told])
+        )
+
+    return lower

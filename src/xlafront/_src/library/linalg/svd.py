@@ -39,6 +39,7 @@ from xlafront._src.ops.pointwise.elementwise import convert, select
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array, ArrayLike
 from xlafront._src.values.convert import as_array
+from xlafront._src.values.sizes.dims import min_dim, surely_above, surely_at_least
 from xlafront._src.values.types import ShapedArray
 
 
@@ -130,7 +131,7 @@ def svd(
 
 
 def _results(x: ShapedArray, *, full_matrices: bool, compute_uv: bool, **_: Any) -> list[OneResult]:
-    (m, n), k = x.shape, min(x.shape)
+    (m, n), k = x.shape, min_dim(*x.shape)
     shapes = [(m, m), (n, n)] if full_matrices else [(m, k), (k, n)]
     vectors: list[OneResult] = [(shape, x.dtype) for shape in shapes if compute_uv]
     return [((k,), dtypes.to_real(x.dtype)), *vectors]
@@ -152,15 +153,17 @@ def _lower(
     driver, (*batch, m, n) = _DRIVERS[ctx.platform].get(algorithm.name), x.aval.shape
     if driver is None:
         raise unavailable(f"svd with {algorithm}", ctx.platform)
-    if m < n and (driver == "polar" or ctx.platform == "gpu"):
+    if (driver == "polar" or ctx.platform == "gpu") and m < n:
         return ctx.call(_through_adjoint, x, algorithm=algorithm, **params)
     if driver == "polar":
         return ctx.call(_through_polar, x, full_matrices=params["full_matrices"])[: len(out)]
     if ctx.platform == "gpu":
-        if driver == "gesvd" or (algorithm is SvdAlgorithm.DEFAULT and m > _LARGEST_JACOBI):
+        if driver == "gesvd" or (
+            algorithm is SvdAlgorithm.DEFAULT and surely_above(m, _LARGEST_JACOBI)
+        ):
             return _lower_gesvd(ctx, out, x, **params)
         return _lower_gesvdj(ctx, out, x, **params)
-    k = min(m, n)
+    k = min_dim(m, n)
     vectors = out[1:] or [x.aval.update((*batch, m, k)), x.aval.update((*batch, k, n))]
     results = [x.aval, out[0], *vectors]
     mode = "A" if params["full_matrices"] else "S" if params["compute_uv"] else "N"
@@ -260,9 +263,9 @@ def _jvp(primals: Sequence[Array], tangents: Sequence[Array], **params: Any) -> 
     apart = (core - adjoint(core)) * (reciprocal(as_row(values) + as_column(values)) * 0.5)
     phases = apart * identity_like(apart)  # A pair of vectors shares one phase, and u takes it.
     du, dvh = dot(u, together + apart + phases), dot(adjoint(together - apart + phases), vh)
-    if m > n:
+    if not surely_at_least(n, m):  # Where the shape makes it needless, each term is zero.
         du = du + (moved - dot(u, core)) * as_row(reciprocal(values))
-    if m < n:
+    if not surely_at_least(m, n):
         dvh = dvh + (dot(adjoint(u), dx) - dot(core, vh)) * as_column(reciprocal(values))
     return [s, u, vh], [ds, du, dvh]
 

@@ -28,6 +28,7 @@ from xlafront._src.ops.shape.slicing import pad
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array, ArrayLike
 from xlafront._src.values.convert import as_array, scalar_like
+from xlafront._src.values.sizes.dims import surely_at_least
 from xlafront._src.values.types import ShapedArray
 
 _FEWEST_CUSPARSE_ROWS = 3
@@ -115,7 +116,11 @@ def _lower(ctx: Emitter, out: list[ShapedArray], *args: Value, perturb_singular:
         avals = [x.aval for x in args]
         found = kernel(ctx, "gtsv", args, avals, overwrites=range(4), status=True, batch_rank=rank)
         return found[3:]
-    if ctx.platform == "gpu" and not perturb_singular and d.aval.shape[-1] >= _FEWEST_CUSPARSE_ROWS:
+    if (
+        ctx.platform == "gpu"
+        and not perturb_singular
+        and surely_at_least(d.aval.shape[-1], _FEWEST_CUSPARSE_ROWS)
+    ):
         dl, du = ctx.call(_without_corners, dl, du)
         return kernel(ctx, "gtsv2", [dl, d, du, b], out, overwrites=[3], batch_rank=rank)
     return ctx.call(_eliminate, *args, perturb_singular=perturb_singular)

@@ -56,18 +56,24 @@ def _lower(
 
 
 def lower_cholesky(ctx: Emitter, outs: Sequence[ShapedArray], x: Value) -> list[Value] | None:
-    return _lower(ctx, _cholesky, outs, x) if x.aval.shape[-1] <= _LARGEST_CHOLESKY else None
+    if ctx.module.target.is_portable or x.aval.shape[-1] > _LARGEST_CHOLESKY:
+        return None
+    return _lower(ctx, _cholesky, outs, x)
 
 
 def lower_lu(ctx: Emitter, outs: Sequence[ShapedArray], x: Value) -> list[Value] | None:
     """The packed factors and the pivots."""
     rows, columns = x.aval.shape[-2:]
-    return _lower(ctx, _lu, outs, x) if rows == columns <= _LARGEST_LU else None
+    if ctx.module.target.is_portable or not rows == columns <= _LARGEST_LU:
+        return None
+    return _lower(ctx, _lu, outs, x)
 
 
 def lower_solve(
     ctx: Emitter, outs: Sequence[ShapedArray], a: Value, b: Value, **params: bool
 ) -> list[Value] | None:
+    if ctx.module.target.is_portable:
+        return None
     sizes = b.aval.shape[-2:]
     if max(sizes) > _LARGEST_SOLVE or a.aval.shape[-1] * math.prod(sizes) > _MOST_SOLVE_STEPS:
         return None

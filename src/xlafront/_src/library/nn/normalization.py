@@ -1,7 +1,6 @@
 """Functions that normalise along axes, and one-hot encoding."""
 
 import functools
-import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -26,6 +25,7 @@ from xlafront._src.ops.shape.shapes import Batched, expand_dims, past
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array, ArrayLike
 from xlafront._src.values.dtypes import DType
+from xlafront._src.values.sizes.dims import as_size
 from xlafront._src.values.types import Shape, as_axes, as_axis
 
 
@@ -222,7 +222,7 @@ def one_hot(
         [[0. 0. 1.]
          [0. 0. 0.]]
     """
-    x, num_classes = asarray(x), operator.index(num_classes)
+    x, num_classes = asarray(x), as_size(num_classes)
     dtype = dtypes.requested_dtype(float if dtype is None else dtype, "one_hot")
     if hasattr(axis, "__index__"):
         return place(_one_hot(x, num_classes, dtype, as_axis(axis, x.ndim + 1)), out_sharding)

@@ -17,6 +17,7 @@ from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array, ArrayLike
 from xlafront._src.values.convert import scalar_like
 from xlafront._src.values.dtypes import DTypeLike
+from xlafront._src.values.sizes.dims import any_symbolic, max_dim, min_dim
 from xlafront._src.values.types import as_shape
 
 
@@ -28,7 +29,7 @@ def _row_and_column(name: str, rows: int, columns: int | None, k: Any) -> tuple[
     row = broadcasted_iota(dtypes.int32, (rows, 1), 0)
     column = broadcasted_iota(dtypes.int32, (1, columns), 1)
     if type(k) is int:
-        return (row + max(-rows, min(k, columns)) if k else row), column
+        return (row + max_dim(-rows, min_dim(k, columns)) if k else row), column
     k = operand(name, k)
     if k.ndim or k.aval.kind not in "iu":
         raise ValueError(f"{name}: k must be an integer scalar, got {k.aval}.")
@@ -86,11 +87,14 @@ def diagonal(a: ArrayLike, offset: int = 0, axis1: int = 0, axis2: int = 1) -> A
     x = moveaxis(x, (axis1, axis2), (-2, -1))
     rows, columns = x.shape[-2:]
     row, column = max(-offset, 0), max(offset, 0)
-    count = min(rows - row, columns - column)
+    count = max_dim(min_dim(rows - row, columns - column), 0)
+    if any_symbolic(rows, columns):
+        positions = broadcasted_iota(dtypes.int32, (count,), 0)
+        return x[..., positions + row, positions + column]
     # In a flattened matrix, a diagonal is a strided slice.
     start = row * columns + column
-    span = (start, start + (count - 1) * (columns + 1) + 1) if count > 0 else (0, 0)
-    return slice_in_dim(collapse(x, -2), *span, columns + 1, axis=-1)
+    start, stop = (start, start + (count - 1) * (columns + 1) + 1) if count > 0 else (0, 0)
+    return slice_in_dim(collapse(x, -2), start, stop, columns + 1, axis=-1)
 
 
 @fused("v")
@@ -101,7 +105,7 @@ def diag(v: ArrayLike, k: int = 0) -> Array:
         return diagonal(x, k)
     if x.ndim != 1:
         raise ValueError(f"diag takes a vector or a matrix, got shape {x.shape}.")
-    size, zero = len(x) + abs(k), scalar_like(x, 0)
+    size, zero = x.shape[0] + abs(k), scalar_like(x, 0)
     column = pad(x, zero, [(max(-k, 0), max(k, 0), 0)]) if k else x
     return select(eye(size, k=k, dtype=bool), reshape(column, (size, 1)), zero)
 

@@ -17,6 +17,7 @@ from xlafront._src.ops.shape.shapes import reshape, transpose
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array
 from xlafront._src.values.dtypes import DTypeLike
+from xlafront._src.values.sizes.dims import typical
 from xlafront._src.values.types import Shape
 
 _LETTERS = string.ascii_uppercase + string.ascii_lowercase
@@ -104,7 +105,7 @@ def _order(terms: Sequence[str], output: str, sizes: dict[str, int], optimize: A
         return [range(len(terms))]
     import opt_einsum
 
-    shapes = [[sizes[label] for label in term] for term in terms]
+    shapes = [[typical(sizes[label]) for label in term] for term in terms]
     equation = f"{','.join(terms)}->{output}"
     method = "optimal" if optimize is True else optimize
     return opt_einsum.contract_path(equation, *shapes, shapes=True, optimize=method)[0]

@@ -21,6 +21,7 @@ from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array, ArrayLike
 from xlafront._src.values.convert import scalar_like
 from xlafront._src.values.dtypes import DTypeLike
+from xlafront._src.values.sizes.dims import as_size
 from xlafront._src.values.types import Shape, as_axes, as_shape
 
 Sizes = Sequence[int] | None
@@ -99,7 +100,7 @@ def _family(kind: FftType, summary: str) -> tuple[_OverOneAxis, _OverAxes, _Over
     name = kind.name.lower()
 
     def one(a: ArrayLike, n: int | None = None, axis: int = -1, norm: str | None = None) -> Array:
-        sizes = None if n is None else [operator.index(n)]
+        sizes = None if n is None else [as_size(n)]
         return _transform(name, kind, a, sizes, [operator.index(axis)], forward_power(name, norm))
 
     def two(
@@ -149,14 +150,14 @@ def _frequencies(name: str, cycles: Array, n: int, d: ArrayLike, dtype: DTypeLik
 
 def fftfreq(n: int, d: ArrayLike = 1.0, *, dtype: DTypeLike = None, device: Any = None) -> Array:
     """The frequencies of the result of `fft`, for `n` samples at spacing `d`."""
-    index = iota(dtypes.int32, operator.index(n))
+    index = iota(dtypes.int32, as_size(n))
     cycles = select(index < (n + 1) // 2, index, index - n)
     return place(_frequencies("fftfreq", cycles, n, d, dtype), device)
 
 
 def rfftfreq(n: int, d: ArrayLike = 1.0, *, dtype: DTypeLike = None, device: Any = None) -> Array:
     """The frequencies of the result of `rfft`, for `n` samples at spacing `d`."""
-    cycles = iota(dtypes.int32, operator.index(n) // 2 + 1)
+    cycles = iota(dtypes.int32, as_size(n) // 2 + 1)
     return place(_frequencies("rfftfreq", cycles, n, d, dtype), device)
 
 

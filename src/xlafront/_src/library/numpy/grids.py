@@ -34,9 +34,9 @@ def meshgrid(
     axes = list(range(len(vectors)))
     if indexing == "xy":
         axes[:2] = axes[:2][::-1]
-    shape = [len(vectors[axis]) for axis in axes]
+    shape = [vectors[axis].size for axis in axes]
     return tuple(
-        broadcast_in_dim(x, replaced([1] * len(axes), axis, len(x)) if sparse else shape, (axis,))
+        broadcast_in_dim(x, replaced([1] * len(axes), axis, x.size) if sparse else shape, (axis,))
         for x, axis in zip(vectors, axes, strict=True)
     )
 

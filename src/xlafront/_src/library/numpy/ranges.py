@@ -1,7 +1,6 @@
 """Evenly spaced numbers."""
 
 import math
-import operator
 from typing import Any, Literal, overload
 
 import numpy as np
@@ -23,11 +22,12 @@ from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array, ArrayLike
 from xlafront._src.values.convert import PYTHON_SCALARS, literal
 from xlafront._src.values.dtypes import DType, DTypeLike
+from xlafront._src.values.sizes.dims import any_symbolic, as_size, is_symbolic_dim, steps_between
 from xlafront._src.values.types import as_axis
 
 
 def _bound(value: Any) -> Any:
-    if type(value) in PYTHON_SCALARS:
+    if type(value) in PYTHON_SCALARS or is_symbolic_dim(value):
         return value
     if not isinstance(value, (np.generic, np.ndarray)):
         value = concrete_value(operand("arange", value), "The size of arange")
@@ -70,7 +70,11 @@ def arange(
     dtype = dtypes.result_type(*given) if dtype is None else dtypes.requested_dtype(dtype, "arange")
     if step == 0:
         raise ZeroDivisionError("arange needs a step other than zero.")
-    if complex in (type(start), type(stop), type(step)):
+    if any_symbolic(start, stop, step):
+        start, stop, step = map(as_size, (start, stop, step))
+        values = iota(int, steps_between(start, stop, step))
+        values = cast(values if (start, step) == (0, 1) else values * step + start, dtype)
+    elif complex in (type(start), type(stop), type(step)):
         values = asarray(np.arange(start, stop, step), dtype)
     else:
         exact = type(start) is type(stop) is type(step) is int
@@ -80,9 +84,7 @@ def arange(
 
 
 def _sample_count(name: str, num: Any) -> int:
-    num = operator.index(
-        concrete_value(num, f"The size of {name}") if isinstance(num, Array) else num
-    )
+    num = as_size(concrete_value(num, f"The size of {name}") if isinstance(num, Array) else num)
     if num < 0:
         raise ValueError(f"{name}: the number of samples, {num}, cannot be negative.")
     return num

@@ -22,6 +22,7 @@ from xlafront._src.ops.shape.shapes import past, reshape, rev
 from xlafront._src.ops.shape.slicing import concatenate, inserted, replaced, slice_in_dim, split
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array, ArrayLike
+from xlafront._src.values.sizes.dims import any_symbolic, as_size
 from xlafront._src.values.types import as_axes, as_axis, as_shape
 
 
@@ -60,6 +61,8 @@ def _roll_axis(x: Array, shift: Any, axis: int) -> Array:
         shift = shift if shift.itemsize >= 4 else cast(shift, dtypes.int32)
         return dynamic_slice_in_dim(concatenate([x, x], axis), size - shift % size, size, axis)
     shift %= size
+    if any_symbolic(size, shift):
+        return dynamic_slice_in_dim(concatenate([x, x], axis), size - shift, size, axis)
     return concatenate(split(x, (size - shift, shift), axis)[::-1], axis) if shift else x
 
 
@@ -74,7 +77,7 @@ def roll(a: ArrayLike, shift: Any, axis: int | Sequence[int] | None = None) -> A
         raise TypeError(f"roll needs an integer shift, or one per axis, got {shift}.")
     axes = as_shape(axis)
     for i, j in np.broadcast(range(len(shifts)), range(len(axes))):
-        amount = shifts[i] if isinstance(shifts[i], Tracer) else operator.index(shifts[i])
+        amount = shifts[i] if isinstance(shifts[i], Tracer) else as_size(shifts[i])
         x = _roll_axis(x, amount, as_axis(axes[j], x.ndim))
     return x
 
@@ -96,7 +99,7 @@ def resize(a: ArrayLike, new_shape: Any) -> Array:
     if not x.size:
         return full_like(x, 0, shape=shape)
     count = math.prod(shape)
-    return reshape(slice_in_dim(layout.tile(x, (-(-count // x.size),)), 0, count), shape)
+    return reshape(slice_in_dim(layout.tile(x, ((count + x.size - 1) // x.size,)), 0, count), shape)
 
 
 def _repeat_known(x: Array, counts: np.ndarray, axis: int) -> Array:

@@ -42,7 +42,7 @@ def packbits(a: ArrayLike, axis: int | None = None, bitorder: str = "big") -> Ar
         raise TypeError(f"packbits takes integers or booleans, got {x.dtype}.")
     x, axis = (ravel(x), 0) if axis is None else (x, axis)
     bits = cast(moveaxis(x, axis, -1) != 0, dtypes.uint8)
-    bits = _grouped(_extended(bits, -bits.shape[-1] % 8), 8)
+    bits = _grouped(_extended(bits, (bits.shape[-1] + 7) // 8 * 8 - bits.shape[-1]), 8)
     return moveaxis(reduce_sum(bits << _bit_positions(bitorder, bits.ndim), (-1,)), -1, axis)
 
 

@@ -23,6 +23,7 @@ from xlafront._src.ops.shape.broadcasting import filled, reduce_sum
 from xlafront._src.ops.shape.shapes import reshape, rev
 from xlafront._src.ops.shape.slicing import concatenate
 from xlafront._src.values.array import SMALL, Array, ArrayLike
+from xlafront._src.values.sizes.dims import is_symbolic_dim, symbolic_dim_bounds, typical
 from xlafront._src.values.types import ShapedArray
 
 _ALWAYS_UNROLLED = 5  # So few steps compile faster than a loop.
@@ -46,8 +47,12 @@ def _bisect(a: Array, v: Array, side: str, unroll: bool = False) -> Array:
         passed = _passes(take(a, low + (half - 1), mode="clip"), v, side)
         return select(passed, low + half, low), width - half
 
-    state, steps = (filled(_ranks_type(a.aval, v.aval), 0), a.size), a.size.bit_length()
-    if steps > _ALWAYS_UNROLLED and not unroll:
+    # A step after the width has reached zero changes nothing.
+    steps = int(
+        min(symbolic_dim_bounds(a.size)[1], 2**31 - 1) if is_symbolic_dim(a.size) else a.size
+    ).bit_length()
+    state = filled(_ranks_type(a.aval, v.aval), 0), a.size
+    if is_symbolic_dim(a.size) or (steps > _ALWAYS_UNROLLED and not unroll):
         return fori_loop(0, steps, halve, state)[0]
     for step in range(steps):
         state = halve(step, state)
@@ -150,7 +155,7 @@ def isin(
     x, tests = promote("isin", element, test_elements)
     if method not in ("auto", "compare_all", "binary_search", "sort"):
         raise ValueError(f"isin does not know the method {method!r}.")
-    few = tests.size <= 8 or tests.size * x.size <= SMALL
+    few = typical(tests.size) <= 8 or typical(tests.size * x.size) <= SMALL
     if method == "compare_all" or not tests.size or (method == "auto" and few):
         found = reduce_or(reshape(tests, (tests.size,) + (1,) * x.ndim) == x[None], [0])
     else:

@@ -21,6 +21,7 @@ from xlafront._src.ops.shape.shapes import move_axis, reshape
 from xlafront._src.ops.shape.slicing import concatenate, pad
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array, ArrayLike
+from xlafront._src.values.sizes.dims import min_dim
 from xlafront._src.values.types import ShapedArray
 
 
@@ -62,7 +63,7 @@ def _runs(x: Array, equal_nan: bool = True) -> _Runs:
     same = this == previous
     if equal_nan and x.aval.kind in "fc":
         same |= (this != this) & (previous != previous)
-    first = filled(ShapedArray((min(count, 1),), dtypes.bool_), True)
+    first = filled(ShapedArray((min_dim(count, 1),), dtypes.bool_), True)
     starts = concatenate([first, ~reduce_and(same, [1])], 0)
     return _Runs(take(x, order, 0, mode="clip"), order, starts)
 

@@ -15,6 +15,7 @@ from xlafront._src.ops.parallel.transfers import retype
 from xlafront._src.ops.shape import broadcasting, shapes
 from xlafront._src.ops.shape.creation import unshared
 from xlafront._src.values.array import Array, ArrayLike
+from xlafront._src.values.sizes.dims import surely_above
 from xlafront._src.values.types import Shape, as_axes, as_axis, as_shape
 
 
@@ -135,6 +136,10 @@ def squeeze(a: ArrayLike, axis: int | Sequence[int] | None = None) -> Array:
     """Remove axes of size one; by default, all of them."""
     x = operand("squeeze", a)
     if axis is None:
+        if x.aval.is_symbolic and not all(type(n) is int or surely_above(n, 1) for n in x.shape):
+            raise ValueError(
+                f"squeeze needs an axis for {x.aval}, whose symbolic sizes may be one."
+            )
         return shapes.reshape(x, [size for size in x.shape if size != 1])
     return shapes.squeeze(x, as_shape(axis))
 

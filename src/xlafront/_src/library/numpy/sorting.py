@@ -15,6 +15,7 @@ from xlafront._src.ops.shape.slicing import concatenate, split
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array, ArrayLike
 from xlafront._src.values.dtypes import DTypeLike
+from xlafront._src.values.sizes.dims import surely_above
 from xlafront._src.values.types import ShapedArray
 
 
@@ -55,7 +56,7 @@ def argsort(
     """The positions that sort an array. By default ties keep their order, descending or not."""
     x, axis = along("argsort", a, axis)
     dtype = dtypes.default_int() if dtype is None else dtypes.requested_dtype(dtype, "argsort")
-    if dtypes.KINDS[dtype] not in "iu" or x.shape[axis] - 1 > dtypes.iinfo(dtype).max:
+    if dtypes.KINDS[dtype] not in "iu" or surely_above(x.shape[axis] - 1, dtypes.iinfo(dtype).max):
         raise ValueError(f"argsort: dtype {dtype} cannot hold the positions in {x.aval}.")
     stable = _stability("argsort", kind, order, stable)
     flipped = [axis] if descending else []

@@ -62,7 +62,7 @@ def _map_over(fun: Callable[..., Any], arrays: Sequence[Array], loops: Sequence[
             fun = vmap(fun, tuple(None if loop[axis] == 1 else 0 for loop in padded))
     pairs = zip(arrays, loops, strict=True)
     result = fun(
-        *[reshape(x, [*filter((1).__ne__, loop), *x.shape[len(loop) :]]) for x, loop in pairs]
+        *[reshape(x, [*[n for n in loop if n != 1], *x.shape[len(loop) :]]) for x, loop in pairs]
     )
     units = [axis for axis, size in enumerate(full) if size == 1]
     return tree_map(lambda x: expand_dims(x, units), result)

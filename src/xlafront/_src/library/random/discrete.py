@@ -1,7 +1,6 @@
 """Integers, booleans, categories and orderings."""
 
 import math
-import operator
 from typing import Any
 
 import numpy as np
@@ -31,6 +30,7 @@ from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array, ArrayLike
 from xlafront._src.values.convert import literal, typeof
 from xlafront._src.values.dtypes import DType
+from xlafront._src.values.sizes.dims import as_size
 from xlafront._src.values.types import Shape, ShapedArray, as_axis, as_shape, without_axis
 
 
@@ -200,7 +200,7 @@ def _population(name: str, x: Any) -> tuple[Array | None, int]:
         return operand(name, x), 0
     if not isinstance(x, int) and operand(name, x).aval.kind not in "iu":
         raise TypeError(f"{name} takes an integer or an array with at least one axis, got {x!r}.")
-    return None, operator.index(x)
+    return None, as_size(x)
 
 
 def permutation(

@@ -31,6 +31,7 @@ from xlafront._src.values.aliases import aliased
 from xlafront._src.values.array import Array, ArrayLike, from_host
 from xlafront._src.values.convert import literal, typeof
 from xlafront._src.values.dtypes import DType, uint32, uint64
+from xlafront._src.values.sizes.dims import surely_above, surely_at_least
 from xlafront._src.values.types import Shape, ShapedArray, as_shape
 
 _DTYPES = {
@@ -283,14 +284,14 @@ def _blocks(key: Array, shape: Shape, dtype: DType) -> Array:
     size = ShapedArray(shape, dtype).size
     counter: Array = literal(0, uint32)
     if shape:
-        wide = uint32 if size <= 2**32 else uint64
+        wide = uint64 if surely_above(size, 2**32) else uint32
         counter = reshape(iota_p.bind(dtype=wide, shape=(size,), dimension=0), shape)
     return threefry2x32_p.bind(key, counter, dtype=dtype)
 
 
 def _legacy_words(key: Array, count: int) -> Array:
     """The stream without `threefry_partitionable`: word i shares a block with word i + count/2."""
-    if count >= 2**32:
+    if surely_at_least(count, 2**32):
         raise NotImplementedError("Drawing 2**32 words at once needs jax_threefry_partitionable.")
     half = -(-count // 2)
     positions = broadcasted_iota(uint32, (2 * half,), 0)

@@ -2,7 +2,6 @@
 
 import functools
 import inspect
-import operator
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
@@ -18,6 +17,7 @@ from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array
 from xlafront._src.values.convert import literal
 from xlafront._src.values.dtypes import DType
+from xlafront._src.values.sizes.dims import as_size
 from xlafront._src.values.types import Shape, as_shape
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -118,7 +118,7 @@ def sampler(kinds: str, *parameters: str, align: bool = True) -> Callable[[F], F
                 arguments["shape"] = as_shape(arguments["shape"])
             for n in integers:
                 if arguments[n] is not None:
-                    arguments[n] = operator.index(arguments[n])
+                    arguments[n] = as_size(arguments[n])
             if kinds:
                 arguments["dtype"] = _sample_dtype(name, arguments["dtype"], kinds)
             sharding = arguments.pop("out_sharding", None)

@@ -21,6 +21,7 @@ from xlafront._src.ops.shape.slicing import replaced
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array, ArrayLike
 from xlafront._src.values.convert import as_array, literal
+from xlafront._src.values.sizes.dims import any_symbolic, typical
 from xlafront._src.values.types import Shape, as_axes, as_shape
 
 
@@ -129,7 +130,7 @@ def _resample(
 
 def _arguments(name: str, image: Any, shape: Any, method: Any) -> tuple[Array, Shape, ResizeMethod]:
     x, shape = operand(name, image), as_shape(shape)
-    if len(shape) != x.ndim or min(shape, default=0) < 0:
+    if len(shape) != x.ndim or any(size < 0 for size in shape):
         raise ValueError(f"{name} needs a size for each axis of shape {x.shape}, got {shape}.")
     return x, shape, method if type(method) is ResizeMethod else ResizeMethod.from_string(method)
 
@@ -180,8 +181,9 @@ def _resize(x: Array, shape: Shape, method: ResizeMethod, antialias: bool, preci
         return filled(x.aval.update(shape), 0)
     scalar = lambda value: literal(value, _coordinate_dtype(x))
     # Axes that shrink go first, which leaves less to do for the others.
-    axes.sort(key=lambda axis: shape[axis] / x.shape[axis])
-    maps = [(axis, scalar(shape[axis] / x.shape[axis]), scalar(0)) for axis in axes]
+    axes.sort(key=lambda axis: typical(shape[axis]) / max(typical(x.shape[axis]), 1))
+    ratio = lambda a, b: scalar(a) / scalar(b) if any_symbolic(a, b) else scalar(a / b)
+    maps = [(axis, ratio(shape[axis], x.shape[axis]), scalar(0)) for axis in axes]
     return _resample(x, shape, maps, precision, method=method, antialias=antialias)
 
 
@@ -191,7 +193,8 @@ def _nearest(x: Array, axis: int, count: int) -> Array:
         wide = expand_dims(x, [axis + 1])
         repeated = broadcast_to(wide, replaced(wide.shape, axis + 1, count // size))
         return reshape(repeated, replaced(x.shape, axis, count))
-    return x[(slice(None),) * axis + ((2 * np.arange(count) + 1) * size // (2 * count or 1),)]
+    positions = iota(dtypes.int32, count) if any_symbolic(size, count) else np.arange(count)
+    return x[(slice(None),) * axis + ((2 * positions + 1) * size // (2 * count or 1),)]
 
 
 def scale_and_translate(

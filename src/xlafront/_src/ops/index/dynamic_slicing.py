@@ -3,13 +3,11 @@
 A window that would stick out is moved inside, keeping its size.
 """
 
-import operator
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from xlafront._src.backend.emit import i64_array
 from xlafront._src.base.config import local
 from xlafront._src.core.primitive import ONE_PASS, Primitive, is_undefined_primal
 from xlafront._src.ops.index.gather import gather
@@ -29,6 +27,7 @@ from xlafront._src.ops.shape.shapes import Batched, expand_dims, reshape
 from xlafront._src.ops.shape.slicing import inserted, replaced, slice_in_dim
 from xlafront._src.values.array import Array, ArrayLike, Literal
 from xlafront._src.values.convert import as_array, literal
+from xlafront._src.values.sizes.dims import as_size, min_dim
 from xlafront._src.values.types import Shape, ShapedArray, as_axis, as_shape
 
 
@@ -153,7 +152,7 @@ def dynamic_slice_in_dim(
     x = as_array(operand)
     shape, axis = x.aval.shape, as_axis(axis, x.aval.ndim)
     starts = _starts_along(shape, axis, start_index, allow_negative_indices)
-    sizes = replaced(shape, axis, operator.index(slice_size))
+    sizes = replaced(shape, axis, as_size(slice_size))
     return _read(x, starts, sizes, allow_negative_indices)
 
 
@@ -198,11 +197,12 @@ def index_in_dim(operand: ArrayLike, index: int, axis: int = 0, keepdims: bool =
     Returns:
         The slice at `index`.
     """
-    x, index = as_array(operand), operator.index(index)
+    x, index = as_array(operand), as_size(index)
     size = x.shape[as_axis(axis, x.ndim)]
     if not -size <= index < size:
         raise IndexError(f"index {index} is out of bounds for axis {axis} with size {size}")
-    x = slice_in_dim(x, index % size, index % size + 1, axis=axis)
+    index += size * (index < 0)
+    x = slice_in_dim(x, index, index + 1, axis=axis)
     return x if keepdims else _without(x, axis)
 
 
@@ -323,7 +323,7 @@ def _batch_slice(args: Sequence[Array], axes: Sequence[Any], *, slice_sizes: Sha
     offsets, paired = tuple(range(1, len(starts) + 1)), () if at is None else (0,)
     indices, indexed = _lane_indices(starts, start_axes, len(paired))
     if paired:
-        x, slice_sizes = batch_at(x, at, size), (min(size, 1), *slice_sizes)
+        x, slice_sizes = batch_at(x, at, size), (min_dim(size, 1), *slice_sizes)
     numbers = GatherDimensionNumbers(offsets, (), indexed, paired, paired)
     return gather(x, indices, numbers, slice_sizes, unique_indices=bool(paired), mode=CLIP), 0
 
@@ -346,9 +346,7 @@ dynamic_slice_p: Primitive = Primitive(
     numpy=lambda x, *starts, slice_sizes: x[_host_window(x.shape, starts, slice_sizes)],
     numpy_limit=ONE_PASS,
     reads_little=True,
-    lower=lambda ctx, out, *args, slice_sizes: ctx.op(
-        "stablehlo.dynamic_slice", args, out, f"slice_sizes = {i64_array(slice_sizes)}"
-    ),
+    lower=lambda ctx, out, x, *starts, slice_sizes: ctx.dynamic_slice(x, starts, out),
     linear=True,
     transpose=_transpose_slice,
     batch=_batch_slice,

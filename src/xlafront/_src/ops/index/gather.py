@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from xlafront._src.backend.emit import Emitter, Value, i64_array, integers
+from xlafront._src.backend.emit import Emitter, Value, integers
 from xlafront._src.base.config import local
 from xlafront._src.base.naming import named
 from xlafront._src.core.primitive import Primitive, is_undefined_primal
@@ -44,6 +44,7 @@ from xlafront._src.ops.shape.shapes import Batched, move_axis, past, reshape
 from xlafront._src.ops.shape.slicing import slice_in_dim
 from xlafront._src.values.array import Array, ArrayLike
 from xlafront._src.values.convert import as_array, literal, scalar_like
+from xlafront._src.values.sizes.dims import min_dim
 from xlafront._src.values.types import Shape, ShapedArray, as_axes, as_shape
 
 
@@ -215,10 +216,11 @@ def _lower_gather(
         return ctx.constant(0, out)
     attributes = (
         f"dimension_numbers = #stablehlo.gather<{_spelled(dimension_numbers, indices)}>, "
-        f"slice_sizes = {i64_array(slice_sizes)}, "
         f"indices_are_sorted = {str(indices_are_sorted).lower()}"
     )
-    windows = ctx.op("stablehlo.gather", [x, indices], out, attributes)
+    windows = ctx.sized_op(
+        "stablehlo.gather", [x, indices], out, {"slice_sizes": slice_sizes}, attributes
+    )
     if mode is not FILL_OR_DROP:
         return windows
     limits = last_starts(x.aval.shape, dimension_numbers, slice_sizes)
@@ -268,7 +270,7 @@ def _batch_gather(args: Sequence[Array], axes: Sequence[Any], **params: Any) -> 
         params["dimension_numbers"], in_operand, in_indices
     )
     if in_operand:
-        size = min(x.shape[0], 1) if in_indices else x.shape[0]
+        size = min_dim(x.shape[0], 1) if in_indices else x.shape[0]
         params["slice_sizes"] = (size, *params["slice_sizes"])
     else:
         params["unique_indices"] = params["indices_are_sorted"] = False
@@ -324,8 +326,7 @@ def _lower_one_window(
         return new if mode is CLIP else select(in_bounds(index, limits), new, old)
 
     starts, window = ctx.call(corner, index), x.aval.update(sizes)
-    attributes = f"slice_sizes = {i64_array(sizes)}"
-    old = ctx.op("stablehlo.dynamic_slice", [x, *starts], window, attributes)
+    old = ctx.dynamic_slice(x, starts, window)
     new = ctx.call(merge, old, update, index)
     return ctx.op("stablehlo.dynamic_update_slice", [x, new, *starts], x.aval)
 

@@ -21,6 +21,7 @@ from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array, ArrayLike
 from xlafront._src.values.convert import as_array, literal, scalar_like
 from xlafront._src.values.dtypes import DType
+from xlafront._src.values.sizes.dims import Dim, min_dim
 from xlafront._src.values.types import Shape, ShapedArray, as_shape
 
 _INT32_MAX = 2**31 - 1
@@ -99,7 +100,8 @@ _MODES = {
 def index_dtype(shape: Shape, indices: Sequence[Any] = ()) -> DType:
     """The signed dtype that holds both these indices and every position in `shape`."""
     wide = any(isinstance(i, Array) and i.aval.dtype.itemsize == 8 for i in indices)
-    return dtypes.int64 if wide or max(shape, default=0) > _INT32_MAX else dtypes.int32
+    longest = max([size for size in shape if type(size) is not Dim], default=0)
+    return dtypes.int64 if wide or longest > _INT32_MAX else dtypes.int32
 
 
 def as_index(index: ArrayLike, dtype: DType, wrap: int = 0) -> Array:
@@ -111,7 +113,8 @@ def as_index(index: ArrayLike, dtype: DType, wrap: int = 0) -> Array:
         index = index[()]
     if isinstance(index, (int, np.integer)) and type(index) is not bool:
         limit, value = 2 ** (8 * dtype.itemsize - 1) - 1, int(index)
-        return literal(max(-limit, min(value + wrap * (value < 0), limit)), dtype)
+        value += wrap * (value < 0)
+        return literal(value if type(value) is Dim else max(-limit, min(value, limit)), dtype)
     x = as_array(index)
     aval = x.aval
     if aval.kind not in "iu":
@@ -154,7 +157,7 @@ def along_axis(shape: Shape, index_shape: Shape, axis: int) -> tuple[Shape, Any,
     numbers = GatherDimensionNumbers(
         offsets, collapsed, (axis,), paired, tuple(map(looped.index, paired))
     )
-    sizes = tuple(size if d in offsets else min(size, 1) for d, size in enumerate(shape))
+    sizes = tuple(size if d in offsets else min_dim(size, 1) for d, size in enumerate(shape))
     return (*[index_shape[d] for d in looped], 1), numbers, sizes
 
 
@@ -165,7 +168,7 @@ def window_axes(numbers: Any, ndim: int) -> list[int]:
 
 def scatter_window(numbers: Any, shape: Shape, updates_shape: Shape) -> Shape:
     """A scatter's slice sizes."""
-    sizes = [min(size, 1) if d in numbers[3] else 1 for d, size in enumerate(shape)]
+    sizes = [min_dim(size, 1) if d in numbers[3] else 1 for d, size in enumerate(shape)]
     for axis, position in zip(window_axes(numbers, len(shape)), numbers[0], strict=False):
         if 0 <= position < len(updates_shape):
             sizes[axis] = updates_shape[position]
@@ -246,7 +249,7 @@ def addressed_shape(
     )
     require(
         all(sizes[d] == 1 for d in collapsed)
-        and all(sizes[d] == min(x.shape[d], 1) for d in paired),
+        and all(sizes[d] == min_dim(x.shape[d], 1) for d in paired),
         "a window must have size one along collapsed and batching axes",
     )
     kept = window_axes(numbers, x.ndim)

@@ -150,7 +150,7 @@ def _lower_in_order(
     numbers = params["dimension_numbers"]
     paired = numbers.scatter_indices_batching_dims
     rivals = math.prod(n for axis, n in enumerate(indices.aval.shape[:-1]) if axis not in paired)
-    may_collide = rivals > 1 and indices.aval.size and not params["unique_indices"]
+    may_collide = rivals not in (0, 1) and indices.aval.size and not params["unique_indices"]
     if ctx.platform != "cpu" and may_collide:
         sizes = scatter_window(numbers, out.shape, updates.aval.shape)
         limits = tuple(last_starts(out.shape, numbers, sizes))

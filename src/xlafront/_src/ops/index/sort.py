@@ -22,6 +22,7 @@ from xlafront._src.ops.shape.slicing import replaced
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array, ArrayLike
 from xlafront._src.values.convert import as_array
+from xlafront._src.values.sizes.dims import as_size, surely_at_least
 from xlafront._src.values.types import ShapedArray, as_axis, tangent_type
 
 
@@ -147,14 +148,14 @@ def top_k(operand: ArrayLike, k: int, *, axis: int = -1, is_stable: bool = True)
     if not x.ndim:
         raise TypeError("top_k needs an operand with at least one axis.")
     axis, last = as_axis(axis, x.ndim), x.ndim - 1
-    results = top_k_p.bind(move_axis(x, axis, last), k=operator.index(k))
+    results = top_k_p.bind(move_axis(x, axis, last), k=as_size(k))
     return [move_axis(result, last, axis) for result in results]
 
 
 def _top_k_type(x: ShapedArray, *, k: int) -> list[ShapedArray]:
     if x.kind not in "biuf":
         raise ValueError(f"top_k does not accept dtype {x.dtype}.")
-    if not 0 <= k <= x.shape[-1] < 2**31:
+    if not 0 <= k <= x.shape[-1] or surely_at_least(x.shape[-1], 2**31):
         raise ValueError(f"top_k needs 0 <= k <= size < 2**31, got k={k} and size {x.shape[-1]}.")
     shape = replaced(x.shape, x.ndim - 1, k)
     return [x.update(shape), ShapedArray(shape, dtypes.int32)]
@@ -172,7 +173,7 @@ def _top_k_numpy(x: np.ndarray, *, k: int) -> list[np.ndarray]:
 def _lower_top_k(ctx: Emitter, outs: Sequence[ShapedArray], x: Value, *, k: int) -> list[Value]:
     if not outs[0].size:
         return [ctx.constant(0, out) for out in outs]
-    return ctx.op("chlo.top_k", [x], list(outs), f"k = {k} : i64")
+    return ctx.sized_op("chlo.top_k", [x], list(outs), {"k": k})
 
 
 def _jvp_top_k(primals: Sequence[Array], tangents: Sequence[Any], *, k: int) -> Any:

@@ -9,9 +9,14 @@ from typing import Any
 import numpy as np
 
 from xlafront._src.backend.emit import Emitter, Value, i64_array
+from xlafront._src.backend.emit_control import emit_while
 from xlafront._src.base.lists import inverse_permutation
-from xlafront._src.core.primitive import LINEAR, Primitive, is_undefined_primal
+from xlafront._src.core.primitive import LINEAR, Params, Primitive, is_undefined_primal
 from xlafront._src.core.tiling_rules import Claim, claims
+from xlafront._src.ops.index.dynamic_slicing import (
+    dynamic_slice_in_dim,
+    dynamic_update_slice_in_dim,
+)
 from xlafront._src.ops.parallel.placement import place
 from xlafront._src.ops.pointwise.elementwise import BOOL, NUMBER, common_dtype, convert
 from xlafront._src.ops.products.convolution_layout import (
@@ -22,15 +27,16 @@ from xlafront._src.ops.products.convolution_layout import (
     conv_dimension_numbers,
 )
 from xlafront._src.ops.products.precision import PrecisionLike, canonicalize_precision
-from xlafront._src.ops.reduce.window import Window, padding_attribute
+from xlafront._src.ops.reduce.window import Window
 from xlafront._src.ops.shape.broadcasting import filled
 from xlafront._src.ops.shape.shapes import Batched, move_axis, reshape, rev
-from xlafront._src.ops.shape.slicing import dilated
+from xlafront._src.ops.shape.slicing import dilated, pad
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array, ArrayLike
 from xlafront._src.values.convert import as_array
 from xlafront._src.values.dtypes import DTypeLike
-from xlafront._src.values.types import ShapedArray, with_axis, without_axis
+from xlafront._src.values.sizes.dims import any_symbolic, max_dim
+from xlafront._src.values.types import INDEX, ShapedArray, with_axis, without_axis
 
 
 def conv_general_dilated(
@@ -125,7 +131,7 @@ def _infer(x: ShapedArray, kernel: ShapedArray, **params: Any) -> ShapedArray:
     batch, features, *spatial = by_role(x.shape, numbers.lhs_spec)
     outputs, inputs = by_role(kernel.shape, numbers.rhs_spec[:2])
     feature_groups, batch_groups = params["feature_group_count"], params["batch_group_count"]
-    if min(feature_groups, batch_groups) != 1:
+    if 1 not in (feature_groups, batch_groups) or feature_groups < 1 or batch_groups < 1:
         raise ValueError(
             "conv_general_dilated needs positive group counts, at most one of them above 1; got "
             f"feature_group_count={feature_groups} and batch_group_count={batch_groups}."
@@ -196,12 +202,49 @@ def _numpy(x: np.ndarray, kernel: np.ndarray, **params: Any) -> np.ndarray:
     return result.transpose(inverse_permutation(numbers.out_spec))
 
 
+def _group_by_group(
+    ctx: Emitter, out: ShapedArray, x: Value, kernel: Value, params: Params
+) -> Value:
+    """StableHLO must be told the number of groups, so a symbolic one becomes a loop."""
+    lhs, rhs, result = params["dimension_numbers"]
+    groups = params["feature_group_count"] * params["batch_group_count"]
+    axes = lhs[0] if params["batch_group_count"] != 1 else lhs[1], rhs[0]
+    alone = params | {"feature_group_count": 1, "batch_group_count": 1}
+
+    def step(i: Array, whole: Array, *operands: Array) -> list[Array]:
+        sizes = [v.shape[axis] // groups for v, axis in zip(operands, axes, strict=True)]
+        parts = map(dynamic_slice_in_dim, operands, [i * n for n in sizes], sizes, axes)
+        part = conv_general_dilated_p.bind(*parts, **alone)
+        return [i + 1, dynamic_update_slice_in_dim(whole, part, i * sizes[1], result[1])]
+
+    test = lambda i, _: ctx.compare("LT", i, ctx.constant(groups, INDEX))
+    state = [ctx.constant(0, INDEX), ctx.constant(0, out)]
+    return emit_while(ctx, state, test, lambda *now: ctx.call(step, *now, x, kernel))[1]
+
+
 def _lower(ctx: Emitter, out: ShapedArray, x: Value, kernel: Value, **params: Any) -> Value:
+    if any_symbolic(params["feature_group_count"], params["batch_group_count"]):
+        return _group_by_group(ctx, out, x, kernel, params)
     if not (out.size and x.aval.size and kernel.aval.size):
         return ctx.constant(0, out)
     if out.kind == "c":  # Only the CPU has complex convolutions, and there they are scalar loops.
         return _lower_complex(ctx, out, x, kernel, params)
+    if kernel.aval.is_symbolic:
+        kernel, params = _with_a_tap(ctx, kernel, params)
     return _lower_native(ctx, out, x, kernel, **params)
+
+
+def _with_a_tap(ctx: Emitter, kernel: Value, params: Params) -> tuple[Value, Params]:
+    """A kernel whose size turns out to be zero gets one tap of zero, since XLA refuses it."""
+    spatial = params["dimension_numbers"].rhs_spec[2:]
+    extra = [max_dim(1 - n, 0) * (axis in spatial) for axis, n in enumerate(kernel.aval.shape)]
+    if not any(extra):
+        return kernel, params
+    edges = zip(params["padding"], spatial, strict=True)
+    padding = tuple((low, high + extra[axis]) for (low, high), axis in edges)
+    return ctx.call(lambda k: pad(k, 0, [(0, n, 0) for n in extra]), kernel), params | {
+        "padding": padding
+    }
 
 
 def _lower_complex(
@@ -229,7 +272,6 @@ def _lower_native(ctx: Emitter, out: ShapedArray, x: Value, kernel: Value, **par
     lhs, rhs, result = map(layout, params["dimension_numbers"], ("bf", "oi", "bf"))
     attributes = [
         f"dimension_numbers = #stablehlo.conv<{lhs}x{rhs}->{result}>",
-        padding_attribute(params["padding"]),
         *[
             f"{n} = {i64_array(params[n])}"
             for n in ("window_strides", "lhs_dilation", "rhs_dilation")
@@ -239,8 +281,9 @@ def _lower_native(ctx: Emitter, out: ShapedArray, x: Value, kernel: Value, **par
     if params["precision"]:
         levels = [f"#stablehlo<precision {level}>" for level in params["precision"]]
         attributes.append(f"precision_config = [{', '.join(levels)}]")
-    ctx.module.has_grouped_convolution |= params["feature_group_count"] > 1
-    return ctx.op("stablehlo.convolution", [x, kernel], out, ", ".join(attributes))
+    ctx.module.has_grouped_convolution |= params["feature_group_count"] != 1
+    sizes = {"padding": params["padding"]}
+    return ctx.sized_op("stablehlo.convolution", [x, kernel], out, sizes, ", ".join(attributes))
 
 
 _native_p = Primitive("native_convolution", infer=_infer, lower=_lower_native)
@@ -267,7 +310,7 @@ def _fold(x: Array, source: int, target: int, groups: int = 1) -> Array:
     x = move_axis(x, source, target)
     lanes, size = x.shape[target : target + 2]
     before, after = x.shape[:target], x.shape[target + 2 :]
-    if groups > 1:
+    if groups != 1:
         x = reshape(x, (*before, lanes, groups, size // groups, *after))
         x = move_axis(x, target, target + 1)
     return reshape(x, (*before, lanes * size, *after))
@@ -276,7 +319,7 @@ def _fold(x: Array, source: int, target: int, groups: int = 1) -> Array:
 def _unfold(x: Array, axis: int, lanes: int, size: int, groups: int = 1) -> Array:
     """The inverse of `_fold`: `axis` becomes two, of `lanes` and `size` elements."""
     before, after = x.shape[:axis], x.shape[axis + 1 :]
-    if groups > 1:
+    if groups != 1:
         x = reshape(x, (*before, groups, lanes, size // groups, *after))
         x = move_axis(x, axis, axis + 1)
     return reshape(x, (*before, lanes, size, *after))
@@ -358,9 +401,9 @@ def _batch(args: Sequence[Array], axes: Sequence[Any], **params: Any) -> Batched
         groups = feature_groups * batch_groups
         kernel = _fold(kernel, kernel_axis, rhs[0], groups)
     else:  # Each lane becomes a set of groups.
-        x = _fold(x, x_axis, lhs[0] if batch_groups > 1 else lhs[1])
+        x = _fold(x, x_axis, lhs[0] if batch_groups != 1 else lhs[1])
         kernel = _fold(kernel, kernel_axis, rhs[0])
-        params["batch_group_count" if batch_groups > 1 else "feature_group_count"] *= lanes
+        params["batch_group_count" if batch_groups != 1 else "feature_group_count"] *= lanes
     result = conv_general_dilated_p.bind(x, kernel, **params)
     return _unfold(result, at, lanes, lane.shape[at], groups), at
 

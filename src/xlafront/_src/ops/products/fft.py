@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from xlafront._src.backend.emit import Emitter, Value, i64_array
+from xlafront._src.backend.emit import Emitter, Value
 from xlafront._src.core.primitive import Primitive
 from xlafront._src.ops.pointwise.complex_parts import conj, real
 from xlafront._src.ops.pointwise.elementwise import convert, select
@@ -93,7 +93,7 @@ def _lower_fft(
     if not out.size:
         return ctx.constant(0, out)
     kind = f"fft_type = #stablehlo<fft_type {fft_type.name}>"
-    return ctx.op("stablehlo.fft", [x], out, f"{kind}, fft_length = {i64_array(fft_lengths)}")
+    return ctx.sized_op("stablehlo.fft", [x], out, {"fft_length": fft_lengths}, kind)
 
 
 def _transpose_fft(ct: Array, x: object, *, fft_type: FftType, fft_lengths: Shape) -> list[Array]:

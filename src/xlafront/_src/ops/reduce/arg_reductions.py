@@ -18,6 +18,7 @@ from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array, ArrayLike
 from xlafront._src.values.convert import as_array
 from xlafront._src.values.dtypes import DType, DTypeLike
+from xlafront._src.values.sizes.dims import surely_above
 from xlafront._src.values.types import Shape, ShapedArray, as_axis, without_axis
 
 _LONG_ROW = 32  # NumPy's cost for starting on a row is that of about so many elements.
@@ -31,7 +32,7 @@ def _arg_reduction(name: str, on_host: Any, matches: Primitive, identity: Any) -
             raise TypeError(f"{name}: index_dtype must be an integer dtype, got {index_dtype}.")
         if not x.shape[axes[0]]:
             raise ValueError(f"attempt to get {name} of an empty sequence: axis {axes[0]} of {x}.")
-        if x.shape[axes[0]] - 1 > dtypes.iinfo(index_dtype).max:
+        if surely_above(x.shape[axes[0]] - 1, dtypes.iinfo(index_dtype).max):
             raise ValueError(f"{name}: {index_dtype} cannot index axis {axes[0]} of {x}.")
         return without_axis(x, axes[0]).update(dtype=index_dtype, weak_type=False)
 
@@ -53,7 +54,7 @@ def _arg_reduction(name: str, on_host: Any, matches: Primitive, identity: Any) -
         if not out.size:
             return ctx.constant(0, out)
         counted = out.update(x.aval.shape)
-        positions = ctx.emit(f"stablehlo.iota dim = {axes[0]} : {counted.mlir}", counted)
+        positions = ctx.iota(counted, axes[0])
         pair = [x.aval.update(()), out.update(())]
         units = [ctx.constant(identity(x.aval), pair[0]), ctx.constant(0, pair[1])]
         return ctx.op(

@@ -6,9 +6,11 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from xlafront._src.backend.emit import Emitter, Value, dense, i64_array
+from xlafront._src.backend.emit import Emitter, Value
+from xlafront._src.backend.emit_control import emit_while
 from xlafront._src.base.naming import named
 from xlafront._src.core.primitive import LINEAR, Primitive, is_undefined_primal
+from xlafront._src.ops.index.dynamic_slicing import dynamic_slice_in_dim
 from xlafront._src.ops.pointwise import arithmetic
 from xlafront._src.ops.pointwise.arithmetic import max_p, min_p
 from xlafront._src.ops.pointwise.elementwise import (
@@ -20,14 +22,17 @@ from xlafront._src.ops.pointwise.elementwise import (
     widened,
 )
 from xlafront._src.ops.pointwise.transcendental import exp, log1p
+from xlafront._src.ops.reduce.pooling import lower_reduce_window
 from xlafront._src.ops.reduce.reductions import highest, lowest
-from xlafront._src.ops.shape.broadcasting import batch_all_first
+from xlafront._src.ops.reduce.window import Window
+from xlafront._src.ops.shape.broadcasting import batch_all_first, filled
 from xlafront._src.ops.shape.shapes import Batched, rev
 from xlafront._src.ops.shape.slicing import concatenate, pad, replaced, slice_in_dim
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array, ArrayLike
 from xlafront._src.values.convert import as_array, scalar_like
-from xlafront._src.values.types import ShapedArray, as_axis
+from xlafront._src.values.sizes.dims import max_dim
+from xlafront._src.values.types import INDEX, ShapedArray, as_axis
 
 
 def _previous(x: Array, first: Any, axis: int, reverse: bool) -> Array:
@@ -60,6 +65,27 @@ def _solve_recurrence(decay: Array, x: Array, *, axis: int, reverse: bool) -> Ar
     return spread(even, 0, 1 - size % 2) + spread(odd, 1, size % 2)
 
 
+def _lower_recurrence(
+    ctx: Emitter, out: ShapedArray, decay: Value, x: Value, *, axis: int, reverse: bool
+) -> Value:
+    """A symbolic length cannot be halved until it is one, so a loop doubles the reach."""
+    size = out.shape[axis]
+    if type(size) is int:
+        return ctx.call(_solve_recurrence, decay, x, axis=axis, reverse=reverse)
+
+    def double(reach: Array, decay: Array, y: Array) -> list[Array]:
+        def earlier(v: Array) -> Array:
+            padded = concatenate([filled(v.aval, 0), v][:: -1 if reverse else 1], axis)
+            return dynamic_slice_in_dim(padded, reach if reverse else size - reach, size, axis)
+
+        carried = select(earlier(filled(y.aval, 1)) == 0, 0, decay * earlier(y))
+        return [2 * reach, decay * earlier(decay), y + carried]
+
+    test = lambda reach, *_: ctx.compare("LT", reach, ctx.constant(size, INDEX))
+    state = [ctx.constant(1, INDEX), decay, x]
+    return emit_while(ctx, state, test, functools.partial(ctx.call, double))[2]
+
+
 def _transpose_recurrence(ct: Array, decay: Any, x: Any, *, axis: int, reverse: bool) -> list[Any]:
     if is_undefined_primal(decay):
         raise TypeError("Cannot transpose a recurrence in its decay: the function is not linear.")
@@ -71,6 +97,7 @@ def _transpose_recurrence(ct: Array, decay: Any, x: Any, *, axis: int, reverse: 
 linear_recurrence_p: Primitive = Primitive(
     "linear_recurrence",
     infer=lambda decay, x, **_: x.update(weak_type=x.weak_type and decay.weak_type),
+    lower=_lower_recurrence,
     expand=_solve_recurrence,
     partials=[
         lambda t, y, decay, x, **along: linear_recurrence_p.bind(
@@ -116,7 +143,7 @@ def _cumulative(
         return _lower_as_window(ctx, x, combine, identity(out), axis, reverse)
 
     def partial(t: Array, out: Array, x: Array, *, axis: int, reverse: bool) -> Array:
-        if slopes is None or x.shape[axis] < 2:
+        if slopes is None or x.shape[axis] in (0, 1):
             return t
         decay, gain = slopes(_previous(out, identity(x.aval), axis, reverse), x, out)
         return linear_recurrence_p.bind(decay, t * gain, axis=axis, reverse=reverse)
@@ -136,17 +163,10 @@ def _lower_as_window(
 ) -> Value:
     """A window as long as the axis, which XLA recognises and rewrites as a tree."""
     aval, scalar = x.aval, x.aval.update(())
-    size = aval.shape[axis]
-    padding = np.zeros((aval.ndim, 2), np.int64)
-    padding[axis, int(reverse)] = size - 1
-    return ctx.op(
-        "stablehlo.reduce_window",
-        [x, ctx.constant(unit, scalar)],
-        aval,
-        f"window_dimensions = {i64_array(replaced([1] * aval.ndim, axis, size))}, "
-        f"padding = {dense(padding)} : tensor<{aval.ndim}x2xi64>",
-        [ctx.traced_region([scalar, scalar], combine)],
-    )
+    size, ones = max_dim(aval.shape[axis], 1), (1,) * aval.ndim
+    padding = replaced([(0, 0)] * aval.ndim, axis, (0, size - 1) if reverse else (size - 1, 0))
+    window = Window(replaced(ones, axis, size), ones, padding, ones, ones)
+    return lower_reduce_window(ctx, [aval], [x], [ctx.constant(unit, scalar)], window, combine)[0]
 
 
 def _extremum_slopes(a: Array, b: Array, out: Array) -> tuple[Array, Array]:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from xlafront._src.backend.emit import Emitter, Value, i64_array
+from xlafront._src.backend.emit import Emitter, Value
 from xlafront._src.core.primitive import LINEAR, Primitive
 from xlafront._src.ops.pointwise.arithmetic import max_p, min_p
 from xlafront._src.ops.pointwise.elementwise import add_p, select
@@ -32,7 +32,9 @@ def lower_reduce_window(
         return [ctx.broadcast(unit, out.shape) for unit, out in zip(units, outs, strict=True)]
     region = ctx.traced_region([unit.aval for unit in units] * 2, reducer)
     inputs = [*operands, *units]
-    return ctx.op("stablehlo.reduce_window", inputs, list(outs), window.attributes(), [region])
+    return ctx.sized_op(
+        "stablehlo.reduce_window", inputs, list(outs), window.attributes(), "", [region]
+    )
 
 
 def _pool(name: str, kinds: str, combine: Primitive, identity: Any, **rules: Any) -> Primitive:
@@ -138,13 +140,12 @@ def _lower_scatter(
         ctx.traced_region(pair, lambda held, new: holds(held, new, largest)),
         ctx.traced_region(pair, add_p.bind),
     ]
-    attributes = f"window_dimensions = {i64_array(window.sizes)}, "
-    attributes += f"window_strides = {i64_array(window.strides)}"
+    sizes = {"window_dimensions": window.sizes, "window_strides": window.strides}
     zero = ctx.constant(0, pair[0])
     if ctx.platform == "gpu":
         # XLA stores the zeros that it adds into, and a `relu` would then read its own from there.
         zero = ctx.op("stablehlo.optimization_barrier", [zero], zero.aval)
-    return ctx.op("stablehlo.select_and_scatter", [x, source, zero], out, attributes, regions)
+    return ctx.sized_op("stablehlo.select_and_scatter", [x, source, zero], out, sizes, "", regions)
 
 
 def _by_winners(name: str, adjoint: Callable[[], Primitive], **rules: Any) -> Primitive:

@@ -17,6 +17,7 @@ from xlafront._src.ops.shape.slicing import concatenate, split
 from xlafront._src.runtime import xla
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array, ArrayLike
+from xlafront._src.values.sizes.dims import surely_above
 from xlafront._src.values.types import Shape, ShapedArray
 
 # Before jaxlib 0.12, the CPU backend hands extrema this large to a library that skips NaNs.
@@ -75,7 +76,8 @@ def _extremum(name: str, ufunc: Any, identity: Any) -> Primitive:
 
     def lower(ctx: Emitter, out: ShapedArray, x: Value, *, axes: Shape) -> Value:
         result = plain(ctx, out, x, axes=axes)
-        if ctx.platform == "cpu" and out.kind == "f" and x.aval.size >= _FEWEST_TO_LOSE_NANS:
+        is_few = surely_above(_FEWEST_TO_LOSE_NANS, x.aval.size)
+        if ctx.platform == "cpu" and out.kind == "f" and not is_few:
             return ctx.call(restore_nans, result, x, axes=axes)
         return result
 

@@ -2,16 +2,15 @@
 
 import itertools
 import math
-import operator
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from xlafront._src.backend.emit import i64_array
 from xlafront._src.ops.shape import slicing
 from xlafront._src.ops.shape.slicing import dilated
 from xlafront._src.values.array import Array
+from xlafront._src.values.sizes.dims import max_dim, surely_at_least
 from xlafront._src.values.types import Shape, as_shape
 
 Edges = tuple[tuple[int, int], ...]
@@ -41,9 +40,9 @@ def padtype_to_pads(
         raise ValueError(f"Unknown padding {padding!r}: use 'VALID', 'SAME' or 'SAME_LOWER'.")
     edges = []
     for sizes in zip(in_shape, window_shape, window_strides, strict=True):
-        size, window, stride = map(operator.index, sizes)
+        size, window, stride = as_shape(sizes)
         last_start = (size - 1) // stride * stride
-        total = max(last_start + window - size, 0)
+        total = max_dim(last_start + window - size, 0)
         before = total // 2 if name == "SAME" else total - total // 2
         edges.append((before, total - before))
     return edges
@@ -83,7 +82,7 @@ class Window(NamedTuple):
         fields = [(1,) * len(shape) if x is None else as_shape(x) for x in given]
         labels = "window", "strides", "dilation of the operand", "dilation of the window"
         for label, field in zip(labels, fields, strict=True):
-            if len(field) != len(shape) or min(field, default=1) < 1:
+            if len(field) != len(shape) or any(size < 1 for size in field):
                 raise TypeError(
                     f"{name}: the {label} must be {len(shape)} positive integers, one for each "
                     f"axis of {shape}, got {field}."
@@ -94,10 +93,10 @@ class Window(NamedTuple):
         window = window._replace(padding=as_edges(padding))
         if len(window.padding) != len(shape):
             raise ValueError(f"{name}: padding needs one pair per axis of {shape}, got {padding}.")
-        if min(window.padded_shape(shape), default=0) < 0:
+        if any(size < 0 for size in window.padded_shape(shape)):
             raise ValueError(f"{name}: padding {padding} removes more than there is of {shape}.")
         steps = itertools.chain(*fields[1:], *window.padding)
-        if max(map(abs, steps), default=0) >= _STEP_LIMIT:
+        if any(surely_at_least(abs(step), _STEP_LIMIT) for step in steps):
             raise ValueError(f"{name}: strides, padding and dilations must be below 2**31.")
         return window
 
@@ -130,7 +129,7 @@ class Window(NamedTuple):
     def positions(self, shape: Shape) -> Shape:
         """How many places the window takes along each axis."""
         axes = zip(self.padded_shape(shape), self.spans, self.strides, strict=True)
-        return tuple(max((size - span) // stride + 1, 0) for size, span, stride in axes)
+        return tuple(max_dim((size - span) // stride + 1, 0) for size, span, stride in axes)
 
     def transposed(self, shape: Shape) -> "Window":
         """The window that slides over this one's results, and visits for each element of `shape`
@@ -181,19 +180,15 @@ class Window(NamedTuple):
         strides = [stride * step for stride, step in steps]
         return np.lib.stride_tricks.as_strided(raw, shape, strides, writeable=False).view(x.dtype)
 
-    def attributes(self) -> str:
-        """Its spelling on `stablehlo.reduce_window`."""
-        return (
-            f"window_dimensions = {i64_array(self.sizes)}, "
-            f"window_strides = {i64_array(self.strides)}, {padding_attribute(self.padding)}, "
-            f"base_dilations = {i64_array(self.base_dilation)}, "
-            f"window_dilations = {i64_array(self.window_dilation)}"
-        )
-
-
-def padding_attribute(padding: Edges) -> str:
-    pairs = [list(edges) for edges in padding] or ""
-    return f"padding = dense<{pairs}> : tensor<{len(padding)}x2xi64>"
+    def attributes(self) -> dict[str, Any]:
+        """Those of `stablehlo.reduce_window`, in the order in which its dynamic twin takes them."""
+        return {
+            "window_dimensions": self.sizes,
+            "window_strides": self.strides,
+            "base_dilations": self.base_dilation,
+            "window_dilations": self.window_dilation,
+            "padding": self.padding,
+        }
 
 
 def reduce_window_shape_tuple(

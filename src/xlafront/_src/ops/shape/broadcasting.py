@@ -72,16 +72,6 @@ def _broadcast_numpy(x: np.ndarray, *, shape: Shape, broadcast_dimensions: Shape
     return result
 
 
-def _lower_broadcast(
-    ctx: Emitter, out: ShapedArray, x: Value, *, shape: Shape, broadcast_dimensions: Shape
-) -> Value:
-    return ctx.emit(
-        f"stablehlo.broadcast_in_dim {x.name}, dims = {integers(broadcast_dimensions)} : "
-        f"({x.aval.mlir}) -> {out.mlir}",
-        out,
-    )
-
-
 def _sum_broadcast_axes(ct: Array, shape: Shape, dims: Sequence[int]) -> Array:
     full = ct.aval.shape
     kept = [dim for dim, size in zip(dims, shape, strict=True) if size == full[dim]]
@@ -106,7 +96,9 @@ broadcast_in_dim_p: Primitive = Primitive(
     infer=_broadcast_type,
     tiling=lambda out, x, *, shape, broadcast_dimensions: claims(x, broadcast_dimensions),
     numpy=_broadcast_numpy,
-    lower=_lower_broadcast,
+    lower=lambda ctx, out, x, *, shape, broadcast_dimensions: ctx.broadcast_in_dim(
+        x, out, broadcast_dimensions
+    ),
     linear=True,
     transpose=lambda ct, x, *, shape, broadcast_dimensions: [
         _sum_broadcast_axes(ct, x.aval.shape, broadcast_dimensions)

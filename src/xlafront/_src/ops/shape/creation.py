@@ -36,9 +36,7 @@ iota_p = Primitive(
     "iota",
     infer=_iota_type,
     numpy=_iota_numpy,
-    lower=lambda ctx, out, *, dimension, **_: ctx.emit(
-        f"stablehlo.iota dim = {dimension} : {out.mlir}", out
-    ),
+    lower=lambda ctx, out, *, dimension, **_: ctx.iota(out, dimension),
     cheap=True,
 )
 

@@ -16,6 +16,7 @@ from xlafront._src.core.tiling_rules import AMBIGUOUS, Claim, claims
 from xlafront._src.values.aliases import aliased
 from xlafront._src.values.array import Array, ArrayLike
 from xlafront._src.values.convert import as_array
+from xlafront._src.values.sizes.dims import surely_equal
 from xlafront._src.values.types import Shape, ShapedArray, as_axes, as_axis, as_shape
 
 Batched = tuple[Any, Any]
@@ -84,7 +85,7 @@ def reshape(operand: ArrayLike, new_sizes: Any, dimensions: Sequence[int] | None
 
 
 def _reshape_type(x: ShapedArray, *, new_sizes: Shape) -> ShapedArray:
-    if math.prod(new_sizes) != x.size:
+    if not surely_equal(math.prod(new_sizes), x.size):
         raise TypeError(
             f"cannot reshape array of shape {x.shape} (size {x.size}) into shape {new_sizes} "
             f"(size {math.prod(new_sizes)}). Reshaping keeps every element."
@@ -117,9 +118,7 @@ reshape_p: Primitive = Primitive(
     infer=_reshape_type,
     tiling=_reshape_tiling,
     numpy=lambda x, *, new_sizes: x.reshape(new_sizes),
-    lower=lambda ctx, out, x, *, new_sizes: ctx.emit(
-        f"stablehlo.reshape {x.name} : ({x.aval.mlir}) -> {out.mlir}", out
-    ),
+    lower=lambda ctx, out, x, *, new_sizes: ctx.reshape(x, out),
     linear=True,
     transpose=lambda ct, x, *, new_sizes: [reshape_p.bind(ct, new_sizes=x.aval.shape)],
     batch=_batch_reshape,

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from xlafront._src.backend.emit import Emitter, Value, i64_array
+from xlafront._src.backend.emit import Emitter, Value
 from xlafront._src.core.primitive import ONE_PASS, Primitive, is_undefined_primal
 from xlafront._src.ops.pointwise.elementwise import common_dtype, operands, select
 from xlafront._src.ops.pointwise.narrow import unpacked
@@ -18,6 +18,7 @@ from xlafront._src.values import dtypes
 from xlafront._src.values.aliases import aliased
 from xlafront._src.values.array import SMALL, Array, ArrayLike
 from xlafront._src.values.convert import as_array, literal, scalar_like
+from xlafront._src.values.sizes.dims import any_symbolic, max_dim, steps_between, surely_equal
 from xlafront._src.values.types import Shape, ShapedArray, as_axis, as_shape
 
 _LONG_RUN = 16  # Elements.
@@ -35,7 +36,7 @@ def replaced(items: Sequence[Any], position: int, item: Any) -> tuple[Any, ...]:
 
 def dilated(size: int, dilation: int) -> int:
     """The extent of `size` elements that are `dilation` apart."""
-    return (size - 1) * dilation + 1 if size else 0
+    return size if dilation == 1 else max_dim((size - 1) * dilation + 1, 0)
 
 
 def slice(
@@ -105,7 +106,7 @@ def _slice_type(
             f"slice: from {start_indices} to {limit_indices} by {strides} does not fit shape "
             f"{x.shape}. Each axis needs 0 <= start <= limit <= size and a positive stride."
         )
-    return x.update(tuple(len(range(*bound[:3])) for bound in bounds))
+    return x.update(tuple(steps_between(*bound[:3]) for bound in bounds))
 
 
 def _lower_slice(
@@ -118,9 +119,9 @@ def _lower_slice(
     strides: Shape,
 ) -> Value:
     # A stride that is never taken can be large enough to overflow in XLA.
-    steps = [step if count > 1 else 1 for step, count in zip(strides, out.shape, strict=True)]
+    steps = [1 if count in (0, 1) else step for step, count in zip(strides, out.shape, strict=True)]
     axes = zip(start_indices, out.shape, steps, strict=True)
-    ranges = [f"{at}:{at + dilated(count, step)}:{step}" for at, count, step in axes]
+    ranges = [(at, at + dilated(count, step), step) for at, count, step in axes]
     return ctx.slice(x, ranges, out)
 
 
@@ -236,12 +237,14 @@ def _pad_numpy(x: np.ndarray, value: np.ndarray, *, padding_config: Padding) -> 
 def _lower_pad(
     ctx: Emitter, out: ShapedArray, x: Value, value: Value, *, padding_config: Padding
 ) -> Value:
-    kept, config = _without_cropping(x.aval.shape, padding_config)
-    if (shape := tuple(part.stop - part.start for part in kept)) != x.aval.shape:
-        x = ctx.slice(x, [f"{part.start}:{part.stop}" for part in kept], x.aval.update(shape))
-    low, high, gap = (i64_array(p[i] for p in config) for i in range(3))
-    attributes = f"edge_padding_low = {low}, edge_padding_high = {high}, interior_padding = {gap}"
-    return ctx.op("stablehlo.pad", [x, value], out, attributes)
+    config = padding_config
+    if not any_symbolic(*x.aval.shape, *itertools.chain(*config)):
+        kept, config = _without_cropping(x.aval.shape, config)
+        if (shape := tuple(part.stop - part.start for part in kept)) != x.aval.shape:
+            x = ctx.slice(x, [(part.start, part.stop, 1) for part in kept], x.aval.update(shape))
+    names = "edge_padding_low", "edge_padding_high", "interior_padding"
+    sizes = {name: [edges[i] for edges in config] for i, name in enumerate(names)}
+    return ctx.sized_op("stablehlo.pad", [x, value], out, sizes)
 
 
 def _is_original(shape: Shape, padding_config: Padding) -> Array:
@@ -342,7 +345,7 @@ def split(operand: ArrayLike, sizes: Sequence[int], axis: int = 0) -> list[Array
 
 
 def _split_type(x: ShapedArray, *, sizes: Shape, axis: int) -> list[ShapedArray]:
-    if sum(sizes) != x.shape[axis] or any(size < 0 for size in sizes):
+    if not surely_equal(sum(sizes), x.shape[axis]) or any(size < 0 for size in sizes):
         raise ValueError(f"split: sizes {sizes} do not add up to axis {axis} of shape {x.shape}.")
     return [x.update(replaced(x.shape, axis, size)) for size in sizes]
 

@@ -45,7 +45,7 @@ def _element(ctx: Emitter, x: Value, position: dict[int, int]) -> Value:
     """Fix the index along some axes, and drop them."""
     shape = x.aval.shape
     ranges = [
-        f"{position[axis]}:{position[axis] + 1}" if axis in position else f"0:{size}"
+        (position[axis], position[axis] + 1, 1) if axis in position else (0, size, 1)
         for axis, size in enumerate(shape)
     ]
     thin = x.aval.update(tuple(1 if axis in position else n for axis, n in enumerate(shape)))

@@ -8,6 +8,7 @@ from xlafront._src.library.nn.attention.devices import most_shares
 from xlafront._src.library.nn.attention.scores import Spec, score_dtype
 from xlafront._src.library.nn.attention.sweep import Plan
 from xlafront._src.values import dtypes
+from xlafront._src.values.sizes.dims import surely_above
 from xlafront._src.values.tilings import axes_of
 from xlafront._src.values.types import Shape, ShapedArray
 
@@ -28,13 +29,18 @@ def _cpu_side(query: ShapedArray) -> int:
     return max(_CPU_SIDE, _CPU_SIDE_PER_WIDTH * query.shape[-1])
 
 
+def _is_short(query: ShapedArray, key: ShapedArray) -> bool:
+    targets, sources = query.shape[-3], key.shape[-3]
+    if type(query.shape[-1]) is not int or surely_above(_cpu_side(query) ** 2, targets * sources):
+        return True
+    return surely_above(_MIN_SIDE, targets) or surely_above(_MIN_SIDE, sources)
+
+
 def is_long(query: ShapedArray, key: ShapedArray) -> bool:
     """Whether blocks pay on some platform, for any batch that `vmap` may add."""
     if min(query.ndim, key.ndim) < 3:
         return False
-    targets, sources = query.shape[-3], key.shape[-3]
-    fills_a_block = targets * sources >= _cpu_side(query) ** 2
-    if min(targets, sources) < _MIN_SIDE or not fills_a_block or not query.size:
+    if _is_short(query, key) or not query.size:
         return False
     # The formula can be partitioned along a sequence, but a loop over that sequence cannot.
     is_split = any(axes_of(x.tiling, x.ndim)[-3] for x in (query, key))
@@ -62,6 +68,8 @@ def plan_for(ctx: Emitter, out: ShapedArray, key: ShapedArray, spec: Spec) -> Pl
     sources, key_heads = key.shape[-3:-1]
     wide, lanes, group = score_dtype(out.dtype), (*batch, key_heads), heads // key_heads
     if not out.size:  # As under a `vmap` with no lanes.
+        return None
+    if out.is_symbolic or key.is_symbolic or _is_short(out, key):
         return None
     if ctx.platform == "cpu":
         # Smaller blocks follow a diagonal more closely.

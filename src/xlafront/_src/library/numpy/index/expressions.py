@@ -9,22 +9,42 @@ import numpy as np
 from xlafront._src.base.errors import NonConcreteBooleanIndexError
 from xlafront._src.base.source import describe, user_source
 from xlafront._src.base.tracebacks import with_line
+from xlafront._src.core.sizes import size_value_p
 from xlafront._src.core.trace import Tracer
 from xlafront._src.library.numpy.conversion import asarray
 from xlafront._src.ops.index.index_maps import GatherDimensionNumbers, as_index, index_dtype
 from xlafront._src.ops.shape.broadcasting import broadcast_in_dim, broadcast_shapes, filled
 from xlafront._src.ops.shape.creation import iota_p
-from xlafront._src.ops.shape.slicing import concatenate
+from xlafront._src.ops.shape.slicing import concatenate, dilated
 from xlafront._src.values.array import Array
 from xlafront._src.values.convert import as_array, from_numpy, is_array_like
-from xlafront._src.values.types import Shape, ShapedArray
+from xlafront._src.values.sizes.dims import (
+    Dim,
+    Size,
+    any_symbolic,
+    as_size,
+    max_dim,
+    min_dim,
+    steps_between,
+    surely_above,
+    surely_at_least,
+)
+from xlafront._src.values.types import INDEX, Shape, ShapedArray
+
+
+class Span(NamedTuple):
+    """What a slice selects along one axis. Unlike a `range`, it may have symbolic sizes."""
+
+    start: Size
+    length: Size
+    step: int
 
 
 class Index(NamedTuple):
     """An index expression, checked against a shape.
 
     Attributes:
-        items: per axis a `range`, an `int` in bounds or an integer `Array` whose negative values
+        items: per axis a `Span`, an `int` in bounds or an integer `Array` whose negative values
             have been wrapped. Between them stand None for a new axis, and `...` as a separator.
         shape: the indexed array's shape, with an axis of one for each scalar boolean.
         arrays: the items that are arrays.
@@ -112,9 +132,47 @@ def _classify(item: Any) -> Any:
     return mask
 
 
-def _span(item: slice, size: int) -> range:
+def _whole(size: Size) -> Span:
+    return Span(0, size, 1)
+
+
+def _symbolic_span(item: slice, size: Size) -> Span:
+    """Python's rules for slices. The sign of each bound must be known."""
+    step = 1 if item.step is None else as_size(item.step)
+    if step == 0:
+        raise ValueError("slice step cannot be zero")
+    first, last = (0, size) if step > 0 else (-1, size - 1)
+
+    def bound(given: Any, default: Size) -> tuple[Size, Size, Size]:
+        """The position; then that, limited only from below, and only from above."""
+        if given is None:
+            return default, default, default
+        given = as_size(given)
+        if given < 0:
+            return max_dim(given + size, first), max_dim(given + size, first), given + size
+        return min_dim(given, last), given, min_dim(given, last)
+
+    start, stop = map(bound, (item.start, item.stop), (first, last) if step > 0 else (last, first))
+    # Without the limits that cannot matter, `x[2:]` and `x[:-2]` get the same length.
+    ends = (start[1], stop[2]) if step > 0 else (start[2], stop[1])
+    return Span(start[0], steps_between(*ends, step), step)
+
+
+def _position(item: Size, size: Size, wrap: bool, strict: bool) -> Any:
+    """An integer where it or its axis is symbolic. If it may be out of bounds, it is an array."""
+    if wrap and item < 0:
+        item += size
+    if type(item) is int and item >= 0 and surely_above(size, item):
+        return item
+    if strict and (surely_at_least(item, size) or surely_above(0, item)):
+        raise IndexError(f"index {item} is out of bounds for an axis with size {size}")
+    return size_value_p.bind(size=item, aval=INDEX, below=size if strict else None)
+
+
+def _span(item: slice, size: Size) -> Span:
     try:
-        return range(*item.indices(size))
+        start, stop, step = item.indices(size)
+        return Span(start, len(range(start, stop, step)), step)
     except TypeError:
         for part in (item.start, item.stop, item.step):
             if isinstance(part, Tracer):
@@ -123,6 +181,8 @@ def _span(item: slice, size: int) -> range:
                     f"{describe(user_source())}, {part._status()}\nFor a window of fixed size at "
                     "a traced position, use lax.dynamic_slice or dynamic_update_slice."
                 ) from None
+        if any_symbolic(size, item.start, item.stop, item.step):
+            return _symbolic_span(item, size)
         raise
 
 
@@ -142,7 +202,7 @@ def _mask_positions(mask: np.ndarray, shape: list[int], axis: int) -> list[Array
 
 def _selects_once(item: int | Array, size: int, shapes: Sequence[Shape]) -> bool:
     """Whether a constant among index arrays of these shapes keeps all their selections apart."""
-    if isinstance(item, int) or any(shape != item.shape for shape in shapes):
+    if isinstance(item, int) or type(size) is Dim or any(shape != item.shape for shape in shapes):
         return False
     values = np.sort(np.asarray(item), axis=None)
     return bool(((values >= 0) & (values < size)).all() and (values[1:] != values[:-1]).all())
@@ -153,7 +213,7 @@ def parse(index: Any, shape: Shape, strict: bool = True, wrap: bool = True) -> I
     given = list(index) if isinstance(index, tuple) else [index]
     free, ellipses, arrays = len(shape), 0, []
     for position, item in enumerate(given):
-        if type(item) is int or type(item) is slice:
+        if type(item) in (int, slice, Dim):
             free -= 1
         elif item is ...:
             ellipses += 1
@@ -169,7 +229,7 @@ def parse(index: Any, shape: Shape, strict: bool = True, wrap: bool = True) -> I
             f"Too many indices: array is {len(shape)}-dimensional, but {len(shape) - free} were "
             "indexed."
         )
-    unique = not arrays or not any(x.aval.size > 1 for x in arrays)
+    unique = not arrays or not any(x.aval.size not in (0, 1) for x in arrays)
     shapes = () if unique else [x.aval.shape for x in arrays if x.aval.size != 1]
     dtype = index_dtype(shape, arrays) if arrays else None
     items: list[Any] = []
@@ -181,8 +241,12 @@ def parse(index: Any, shape: Shape, strict: bool = True, wrap: bool = True) -> I
         elif item is None:
             items.append(None)
         elif item is ...:
-            items += [..., *map(range, sizes[axis : axis + free])]
+            items += [..., *map(_whole, sizes[axis : axis + free])]
             axis += free
+        elif type(item) is Dim or (type(item) is int and type(sizes[axis]) is Dim):
+            items.append(position := _position(item, sizes[axis], wrap, strict))
+            arrays += [position] * (type(position) is not int)
+            axis += 1
         elif type(item) is int and -sizes[axis] * wrap <= item < sizes[axis]:
             items.append(item % sizes[axis])
             axis += 1
@@ -201,7 +265,7 @@ def parse(index: Any, shape: Shape, strict: bool = True, wrap: bool = True) -> I
             items += new
             arrays += new
             axis += len(new)
-    items += map(range, sizes[axis:])
+    items += map(_whole, sizes[axis:])
     return Index(items, tuple(sizes), arrays, unique)
 
 
@@ -210,14 +274,17 @@ def window(index: Index) -> Box:
     sizes, strides, shape = [], [], []
     reversed_axes: Shape = ()
     for item in index.items:
-        if type(item) is range:
-            count = len(item)
+        if type(item) is Span:
+            start, count, step = item
             shape.append(count)
-            if count > 1 and item.step < 0:
-                item, reversed_axes = item[::-1], (*reversed_axes, len(starts))
-            starts.append(item.start if count else 0)
-            sizes.append(item[-1] - item.start + 1 if count else 0)
-            strides.append(item.step if count > 1 else 1)
+            if count in (0, 1):
+                start, step = start if count else 0, 1
+            elif step < 0:
+                start, step = start + 1 - dilated(count, -step), -step
+                reversed_axes = (*reversed_axes, len(starts))
+            starts.append(start)
+            sizes.append(dilated(count, step))
+            strides.append(step)
         elif item is None:
             shape.append(1)
         elif item is not ...:
@@ -254,9 +321,9 @@ def windows(index: Index) -> Windows:
             block_end = len(batch)
         if item is None:
             final_shape.append(1)
-        elif type(item) is range:
-            count = len(item)
-            if item.step == 1 or count <= 1:
+        elif type(item) is Span:
+            count = item.length
+            if item.step == 1 or count in (0, 1):
                 offsets.append(len(shape))
                 sizes.append(count)
                 if count and item.start:

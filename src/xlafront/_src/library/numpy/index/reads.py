@@ -2,13 +2,14 @@
 
 import functools
 import math
+import operator
 from typing import Any
 
 import numpy as np
 
 from xlafront._src.base.config import local
 from xlafront._src.core.stage import evaluates_eagerly
-from xlafront._src.library.numpy.index.expressions import Index, parse, window, windows
+from xlafront._src.library.numpy.index.expressions import Index, Span, parse, window, windows
 from xlafront._src.ops.index.dynamic_slicing import dynamic_slice
 from xlafront._src.ops.index.gather import default_fill, gather
 from xlafront._src.ops.index.index_checks import check_indices
@@ -87,7 +88,7 @@ def read(
 
 def has_no_steps(index: Index) -> bool:
     """Whether sorted arrays make sorted index vectors: a slice with a step adds indices."""
-    return all(item.step == 1 for item in index.items if type(item) is range)
+    return all(item.step == 1 for item in index.items if type(item) is Span)
 
 
 def read_nothing(x: Array, shape: Any, mode: GatherScatterMode | None, fill_value: Any) -> Array:
@@ -104,11 +105,11 @@ def read_nothing(x: Array, shape: Any, mode: GatherScatterMode | None, fill_valu
 def _read_window(x: Array, index: Index) -> Array:
     starts, sizes, strides, reversed_axes, shape = window(index)
     # Evaluated eagerly, a large slice compiles once for all positions if they are operands.
-    if index.arrays or (x.aval.size > SMALL and any(starts) and evaluates_eagerly()):
+    if index.arrays or (any(starts) and evaluates_eagerly() and x.aval.size > SMALL):
         x = dynamic_slice(x, starts, sizes, allow_negative_indices=False)
         starts = [0] * len(starts)
     if sizes != x.aval.shape or strides.count(1) < len(strides):
-        limits = tuple(map(int.__add__, starts, sizes))
+        limits = tuple(map(operator.add, starts, sizes))
         x = slice_p.bind(x, start_indices=tuple(starts), limit_indices=limits, strides=strides)
     if reversed_axes:
         x = rev(x, reversed_axes)

@@ -22,6 +22,7 @@ from xlafront._src.ops.shape.creation import broadcasted_iota
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array, ArrayLike
 from xlafront._src.values.convert import literal, scalar_like
+from xlafront._src.values.sizes.dims import as_size, max_dim
 from xlafront._src.values.types import ShapedArray
 
 
@@ -29,9 +30,9 @@ def _label_count(name: str, labels: Array, given: int | None, argument: str) -> 
     if given is None:
         values = concrete_value(labels, name, f"Pass `{argument}`, which fixes the result's size.")
         return max(int(values.max()) + 1, 0) if values.size else 0
-    if operator.index(given) < 0:
+    if as_size(given) < 0:
         raise ValueError(f"{name}: {argument} cannot be negative, got {given}.")
-    return operator.index(given)
+    return as_size(given)
 
 
 class _SegmentReduction(Protocol):
@@ -71,7 +72,7 @@ def _segment_function(
         if bucket_size is not None:
             if bucket_size < 1:
                 raise ValueError(f"{name}: bucket_size must be positive, got {bucket_size}.")
-            shape = (max(-(-len(labels) // bucket_size), 1), *shape)
+            shape = (max_dim(-(-labels.shape[0] // bucket_size), 1), *shape)
             index = (broadcasted_iota(int, labels.shape, 0) // bucket_size, labels)
         flags = {"indices_are_sorted": indices_are_sorted, "unique_indices": unique_indices}
         start = filled(ShapedArray(shape, x.dtype), identity(x.aval))

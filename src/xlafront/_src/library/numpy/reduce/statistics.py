@@ -129,7 +129,7 @@ def cov(
         raise TypeError("cov: fweights must be integers.")
     x = _variables("cov", m, y, rowvar, dtype)
     lost = int(not bias) if ddof is None else ddof
-    return squeeze(
+    return _matrix_or_number(
         convert(_covariance(convert(x, accumulator(x.dtype)), lost, fweights, aweights), x.dtype)
     )
 
@@ -147,4 +147,9 @@ def corrcoef(
         c = make_complex(clip(real(c), -1, 1), clip(imag(c), -1, 1))
     else:
         c = clip(c, -1, 1)
-    return squeeze(convert(c, rows.dtype))
+    return _matrix_or_number(convert(c, rows.dtype))
+
+
+def _matrix_or_number(c: Array) -> Array:
+    """One variable gives a scalar. A symbolic number of them gives a matrix, as in JAX."""
+    return c if c.aval.is_symbolic else squeeze(c)

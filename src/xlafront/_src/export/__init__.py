@@ -1,0 +1,1 @@
+"""Functions as StableHLO that runs without xlafront, in the format that JAX also uses."""

@@ -1,0 +1,1 @@
+"""Sizes that are not known while tracing: expressions in variables that are at least one."""
