@@ -9,6 +9,7 @@ from support.meshes import mesh_of, quick_jit
 import xlafront as xf
 import xlafront.numpy as xnp
 from xlafront.experimental import pallas as pl
+from xlafront.experimental.pallas import tpu
 
 X, PAIRS = np.arange(6, dtype="float32"), pl.BlockSpec((2,), lambda i: i)
 
@@ -79,7 +80,41 @@ def test_the_program_does_not_grow_with_the_grid_nor_copy_its_arrays():
     assert few == many and scratch < 1000
 
 
+def test_an_input_and_its_alias_are_one_array():
+    def running_sum(x, out):
+        i = pl.program_id(0)
+        out[i + 1] = x[i] + x[i + 1]
+
+    in_place = functools.partial(pl.pallas_call, out_shape=X, input_output_aliases={0: 0})
+    x = xnp.asarray(X)
+    assert in_place(running_sum, grid=5)(x).tolist() == [0, 1, 3, 6, 10, 15]
+    assert in_place(lambda x, out: x.set(9, 0))(x).tolist() == [9, 1, 2, 3, 4, 5]
+    assert x.tolist() == X.tolist()
+
+
+def test_aliases_may_be_padded_differently():
+    with_halo = pl.BlockSpec((pl.Element(5, (1, 0)),), lambda i: 4 * i)
+    fours, add_left = pl.BlockSpec((4,), lambda i: i), lambda x, out: out.set(x[1:] + x[:-1])
+    specs = {"grid": 2, "in_specs": [with_halo], "out_specs": fours}
+    f = by_pairs(add_left, input_output_aliases={0: 0}, **specs)
+    assert f(X).tolist() == [0, 1, 3, 5, 4 + 5, 9]
+
+
+def test_a_check_has_a_plain_message():
+    f = xf.jit(by_pairs(lambda x, out: pl.debug_check(x[...] < 6, "not in {0..5}")))
+    f(X)
+    with pytest.raises(xf.errors.CheckError, match=r"not in \{0..5\}"):
+        f(X + 1)
+
+
+def test_hints_for_hardware_change_nothing():
+    spec = pl.BlockSpec((2,), lambda i: i, pl.Buffered(2), memory_space=tpu.VMEM)
+    params = tpu.CompilerParams(dimension_semantics=[tpu.PARALLEL])
+    assert by_pairs(copy, in_specs=[spec], compiler_params=params)(X).tolist() == X.tolist()
+
+
 def test_helpers():
+    assert xf.typeof(pl.empty((6,), X.dtype)) == xf.typeof(pl.empty_like([X])[0]) == xf.typeof(X)
     assert [pl.next_power_of_2(n) for n in (0, 1, 5, 8)] == [1, 1, 8, 8]
     assert (pl.align_to(9, 4), pl.strides_from_shape((2, 3, 4))) == (12, (12, 4, 1))
     assert_close(pl.run_state(lambda refs: refs[0].set(refs[1][...]))((X, -X)), (-X, -X))
@@ -93,6 +128,7 @@ MISTAKES = {
     ),
     "tree prefix": lambda: by_pairs(copy, in_specs=[PAIRS, PAIRS])(X),
     "same shape and dtype": lambda: by_pairs(copy, input_output_aliases={0: 0})(X.astype(int)),
+    "several inputs": lambda: pl.pallas_call(copy, X, input_output_aliases={0: 0, 1: 0})(X, X),
     "no axis 1": lambda: by_pairs(lambda x, out: out.set(pl.program_id(1)))(X),
     "only in the kernel": lambda: pl.program_id(0),
     "leave out grid": lambda: by_pairs(copy, grid_spec=pl.GridSpec(3)),

@@ -157,6 +157,7 @@ def test_what_cloudpickle_names_in_a_pmap_and_in_jarrett_is_found():
 
 
 def test_new_pickles_of_public_functions_and_classes_name_no_private_module():
+    pkgutil.resolve_name("xlafront.experimental.pallas")  # It must not become their home.
     lines = (HERE / "released_names.txt").read_text().splitlines()
     objects = [pkgutil.resolve_name(line.split()[0]) for line in lines if not line.startswith("#")]
     assert [x for x in objects if pickle.loads(pickle.dumps(x)) is not x] == []

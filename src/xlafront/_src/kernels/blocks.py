@@ -51,6 +51,14 @@ BlockDim = Blocked | Element | Squeezed
 
 
 @dataclasses.dataclass(frozen=True)
+class Buffered:
+    """A `pipeline_mode`: how many blocks a native back end would keep in flight."""
+
+    buffer_count: int | tuple[int, int]
+    use_lookahead: bool = False
+
+
+@dataclasses.dataclass(frozen=True)
 class BlockSpec:
     """How an array is cut into blocks.
 
@@ -130,27 +138,32 @@ class Blocks:
                 f"The block shape {dimensions} does not suit {name}: {error}."
             ) from None
         self._shape, self._index_map, self._name = shape, spec.index_map, name
+        self._margins = [axis.padding for axis in self._axes]
+
+    def share_array(self, other: "Blocks") -> None:
+        """Give both the same margins, so that they can cut one padded array."""
+        pairs = zip(self._margins, other._margins, strict=True)
+        self._margins = other._margins = [(max(a[0], b[0]), max(a[1], b[1])) for a, b in pairs]
 
     def padded(self, x: Array) -> Array:
-        widths = [(*axis.padding, 0) for axis in self._axes]
+        widths = [(*margins, 0) for margins in self._margins]
         return pad(x, literal(0, x.dtype), widths) if any(map(any, widths)) else x
 
     def trimmed(self, x: Array) -> Array:
-        starts = [axis.padding[0] for axis in self._axes]
+        starts = [before for before, _ in self._margins]
         return slice_array(x, starts, list(map(operator.add, starts, self._shape)))
 
     def corner(self, arguments: Sequence[Any]) -> list[Any]:
         """Where the block begins, from the arguments of the index map."""
-        if self._index_map is None:
-            return [0] * len(self._axes)
-        found = self._index_map(*arguments)
+        found = [0] * len(self._axes) if self._index_map is None else self._index_map(*arguments)
         indices = list(found) if isinstance(found, (tuple, list)) else [found]
         if len(indices) != len(self._axes):
             raise ValueError(
                 f"The index map of {self._name} must return {len(self._axes)} indices, one for "
                 f"each axis of the array, but returns {len(indices)}."
             )
-        return [index * axis.step for index, axis in zip(indices, self._axes, strict=True)]
+        rows = zip(indices, self._axes, self._margins, strict=True)
+        return [index * axis.step + (before - axis.padding[0]) for index, axis, (before, _) in rows]
 
     def read(self, x: Array, corner: Sequence[Any]) -> Array:
         sizes = [axis.size for axis in self._axes]

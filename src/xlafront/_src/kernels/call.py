@@ -60,7 +60,12 @@ def _blocks_of(
     return [Blocks(s, x.shape, what + p) for s, x, p in zip(found, arrays, paths, strict=True)]
 
 
-def _share(aliases: Mapping[int, int], inputs: Sequence[Array], outputs: list[Array]) -> None:
+def _homes(
+    aliases: Mapping[int, int], inputs: Sequence[Array], outputs: Sequence[Array]
+) -> dict[int, int]:
+    """For each output that is an input, their positions among the inputs and outputs together."""
+    if len(set(aliases.values())) < len(aliases):
+        raise ValueError(f"input_output_aliases gives one output several inputs: {aliases}.")
     for i, j in aliases.items():
         exist = i in range(len(inputs)) and j in range(len(outputs))
         if not (exist and inputs[i].aval.matches(outputs[j].aval)):
@@ -68,7 +73,7 @@ def _share(aliases: Mapping[int, int], inputs: Sequence[Array], outputs: list[Ar
                 f"Output {j} of pallas_call cannot start as input {i}: input_output_aliases pairs "
                 "arrays of the same shape and dtype, by their positions."
             )
-        outputs[j] = inputs[i]
+    return {len(inputs) + j: i for i, j in aliases.items()}
 
 
 def _run_grid(
@@ -77,21 +82,32 @@ def _run_grid(
     arrays: Sequence[Array],
     blocks: Sequence[Blocks],
     prefetched: tree.PyTreeDef,
+    homes: Mapping[int, int],
 ) -> list[Array]:
-    """The final contents of the arrays, of which the first are those that are `prefetched`."""
+    """The final contents of the arrays, of which the first are those that are `prefetched`.
 
-    def step(number: Array, state: list[Array]) -> list[Array]:
+    The blocks at a position that is in `homes` are cut from the array at another.
+    """
+    slots = [homes.get(i, i) for i in range(len(arrays))]
+    for guest, home in homes.items():
+        blocks[guest].share_array(blocks[home])
+
+    def step(number: Array, state: dict[int, Array]) -> dict[int, Array]:
         indices = indices_at(convert(number, dtypes.int32), sizes)
         with at_point(indices, sizes):
-            tables = prefetched.unflatten(state[: prefetched.num_leaves])
+            tables = prefetched.unflatten([state[i] for i in range(prefetched.num_leaves)])
             corners = [each.corner([*indices, *tables]) for each in blocks]
-            before = list(map(Blocks.read, blocks, state, corners))
+            before = list(map(Blocks.read, blocks, [state[i] for i in slots], corners))
             _, after = on_refs(run, before)
-        rows = zip(blocks, state, before, after, corners, strict=True)
-        return [x if new is old else each.write(x, new, at) for each, x, old, new, at in rows]
+        state = dict(state)
+        for each, i, old, new, at in zip(blocks, slots, before, after, corners, strict=True):
+            if new is not old:
+                state[i] = each.write(state[i], new, at)
+        return state
 
-    state = fori_loop(0, math.prod(sizes), step, list(map(Blocks.padded, blocks, arrays)))
-    return list(map(Blocks.trimmed, blocks, state))
+    start = {i: blocks[i].padded(arrays[i]) for i in dict.fromkeys(slots)}
+    state = fori_loop(0, math.prod(sizes), step, start)
+    return [each.trimmed(state[i]) for each, i in zip(blocks, slots, strict=True)]
 
 
 @boundary
@@ -125,7 +141,8 @@ def pallas_call(
         in_specs, out_specs: tree prefixes of `BlockSpec`s. By default a block is its whole array.
         scratch_shapes: a sequence, or a dict for keywords, of types of arrays that last from one
             point to the next.
-        input_output_aliases: from an input's position to that of an output that starts as its copy.
+        input_output_aliases: from an input's position to that of an output. The two are blocks of
+            one array, a copy of the input, so a point sees what earlier ones wrote through either.
             Other outputs, and scratch, start as zeros.
         debug: print the kernel's jaxpr.
         name: for error messages; by default the kernel's.
@@ -158,7 +175,7 @@ def pallas_call(
         inputs = [convert(x, x.dtype) for x in inputs]
         outputs, out_tree = zeros_for(tuple(out_shape) if is_several else (out_shape,))
         scratch, scratch_tree = zeros_for(spec.scratch_shapes)
-        _share(input_output_aliases or {}, tables + inputs, outputs)
+        homes = _homes(input_output_aliases or {}, tables + inputs, outputs)
         output_specs = (spec.out_specs,) if is_bare else spec.out_specs
         blocks = [
             *_blocks_of(None, tables, table_tree, "the prefetched inputs"),
@@ -183,7 +200,7 @@ def pallas_call(
 
         varying = frozenset().union(*[x.aval.vma for x in tables + inputs])  # Inside `shard_map`.
         arrays = [vary(x, varying) for x in tables + inputs + outputs + scratch]
-        final = _run_grid(run, _grid_sizes(spec.grid), arrays, blocks, table_tree)
+        final = _run_grid(run, _grid_sizes(spec.grid), arrays, blocks, table_tree, homes)
         results = final[len(tables + inputs) :][: len(outputs)]
         return tree.structure(out_shape).unflatten(results)
 

@@ -1,17 +1,23 @@
 """The helpers that kernels are written with."""
 
 import dataclasses
+import enum
 import itertools
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-from xlafront._src.api.effects.printing import debug_print as print_values
+from xlafront._src.api.effects.printing import (
+    debug_check as check_values,
+    debug_print as print_values,
+)
 from xlafront._src.api.flow.cond import cond
 from xlafront._src.api.flow.loops import fori_loop
 from xlafront._src.api.trees import flatten_operands
 from xlafront._src.kernels.call import on_refs, zeros_for
-from xlafront._src.values.array import ArrayLike
+from xlafront._src.values.array import Array, ArrayLike
+from xlafront._src.values.dtypes import DTypeLike
+from xlafront._src.values.types import ShapeDtypeStruct
 
 T = TypeVar("T")
 
@@ -85,6 +91,22 @@ def debug_print(fmt: str, *args: ArrayLike) -> None:
     print_values(fmt if "{" in fmt else fmt + " {}" * len(args), *args, ordered=True)
 
 
+def debug_check(condition: ArrayLike, message: str) -> None:
+    """Raise `CheckError(message)` when the kernel runs, unless all of `condition` is true."""
+    check_values(condition, message.replace("{", "{{").replace("}", "}}"))
+
+
+def empty(shape: Sequence[int], dtype: DTypeLike) -> Array:
+    """An array for a kernel to fill. Here it holds zeros; on hardware, anything."""
+    return empty_like(ShapeDtypeStruct(shape, dtype))
+
+
+def empty_like(x: object) -> Any:
+    """`empty` for each leaf of `x`, which has a shape and a dtype."""
+    values, treedef = zeros_for(x)
+    return treedef.unflatten(values)
+
+
 def cdiv(a: Any, b: Any) -> Any:
     """`a / b`, rounded up, for integers or arrays of them."""
     return (a + b - 1) // b
@@ -120,6 +142,13 @@ class CostEstimate:
     transcendentals: int
     bytes_accessed: int
     remote_bytes_transferred: int = 0
+
+
+class GridDimensionSemantics(enum.Enum):
+    """For `CompilerParams`: whether a back end may run the points along an axis side by side."""
+
+    PARALLEL = "parallel"
+    ARBITRARY = "arbitrary"
 
 
 class CompilerParams:

@@ -1,12 +1,12 @@
 """Kernels over a grid of blocks, in JAX's Pallas language. They run anywhere, through XLA."""
 
-from xlafront._src.api.effects.printing import debug_check as debug_check
 from xlafront._src.api.effects.windows import Slice as Slice, ds as ds
 from xlafront._src.base.naming import publish as _publish
 from xlafront._src.kernels.blocks import (
     BlockDim as BlockDim,
     Blocked as Blocked,
     BlockSpec as BlockSpec,
+    Buffered as Buffered,
     Element as Element,
     GridSpec as GridSpec,
     MemorySpace as MemorySpace,
@@ -19,7 +19,10 @@ from xlafront._src.kernels.language import (
     CostEstimate as CostEstimate,
     align_to as align_to,
     cdiv as cdiv,
+    debug_check as debug_check,
     debug_print as debug_print,
+    empty as empty,
+    empty_like as empty_like,
     loop as loop,
     multiple_of as multiple_of,
     next_power_of_2 as next_power_of_2,

@@ -5,8 +5,12 @@ from xlafront._src.kernels.blocks import (
     MemorySpace as MemorySpace,
     PrefetchScalarGridSpec as PrefetchScalarGridSpec,
 )
-from xlafront._src.kernels.language import CompilerParams as CompilerParams
+from xlafront._src.kernels.language import (
+    CompilerParams as CompilerParams,
+    GridDimensionSemantics as GridDimensionSemantics,
+)
 
 HBM, VMEM, SMEM = MemorySpace.HBM, MemorySpace.VMEM, MemorySpace.SMEM
+PARALLEL, ARBITRARY = GridDimensionSemantics.PARALLEL, GridDimensionSemantics.ARBITRARY
 
 _publish(globals())
