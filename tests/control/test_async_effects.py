@@ -77,12 +77,16 @@ def test_each_shard_has_its_effect():
 
 def test_nothing_is_lost_at_exit_and_callbacks_may_call_programs():
     program = """if True:
-        import xlafront as xf
+        import threading, xlafront as xf
         xf.config.update("async_effects", True)
         inner = xf.jit(lambda x: xf.debug.print("inner {}", x))
+        gate = threading.Event()
+        xf.jit(lambda: xf.debug.callback(gate.wait))()
         xf.jit(lambda x: xf.debug.callback(inner, x) or xf.debug.check(x < 0, "too large"))(1)
+        xf.jit(lambda x: xf.debug.check(x > 5, "too small"))(1)
+        gate.set()
     """
     done = subprocess.run(
         [sys.executable, "-c", program], capture_output=True, text=True, timeout=60
     )
-    assert done.stdout == "inner 1\n" and "too large" in done.stderr
+    assert done.stdout == "inner 1\n" and "too large" in done.stderr and "too small" in done.stderr

@@ -7,6 +7,7 @@ one executable serves every closure with the same code, on any number of threads
 
 import atexit
 import threading
+import traceback
 from collections.abc import Sequence
 from typing import Any
 
@@ -136,4 +137,11 @@ def effects_barrier() -> None:
     finish_all_effects()
 
 
-atexit.register(effects_barrier)
+@atexit.register
+def _finish_at_exit() -> None:
+    """Nothing can catch an error any more, so each one is shown."""
+    while True:
+        try:
+            return effects_barrier()
+        except Exception:
+            traceback.print_exc()
