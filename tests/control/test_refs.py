@@ -217,3 +217,10 @@ def test_a_sharded_ref_is_written_in_place():
     before = addresses()
     write(2)
     assert addresses() == before and ref[:, -1].tolist() == [1, 0, 1, 0]
+
+
+def test_a_ref_tells_where_its_contents_are():
+    x = xf.device_put(np.zeros(3, "float32"), xf.devices("cpu")[1])
+    ref = xf.new_ref(x)
+    xf.jit(lambda: ref.set(1, 0))()
+    assert (ref.sharding, ref.format, ref.committed) == (x.sharding, x.format, True)

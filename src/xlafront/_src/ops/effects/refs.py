@@ -40,6 +40,9 @@ class Ref(metaclass=_RefMeta):
     dtype = property(lambda self: self.aval.dtype)
     ndim = property(lambda self: self.aval.ndim)
     size = property(lambda self: self.aval.size)
+    sharding = property(lambda self: _read(self).sharding)
+    format = property(lambda self: _read(self).format)
+    committed = property(lambda self: _read(self).committed)
     _form = property(
         lambda self: self.aval
     )  # As an operand. Its contents have a form of their own.
