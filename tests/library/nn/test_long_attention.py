@@ -119,6 +119,22 @@ def test_vmap_with_shared_operands():
         assert_close([x[i] for x in xf.tree.leaves(got)], want, 1e-4)
 
 
+def test_lanes_that_differ_only_in_the_value_share_their_scores():
+    query, key, value, ct = (x[:1] for x in ARRAYS)
+    f = xf.vmap(functools.partial(attend, mask=MASK[:1]), (None, None, 0))
+    values, cts = np.stack([value, value[:, ::-1]]), np.stack([ct, -2 * ct])
+    assert f"[1,{T},4,8]" in str(xf.make_jaxpr(f)(query, key, values))
+
+    @quick_jit
+    def run(*xs):
+        out, pull = xf.vjp(f, *xs)
+        return out, pull(cts), xf.jvp(functools.partial(f, *xs[:2]), [xs[2]], [xs[2]])[1]
+
+    want = [reference(query, key, *lane, mask=MASK[:1]) for lane in zip(values, cts)]
+    outs, _, (queries, keys, each) = xf.tree.map(lambda *xs: np.stack(xs), *want)
+    assert_close(run(query, key, values), (outs, (sum(queries), sum(keys), each), outs), 1e-4)
+
+
 @pytest.mark.parametrize("kind", [AxisType.Explicit, AxisType.Auto])
 def test_split_batches_and_heads_need_no_communication(kind):
     mesh = xf.make_mesh((2, 2), ("data", "model"), (kind, kind), devices=xf.devices("cpu")[:4])

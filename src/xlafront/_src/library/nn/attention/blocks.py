@@ -68,7 +68,9 @@ def forward(operands: Operands, spec: Spec, plan: Plan) -> Attended:
         return Attended(*map(block.with_rows, state, (out, top, total)))
 
     lowest = full(per_target, dtypes.finfo(wide).min, wide)
-    start = Attended(full(query.shape, 0, wide), lowest, full(per_target, 0, wide))
+    start = Attended(
+        full((*query.shape[:-1], value.shape[-1]), 0, wide), lowest, full(per_target, 0, wide)
+    )
     out, top, total = sweep(operands, spec, plan, step, start)
     if _may_lack_sources(operands, spec):
         is_empty = total == 0
@@ -102,7 +104,7 @@ def push_forward(
         mean_slope = slopes.sum(-1, keepdims=True)
         return block.plus_rows(state[0], change), block.plus_rows(state[1], mean_slope)
 
-    start = full(query.shape, 0, wide), full(saved.top.shape, 0, wide)
+    start = full(saved.out.shape, 0, wide), full(saved.top.shape, 0, wide)
     change, mean_slope = sweep(operands, spec, plan, step, start)
     change -= mean_slope * convert(saved.out, wide)
     if "value" in tangents and _may_lack_sources(operands, spec):

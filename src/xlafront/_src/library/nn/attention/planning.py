@@ -25,8 +25,8 @@ _ACCELERATOR_MAX_BYTES = 1 << 30
 _ACCELERATOR_BLOCK_BYTES = 1 << 27
 
 
-def _cpu_side(query: ShapedArray) -> int:
-    return max(_CPU_SIDE, _CPU_SIDE_PER_WIDTH * query.shape[-1])
+def _cpu_side(operand: ShapedArray) -> int:
+    return max(_CPU_SIDE, _CPU_SIDE_PER_WIDTH * operand.shape[-1])
 
 
 def _is_short(query: ShapedArray, key: ShapedArray) -> bool:
@@ -73,7 +73,7 @@ def plan_for(ctx: Emitter, out: ShapedArray, key: ShapedArray, spec: Spec) -> Pl
         return None
     if ctx.platform == "cpu":
         # Smaller blocks follow a diagonal more closely.
-        side = _cpu_side(out) // (1 if spec.least_lag is None and spec.most_lag is None else 2)
+        side = _cpu_side(key) // (1 if spec.least_lag is None and spec.most_lag is None else 2)
         rows = _even_side(targets, max(min(side, _CPU_BLOCK_SCORES // side // group), _MIN_ROWS))
         columns = _even_side(sources, side)
         if not takes_constraints(ctx.module):

@@ -26,6 +26,7 @@ from xlafront._src.library.nn.attention.scores import PER_SCORE, Operands, Spec,
 from xlafront._src.library.nn.attention.sweep import Plan
 from xlafront._src.library.nn.attention.whole import Attended, at_once, in_strips
 from xlafront._src.ops.shape.broadcasting import batch_at, batch_size, instantiate
+from xlafront._src.ops.shape.shapes import move_axis, reshape
 from xlafront._src.transforms.jvp import jvp_flat, zero_for
 from xlafront._src.transforms.split import linearize_flat
 from xlafront._src.transforms.transpose import backward_pass
@@ -132,9 +133,13 @@ def _lower(
     return [Value(x.name, aval) for x, aval in zip(results, outs, strict=True)]
 
 
-def _attention_type(query: ShapedArray, *_: ShapedArray, saves: bool, **__: object) -> Any:
+def _out_type(query: ShapedArray, _: ShapedArray, value: ShapedArray) -> ShapedArray:
+    return ShapedArray((*query.shape[:-1], value.shape[-1]), query.dtype)
+
+
+def _attention_type(query: ShapedArray, *rest: ShapedArray, saves: bool, **_: object) -> Any:
     statistic = ShapedArray((*query.shape[:-1], 1), score_dtype(query.dtype))
-    out = ShapedArray(query.shape, query.dtype)
+    out = _out_type(query, *rest[:2])
     return [out, statistic, statistic] if saves else [out]
 
 
@@ -220,6 +225,22 @@ def _batch(
     return results, [0] * len(results)
 
 
+def _batch_attention(
+    args: Sequence[Array], axes: Sequence[int | None], **params: Any
+) -> tuple[list[Array], Sequence[int | None]]:
+    """Lanes that differ only in the value share their scores, as parts of one wider value."""
+    (query, key, value, *rest), axis = args, axes[2]
+    shares_scores = axes.count(None) == len(axes) - 1
+    if axis is None or not shares_scores or params["uses_cudnn"] or value.aval.tiling:
+        return _batch(lambda: attention_p, args, axes, **params)
+    value = move_axis(value, axis, value.ndim - 2)
+    *outer, lanes, width = value.shape
+    wide = reshape(value, (*outer, lanes * width))
+    out, *statistics = attention_p.bind(query, key, wide, *rest, **params)
+    results = [reshape(out, (*out.shape[:-1], lanes, width)), *statistics]
+    return results, [out.ndim - 1, *[None] * len(statistics)]
+
+
 def _cost(query: ShapedArray, key: ShapedArray, *_: ShapedArray, **__: object) -> int:
     return 2 * key.shape[-3]
 
@@ -233,11 +254,11 @@ attention_p: Primitive = Primitive(
     lower=functools.partial(_lower, _attend),
     jvp=_jvp,
     transpose=_transpose,
-    batch=functools.partial(_batch, lambda: attention_p),
+    batch=_batch_attention,
 )
 tangent_p: Primitive = Primitive(
     "attention_tangent",
-    infer=lambda query, *_, **__: [ShapedArray(query.shape, query.dtype)],
+    infer=lambda *avals, **_: [_out_type(*avals[:3])],
     multiple_results=True,
     tiling=_like_the_result,
     cost=_cost,

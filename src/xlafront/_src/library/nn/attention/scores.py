@@ -20,6 +20,7 @@ from xlafront._src.values.array import Array
 from xlafront._src.values.dtypes import DType
 
 # By name: a "query" of shape (..., T, N, H), and a "key" and a "value" of shape (..., S, K, H).
+# Under `vmap` the value, and so the result, may be wider than that.
 # The rest are optional, and have the axes (..., N, T, S), of which any may have size one.
 # Where all scores are formed at once, a "scale" may stand in for that of the `Spec`.
 Operands = dict[str, Array]

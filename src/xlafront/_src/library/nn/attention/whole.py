@@ -104,7 +104,7 @@ def in_strips(operands: Operands, spec: Spec) -> Array:
 
     strips = {name: stacked(operands[name], at) for name, at in axes.items()}
     out = move_axis(loops.map(attend, (strips, iota(dtypes.int32, count) * size)), 0, axis)
-    out = reshape(out, (*query.shape[:axis], count * size, *query.shape[-2:]))
+    out = reshape(out, (*query.shape[:axis], count * size, *out.shape[-2:]))
     if count * size == targets:
         return out
     rest = {n: slice_in_dim(operands[n], count * size, targets, axis=at) for n, at in axes.items()}
