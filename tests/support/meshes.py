@@ -17,7 +17,8 @@ def sharded(x, mesh, *spec):
 
 
 def quick_jit(f):
-    return xf.jit(f, compiler_options={"xla_backend_optimization_level": 0})
+    options = {"xla_backend_optimization_level": 0, "xla_cpu_parallel_codegen_split_count": 1}
+    return xf.jit(f, compiler_options=options)
 
 
 def sample(*shape, seed=0):

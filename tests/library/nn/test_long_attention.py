@@ -10,20 +10,37 @@ from support.meshes import collectives_in, quick_jit, sample, sharded
 
 import xlafront as xf
 from xlafront._src.backend import placement
-from xlafront._src.library.nn.attention import planning
+from xlafront._src.library.nn.attention import planning, whole
 from xlafront.nn import dot_product_attention as attend
 from xlafront.sharding import AxisType
 
-T, S = 530, 601  # No block divides these.
+T, S = 67, 75  # No block divides these.
 ARRAYS = sequences(2, T, S, 4, 2, 4)
 MASK = sample(2, 1, T, S) < 0.5
 MASK[:, :, 7] = False
 BIAS = sample(1, 4, 1, S)
 
 
+@pytest.fixture(autouse=True)
+def small_blocks(monkeypatch):
+    """Every length is an eighth of the real one, except in tests that ask for `real_blocks`."""
+    with monkeypatch.context() as patch:
+        for name in "_MIN_SIDE", "_CPU_SIDE", "_MIN_ROWS":
+            patch.setattr(planning, name, getattr(planning, name) // 8)
+        patch.setattr(planning, "_CPU_BLOCK_SCORES", planning._CPU_BLOCK_SCORES // 8**2)
+        patch.setattr(whole, "_STRIP", whole._STRIP // 8)
+        yield patch
+
+
+@pytest.fixture
+def real_blocks(small_blocks):
+    small_blocks.undo()
+
+
 def check(arrays, tolerance=1e-4, **options):
-    got = quick_jit(functools.partial(with_gradient, **options))(*arrays)
-    assert_close(got, reference(*arrays, **options), tolerance)
+    traced = quick_jit(functools.partial(with_gradient, **options)).trace(*arrays)
+    assert "attention_cotangent" in str(traced.jaxpr)
+    assert_close(traced.lower().compile()(*arrays), reference(*arrays, **options), tolerance)
 
 
 def planned(f, *args):
@@ -38,12 +55,12 @@ def loss(*xs, **options):
     "options",
     [
         {"is_causal": True, "bias": sample(2, 1, T, S), "scale": 0.7},
-        {"local_window_size": (300, -20)},  # The first targets have no source.
+        {"local_window_size": (37, -3)},  # The first targets have no source.
         {
             "mask": MASK,
             "bias": BIAS,
-            "query_seq_lengths": np.int32([T, 100]),
-            "key_value_seq_lengths": np.int32([3, 400]),
+            "query_seq_lengths": np.int32([T, 12]),
+            "key_value_seq_lengths": np.int32([3, 50]),
         },
     ],
     ids=["causal", "window", "masks"],
@@ -52,7 +69,7 @@ def test_each_option(options):
     check(ARRAYS, **options)
 
 
-def test_a_bias_that_stands_for_a_mask():
+def test_a_bias_that_stands_for_a_mask(real_blocks):
     """Whole rows of it are as low as the score that a masked pair gets."""
     query, key, value, ct = sequences(1, 512, 512, 1, 1, 4)
     bias = np.float32(np.arange(512) < 5).reshape(1, 1, 512, 1) * -0.7 * np.finfo(np.float32).max
@@ -60,14 +77,14 @@ def test_a_bias_that_stands_for_a_mask():
 
 
 def test_bfloat16_with_a_traced_scale():
-    arrays = sequences(1, 512, 512, 2, 2, 8, xf.numpy.bfloat16)
+    arrays = sequences(1, 64, 64, 2, 2, 8, xf.numpy.bfloat16)
     got = quick_jit(lambda *xs, scale: with_gradient(*xs, scale=scale))(*arrays, scale=0.25)
     assert {x.dtype for x in xf.tree.leaves(got)} == {arrays[0].dtype}
     assert_close(got, reference(*arrays, scale=0.25))
 
 
 def test_it_is_linear_in_the_value():
-    query, key, value, ct = sequences(1, 512, 512, 1, 1, 4)
+    query, key, value, ct = sequences(1, 64, 64, 1, 1, 4)
     pull = xf.linear_transpose(lambda value: attend(query, key, value), value)
     assert_close(quick_jit(pull)(ct), reference(query, key, value, ct)[2][2], 1e-4)
     with pytest.raises(NotImplementedError, match="linear only in its value"):
@@ -75,7 +92,7 @@ def test_it_is_linear_in_the_value():
 
 
 def test_more_heads_than_a_block_holds():
-    check(sequences(2, 512, 512, 10, 10, 2), is_causal=True, bias=sample(2, 1, 1, 512))
+    check(sequences(2, 64, 64, 10, 10, 2), is_causal=True, bias=sample(2, 1, 1, 64))
 
 
 def test_forward_mode():
@@ -91,7 +108,7 @@ def test_forward_mode():
 @pytest.mark.parametrize("modes", ["fr", "rf", "frr"])
 def test_higher_derivatives(modes):
     """Along a line through the operands, against differences of NumPy's first derivative."""
-    *start, ct = sequences(1, T, 512, 2, 1, 2, np.float64)
+    *start, ct = sequences(1, T, 64, 2, 1, 2, np.float64)
     moved = lambda t: [x + t * x[:, ::-1] for x in start]
 
     def slope(t):
@@ -107,8 +124,8 @@ def test_higher_derivatives(modes):
 
 
 def test_vmap_with_shared_operands():
-    query, key, value, ct = sequences(2, 512, 512, 2, 1, 4)
-    bias, mask = sample(1, 1, 512, 512), sample(1, 2, 1, 512) < 1
+    query, key, value, ct = sequences(2, 64, 64, 2, 1, 4)
+    bias, mask = sample(1, 1, 64, 64), sample(1, 2, 1, 64) < 1
 
     def lane(query, ct):
         return with_gradient(query[None], key[:1], value[:1], ct[None], bias, mask=mask)
@@ -148,40 +165,42 @@ def test_split_batches_and_heads_need_no_communication(kind):
 
 def test_a_split_sequence_is_not_gathered_for_each_block():
     mesh = xf.make_mesh((2,), ("x",), (AxisType.Auto,), devices=xf.devices("cpu")[:2])
-    arrays = [sharded(x, mesh, None, "x") for x in sequences(1, 1024, 1024, 1, 1, 4)[:3]]
+    arrays = [sharded(x, mesh, None, "x") for x in sequences(1, 128, 128, 1, 1, 4)[:3]]
     bodies, entry = quick_jit(attend).lower(*arrays).compile().as_text().split("ENTRY")
     assert collectives_in(entry) and not collectives_in(bodies)
 
 
 def test_in_shard_map_with_a_key_that_devices_share():
     mesh = xf.make_mesh((2,), ("x",), (AxisType.Auto,), devices=xf.devices("cpu")[:2])
-    query, key, value, ct = sequences(1, 512, 512, 2, 1, 4)
+    query, key, value, ct = sequences(1, 64, 64, 2, 1, 4)
     heads = xf.P(None, None, "x")
     f = xf.shard_map(attend, mesh=mesh, in_specs=(heads, xf.P(), xf.P()), out_specs=heads)
     got = quick_jit(lambda *xs: xf.vjp(f, *xs)[1](ct))(query, key, value)
     assert_close(got, reference(query, key, value, ct)[2], 1e-4)
 
 
-def test_emptied_blocks_are_skipped():
+def test_emptied_blocks_are_skipped(real_blocks):
     query, key, value, _ = sequences(1, 2048, 2048, 1, 1, 4)
     value[:, :256] = value[:, -256:] = np.nan  # Even a weight of zero would spread these.
     out = quick_jit(lambda *xs: attend(*xs, local_window_size=(200, 0)))(query, key, value)
     assert np.isfinite(out[:, 512:-256]).all()
 
 
-def test_a_gradient_of_32768_tokens_plans_under_a_gibibyte():
+def test_a_gradient_of_32768_tokens_plans_under_a_gibibyte(real_blocks):
     x = xf.ShapeDtypeStruct((1, 32768, 8, 64), np.float32)
     assert planned(xf.grad(loss, (0, 1, 2)), x, x, x) < 2**28
 
 
-def test_a_second_derivative_takes_linear_memory():
+def test_a_second_derivative_takes_linear_memory(real_blocks):
     x = xf.ShapeDtypeStruct((1, 32768, 1, 8), np.float32)
     twice = xf.grad(lambda x: (xf.grad(lambda x: loss(x, x, x))(x) ** 2).sum())
     assert planned(twice, x) < 32768**2 * 4 / 8
 
 
 @pytest.mark.parametrize(("tokens", "has_blocks"), [(4096, False), (4224, True)])
-def test_an_accelerator_uses_blocks_only_above_a_gibibyte(monkeypatch, tokens, has_blocks):
+def test_an_accelerator_uses_blocks_only_above_a_gibibyte(
+    real_blocks, monkeypatch, tokens, has_blocks
+):
     monkeypatch.setattr(placement, "platform_named", lambda name: "gpu")
     x = xf.ShapeDtypeStruct((1, tokens, 16, 64), np.float32)
     text = xf.jit(xf.grad(lambda *xs: loss(*xs))).lower(x, x, x).as_text()
@@ -192,5 +211,5 @@ def test_an_accelerator_uses_blocks_only_above_a_gibibyte(monkeypatch, tokens, h
 def test_what_an_accelerator_is_given(monkeypatch, limit):
     monkeypatch.setattr(placement, "platform_named", lambda name: "gpu")
     monkeypatch.setattr(planning, "_ACCELERATOR_MAX_BYTES", limit)
-    monkeypatch.setattr(planning, "_ACCELERATOR_BLOCK_BYTES", 2**20)
+    monkeypatch.setattr(planning, "_ACCELERATOR_BLOCK_BYTES", 2**14)
     check([x[:1] for x in ARRAYS], is_causal=True, mask=MASK[:1], bias=BIAS)
