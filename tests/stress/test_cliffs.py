@@ -7,6 +7,7 @@ from stress.everyday_programs import SHAPES, Program
 import xlafront as xf
 import xlafront.numpy as xnp
 from xlafront import lax
+from xlafront._src.runtime import xla
 
 # Every shape twice, and seeds at which a rewrite without its price is far over the allowance.
 SEEDS = [*range(2 * len(SHAPES)), 26, 39, 43, 66, 178, 232, 233, 283, 556, 857]
@@ -50,8 +51,11 @@ STEPS = {
 
 @pytest.mark.parametrize("kind", STEPS)
 def test_residuals_that_xla_would_fuse_away_are_not_stored(kind):
+    # On jaxlib 0.10, each reversal multiplies XLA's time to compile, for JAX too.
+    steps = 16 if kind == "reverse" and xla.VERSION < (0, 11) else 60
+
     def simulate(x, row):
-        for _ in range(60):
+        for _ in range(steps):
             x = 0.5 * STEPS[kind](x, row) + 0.5 * x
         return (x**2).sum()
 
