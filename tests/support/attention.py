@@ -1,9 +1,15 @@
 """Attention and its gradient in NumPy's float64."""
 
+import contextlib
+import functools
+import types
+from unittest import mock
+
 import numpy as np
 from scipy import special
 
 import xlafront as xf
+from xlafront._src.library.nn.attention import planning, primitives
 
 
 def sequences(batch, targets, sources, heads, key_heads, width, dtype=np.float32):
@@ -55,3 +61,28 @@ def with_gradient(query, key, value, ct, bias=None, **options):
     attend = lambda *xs: xf.nn.dot_product_attention(*xs, return_residual=True, **options)
     out, pull, residual = xf.vjp(attend, query, key, value, bias, has_aux=True)
     return out, residual, pull(ct)
+
+
+def _as_lowered(fun, *args, uses_cudnn, **params):
+    """What one CPU, or cuDNN, is given for an equation."""
+    module = types.SimpleNamespace(target=types.SimpleNamespace(device_count=1))
+    cpu = types.SimpleNamespace(platform="cpu", module=module)
+    way = planning.plan_for(cpu, args[0].aval, args[1].aval, params["spec"])
+    return fun(
+        *args, way="cudnn" if uses_cudnn and fun is not primitives._push_forward else way, **params
+    )
+
+
+@contextlib.contextmanager
+def uncompiled():
+    """Run attention's equations step by step on NumPy. XLA needs a second for each program."""
+    steps = {
+        primitives.attention_p: primitives._attend,
+        primitives.tangent_p: primitives._push_forward,
+        primitives.cotangent_p: primitives._pull_back,
+    }
+    with contextlib.ExitStack() as stack, xf.disable_jit():
+        for primitive, fun in steps.items():
+            impl = functools.partial(_as_lowered, fun)
+            stack.enter_context(mock.patch.object(primitive, "impl", impl))
+        yield

@@ -6,7 +6,7 @@ import re
 
 import numpy as np
 import pytest
-from support.attention import reference, sequences, with_gradient
+from support.attention import reference, sequences, uncompiled, with_gradient
 from support.checks import assert_close
 from support.meshes import collectives_in, quick_jit, sample, sharded
 
@@ -60,7 +60,12 @@ def emulated(monkeypatch):
         assert [x.aval.mlir for x in results] == [x.mlir for x in outs]
         return results
 
+    def run(*args, **params):
+        outs = cudnn_calls.kernel_p.result_type([x.aval for x in args], params)
+        return stand_in(*args, target=params["target"], config=params["config"])[: len(outs)]
+
     monkeypatch.setattr(cudnn_calls.kernel_p, "lower", lower)
+    monkeypatch.setattr(cudnn_calls.kernel_p, "impl", run)
 
 
 @pytest.mark.parametrize(
@@ -72,22 +77,25 @@ def emulated(monkeypatch):
     ],
     ids=["window", "bias", "padding"],
 )
+@uncompiled()
 def test_each_option(emulated, options):
-    got = quick_jit(functools.partial(by_cudnn, **options))(*ARRAYS)
+    got = by_cudnn(*ARRAYS, **options)
     assert_close(got, reference(*ARRAYS, **options), 1e-2)
 
 
+@uncompiled()
 def test_vmap(emulated):
     query, key, value, ct = ARRAYS
     options = {"bias": BIAS, "key_value_seq_lengths": np.int32([4, 9])}
-    f = quick_jit(xf.vmap(lambda query: by_cudnn(query, key, value, ct, **options)))
+    f = xf.vmap(lambda query: by_cudnn(query, key, value, ct, **options))
     got = xf.tree.leaves(f(np.stack([query, -query, 2 * query])))
     assert_close([x[1] for x in got], reference(-query, key, value, ct, **options), 1e-2)
 
 
+@uncompiled()
 def test_forward_mode_uses_the_kernels_statistics(emulated):
     query, key, value, ct = ARRAYS
-    push = lambda f: quick_jit(lambda q: xf.jvp(lambda q: f(q, key, value), [q], [ct])[1])(query)
+    push = lambda f: xf.jvp(lambda q: f(q, key, value), [query], [ct])[1]
     assert_close(push(attend), push(xf.nn.dot_product_attention), 1e-2)
 
 

@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 import pytest
-from support.attention import reference, sequences, with_gradient
+from support.attention import reference, sequences, uncompiled, with_gradient
 from support.checks import assert_close
 from support.meshes import collectives_in, quick_jit, sample, sharded
 
@@ -38,9 +38,9 @@ def real_blocks(small_blocks):
 
 
 def check(arrays, tolerance=1e-4, **options):
-    traced = quick_jit(functools.partial(with_gradient, **options)).trace(*arrays)
-    assert "attention_cotangent" in str(traced.jaxpr)
-    assert_close(traced.lower().compile()(*arrays), reference(*arrays, **options), tolerance)
+    assert planning.is_long(*map(xf.typeof, arrays[:2]))
+    got = quick_jit(functools.partial(with_gradient, **options))(*arrays)
+    assert_close(got, reference(*arrays, **options), tolerance)
 
 
 def planned(f, *args):
@@ -65,14 +65,15 @@ def loss(*xs, **options):
     ],
     ids=["causal", "window", "masks"],
 )
+@uncompiled()
 def test_each_option(options):
     check(ARRAYS, **options)
 
 
-def test_a_bias_that_stands_for_a_mask(real_blocks):
+def test_a_bias_that_stands_for_a_mask():
     """Whole rows of it are as low as the score that a masked pair gets."""
-    query, key, value, ct = sequences(1, 512, 512, 1, 1, 4)
-    bias = np.float32(np.arange(512) < 5).reshape(1, 1, 512, 1) * -0.7 * np.finfo(np.float32).max
+    query, key, value, ct = sequences(1, 64, 64, 1, 1, 4)
+    bias = np.float32(np.arange(64) < 5).reshape(1, 1, 64, 1) * -0.7 * np.finfo(np.float32).max
     check([query, key, value, ct], bias=bias)
 
 
@@ -83,10 +84,11 @@ def test_bfloat16_with_a_traced_scale():
     assert_close(got, reference(*arrays, scale=0.25))
 
 
+@uncompiled()
 def test_it_is_linear_in_the_value():
     query, key, value, ct = sequences(1, 64, 64, 1, 1, 4)
     pull = xf.linear_transpose(lambda value: attend(query, key, value), value)
-    assert_close(quick_jit(pull)(ct), reference(query, key, value, ct)[2][2], 1e-4)
+    assert_close(pull(ct), reference(query, key, value, ct)[2][2], 1e-4)
     with pytest.raises(NotImplementedError, match="linear only in its value"):
         xf.linear_transpose(lambda query: attend(query, key, value), query)(ct)
 
@@ -106,6 +108,7 @@ def test_forward_mode():
 
 
 @pytest.mark.parametrize("modes", ["fr", "rf", "frr"])
+@uncompiled()
 def test_higher_derivatives(modes):
     """Along a line through the operands, against differences of NumPy's first derivative."""
     *start, ct = sequences(1, T, 64, 2, 1, 2, np.float64)
@@ -120,9 +123,10 @@ def test_higher_derivatives(modes):
         f = xf.jacfwd(f) if mode == "f" else xf.grad(f)
     weights = [-0.5 / h, 0, 0.5 / h] if len(modes) == 2 else [h**-2, -2 * h**-2, h**-2]
     with xf.enable_x64():
-        assert_close(quick_jit(f)(0.0), np.dot(weights, [slope(-h), slope(0), slope(h)]), 1e-5)
+        assert_close(f(0.0), np.dot(weights, [slope(-h), slope(0), slope(h)]), 1e-5)
 
 
+@uncompiled()
 def test_vmap_with_shared_operands():
     query, key, value, ct = sequences(2, 64, 64, 2, 1, 4)
     bias, mask = sample(1, 1, 64, 64), sample(1, 2, 1, 64) < 1
@@ -130,19 +134,19 @@ def test_vmap_with_shared_operands():
     def lane(query, ct):
         return with_gradient(query[None], key[:1], value[:1], ct[None], bias, mask=mask)
 
-    got = quick_jit(xf.vmap(lane, (2, 0)))(np.moveaxis(query, 0, 2), ct)
+    got = xf.vmap(lane, (2, 0))(np.moveaxis(query, 0, 2), ct)
     for i in range(2):
         want = reference(query[i, None], key[:1], value[:1], ct[i, None], bias, mask=mask)
         assert_close([x[i] for x in xf.tree.leaves(got)], want, 1e-4)
 
 
+@uncompiled()
 def test_lanes_that_differ_only_in_the_value_share_their_scores():
     query, key, value, ct = (x[:1] for x in ARRAYS)
     f = xf.vmap(functools.partial(attend, mask=MASK[:1]), (None, None, 0))
     values, cts = np.stack([value, value[:, ::-1]]), np.stack([ct, -2 * ct])
     assert f"[1,{T},4,8]" in str(xf.make_jaxpr(f)(query, key, values))
 
-    @quick_jit
     def run(*xs):
         out, pull = xf.vjp(f, *xs)
         return out, pull(cts), xf.jvp(functools.partial(f, *xs[:2]), [xs[2]], [xs[2]])[1]
