@@ -1,5 +1,6 @@
 """Stored exports of each version open, and anything else is refused with a message."""
 
+import collections
 import pickle
 import struct
 from pathlib import Path
@@ -87,3 +88,20 @@ def test_a_length_beyond_the_data_allocates_nothing():
     at = DATA.index(module) - 4
     with pytest.raises(ValueError, match="cut short"):
         export.deserialize(DATA[:at] + struct.pack("<I", 2**32 - 1) + DATA[at + 4 :])
+
+
+def test_a_named_tuple_is_stored_with_its_fields(monkeypatch):
+    """JAX reads them, and a class with another order would get each other's values."""
+
+    def registered(*fields):
+        monkeypatch.setattr("xlafront._src.export.nodes._nodes", [])
+        kind = collections.namedtuple("Pair", fields)
+        return export.register_namedtuple_serialization(kind, serialized_name="Pair")
+
+    pair = registered("low", "high")(1.0, 2.0)
+    data = export.export(xf.jit(lambda pair: pair.high - pair.low))(pair).serialize()
+    assert b'["low", "high"]' in data
+    assert export.deserialize(data).call(pair) == 1
+    registered("high", "low")
+    with pytest.raises(ValueError, match="has the fields"):
+        export.deserialize(data)

@@ -30,6 +30,7 @@ _TWINS = {
 _CALLED_TWINS = {
     "chlo.top_k": "stablehlo.dynamic_top_k",
     "stablehlo.reduce_window": "stablehlo.dynamic_reduce_window",
+    "stablehlo.rng_bit_generator": "stablehlo.dynamic_rng_bit_generator",
 }
 
 
@@ -257,7 +258,8 @@ class SymbolicEmitter(Emitter):
                 f"StableHLO has no form of {name.partition('.')[2]} for symbolic sizes, got "
                 f"{sizes}. At {describe(self.source)}."
             )
-        attributes = f'call_target_name = "{_CALLED_TWINS[name]}", api_version = 2 : i32'
+        call = f'call_target_name = "{_CALLED_TWINS[name]}", api_version = 2 : i32'
+        attributes = ", ".join(filter(None, [call, attributes]))
         if regions:
             attributes += f", called_computations = [@{self._reducer(regions[0], result)}]"
         return self.op("stablehlo.custom_call", operands, result, attributes)

@@ -26,6 +26,7 @@ from xlafront._src.transforms.jvp import nonzero
 from xlafront._src.transforms.transpose import transpose_jaxpr
 from xlafront._src.values import dtypes
 from xlafront._src.values.convert import from_numpy, literal
+from xlafront._src.values.sizes.dims import symbolic_dim_bounds
 from xlafront._src.values.types import with_axis
 
 MOST_STEPS = 2**31 - 1  # Steps are counted in 32 bits.
@@ -51,7 +52,7 @@ def _reach_table(slots: int, most_steps: int) -> np.ndarray:
             f"Reverse mode sets aside a carry for each of a loop's checkpoints, and {slots} are "
             f"too many. Pass at most checkpoints={_MOST_SLOTS}; a few dozen usually do."
         )
-    repeats = 1
+    repeats, most_steps = 1, int(min(symbolic_dim_bounds(most_steps)[1], MOST_STEPS))
     while slots > 1 and math.comb(slots + repeats, slots) < most_steps:
         repeats += 1
     reach = lambda s, r: min(math.comb(s + r, s), MOST_STEPS) if r >= 0 else 0

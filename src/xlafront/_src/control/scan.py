@@ -33,7 +33,7 @@ from xlafront._src.transforms.split import Router, Split, split_jaxpr
 from xlafront._src.transforms.transpose import linear_mask
 from xlafront._src.values import dtypes
 from xlafront._src.values.convert import literal
-from xlafront._src.values.sizes.dims import is_symbolic_dim
+from xlafront._src.values.sizes.dims import is_symbolic_dim, max_dim
 from xlafront._src.values.types import INDEX, ShapedArray, with_axis, without_axis
 
 
@@ -85,12 +85,27 @@ def _lower(ctx: Emitter, outs: Sequence[ShapedArray], *args: Value, **params: An
     if not is_symbolic_dim(length):
         unroll = params["unroll"]
         rest = length if unroll >= length else length % unroll
-    stacks = [ctx.constant(0, aval) for aval in loop.outputs(STACKED, outs)]
+    # A symbolic length may turn out to be zero, and the body must still have a row to name.
+    rows = max_dim(length, 1) if is_symbolic_dim(length) else length
+    with_rows = lambda aval, count: aval.update((count, *aval.shape[1:]))
+    if rows != length:
+        spares = [ctx.constant(0, with_rows(x.aval, rows - length)) for x in xs]
+        xs = [
+            ctx.op(
+                "stablehlo.concatenate", [x, spare], with_rows(x.aval, rows), "dimension = 0 : i64"
+            )
+            for x, spare in zip(xs, spares, strict=True)
+        ]
+    stacks = [ctx.constant(0, with_rows(aval, rows)) for aval in loop.outputs(STACKED, outs)]
     state = [number(0), *loop.inputs(CARRY, args), *stacks]
     with progress_bar(ctx, loop.jaxpr, length) as bar:
         if rest != length:
             state = bar.loop(state, test, lambda *now: steps(unroll, *now))
-        return steps(rest, *state)[1:]
+        results = steps(rest, *state)[1:]
+    return [
+        x if x.aval.shape == out.shape else ctx.slice(x, [(0, n, 1) for n in out.shape], out)
+        for x, out in zip(results, outs, strict=True)
+    ]
 
 
 def _batch(axis: Axis, args: Sequence[Any], dims: Dims, **params: Any) -> Any:

@@ -76,11 +76,20 @@ def register_namedtuple_serialization(nodetype: T, *, serialized_name: str) -> T
         raise ValueError(
             f"{nodetype.__name__} is no named tuple. Use register_pytree_node_serialization."
         )
+    fields = list(nodetype._fields)
+
+    def check_fields(data: bytes) -> None:
+        if data and (stored := json.loads(data)) != fields:
+            raise ValueError(
+                f"The stored {serialized_name} has the fields {stored!r:.200}, but "
+                f"{nodetype.__name__} has {fields}."
+            )
+
     return register_pytree_node_serialization(
         nodetype,
         serialized_name=serialized_name,
-        serialize_auxdata=lambda _: b"",
-        deserialize_auxdata=lambda _: None,
+        serialize_auxdata=lambda _: json.dumps(fields).encode(),
+        deserialize_auxdata=check_fields,
         from_children=lambda _, children: nodetype(*children),
     )
 

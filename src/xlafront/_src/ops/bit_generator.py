@@ -49,7 +49,9 @@ def _lower(
         state = ctx.op("stablehlo.reshape", [state], pairs)
         state = ctx.op("stablehlo.bitcast_convert", [state], wide)
     choice = f"rng_algorithm = #stablehlo<rng_algorithm {algorithm.name.removeprefix('RNG_')}>"
-    state, bits = ctx.op("stablehlo.rng_bit_generator", [state], [wide, outs[1]], choice)
+    sizes = {"output_shape": outs[1].shape} if outs[1].is_symbolic else {}
+    name = "stablehlo.rng_bit_generator"
+    state, bits = ctx.sized_op(name, [state], [wide, outs[1]], sizes, choice)
     if is_narrow:
         state = ctx.op("stablehlo.bitcast_convert", [state], pairs)
         state = ctx.op("stablehlo.reshape", [state], outs[0])

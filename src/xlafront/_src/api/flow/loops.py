@@ -14,7 +14,7 @@ from xlafront._src.core.boundary import boundary
 from xlafront._src.core.stage import evaluates_eagerly
 from xlafront._src.core.trace import Origin
 from xlafront._src.ops.pointwise.elementwise import convert
-from xlafront._src.ops.shape.shapes import reshape, rev
+from xlafront._src.ops.shape.shapes import expand_dims, move_axis, reshape, rev, squeeze
 from xlafront._src.ops.shape.slicing import concatenate, interleave, slice_in_dim
 from xlafront._src.optimize.cpu.prefixes import by_tree_or_loop
 from xlafront._src.transforms.batch import Axis, stack_lanes
@@ -180,12 +180,12 @@ def map(f: Callable[[Any], Y], xs: Any, *, batch_size: int | None = None) -> Y:
         axis, origin = Axis(None, block[0].shape[0]), Origin("map", function_name(f))
         return stack_lanes(flat, axis, block, [0] * len(block), origin)
 
-    whole = length - length % size
+    whole = length // size * size
     blocks = [
         reshape(slice_in_dim(x, 0, whole), (whole // size, size, *x.shape[1:])) for x in leaves
     ]
     ys = [reshape(y, (whole, *y.shape[2:])) for y in over(batched, blocks)]
-    if whole < length:
+    if whole != length:
         rest = batched([slice_in_dim(x, whole, length) for x in leaves])
         ys = [concatenate(pair, 0) for pair in zip(ys, rest, strict=True)]
     return flat.out_tree.unflatten(ys)
@@ -199,11 +199,27 @@ def _woven(even: Any, odd: Any, axis: int) -> Any:
     return concatenate([woven, slice_in_dim(even, count, None, 1, axis)], axis)
 
 
+def _prefixes_in_turn(combine: Callable[..., list[Any]], xs: Sequence[Any], axis: int) -> list[Any]:
+    """A tree's depth depends on the number of elements, and a loop needs no such number."""
+
+    def step(totals: list[Any], row: list[Any]) -> tuple[list[Any], list[Any]]:
+        totals = combine(totals, [expand_dims(x, [axis]) for x in row])
+        return totals, [squeeze(x, [axis]) for x in totals]
+
+    firsts = [slice_in_dim(x, 0, 1, 1, axis) for x in xs]
+    rows = [move_axis(slice_in_dim(x, 1, None, 1, axis), axis, 0) for x in xs]
+    _, rests = scan_as(step, firsts, rows, name="associative_scan", shown=combine)
+    pairs = zip(firsts, rests, strict=True)
+    return [concatenate([first, move_axis(rest, 0, axis)], axis) for first, rest in pairs]
+
+
 @boundary
 def associative_scan(
     fn: Callable[[Any, Any], T], elems: PyTree, reverse: bool = False, axis: int = 0
 ) -> T:
     """All prefix reductions by an associative `fn`, in logarithmic depth.
+
+    Along an axis of symbolic size it is a loop, with one step for each element.
 
     Args:
         fn: combines two pytrees like `elems`, the earlier first. It is applied to many elements at
@@ -240,6 +256,8 @@ def associative_scan(
 
     def prefixes(xs: Sequence[Any]) -> Sequence[Any]:
         count = xs[0].shape[axis]
+        if is_symbolic_dim(count):
+            return _prefixes_in_turn(combine, xs, axis)
         if count < 2:
             return xs
         odd = prefixes(combine(part(xs, 0, count - 1, 2), part(xs, 1, count, 2)))

@@ -20,14 +20,17 @@ from xlafront._src.ops.shape.shapes import reshape
 from xlafront._src.ops.shape.slicing import pad, replaced, slice_in_dim
 from xlafront._src.values.array import Array, ArrayLike
 from xlafront._src.values.convert import scalar_like
+from xlafront._src.values.sizes.dims import is_symbolic_dim, max_dim, min_dim, surely_above
 from xlafront._src.values.types import as_axes, as_axis
 
 
 def _neighbours(x: Array, axis: int) -> tuple[Array, Array]:
     """All but the last along an axis, and all but the first."""
-    if not x.shape[axis]:
+    size = x.shape[axis]
+    if not size:
         return x, x
-    return slice_in_dim(x, 0, -1, axis=axis), slice_in_dim(x, 1, None, axis=axis)
+    pairs = max_dim(size - 1, 0)
+    return slice_in_dim(x, 0, pairs, axis=axis), slice_in_dim(x, size - pairs, size, axis=axis)
 
 
 @fused("a", "prepend", "append")
@@ -49,7 +52,7 @@ def diff(
         parts = promote("diff", *[part for part in (prepend, x, append) if part is not None])
         edge = replaced(x.shape, axis, 1)
         x = concatenate([part if part.ndim else broadcast_to(part, edge) for part in parts], axis)
-    for _ in range(min(n, x.shape[axis])):
+    for _ in range(x.shape[axis] if surely_above(n, x.shape[axis]) else n):
         before, after = _neighbours(x, axis)
         x = after != before if x.aval.kind == "b" else after - before
     return x
@@ -139,7 +142,7 @@ def trapezoid(
     values = moveaxis(values, axis, -1)
     if x is not None:
         steps = diff(steps if steps.ndim == 1 else moveaxis(steps, axis, -1))
-    if not steps.ndim and values.shape[-1] > 1 and values.aval.kind == "f":
+    if not steps.ndim and surely_above(values.shape[-1], 1) and values.aval.kind == "f":
         total = widened(steps) * _sum_with_half_ends(widened(values))
         return convert(total, values.dtype)
     if steps.ndim:
@@ -166,8 +169,11 @@ def _interpolate(
         xp, fp = (xp % period)[order], fp[order]
         xp = concatenate([xp[-1:] - period, xp, xp[:1] + period])
         fp = concatenate([fp[-1:], fp, fp[:1]])
-    start = searchsorted(xp[1:-1], x, side="right")
-    end = start + min(xp.size - 1, 1)
+    if is_symbolic_dim(xp.size):  # There may be no inner points to search.
+        start = (searchsorted(xp, x, side="right") - 1).clip(0, max_dim(xp.size - 2, 0))
+    else:
+        start = searchsorted(xp[1:-1], x, side="right")
+    end = start + min_dim(xp.size - 1, 1)
     x0, x1, f0, f1 = xp[start], xp[end], fp[start], fp[end]
     # Dividing by a repeated point's zero width would put NaN in the derivative too.
     repeated = x0 == x1

@@ -12,6 +12,7 @@ from xlafront._src.ops.shape.shapes import expand_dims, reshape, rev
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array, ArrayLike
 from xlafront._src.values.dtypes import DTypeLike
+from xlafront._src.values.sizes.dims import max_dim, min_dim, surely_above
 
 
 def check_mode(name: str, mode: str) -> None:
@@ -37,7 +38,7 @@ def convolution_part(
     preferred_element_type: DTypeLike = None,
 ) -> Array:
     """A block of the full convolution of two arrays."""
-    if x.size < y.size:
+    if surely_above(y.size, x.size):
         x, y = y, x
     axes = zip(x.shape, y.shape, starts, shape, strict=True)
     result = conv_general_dilated(
@@ -66,7 +67,7 @@ def _vectors(name: str, a: ArrayLike, v: ArrayLike, mode: str, preferred: DTypeL
 
 def _extent(mode: str, x: Array, y: Array, late: bool = False) -> tuple[list[int], list[int]]:
     """The start and length of a mode. Where "same" has no exact centre, `late` rounds up."""
-    short, long = sorted([x.size, y.size])
+    short, long = min_dim(x.size, y.size), max_dim(x.size, y.size)
     start = {"full": 0, "same": (short - 1 + late) // 2, "valid": short - 1}[mode]
     return [start], [long if mode == "same" else long + short - 1 - 2 * start]
 
@@ -96,5 +97,5 @@ def correlate(
 ) -> Array:
     """The cross-correlation of two vectors. Integers are treated as in `convolve`."""
     x, y = _vectors("correlate", a, v, mode, preferred_element_type)
-    extent = _extent(mode, x, y, late=x.size < y.size)
+    extent = _extent(mode, x, y, late=mode == "same" and x.size < y.size)
     return convolution_part(x, matched_filter(y), *extent, precision, preferred_element_type)

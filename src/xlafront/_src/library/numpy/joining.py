@@ -17,6 +17,7 @@ from xlafront._src.ops.shape.shapes import move_axis
 from xlafront._src.values.array import Array, ArrayLike
 from xlafront._src.values.dtypes import DTypeLike
 from xlafront._src.values.exports import checks_as
+from xlafront._src.values.sizes.dims import any_symbolic, max_dim, min_dim, surely_at_least
 from xlafront._src.values.types import as_axis
 
 Arrays = Sequence[ArrayLike] | Array | np.ndarray
@@ -134,10 +135,11 @@ def _split(name: str, ary: ArrayLike, where: Any, axis: int, rank: int = 1) -> l
     known = lambda value: concrete_value(value, name) if isinstance(value, Array) else value
     where = known(where)
     if isinstance(where, (list, tuple, range)) or np.ndim(where):
-        cuts = [slice(int(known(cut)), None).indices(length)[0] for cut in where]
+        cuts = [cut if any_symbolic(cut) else int(known(cut)) for cut in where]
+        cuts = [max_dim(length + cut, 0) if cut < 0 else min_dim(cut, length) for cut in cuts]
         spans = list(itertools.pairwise([0, *cuts, length]))
-        if cuts != sorted(cuts):  # The pieces overlap.
-            return [slicing.slice_in_dim(x, a, max(a, b), axis=axis) for a, b in spans]
+        if not all(surely_at_least(b, a) for a, b in spans):  # The pieces may overlap.
+            return [slicing.slice_in_dim(x, a, max_dim(a, b), axis=axis) for a, b in spans]
         return slicing.split(x, [b - a for a, b in spans], axis)
     count = operator.index(where)
     if count < 1:
@@ -145,7 +147,8 @@ def _split(name: str, ary: ArrayLike, where: Any, axis: int, rank: int = 1) -> l
     size, longer = divmod(length, count)
     if longer and name != "array_split":
         raise ValueError(f"array split does not result in an equal division: {length} by {count}.")
-    return slicing.split(x, [size + 1] * longer + [size] * (count - longer), axis)
+    cuts = [i * size + min_dim(i, longer) for i in range(count)]
+    return slicing.split(x, [b - a for a, b in itertools.pairwise([*cuts, length])], axis)
 
 
 def split(ary: ArrayLike, indices_or_sections: Any, axis: int = 0) -> list[Array]:

@@ -10,18 +10,27 @@ from xlafront._src.api.vmap import vmap
 from xlafront._src.core.trace import concrete_value
 from xlafront._src.library.numpy.conversion import asarray
 from xlafront._src.library.numpy.floats import rint
+from xlafront._src.library.numpy.index.taking import take
 from xlafront._src.library.numpy.promotion import operand
 from xlafront._src.library.numpy.ranges import linspace
 from xlafront._src.library.numpy.reduce.moments import mean
 from xlafront._src.library.numpy.reduce.quantiles import median
 from xlafront._src.library.numpy.reduce.reductions import amax, amin
 from xlafront._src.library.numpy.shapes import broadcast_to, moveaxis, shape, squeeze
+from xlafront._src.ops.pointwise.elementwise import select
 from xlafront._src.ops.shape import slicing
-from xlafront._src.ops.shape.creation import cast
+from xlafront._src.ops.shape.creation import cast, iota
 from xlafront._src.ops.shape.layout import unstack
 from xlafront._src.ops.shape.shapes import rev
 from xlafront._src.ops.shape.slicing import concatenate, replaced, slice_in_dim
 from xlafront._src.values.array import Array, ArrayLike
+from xlafront._src.values.sizes.dims import (
+    any_symbolic,
+    is_symbolic_dim,
+    max_dim,
+    min_dim,
+    surely_above,
+)
 from xlafront._src.values.types import as_axis
 
 Pairs = tuple[tuple[Any, Any], ...]  # (before, after) for each axis.
@@ -55,7 +64,10 @@ def _sizes(name: str, value: Any, ndim: int) -> Pairs:
         concrete_value(value, f"pad's {name}") if isinstance(value, Array) else np.asarray(value)
     )
     _check_pairs(name, sizes.shape, ndim)
-    if sizes.dtype.kind not in "iu":
+    is_size = lambda x: is_symbolic_dim(x) or isinstance(x, (int, np.integer))
+    if sizes.dtype.kind not in "iu" and not (
+        sizes.dtype == object and all(map(is_size, sizes.flat))
+    ):
         raise TypeError(f"pad: {name} must be integers, got {value}.")
     if (sizes < 0).any():
         raise ValueError(f"pad: {name} cannot be negative, got {value}.")
@@ -73,9 +85,21 @@ def _end(x: Array, axis: int, after: bool, count: int = 1, skip: int = 0) -> Arr
     return slice_in_dim(x, start, start + count, axis=axis)
 
 
+def _looked_up(x: Array, axis: int, after: bool, count: int, mode: str) -> Array:
+    """Periodic padding by position, for sizes that do not tell how many copies it takes."""
+    size = x.shape[axis]
+    period = {"wrap": size, "symmetric": 2 * size, "reflect": max_dim(2 * size - 2, 1)}[mode]
+    phase = (iota(int, count) + (size if after else -count)) % period
+    mirrored = period - int(mode == "symmetric") - phase
+    return take(x, select(phase < size, phase, mirrored), axis, mode="clip")
+
+
 def _periodic(x: Array, axis: int, after: bool, count: int, mode: str, odd: bool) -> Array:
     """Padding that copies or mirrors `x`. What there is to copy doubles with each round."""
-    skip, missing = int(mode == "reflect" and x.shape[axis] > 1), count
+    size = x.shape[axis]
+    if any_symbolic(size, count) and not odd and not surely_above(size, count):
+        return _looked_up(x, axis, after, count, mode)
+    skip, missing = int(mode == "reflect" and size > 1), count
     while True:
         length = min(missing, x.shape[axis] - skip)
         if mode == "wrap":
@@ -103,7 +127,7 @@ def _border(x: Array, axis: int, after: bool, count: int, mode: str, option: Any
     elif mode == "edge":
         value = _end(x, axis, after)
     else:
-        length = x.shape[axis] if option is None else min(option, x.shape[axis])
+        length = x.shape[axis] if option is None else min_dim(option, x.shape[axis])
         value = _STATISTICS[mode](_end(x, axis, after, length), axis=axis, keepdims=True)
         value = rint(value) if x.aval.kind in "iu" and value.aval.kind == "f" else value
     return broadcast_to(cast(value, x.dtype, x.weak_type), replaced(x.shape, axis, count))

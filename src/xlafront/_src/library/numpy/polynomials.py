@@ -21,6 +21,7 @@ from xlafront._src.ops.shape.slicing import pad
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array, ArrayLike
 from xlafront._src.values.convert import scalar_like
+from xlafront._src.values.sizes.dims import as_size, surely_at_least
 from xlafront._src.values.types import ShapedArray
 
 _LONGEST_UNROLLED = 64
@@ -33,10 +34,10 @@ def polyval(p: ArrayLike, x: ArrayLike, *, unroll: int | None = None) -> Array:
     if not p.ndim:
         raise ValueError("polyval needs a vector of coefficients, got a scalar.")
     shape = broadcast_shapes(p.shape[1:], x.shape)
-    if not len(p):
+    if not p.shape[0]:
         return filled(ShapedArray(shape, x.dtype), 0)
     value = broadcast_to(convert(p[0], x.dtype), shape)
-    if len(p) > _LONGEST_UNROLLED:
+    if not surely_at_least(_LONGEST_UNROLLED, p.shape[0]):
         return scan(lambda y, c: (y * x + c, None), value, p[1:], unroll=unroll or 16)[0]
     for coefficient in unstack(p)[1:]:
         value = value * x + coefficient
@@ -131,7 +132,7 @@ def polydiv(u: ArrayLike, v: ArrayLike, *, trim_leading_zeros: bool = False) -> 
 def vander(x: ArrayLike, N: int | None = None, increasing: bool = False) -> Array:
     """The Vandermonde matrix, whose columns are `N` powers of `x`."""
     base = operand("vander", x)
-    count = base.size if N is None else operator.index(N)
+    count = base.size if N is None else as_size(N)
     if base.ndim != 1 or count < 0:
         raise ValueError(f"vander needs a vector and N >= 0, got shape {base.shape} and N={N}.")
     repeated = broadcast_to(base[:, None], (base.size, count))

@@ -22,7 +22,14 @@ from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array, ArrayLike
 from xlafront._src.values.convert import PYTHON_SCALARS, literal
 from xlafront._src.values.dtypes import DType, DTypeLike
-from xlafront._src.values.sizes.dims import any_symbolic, as_size, is_symbolic_dim, steps_between
+from xlafront._src.values.sizes.dims import (
+    any_symbolic,
+    as_size,
+    is_symbolic_dim,
+    max_dim,
+    steps_between,
+    surely_above,
+)
 from xlafront._src.values.types import as_axis
 
 
@@ -54,6 +61,12 @@ def _progression(start: Any, step: Any, size: int, dtype: DType) -> Array:
     return cast(values + cast(start, working) if start else values, dtype)
 
 
+def _whole_bound(x: Any) -> int:
+    if isinstance(x, float) and not x.is_integer():
+        raise TypeError(f"With a symbolic size, arange takes whole numbers, got {x}.")
+    return int(x) if isinstance(x, float) else as_size(x)
+
+
 def arange(
     start: Any,
     stop: Any = None,
@@ -71,7 +84,7 @@ def arange(
     if step == 0:
         raise ZeroDivisionError("arange needs a step other than zero.")
     if any_symbolic(start, stop, step):
-        start, stop, step = map(as_size, (start, stop, step))
+        start, stop, step = map(_whole_bound, (start, stop, step))
         values = iota(int, steps_between(start, stop, step))
         values = cast(values if (start, step) == (0, 1) else values * step + start, dtype)
     elif complex in (type(start), type(stop), type(step)):
@@ -107,16 +120,20 @@ def _interpolate(
 ) -> tuple[Array, Array]:
     start, stop = broadcast_arrays(start, stop)
     dtype, intervals = start.dtype, num - endpoint
-    if intervals < 1:
+    if surely_above(1, intervals):
         return moveaxis(broadcast(start, (num,)), 0, axis), cast(math.nan, dtype)
+    parts = max_dim(intervals, 1)  # A symbolic number of samples may turn out to be one.
     real = dtypes.to_real(dtype) if dtype.itemsize >= 4 else dtypes.float32
     shape = (num, *[1] * start.ndim)
-    fraction = broadcasted_iota(real, shape, 0) / intervals
+    fraction = broadcasted_iota(real, shape, 0) / parts
     # Unlike `start + i * step`, this cannot overflow, and is symmetric about the middle.
     samples = cast(start * cast(1 - fraction, dtype) + stop * cast(fraction, dtype), dtype)
     if endpoint:
-        samples = select(broadcasted_iota(int, shape, 0) == intervals, stop, samples)
-    return moveaxis(samples, 0, axis), (stop - start) / intervals
+        samples = select(broadcasted_iota(int, shape, 0) == parts, stop, samples)
+    step = (stop - start) / parts
+    if parts != intervals:
+        step = select(asarray(intervals) > 0, step, math.nan)
+    return moveaxis(samples, 0, axis), step
 
 
 @overload

@@ -22,7 +22,7 @@ from xlafront._src.ops.shape.shapes import past, reshape, rev
 from xlafront._src.ops.shape.slicing import concatenate, inserted, replaced, slice_in_dim, split
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array, ArrayLike
-from xlafront._src.values.sizes.dims import any_symbolic, as_size
+from xlafront._src.values.sizes.dims import any_symbolic, as_size, is_symbolic_dim
 from xlafront._src.values.types import as_axes, as_axis, as_shape
 
 
@@ -107,7 +107,7 @@ def _repeat_known(x: Array, counts: np.ndarray, axis: int) -> Array:
         raise ValueError(f"repeat: counts cannot be negative, got {counts}.")
     if counts.size != 1:
         return take(x, np.repeat(np.arange(len(counts)), counts.astype(int)), axis, mode="clip")
-    spread = inserted(x.shape, axis + 1, int(counts.item()))
+    spread = inserted(x.shape, axis + 1, as_size(counts.item()))
     copies = layout.broadcast_in_dim(x, spread, past(range(x.ndim), axis + 1))
     return layout.collapse(copies, axis, axis + 2)
 
@@ -131,7 +131,11 @@ def repeat(
     size = x.shape[axis]
     if counts.shape not in ((), (1,), (size,)):
         raise ValueError(f"repeat needs one count, or {size}, got shape {counts.shape}.")
-    if counts.size and dtypes.KINDS[counts.dtype] not in "biu":
+    if (
+        counts.size
+        and not is_symbolic_dim(repeats)
+        and dtypes.KINDS.get(counts.dtype) not in ("b", "i", "u")
+    ):
         raise TypeError(f"repeat needs integer counts, got {counts.dtype}.")
     if total_repeat_length is None:
         if isinstance(counts, Array):
@@ -139,7 +143,7 @@ def repeat(
         return place(_repeat_known(x, counts, axis), out_sharding)
     if not size:
         return full_like(x, 0, None, replaced(x.shape, axis, total_repeat_length), out_sharding)
-    ends = cumsum(broadcast_to(asarray(counts, int), (size,)))
+    ends = cumsum(broadcast_to(asarray(repeats, int), (size,)))
     # The source of a position is the number of runs that have ended by then.
     sources = cumsum(full(total_repeat_length, 0, int).at[ends].add(1, mode="drop"))
     return place(take(x, sources, axis, mode="clip"), out_sharding)

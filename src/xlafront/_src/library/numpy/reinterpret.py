@@ -1,6 +1,5 @@
 """Functions on the bits and bytes in which elements are stored."""
 
-import operator
 from typing import Any
 
 from xlafront._src.library.numpy.promotion import operand
@@ -16,6 +15,7 @@ from xlafront._src.ops.shape.slicing import pad
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array, ArrayLike
 from xlafront._src.values.dtypes import DType, DTypeLike
+from xlafront._src.values.sizes.dims import as_size
 
 
 def _bit_positions(bitorder: str, ndim: int) -> Array:
@@ -57,7 +57,7 @@ def unpackbits(
     x = expand_dims(moveaxis(x, axis, -1), (-1,))
     bits = collapse((x >> _bit_positions(bitorder, x.ndim)) & 1, -2)
     if count is not None:
-        bits = _extended(bits, operator.index(count) - (bits.shape[-1] if count >= 0 else 0))
+        bits = _extended(bits, as_size(count) - (bits.shape[-1] if count >= 0 else 0))
     return moveaxis(bits, -1, axis)
 
 

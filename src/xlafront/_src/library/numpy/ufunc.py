@@ -130,7 +130,7 @@ class ufunc:
             return new if row[1] is None else selection.where(row[1], new, total), None
 
         rows = self._leading(as_rows(x), 0, dtype)
-        if initial is None and (where is not None or not len(rows)):
+        if initial is None and (where is not None or not rows.shape[0]):
             if self.identity is None:
                 raise ValueError(f"{self.__name__} has no identity, so it cannot reduce nothing.")
             initial = self.identity
@@ -153,7 +153,7 @@ class ufunc:
 
     def _fold_running(self, x: Array, axis: int, dtype: DTypeLike) -> Array:
         rows = self._leading(x, axis, dtype)
-        if len(rows):
+        if rows.shape[0]:
             rest = scan(lambda total, row: (self._combine(total, row),) * 2, rows[0], rows[1:])[1]
             rows = concatenate([rows[:1], rest])
         return shapes.moveaxis(rows, 0, axis)
@@ -170,14 +170,14 @@ class ufunc:
 
     def _fold_segments(self, x: Array, starts: Array, axis: int, dtype: DTypeLike) -> Array:
         rows, starts = self._leading(x, axis, dtype), asarray(starts, dtypes.int32)
-        ends = concatenate([starts, asarray([len(rows)], starts.dtype)])[1:]
+        ends = concatenate([starts, asarray([rows.shape[0]], starts.dtype)])[1:]
 
         def step(totals: Array, numbered: tuple[Array, Array]) -> tuple[Array, None]:
             position, row = numbered
             inside = shapes.expand_dims((starts < position) & (position < ends), range(1, x.ndim))
             return selection.where(inside, self._combine(totals, row[None]), totals), None
 
-        result = scan(step, rows[starts], (iota(starts.dtype, len(rows)), rows))[0]
+        result = scan(step, rows[starts], (iota(starts.dtype, rows.shape[0]), rows))[0]
         return shapes.moveaxis(result, 0, axis)
 
     @library_function

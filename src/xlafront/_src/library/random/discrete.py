@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from xlafront._src.api.flow.scan import scan
 from xlafront._src.api.staging.composite import composite
 from xlafront._src.library.numpy.arithmetic import maximum, minimum
 from xlafront._src.library.numpy.index.taking import take
@@ -30,7 +31,7 @@ from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array, ArrayLike
 from xlafront._src.values.convert import literal, typeof
 from xlafront._src.values.dtypes import DType
-from xlafront._src.values.sizes.dims import as_size
+from xlafront._src.values.sizes.dims import any_symbolic, as_size, min_dim
 from xlafront._src.values.types import Shape, ShapedArray, as_axis, as_shape, without_axis
 
 
@@ -187,10 +188,19 @@ def categorical(
 
 @composite("axis", same_bits=True)
 def _shuffle(key: Array, x: Array, axis: int) -> Array:
-    # Sort by random words, often enough that ties are unlikely to survive every round.
-    for _ in range(math.ceil(3 * math.log(max(1, x.size)) / math.log(2**32 - 1))):
+    """Sort by random words, often enough that ties are unlikely to survive every round."""
+
+    def once(key: Array, x: Array) -> tuple[Array, Array]:
         key, subkey = split(key)
-        _, x = sort_key_val(random_bits(subkey, x.shape, dtypes.uint32), x, axis)
+        return key, sort_key_val(random_bits(subkey, x.shape, dtypes.uint32), x, axis)[1]
+
+    # A round is added each time that the size passes a power of the cube root of a word's range.
+    thresholds = [int((2**32 - 1) ** (power / 3)) + 1 for power in range(4)]
+    rounds = sum(min_dim(x.size // threshold, 1) for threshold in thresholds)
+    if any_symbolic(rounds):
+        return scan(lambda state, _: (once(*state), None), (key, x), length=rounds)[0][1]
+    for _ in range(rounds):
+        key, x = once(key, x)
     return x
 
 
@@ -284,7 +294,7 @@ def choice(
     draws = math.prod(shape)
     if draws and count <= 0:
         raise ValueError("choice cannot draw from an empty population.")
-    if draws > count and not replace:
+    if not replace and draws > count:
         raise ValueError(f"choice cannot draw {draws} of {count} items without replacement.")
     if not draws:
         indices = filled(ShapedArray(shape, dtypes.default_int()), 0)

@@ -42,6 +42,8 @@ LOWERINGS: dict[Primitive, Rule] = {
 
 def _suits_loop(x: ShapedArray, axis: int) -> bool:
     """A loop's rounding errors grow with its length, so it is not for long axes or for 16 bits."""
+    if x.is_symbolic:
+        return False
     steps, run = x.shape[axis], math.prod(x.shape[axis + 1 :])
     is_wide = x.size >= NARROWEST_STEP * steps and run >= SHORTEST_RUN
     is_exact = x.dtype == dtypes.accumulator(x.dtype)

@@ -129,6 +129,9 @@ def _facts_about_factor(factor: Factor, given: Facts) -> Iterator[Polynomial]:
         for operand in (a, b):
             larger, smaller = (value, operand) if factor.name == "max" else (operand, value)
             yield poly.add(larger, smaller, -1)
+        least = min(bounds(operand, given)[0] for operand in (a, b))
+        if factor.name == "min" and math.isfinite(least):
+            yield poly.add(value, poly.constant(int(least)), -1)
         return
     if bounds(b, given)[0] < 1:
         return

@@ -33,6 +33,7 @@ from xlafront._src.ops.shape.creation import broadcasted_iota
 from xlafront._src.ops.shape.shapes import reshape
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array, ArrayLike, ConcreteArray
+from xlafront._src.values.sizes.dims import max_dim, min_dim, surely_at_least
 from xlafront._src.values.types import Shape, as_shape
 
 
@@ -84,11 +85,11 @@ def _checked(arrays: dict[str, Array]) -> Operands:
 def _spec(operands: Operands, scale: float | None, is_causal: bool, window: Shape | None) -> Spec:
     (_, targets, _, width), sources = operands["query"].shape, operands["key"].shape[1]
     left, right = window or (targets, sources)
-    right = min(right, 0) if is_causal else right
+    right = min_dim(right, 0) if is_causal else right
     return Spec(
         scale=1 / math.sqrt(width) if scale is None else scale,
-        least_lag=min(-right, targets) if right < sources else None,
-        most_lag=max(left, -sources) if left < targets else None,
+        least_lag=None if surely_at_least(right, sources) else min_dim(-right, targets),
+        most_lag=None if surely_at_least(left, targets) else max_dim(left, -sources),
         precision=local.settings.default_matmul_precision,
     )
 

@@ -23,6 +23,7 @@ from xlafront._src.ops.shape.shapes import move_axis, reshape
 from xlafront._src.ops.shape.slicing import concatenate, replaced, slice_in_dim
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array, ArrayLike
+from xlafront._src.values.sizes.dims import any_symbolic, max_dim, min_dim
 from xlafront._src.values.types import ShapedArray
 
 
@@ -101,7 +102,7 @@ def fill_diagonal(
     if x.ndim < 2 or (x.ndim > 2 and len(set(x.shape)) > 1):
         raise ValueError(f"fill_diagonal needs a matrix, or more axes of one size, got {x.aval}.")
     step = sum(math.prod(x.shape[d + 1 :]) for d in range(x.ndim))
-    count = -(-x.size // max(step, 1)) if wrap else min(x.shape)
+    count = -(-x.size // max_dim(step, 1)) if wrap else min_dim(*x.shape[:2])
     values = _cast_like("fill_diagonal", val, x)
     if not values.size:
         return x
@@ -120,11 +121,21 @@ def delete(
         if obj.aval.kind not in "biu":
             raise ValueError(f"delete needs integer or boolean indices, got {obj.aval}.")
         countable = obj.aval.kind != "b" and (assume_unique_indices or obj.size == 1)
-        if obj._known() is None and countable and obj.size <= size:
+        is_unknown = obj._known() is None or any_symbolic(size)
+        if is_unknown and countable and obj.size <= size:
             keep = filled(ShapedArray((size,), dtypes.bool_), True).at[obj].set(False, mode="clip")
             return take(x, true_positions(keep, size - obj.size)[0], axis, mode="clip")
         remedy = "If the indices are distinct integers, pass assume_unique_indices=True."
         obj = concrete_value(obj, "delete", remedy)
+    if any_symbolic(size):
+        if not isinstance(obj, slice):
+            raise TypeError(
+                f"To delete several positions from an axis of the symbolic size '{size}', give "
+                "distinct integers and pass assume_unique_indices=True."
+            )
+        keep = filled(ShapedArray((size,), dtypes.bool_), True)
+        count = max_dim(size - keep[obj].size, 0)
+        return take(x, true_positions(keep.at[obj].set(False), count)[0], axis, mode="clip")
     kept = np.delete(np.arange(size), obj)
     runs = np.split(kept, np.flatnonzero(np.diff(kept) > 1) + 1)
     if kept.size and len(runs) <= 2:

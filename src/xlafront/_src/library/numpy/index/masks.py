@@ -3,7 +3,6 @@
 With `size=` they can be traced: the result is cut or padded to that size.
 """
 
-import operator
 from typing import Any
 
 import numpy as np
@@ -23,6 +22,7 @@ from xlafront._src.ops.shape.slicing import replaced
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array, ArrayLike
 from xlafront._src.values.convert import from_numpy
+from xlafront._src.values.sizes.dims import as_size, is_symbolic_dim, max_dim, surely_above
 from xlafront._src.values.types import ShapedArray, as_axes
 
 
@@ -32,7 +32,7 @@ def value_without_size(name: str, x: Array) -> np.ndarray:
 
 
 def checked_size(name: str, size: Any) -> int:
-    size = operator.index(size)
+    size = as_size(size)
     if size < 0:
         raise ValueError(f"{name}: size cannot be negative, got {size}.")
     return size
@@ -42,6 +42,9 @@ def checked_size(name: str, size: Any) -> int:
 def true_positions(mask: Array, size: int) -> tuple[Array, Array]:
     """The first `size` true positions of a vector, padded with zeros, and which ones are real."""
     dtype = dtypes.default_int()
+    if is_symbolic_dim(size) and not surely_above(size, 0):  # A scatter needs room for a write.
+        positions, real = true_positions(mask, max_dim(size, 1))
+        return positions[:size], real[:size]
     slots = filled(ShapedArray((size,), dtype), 0)
     if not mask.size:
         return slots, slots != 0
@@ -87,7 +90,7 @@ def nonzero(a: ArrayLike, *, size: int | None = None, fill_value: Any = None) ->
     flat, real = true_positions(mask, checked_size("nonzero", size))
     columns = []
     for extent in x.shape[:0:-1]:
-        flat, column = flat // max(extent, 1), flat % max(extent, 1)
+        flat, column = flat // max_dim(extent, 1), flat % max_dim(extent, 1)
         columns.append(column)
     return tuple(
         column if fill is None else padded(column, real, fill)

@@ -22,6 +22,7 @@ from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array, ArrayLike
 from xlafront._src.values.convert import from_numpy
 from xlafront._src.values.dtypes import DTypeLike
+from xlafront._src.values.sizes.dims import any_symbolic, as_size, max_dim, surely_above
 from xlafront._src.values.types import ShapedArray, as_shape
 
 
@@ -58,12 +59,14 @@ def ravel_multi_index(
     if dtype is None:
         dtype = index_dtype((), columns) if columns else dtypes.default_int()
     dtype = dtypes.requested_dtype(dtype, name)
-    if dtypes.KINDS[dtype] not in "iu" or math.prod(dims) - 1 > dtypes.iinfo(dtype).max:
+    if dtypes.KINDS[dtype] not in "iu" or surely_above(
+        math.prod(dims) - 1, dtypes.iinfo(dtype).max
+    ):
         raise ValueError(f"{name}: dtype {dtype} cannot hold the positions in shape {dims}.")
     flat, stride = filled(ShapedArray((), dtype), 0), 1
     for column, size in list(zip(columns, dims, strict=True))[:: -1 if order == "C" else 1]:
         flat = flat + convert(confined(name, column, size, mode), dtype) * (
-            stride if size > 1 else 0
+            0 if size in (0, 1) else stride
         )
         stride *= size
     return flat
@@ -96,7 +99,7 @@ def unravel_index(indices: ArrayLike, shape: Any) -> tuple[Array, ...]:
 
 def diag_indices(n: int, ndim: int = 2) -> tuple[Array, ...]:
     """The index of the main diagonal of an array with `ndim` axes of size `n`."""
-    if operator.index(n) < 0 or operator.index(ndim) < 0:
+    if as_size(n) < 0 or operator.index(ndim) < 0:
         raise ValueError(f"diag_indices needs n and ndim to be nonnegative, got {n} and {ndim}.")
     return (iota(int, n),) * ndim
 
@@ -109,8 +112,20 @@ def diag_indices_from(arr: ArrayLike) -> tuple[Array, ...]:
     return diag_indices(x.shape[0], x.ndim)
 
 
-def _triangle(on_host: Callable[..., Any], n: int, k: int, m: int | None) -> tuple[Array, Array]:
-    rows, columns = on_host(*as_shape([n, k, n if m is None else m]))
+def _count_below(n: int, k: int, m: int) -> int:
+    """How many elements of an `n` by `m` matrix are on or below diagonal `k`."""
+    twice = lambda side: max_dim(side, 0) * (max_dim(side, 0) + 1)  # A triangle's elements.
+    return (twice(n + k) - twice(k) - twice(n + k - m) + twice(k - m)) // 2
+
+
+def _triangle(lower: bool, n: int, k: int, m: int | None) -> tuple[Array, Array]:
+    n, k, m = as_shape([n, k, n if m is None else m])
+    if any_symbolic(n, k, m):
+        diagonal = iota(int, m) - iota(int, n)[:, None]
+        count = _count_below(n, k, m) if lower else n * m - _count_below(n, k - 1, m)
+        found = nonzero(diagonal <= k if lower else diagonal >= k, size=max_dim(count, 0))
+        return found[0], found[1]
+    rows, columns = (np.tril_indices if lower else np.triu_indices)(n, k, m)
     return from_numpy(rows, dtypes.default_int()), from_numpy(columns, dtypes.default_int())
 
 
@@ -123,12 +138,12 @@ def _matrix_shape(name: str, arr: ArrayLike) -> tuple[int, ...]:
 
 def tril_indices(n: int, k: int = 0, m: int | None = None) -> tuple[Array, Array]:
     """The index of the elements on and below the `k`th diagonal of an `n` by `m` matrix."""
-    return _triangle(np.tril_indices, n, k, m)
+    return _triangle(True, n, k, m)
 
 
 def triu_indices(n: int, k: int = 0, m: int | None = None) -> tuple[Array, Array]:
     """The index of the elements on and above the `k`th diagonal of an `n` by `m` matrix."""
-    return _triangle(np.triu_indices, n, k, m)
+    return _triangle(False, n, k, m)
 
 
 def tril_indices_from(arr: ArrayLike, k: int = 0) -> tuple[Array, Array]:

@@ -1,7 +1,6 @@
 """Counting values in bins."""
 
 import math
-import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -21,6 +20,7 @@ from xlafront._src.ops.shape.shapes import reshape
 from xlafront._src.ops.shape.slicing import replaced
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array, ArrayLike
+from xlafront._src.values.sizes.dims import as_size
 
 
 @composite("count")
@@ -42,7 +42,7 @@ def histogram_bin_edges(
         raise TypeError(f"Histograms need real values, got dtype {x.dtype}.")
     if asarray(bins).ndim == 1:
         return asarray(bins, x.dtype)
-    if operator.index(bins) < 1:
+    if as_size(bins) < 1:
         raise ValueError(f"bins must be positive, got {bins}.")
     if range is None:
         range = (reductions.min(x), reductions.max(x)) if x.size else (0, 1)
@@ -50,7 +50,7 @@ def histogram_bin_edges(
         all(isinstance(end, (int, float)) for end in range) and range[0] > range[1]
     ):
         raise ValueError(f"range must be a pair (low, high), got {range}.")
-    return _even_edges(asarray(range[0], x.dtype), asarray(range[1], x.dtype), operator.index(bins))
+    return _even_edges(asarray(range[0], x.dtype), asarray(range[1], x.dtype), as_size(bins))
 
 
 @composite("density")

@@ -25,6 +25,7 @@ from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array, ArrayLike
 from xlafront._src.values.convert import literal
 from xlafront._src.values.dtypes import DType, DTypeLike, accumulator
+from xlafront._src.values.sizes.dims import is_symbolic_dim
 from xlafront._src.values.types import Shape
 
 
@@ -96,8 +97,9 @@ def _variance(
     parts = [real(deviation), imag(deviation)] if dtypes.KINDS[wide] == "c" else [deviation]
     squares = [mul_p.bind(part, part) for part in parts]
     total = sum(add_p.bind(*squares) if len(squares) > 1 else squares[0], axes)
-    if where is None and type(ddof) in (int, float):
-        freedom = math.prod([aval.shape[axis] for axis in axes]) - ddof
+    size = math.prod([aval.shape[axis] for axis in axes])
+    if where is None and type(ddof) in (int, float) and not is_symbolic_dim(size):
+        freedom = size - ddof
         return div_p.bind(total, literal(freedom if freedom > 0 else math.nan, total.dtype)), dtype
     count = _count(name, aval.shape, axes, where, total.dtype)
     freedom = count - convert(operand(name, ddof), total.dtype)
