@@ -70,8 +70,9 @@ def test_one_trace_gives_the_static_results(program):
     [
         lambda x: (running(x[1:]), xf.grad(lambda x: running(x[1:], reverse=True)[0])(x)),
         lambda x: random.bits(random.key(0, impl="rbg"), x.shape),
+        lax.composite(lambda x: x / x.shape[0], "tests.share"),
     ],
-    ids=["a scan that may have no steps", "XLA's generator"],
+    ids=["a scan that may have no steps", "XLA's generator", "composite"],
 )
 def test_an_export_gives_the_static_results(program):
     exported = export.export(xf.jit(program))(SPEC)
@@ -90,3 +91,5 @@ def test_what_has_no_symbolic_form_says_so():
         xf.eval_shape(lambda x: xnp.arange(0, x.shape[0], 0.5), SPEC)
     with pytest.raises(TypeError, match="assume_unique_indices"):
         xf.eval_shape(lambda x: xnp.delete(x, np.array([0, 1])), SPEC)
+    with pytest.raises(xf.errors.InconclusiveDimensionOperation, match="memory_budget=1000 "):
+        xf.eval_shape(xf.grad(xf.checkpoint(lambda x: xnp.sin(x).sum(), memory_budget=1000)), SPEC)

@@ -25,7 +25,9 @@ def _lower_composite(
         text = f"name = {quoted(name)}, decomposition = @{symbol}, version = {version} : i32"
         return "stablehlo.composite", f"{text}, composite_attributes = {attributes}"
 
-    return emit_call(ctx, jaxpr, args, name, spell=spell)
+    # Refining a module for the shapes of a call does not reach into a composite.
+    is_symbolic = any(aval.is_symbolic for aval in (*jaxpr.in_avals, *jaxpr.out_avals))
+    return emit_call(ctx, jaxpr, args, name, spell=None if is_symbolic else spell)
 
 
 def _batch_composite(
@@ -73,7 +75,9 @@ def _lower_metadata_call(
     entries = ", ".join(f"{quoted(key)} = {quoted(value)}" for key, value in metadata)
     attributes = f", mhlo.frontend_attributes = {{{entries}}}" if entries else ""
     spell = lambda symbol: ("func.call", f"callee = @{symbol}{attributes}")
-    return emit_call(ctx, jaxpr, args, name, spell=spell)
+    # Refining a module for the shapes of a call does not reach into a composite.
+    is_symbolic = any(aval.is_symbolic for aval in (*jaxpr.in_avals, *jaxpr.out_avals))
+    return emit_call(ctx, jaxpr, args, name, spell=None if is_symbolic else spell)
 
 
 def _split_metadata_call(router: Router, args: Sequence[Any], params: Params) -> list[Any]:

@@ -16,6 +16,7 @@ from typing import Any
 
 import numpy as np
 
+from xlafront._src.base.errors import InconclusiveDimensionOperation
 from xlafront._src.control.reversal import default_slots
 from xlafront._src.control.while_loop import while_p
 from xlafront._src.core.jaxpr import Eqn, Jaxpr
@@ -207,6 +208,16 @@ class Planner:
 
 
 def plan_for(jaxpr: Jaxpr, budget: int, name: str) -> tuple[Planner, float, Plan]:
+    try:
+        return _plan_for(jaxpr, budget, name)
+    except InconclusiveDimensionOperation:
+        raise InconclusiveDimensionOperation(
+            f"What fits in memory_budget={budget} depends on the symbolic sizes in {name}. Use "
+            "known shapes, or a checkpoint without a budget."
+        ) from None
+
+
+def _plan_for(jaxpr: Jaxpr, budget: int, name: str) -> tuple[Planner, float, Plan]:
     planner = Planner(jaxpr, max(1, budget // _LEVELS))
     if planner.total > budget and (least := planner.smallest(*planner.whole)[0]) > budget:
         raise ValueError(
