@@ -1,6 +1,7 @@
 """Each folder depends only on those before it: by import, and by no hidden route."""
 
 import ast
+import functools
 import graphlib
 import re
 import sys
@@ -30,8 +31,16 @@ def module_name(path):
     return ".".join(path.relative_to(ROOT.parent).with_suffix("").parts).removesuffix(".__init__")
 
 
+@functools.cache
+def parsed(path):
+    return ast.parse(path.read_text(encoding="utf-8"))
+
+
+unparsed = functools.cache(ast.unparse)
+
+
 def imports(path):
-    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+    for node in ast.walk(parsed(path)):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
@@ -89,7 +98,7 @@ def uses(pattern):
         for node in ast.walk(tree):
             if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
                 node.value.value = ""
-        return bool(re.search(pattern, ast.unparse(tree), re.MULTILINE))
+        return bool(re.search(pattern, unparsed(tree), re.MULTILINE))
 
     return search
 
@@ -145,7 +154,7 @@ HIDDEN_ROUTES = {
 def test_no_hidden_routes(route):
     takes, example, exceptions = HIDDEN_ROUTES[route]
     assert takes(ast.parse(example))
-    found = [short_name(p) for p in SOURCES if takes(ast.parse(p.read_text(encoding="utf-8")))]
+    found = [short_name(p) for p in SOURCES if takes(parsed(p))]
     assert [name for name in found if not name.startswith(tuple(exceptions))] == []
 
 

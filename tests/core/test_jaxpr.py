@@ -14,7 +14,7 @@ from xlafront._src.core.primitive import LINEAR, Primitive
 from xlafront._src.ops.pointwise.elementwise import add_p
 
 # These have no operands, or appear only on the way to StableHLO, after all transformations.
-NEVER_BATCHED = {"constant", "iota", "platform_index", "valueless", "progress"}
+NEVER_BATCHED = {"constant", "iota", "dim_as_value", "platform_index", "valueless", "progress"}
 NEVER_BATCHED |= {"apart", "takes_loop", "native_convolution", "block", "same", "table"}
 PRINTED = """\
 { lambda a:f32[3]; b:f32[]. let

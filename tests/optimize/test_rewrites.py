@@ -17,6 +17,7 @@ from xlafront._src.optimize.blocks.periods import Repeat, find_repeats
 from xlafront._src.optimize.edit import assemble
 from xlafront._src.optimize.pipeline import optimize
 from xlafront._src.optimize.scans import recurrences
+from xlafront._src.runtime import xla
 
 QUICK = {"xla_backend_optimization_level": 0}
 rng = np.random.default_rng(0)
@@ -305,7 +306,9 @@ def test_a_sine_that_is_both_stacked_and_carried_is_computed_once():
         return (y, state[1] + y.T @ y), None
 
     moments = lambda xs: lax.scan(step, (xs[0], xnp.eye(40)), xs)[0]
-    assert xf.jit(moments).lower(normal(9, 2, 40)).compile().as_text().count(" sine(") == 1
+    lowered = xf.jit(moments).lower(normal(9, 2, 40))
+    assert "optimization_barrier" in lowered.as_text()
+    assert lowered.compile().as_text().count(" sine(") == (1 if xla.CPU_KEEPS_BARRIERS else 2)
     check_unchanged(moments, normal(9, 2, 40))
 
 

@@ -125,7 +125,7 @@ def test_a_large_array_is_made_block_by_block(on_mesh, monkeypatch):
         lambda **where: xf.nn.initializers.he_normal()(key, shape, **where),
     ]
     wholes, move = [make() for make in makers], execute.buffer_on
-    monkeypatch.setattr(execute, "buffer_on", lambda x, to: moved.append(x.size) or move(x, to))
+    monkeypatch.setattr(execute, "buffer_on", lambda x, *to: moved.append(x.size) or move(x, *to))
     blocks = [make(out_sharding=P("x")) for make in makers]
     assert types_of(xf, blocks) == ["[512@x,64]"] * 3 and max(moved, default=0) <= 1
     assert_close(blocks, wholes)
