@@ -47,7 +47,7 @@ bench: .venv-newest/.dev .venv-jax/.ready
 		$(if $(TORCH_PYTHON),--torch $(TORCH_PYTHON)) $(ARGS)
 
 differential: .venv-jax/.ready
-	.venv-jax/bin/python -m pytest -q -n auto tests/differential $(ARGS)
+	.venv-jax/bin/python -m pytest -q -n auto --dist worksteal tests/differential $(ARGS)
 
 install-check: $(VENV)/.dev
 	$(BIN)/python tools/check_install.py

@@ -16,6 +16,7 @@ from xlafront._src.ops.pointwise.elementwise import add_p
 # These have no operands, or appear only on the way to StableHLO, after all transformations.
 NEVER_BATCHED = {"constant", "iota", "dim_as_value", "platform_index", "valueless", "progress"}
 NEVER_BATCHED |= {"apart", "takes_loop", "native_convolution", "block", "same", "table"}
+NEVER_BATCHED |= {"cudnn_attention"}
 PRINTED = """\
 { lambda a:f32[3]; b:f32[]. let
     c:f32[] _:f32[3] = scan[

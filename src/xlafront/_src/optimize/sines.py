@@ -1,8 +1,8 @@
 """Keeping XLA from computing a sine again for each result that depends on it.
 
 XLA takes sines and cosines for cheap, and so copies them into every kernel that reads them. A
-rewrite that gives a body more results, such as stacks or residuals, would multiply them. Before jaxlib
-0.12, XLA drops the barrier that prevents it.
+rewrite that gives a body more results, such as stacks or residuals, would multiply them. Before
+jaxlib 0.12, XLA drops the barrier that prevents it.
 """
 
 import collections
