@@ -47,7 +47,7 @@ _GROUPS = [
     ({"weak float32"}, ["linalg.scipy.hessenberg{'calc_q': True}[(4, 4)]"]),
     ({"bool"}, ["nn.mish", "nn.softplus"]),
     # Complex operands raise an error where the function needs an order or a real number.
-    (COMPLEX, ["lax.reduce_max", "lax.reduce_min", "lax.cummax", "lax.cummin", "lax.cumlogsumexp"]),
+    (COMPLEX, ["lax.reduce_max", "lax.reduce_min", "lax.cumlogsumexp"]),
     (COMPLEX, ["nn.relu", "nn.relu6", "nn.hard_sigmoid", "nn.hard_silu"]),
     (COMPLEX, ["norm.logpdf", "norm.pdf"]),
     (COMPLEX, ["numpy.histogram", "numpy.histogram[counts]", "numpy.histogram_bin_edges"]),

@@ -137,7 +137,7 @@ def _lower_update(ctx: Emitter, out: ShapedArray, r: Value, w: Value) -> Value:
 
 cholesky_update_p = Primitive(
     "cholesky_update",
-    infer=lambda r, w: ShapedArray(r.shape, r.dtype),
+    infer=lambda r, w: ShapedArray(r.shape, r.dtype, r.weak_type and w.weak_type),
     tiling=lambda out, r, w: by_position(out, r),
     lower=_lower_update,
     expand=_update_by_rotations,

@@ -19,6 +19,7 @@ from xlafront._src.library.numpy.fft import (
 )
 from xlafront._src.library.numpy.joining import stack
 from xlafront._src.library.numpy.promotion import promote_inexact
+from xlafront._src.ops.parallel.transfers import retype
 from xlafront._src.ops.pointwise.complex_parts import complex as make_complex
 from xlafront._src.ops.pointwise.elementwise import convert, select
 from xlafront._src.ops.pointwise.transcendental import exp
@@ -68,9 +69,10 @@ def _transform(
     (result,) = promote_inexact(name, x)
     axes, sizes = axes_and_sizes(name, result, s, axes)
     result = resized(result, axes, sizes)
+    tiling = result.aval.tiling  # On the way, sizes may not divide among the devices.
     for axis in axes:
         result = _cosine(result, axis, (kind == 3) != inverse, 1 - power if inverse else power)
-    return result
+    return retype(result, tiling)
 
 
 def dct(
