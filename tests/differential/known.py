@@ -76,7 +76,6 @@ SHARDINGS = {
     "numpy.reshape-F": {"value"},
     "conv layouts": {"value", "strict"},
     # On the way, the split axis has a size that its devices do not divide.
-    "fft.dctn[ortho]": {"value"},
     "numpy.polyder": {"value", "strict"},
     "numpy.byteswap": {"strict"},
 }
