@@ -43,6 +43,12 @@ RETURNING_ANY = {
     "experimental.multihost_utils.global_array_to_host_local_array",
     "experimental.multihost_utils.host_local_array_to_global_array",
     "experimental.multihost_utils.process_allgather",
+    *("export.symbolic_args_specs", "experimental.pallas.empty_like"),
+    # An integer or an array, by the kind of grid.
+    "experimental.pallas.num_programs",
+    # Each is also a decorator or a context manager.
+    *("smap", "sharding.explicit_axes", "experimental.xla_metadata.set_xla_metadata"),
+    *(f"experimental.xla_metadata.xla_metadata_call{suffix}" for suffix in ("", "2")),
     # No array: a decorator or None, a dataclass's field, or an object from ml_dtypes.
     *("debug.breakpoint", "debug.callback", "debug.log", "debug.print", "sharding.auto_axes"),
     *("tree.static", "numpy.finfo", "numpy.iinfo"),

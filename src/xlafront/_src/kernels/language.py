@@ -5,7 +5,7 @@ import enum
 import itertools
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any, TypeVar, overload
 
 from xlafront._src.api.effects.printing import (
     debug_check as check_values,
@@ -107,11 +107,21 @@ def empty_like(x: object) -> Any:
     return treedef.unflatten(values)
 
 
+@overload
+def cdiv(a: int, b: int) -> int: ...
+@overload
+def cdiv(a: Array, b: Array | int) -> Array: ...
+@overload
+def cdiv(a: int, b: Array) -> Array: ...
 def cdiv(a: Any, b: Any) -> Any:
     """`a / b`, rounded up, for integers or arrays of them."""
     return (a + b - 1) // b
 
 
+@overload
+def align_to(a: int, alignment: int) -> int: ...
+@overload
+def align_to(a: Array, alignment: Array | int) -> Array: ...
 def align_to(a: Any, alignment: Any) -> Any:
     """The least multiple of `alignment` that is not less than `a`."""
     return cdiv(a, alignment) * alignment

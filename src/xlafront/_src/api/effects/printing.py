@@ -36,12 +36,17 @@ def _late_format(fmt: str) -> Callable[..., str]:
     """`fmt.format` for run time, with the print options that NumPy has now."""
     options = np.get_printoptions()
 
+    def apply(values: Sequence[Any], named: dict[str, Any]) -> str:
+        try:
+            return fmt.format(*values, **named)
+        except TypeError:
+            return _Formatter().vformat(fmt, values, named)
+
     def fill_in(*values: Any, **named: Any) -> str:
+        if np.get_printoptions() == options:  # Setting them takes longer than all the rest.
+            return apply(values, named)
         with np.printoptions(**options):
-            try:
-                return fmt.format(*values, **named)
-            except TypeError:
-                return _Formatter().vformat(fmt, values, named)
+            return apply(values, named)
 
     return fill_in
 

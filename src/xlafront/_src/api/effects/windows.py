@@ -22,7 +22,9 @@ class Slice:
             raise ValueError(f"A slice needs a size from 0 on and a stride from 1 on, got {self}.")
 
 
-def ds(start: ArrayLike | None, size: int | None = None, stride: int | None = None) -> Any:
+def ds(
+    start: ArrayLike | None, size: int | None = None, stride: int | None = None
+) -> Slice | slice:
     """An index for a ref, which selects a fixed number of elements from a start that may be traced.
 
     Args:
