@@ -310,12 +310,12 @@ def _extremum(name: str, larger: int, a: Size, b: Size) -> Size:
     return _opaque(name, *sorted([a, b], key=_polynomial, reverse=True))
 
 
-def max_dim(d1: int, d2: int) -> int:
+def max_dim(d1: Size, d2: Size) -> int:
     """The larger of the sizes `d1` and `d2`, which may be symbolic."""
     return _extremum("max", 1, d1, d2) if any_symbolic(d1, d2) else builtins.max(d1, d2)
 
 
-def min_dim(d1: int, d2: int) -> int:
+def min_dim(d1: Size, d2: Size) -> int:
     """The smaller of the sizes `d1` and `d2`, which may be symbolic."""
     return _extremum("min", 0, d1, d2) if any_symbolic(d1, d2) else builtins.min(d1, d2)
 
