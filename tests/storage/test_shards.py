@@ -1,6 +1,7 @@
 """Sharded arrays go to a file and come back a block at a time."""
 
 import itertools
+import re
 import sys
 import tracemalloc
 import weakref
@@ -164,7 +165,7 @@ def struct(shape, *spec):
 for spec in [("i",), ("i",), (None, "i")]:
     before = count()
     state = xf.load({str(path)!r}, dict(w=struct(value.shape, *spec), step=struct(())))
-    print(count() - before)
+    print(f"read {{count() - before}} bytes")
     assert state["step"] == 7 and state["w"].max() == value.max()
     assert all((np.asarray(s.data) == value[s.index]).all() for s in state["w"].addressable_shards)
 with np.testing.assert_raises_regex(RuntimeError, "leaf 'w'.*other processes.*orbax"):
@@ -172,5 +173,5 @@ with np.testing.assert_raises_regex(RuntimeError, "leaf 'w'.*other processes.*or
 """
     for status, output, errors in launch(["-c", program]):
         assert status == 0, errors
-        counts = [int(line) for line in output.splitlines() if line.isdigit()]
+        counts = list(map(int, re.findall(r"read (\d+) bytes", output)))
         assert [round(count / MIB, 1) for count in counts[1:]] == [2, 2]  # The first also imports.

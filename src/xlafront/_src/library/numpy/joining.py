@@ -147,6 +147,8 @@ def _split(name: str, ary: ArrayLike, where: Any, axis: int, rank: int = 1) -> l
     size, longer = divmod(length, count)
     if longer and name != "array_split":
         raise ValueError(f"array split does not result in an equal division: {length} by {count}.")
+    if not any_symbolic(length):
+        return slicing.split(x, [size + 1] * longer + [size] * (count - longer), axis)
     cuts = [i * size + min_dim(i, longer) for i in range(count)]
     return slicing.split(x, [b - a for a, b in itertools.pairwise([*cuts, length])], axis)
 
