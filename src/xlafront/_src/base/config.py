@@ -33,6 +33,7 @@ class Settings:
     debug_nans: bool = False
     debug_infs: bool = False
     debug_indices: bool = False
+    debug_key_reuse: bool = False
     strict_shardings: bool = False
     numpy_dtype_promotion: str = "standard"
     numpy_rank_promotion: str = "allow"
@@ -298,6 +299,7 @@ threefry_partitionable = _switch("threefry_partitionable", "choose which stream 
 debug_nans = _switch("debug_nans", "raise at the first operation that makes a NaN")
 debug_infs = _switch("debug_infs", "raise at the first operation that makes an infinity")
 debug_indices = _switch("debug_indices", "raise at the first index that is out of range")
+debug_key_reuse = _switch("debug_key_reuse", "raise when a random key is used twice")
 log_compiles = _switch("log_compiles", "log each trace and compilation")
 explain_cache_misses = _switch("explain_cache_misses", "log why a jitted function traces again")
 default_device = _switch("default_device", "choose where uncommitted computations run")
