@@ -35,7 +35,8 @@ def case(make: Callable[[], Case]) -> Callable[[], Case]:
 
 @functools.cache
 def h100s() -> list[Any]:
-    xf.devices()  # JAX finds its plugins now.
+    if xf.default_backend() == "gpu":  # JAX also finds its plugins now.
+        return xf.devices()
     return topologies.get_topology_desc("", "cuda", target_config=_H100, topology="1x1x4").devices
 
 
@@ -222,11 +223,12 @@ def decode_ragged() -> Case:
     return decoding(write, spec(BATCH, dtype=i32))
 
 
-def attending(key_heads: int) -> Case:
+def attending(key_heads: int, length: int = 4096, way: str | None = None) -> Case:
     def loss(q: xf.Array, k: xf.Array, v: xf.Array) -> xf.Array:
-        return (nn.dot_product_attention(q, k, v, is_causal=True).astype(f32) ** 2).sum()
+        out = nn.dot_product_attention(q, k, v, is_causal=True, implementation=way)
+        return (out.astype(f32) ** 2).sum()
 
-    q, k = (spec(2, 4096, heads, 128, dtype=bf16) for heads in (16, key_heads))
+    q, k = (spec(2, length, heads, 128, dtype=bf16) for heads in (16, key_heads))
     return Case(xf.grad(loss, (0, 1, 2)), (q, k, k))
 
 
