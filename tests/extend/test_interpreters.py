@@ -124,3 +124,42 @@ def test_mistakes_are_named(guide):
     ]:
         with pytest.raises((TypeError, NotImplementedError), match=message):
             mistake()
+
+
+@xf.custom_jvp
+def steep(x):
+    return xnp.sin(x)
+
+
+steep.defjvp(lambda xs, ts: (steep(*xs), 5 * xnp.sin(xs[0]) * ts[0]))
+clipped = xf.custom_vjp(lambda x: x)
+clipped.defvjp(lambda x: (x, None), lambda _, ct: (xnp.clip(ct, -1, 1),))
+
+
+def interpreted(interpreter, f):
+    def run(x):
+        jaxpr, consts, _ = extend.trace(f, x)
+        (value,) = interpreter.eval(jaxpr, *map(interpreter.lift, [*consts, x]))
+        return interpreter.unlift(value)
+
+    return run
+
+
+@pytest.mark.parametrize("outer", [lambda f: f, xf.jit])
+def test_custom_rules_are_kept(outer):
+    in_loop = lambda x: lax.scan(lambda c, _: (c, steep(c)), x, length=1)[1][0]
+    for f, slope in (steep, 5 * np.sin(2)), (in_loop, 5 * np.sin(2)), (lambda x: 7 * clipped(x), 1):
+        assert_close(xf.grad(outer(interpreted(extend.Interpreter(), f)))(2.0), slope)
+    keeping = type("Keeping", (Wrapped,), {"keeps_rules": True})
+    assert_close(xf.grad(outer(interpreted(keeping(), steep)))(2.0), 5 * np.cos(2))
+    assert_close(xf.grad(outer(interpreted(Wrapped(), steep)))(2.0), -np.sin(2))
+
+
+def test_an_interpreter_goes_into_shard_map():
+    mesh = xf.make_mesh((2,), ("x",))
+    f = xf.shard_map(
+        lambda b: lax.psum(xnp.sin(b).sum(), "x"), mesh=mesh, in_specs=xf.P("x"), out_specs=xf.P()
+    )
+    x = np.arange(4, dtype="f")
+    value, slope = xf.jit(xf.value_and_grad(interpreted(Wrapped(), f)))(x)
+    assert_close([value, slope], [np.cos(x).sum(), -np.sin(x)])

@@ -11,11 +11,15 @@ from xlafront._src.api.flow.while_loop import while_loop
 from xlafront._src.base.lists import cut
 from xlafront._src.base.source import describe, located
 from xlafront._src.control.checkpoint import checkpoint_p
+from xlafront._src.control.custom_rule import custom_call_p
 from xlafront._src.control.scan import scan_p
+from xlafront._src.control.shard_map import shard_map_p
 from xlafront._src.core.jaxpr import Eqn, Jaxpr, Var, inner_effects
 from xlafront._src.core.primitive import Holds
 from xlafront._src.core.stage import stage
 from xlafront._src.extend.jaxprs import check_count, eval_eqn, with_constvars
+from xlafront._src.extend.wrapped_bodies import is_operand, with_custom_rule, within_shard_map
+from xlafront._src.values import tree
 from xlafront._src.values.convert import is_array_like
 
 
@@ -25,6 +29,16 @@ class Interpreter:
     A value stands for one array. It is a pytree whose structure and types depend only on that
     array's type, and whose leaves all gain a leading axis when the array does.
     """
+
+    @property
+    def keeps_rules(self) -> bool:
+        """Whether a custom derivative rule is interpreted along with its function.
+
+        That is right if the derivative of a value is the value of the derivative, as it is for
+        arrays that stand for themselves. So it holds unless `lift` is overridden, and a subclass
+        may set it either way. Without it, the interpreted function is what gets differentiated.
+        """
+        return type(self).lift is Interpreter.lift
 
     def lift(self, array: Any) -> Any:
         """The value for a constant."""
@@ -68,6 +82,8 @@ class Interpreter:
             case Holds.CALL if primitive is checkpoint_p:
                 options = {name: params[name] for name in ("policy", "prevent_cse")}
                 return checkpoint(lambda: self.eval(params["jaxpr"], *values), **options)()
+            case Holds.CALL if primitive is custom_call_p and self._can_keep_rule(values):
+                return with_custom_rule(self, eqn, values)
             case Holds.CALL:
                 return self.eval(params["jaxpr"], *values)
             case Holds.BRANCHES:
@@ -80,7 +96,8 @@ class Interpreter:
                 step = lambda now: self.eval(params["jaxpr"], *consts, *now)
                 options = {name: params[name] for name in ("max_steps", "checkpoints")}
                 return while_loop(lambda now: self.unlift(now[0]), step, carry, **options)
-        is_operand = lambda x: is_array_like(x) or getattr(x, "aval", None) is not None
+            case Holds.REGION if primitive is shard_map_p:
+                return within_shard_map(self, eqn, values)
         has_own_effect = eqn.effects != inner_effects(**params)
         if (has_own_effect or not primitive.holds) and all(map(is_operand, values)):
             return eval_eqn(eqn, *values)
@@ -91,6 +108,9 @@ class Interpreter:
         avals = [atom.aval for atom in eqn.invars]
         jaxpr, consts = stage(lambda *xs: primitive.listed(expand(*xs, **params)), avals)
         return self.eval(jaxpr, *map(self.lift, consts), *values)
+
+    def _can_keep_rule(self, values: Sequence[Any]) -> bool:
+        return self.keeps_rules and all(map(is_operand, tree.leaves(values)))
 
     def _scan(
         self, values: Sequence[Any], jaxpr: Jaxpr, num_consts: int, num_carry: int, **options: Any
