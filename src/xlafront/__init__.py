@@ -47,6 +47,7 @@ from xlafront._src.api.staging.tracing import eval_shape as eval_shape, make_jax
 from xlafront._src.api.vmap import vmap as vmap
 from xlafront._src.backend.request import CompilerEffortLevel as CompilerEffortLevel
 from xlafront._src.backend.runs import effects_barrier as effects_barrier
+from xlafront._src.base import real_jax as _real_jax
 from xlafront._src.base.caches import clear_caches as clear_caches
 from xlafront._src.base.config import (
     async_effects as async_effects,
@@ -64,6 +65,7 @@ from xlafront._src.base.config import (
     enable_x64 as enable_x64,
     explain_cache_misses as explain_cache_misses,
     log_compiles as log_compiles,
+    no_tracing as no_tracing,
     numpy_dtype_promotion as numpy_dtype_promotion,
     numpy_rank_promotion as numpy_rank_promotion,
     strict_shardings as strict_shardings,
@@ -73,7 +75,10 @@ from xlafront._src.base.config import (
     transfer_guard_device_to_host as transfer_guard_device_to_host,
     transfer_guard_host_to_device as transfer_guard_host_to_device,
 )
-from xlafront._src.base.modules import load_submodule as _load_submodule
+from xlafront._src.base.modules import (
+    load_submodule as _load_submodule,
+    with_submodules as _with_submodules,
+)
 from xlafront._src.base.naming import publish as _publish
 from xlafront._src.base.source import named_call as named_call, named_scope as named_scope
 from xlafront._src.base.tracebacks import tidy_uncaught_errors as _tidy_uncaught_errors
@@ -122,6 +127,7 @@ _methods.install()
 _refs.install()
 _tidy_uncaught_errors()
 _released.install()
+_real_jax.watch_imports()
 _publish(globals())
 
 
@@ -163,3 +169,6 @@ else:
 
     def __getattr__(name: str) -> _typing.Any:
         return _load_submodule(__name__, name)
+
+    def __dir__() -> list[str]:
+        return _with_submodules(globals())

@@ -56,8 +56,8 @@ def test_it_is_refused_once_jax_is_imported(folder_with_jax):
 
 
 def test_what_imitates_the_internals_of_jax():
-    path = Path(__file__).with_name("under_alias.py")
-    done = python("-m", "xlafront", "-m", "pytest", "-q", "-p", "no:cacheprovider", path)
+    paths = Path(__file__).parent.glob("under_alias*.py")
+    done = python("-m", "xlafront", "-m", "pytest", "-q", "-p", "no:cacheprovider", *paths)
     assert done.returncode == 0, done.stdout + done.stderr
 
 
@@ -73,3 +73,16 @@ def test_the_command_runs_a_script_as_python_would(tmp_path):
 def test_the_command_explains_bad_arguments(arguments, message):
     done = python("-m", "xlafront", *arguments)
     assert done.returncode == 1 and message in done.stderr and "Traceback" not in done.stderr
+
+
+def test_a_program_that_calls_xlafront_jax_is_pointed_to_the_alias(folder_with_jax):
+    program = """
+        import xlafront as jax
+        with pytest.warns(UserWarning, match="compat.install"):
+            import jax as real
+        with pytest.raises(AttributeError, match="compat.install"):
+            jax.numpy.ones(2).sharding._is_concrete  # As JAX's `zeros_like` does.
+        raise TypeError(f"{type(jax.numpy.ones(2))} is not a valid JAX type.")
+    """
+    done = python("-c", "import pytest\n" + textwrap.dedent(program), cwd=folder_with_jax)
+    assert "not a valid JAX type.\nA library that imports jax gets the real JAX" in done.stderr

@@ -9,8 +9,6 @@ from jax.experimental.layout import Format
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
-from xlafront._src.compat.names import PLACEHOLDERS
-
 
 def test_a_primitive_with_rules_in_tables():
     scale_p = Primitive("scale")
@@ -53,14 +51,6 @@ def test_the_first_step_of_adam_has_the_size_of_the_rate():
     init, update, read = optimizers.adam(0.5)
     state = update(0, {"x": jnp.array([3.0, -0.1])}, init({"x": jnp.ones(2)}))
     np.testing.assert_allclose(read(state)["x"], [0.5, 1.5], rtol=1e-4)
-
-
-@pytest.mark.parametrize("module", PLACEHOLDERS)
-def test_placeholders_raise_and_hide_nothing_real(module):
-    for name, placeholder in PLACEHOLDERS[module].items():
-        assert getattr(__import__(module, fromlist=[name]), name) is placeholder
-        with pytest.raises(NotImplementedError, match=name):
-            placeholder()
 
 
 def test_flags_for_jax_are_refused_and_others_left_alone(monkeypatch):

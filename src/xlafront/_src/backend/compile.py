@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import time
 from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from xlafront._src.backend import disk_cache, metadata
@@ -11,6 +12,7 @@ from xlafront._src.backend.lower import Program
 from xlafront._src.backend.request import CompilerEffortLevel, Overrides
 from xlafront._src.backend.runs import runtime_callbacks
 from xlafront._src.base.caches import SizedCache
+from xlafront._src.base.config import local, reporting
 from xlafront._src.base.stats import record
 from xlafront._src.runtime import votes, xla, xla_plugins
 from xlafront._src.runtime.devices import backend_of, is_absent, is_local, platform_named
@@ -24,6 +26,7 @@ _MAX_CPU_ELEMENTS = 1 << 35
 # Here the processes of a program share the work of tuning its kernels, and wait for each other's.
 _COMPILES_JOINTLY = ("gpu", "rocm")
 _EFFORTS = ("optimization_level", "memory_fitting_level")  # Options that are not among XLA's flags.
+_UNOPTIMIZED = ("xla_backend_optimization_level", 0), ("xla_llvm_disable_expensive_passes", True)
 _MOST_TPU_ARGUMENTS = 2000  # More must be passed as one tuple.
 
 
@@ -74,13 +77,28 @@ def _digest(contents: bytes) -> bytes:
     return hashlib.blake2b(contents, digest_size=20).digest()
 
 
+def _configured() -> Overrides:
+    """The compiler options that `config` stands for."""
+    levels = [(name, getattr(local.settings, name)) for name in _EFFORTS]
+    chosen = tuple(item for item in levels if item[1] != "UNKNOWN")
+    return chosen + _UNOPTIMIZED if local.settings.disable_most_optimizations else chosen
+
+
+def _dump(program: Program, folder: Path, digest: bytes) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    name = "".join(c if c.isalnum() else "_" for c in program.request.name)
+    (folder / f"{name}-{digest.hex()[:12]}.mlir").write_text(program.code.text, encoding="utf-8")
+
+
 def load(program: Program) -> Any:
     """Compile a program, unless one with the same text has been compiled."""
     xla.refuse_fork()
     digest = _digest(program.code.text.encode() + metadata.cache_key(program))
-    overrides = tuple(dict(program.tuning + program.request.options).items())
+    overrides = tuple(dict(program.tuning + _configured() + program.request.options).items())
     key = (digest, program.placement.devices, overrides)
     if (found := _loaded.get(key)) is None:
+        if folder := reporting("dump_ir_to"):
+            _dump(program, Path(folder), digest)
         size = 16 + program.code.text.count("\n")
         found = _loaded.put(key, (_load(program, digest, overrides), size))
     return found[0]
@@ -184,8 +202,10 @@ def _stored_or_compiled(job: _Job, module: Callable[[], Any]) -> Any:
                 executable = job.run("load", read, lambda: payload, job.callbacks)
     if _peers_can_load_too(job, executable is not None) and executable is not None:
         return executable
+    start = time.perf_counter()
     executable = job.run("compile", client.compile_and_load, module, job.callbacks)
-    if folder is not None:
+    seconds = time.perf_counter() - start
+    if folder is not None and seconds >= reporting("persistent_cache_min_compile_time_secs"):
         with contextlib.suppress(xla.XlaRuntimeError):  # Not every back end can serialize.
             disk_cache.write(folder, key, client.serialize_executable(executable))
     return executable

@@ -16,7 +16,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from xlafront._src.base.config import local
+from xlafront._src.base.config import local, reporting
 from xlafront._src.runtime import xla, xla_plugins
 from xlafront._src.runtime.devices import backend_of, platform_named
 from xlafront._src.runtime.xla_flags import libtpu_flags, parsed_flags, xla_flags
@@ -136,7 +136,7 @@ def read(where: Path, key: str) -> bytes | None:
 
 def write(where: Path, key: str, payload: bytes) -> None:
     limit, contents = _max_bytes(), _header(key, payload) + payload
-    if len(contents) > limit // 2:
+    if not reporting("persistent_cache_min_entry_size_bytes") <= len(contents) <= limit // 2:
         return
     partial = where / f"{key}.{os.urandom(8).hex()}.partial"
     try:
@@ -152,7 +152,10 @@ def write(where: Path, key: str, payload: bytes) -> None:
 
 
 def _max_bytes() -> int:
-    text = os.environ.get("XLAFRONT_CACHE_MAX_BYTES") or str(DEFAULT_MAX_BYTES)
+    option = reporting("compilation_cache_max_size")
+    text = os.environ.get("XLAFRONT_CACHE_MAX_BYTES") or str(
+        DEFAULT_MAX_BYTES if option < 0 else option
+    )
     if not text.isdecimal():
         raise ValueError(f"XLAFRONT_CACHE_MAX_BYTES must be a number of bytes, got {text!r}.")
     return int(text)

@@ -2,15 +2,19 @@
 
 import contextlib
 import dataclasses
+import difflib
 import operator
 import os
 import threading
+import warnings
 import weakref
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any, Protocol
 
+from xlafront._src.base import options
 from xlafront._src.base.generics import P, R
 from xlafront._src.base.naming import named
+from xlafront._src.base.options import GUARDS
 
 RULE = "<rule>"  # See `Settings.inside`.
 
@@ -49,6 +53,9 @@ class Settings:
     enable_compilation_cache: bool = True
     compilation_cache_dir: str | None = None
     compilation_cache_include_metadata_in_key: bool = False
+    optimization_level: str = "UNKNOWN"
+    memory_fitting_level: str = "UNKNOWN"
+    disable_most_optimizations: bool = False
     # The rest is context that transformations set; `config.update` does not reach it.
     axis_sizes: tuple[tuple[Hashable, int], ...] = ()
     mesh: Any = None
@@ -75,39 +82,11 @@ class Settings:
 
 _FIELDS = tuple(field.name for field in dataclasses.fields(Settings) if field.init)
 _values = operator.attrgetter(*_FIELDS)
-_GUARDS = tuple(
-    f"transfer_guard_{way}" for way in ("host_to_device", "device_to_device", "device_to_host")
-)
-_GUARD_LEVELS = ("allow", "log", "disallow", "log_explicit", "disallow_explicit")
-# Options that change only what is reported, and when. They stay out of cache keys, so that
-# watching for compilations causes none.
-_reporting: dict[str, Any] = {
-    "log_compiles": False,
-    "explain_cache_misses": False,
-    "traceback_filtering": "auto",
-    "async_effects": False,
-    **dict.fromkeys(("transfer_guard", *_GUARDS), "allow"),
-}
-_OPTIONS = (*_FIELDS[: _FIELDS.index("axis_sizes")], *_reporting)
 _DEFAULTS = Settings()
-_ALIASES = {"platform_name": "platforms"}
-_CHOICES: dict[str, tuple[Any, ...]] = {
-    "numpy_dtype_promotion": ("standard", "strict"),
-    "numpy_rank_promotion": ("allow", "warn", "raise"),
-    "traceback_filtering": ("auto", "off", "remove_frames", "quiet_remove_frames", "tracebackhide"),
-    **dict.fromkeys(("transfer_guard", *_GUARDS), (*_GUARD_LEVELS, None)),
-    "default_prng_impl": ("threefry2x32", "rbg", "unsafe_rbg"),
-    "default_matmul_precision": (
-        *(None, "default", "high", "highest"),
-        *("bfloat16", "bfloat16_3x", "tensorfloat32", "float32"),
-        *("F16_F16_F16", "F16_F16_F32", "BF16_BF16_BF16", "BF16_BF16_F32"),
-        *("BF16_BF16_F32_X3", "BF16_BF16_F32_X6", "BF16_BF16_F32_X9"),
-        *("TF32_TF32_F32", "TF32_TF32_F32_X3", "F32_F32_F32", "F64_F64_F64"),
-    ),
-}
-_TRUTH = dict.fromkeys(("1", "true", "yes", "on"), True) | dict.fromkeys(
-    ("0", "false", "no", "off", ""), False
-)
+# The process-wide values of the options that are not among the `Settings`.
+_reporting = options.REPORTING | options.IDLE | options.UNHEEDED | options.FIXED
+_OPTIONS = {name: getattr(_DEFAULTS, name) for name in _FIELDS[: _FIELDS.index("axis_sizes")]}
+_OPTIONS |= _reporting
 # Weak, so that one lasts exactly as long as a thread or a cache key uses it.
 _interned: "weakref.WeakValueDictionary[tuple[Any, ...], Settings]" = weakref.WeakValueDictionary()
 
@@ -127,41 +106,42 @@ def _changed(settings: Settings, changes: dict[str, Any]) -> Settings:
     return _interned.get(values) or _interned.setdefault(values, Settings(*values))
 
 
+def is_option(name: str) -> bool:
+    return name in _OPTIONS or name in options.ALIASES
+
+
 def _option_name(name: str) -> str:
     short = name.removeprefix("jax_")
-    short = _ALIASES.get(short, short)
-    if short not in _OPTIONS:
-        raise AttributeError(f"Unknown option {name!r}. The options are: {', '.join(_OPTIONS)}.")
-    return short
-
-
-def _validated(name: str, value: Any) -> Any:
-    default = _reporting[name] if name in _reporting else getattr(_DEFAULTS, name)
-    if isinstance(default, bool):
-        truth = _TRUTH.get(value.lower()) if isinstance(value, str) else value
-        if truth not in (True, False):
-            raise ValueError(f"Option {name} takes True or False, not {value!r}.")
-        return bool(truth)
-    if name in _CHOICES and value not in _CHOICES[name]:
-        raise ValueError(f"Option {name} takes one of {_CHOICES[name]}, not {value!r}.")
-    return int(value) if isinstance(default, int) else value
+    if not is_option(short):
+        close = " or ".join(difflib.get_close_matches(short, _OPTIONS, 2))
+        raise AttributeError(f"Unknown option {name!r}." + f" Did you mean {close}?" * bool(close))
+    return options.ALIASES.get(short, short)
 
 
 def _changes(name: str, value: Any) -> dict[str, Any]:
     """What setting an option changes. `transfer_guard` stands for all its directions."""
-    value = _validated(name, value)
-    if name != "transfer_guard" and name not in _GUARDS:
+    default = _OPTIONS[name]
+    value = options.parsed(name, value, default)
+    if name in options.FIXED and options.departs(value, default):
+        raise ValueError(
+            f"xlafront cannot honour {name}={value!r}. It always behaves as with {default!r}."
+        )
+    if name in options.UNHEEDED and options.departs(value, default):
+        warnings.warn(f"The option {name}={value!r} has no effect in xlafront.", stacklevel=3)
+    if name != "transfer_guard" and name not in GUARDS:
         return {name: value}
     ever_used.transfer_guard |= value not in (None, "allow")
-    return dict.fromkeys((name,) if name in _GUARDS else (name, *_GUARDS), value or "allow")
+    return dict.fromkeys((name,) if name in GUARDS else (name, *GUARDS), value or "allow")
 
 
 def _from_environment() -> Settings:
+    names = [*options.ALIASES, *_OPTIONS]
+    variables = [(options.jax_name(name), name) for name in names]
+    variables += [(f"xlafront_{name}", name) for name in names]
     found: dict[str, Any] = {}
-    for prefix in ("JAX_", "XLAFRONT_"):
-        for name in _OPTIONS:
-            if (variable := prefix + name.upper()) in os.environ:
-                found |= _changes(name, os.environ[variable])
+    for variable, name in variables:
+        if variable.upper() in os.environ:
+            found |= _changes(_option_name(name), os.environ[variable.upper()])
     _reporting.update({name: found[name] for name in _reporting.keys() & found})
     return _changed(_DEFAULTS, found)
 
@@ -258,7 +238,7 @@ class Config:
 
     @property
     def values(self) -> dict[str, Any]:
-        return {f"jax_{name}": self.read(name) for name in _OPTIONS}
+        return {options.jax_name(name): self.read(name) for name in (*options.ALIASES, *_OPTIONS)}
 
     @property
     def x64_enabled(self) -> bool:
@@ -279,9 +259,13 @@ class Switch(Protocol):
     def __call__(self, func: Callable[P, R], /) -> Callable[P, R]: ...
 
 
+def switched(name: str, value: Any) -> Switch:
+    return override(**_changes(_option_name(name), value))
+
+
 def _switch(name: str, purpose: str) -> Callable[..., Switch]:
     def switch(new_val: Any = True) -> Switch:
-        return override(**_changes(name, new_val))
+        return switched(name, new_val)
 
     doc = f"""Context manager, for this thread: {purpose}.
 
@@ -308,10 +292,11 @@ numpy_dtype_promotion = _switch("numpy_dtype_promotion", "allow or refuse implic
 numpy_rank_promotion = _switch("numpy_rank_promotion", "allow, report or refuse rank promotion")
 async_effects = _switch("async_effects", "let a call return before its prints and checks")
 transfer_guard = _switch("transfer_guard", "allow, log or disallow transfers of arrays")
-transfer_guard_host_to_device = _switch(_GUARDS[0], "guard transfers to devices")
-transfer_guard_device_to_device = _switch(_GUARDS[1], "guard transfers between devices")
-transfer_guard_device_to_host = _switch(_GUARDS[2], "guard transfers from accelerators")
+transfer_guard_host_to_device = _switch(GUARDS[0], "guard transfers to devices")
+transfer_guard_device_to_device = _switch(GUARDS[1], "guard transfers between devices")
+transfer_guard_device_to_host = _switch(GUARDS[2], "guard transfers from accelerators")
 strict_shardings = _switch("strict_shardings", "raise where a result's sharding is ambiguous")
+no_tracing = _switch("no_tracing", "raise if a jitted function has to be traced")
 
 
 def disable_jit(disable: bool = True) -> Switch:

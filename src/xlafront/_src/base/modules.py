@@ -1,7 +1,9 @@
 """Submodules that load on first use, to keep `import xlafront` quick."""
 
 import importlib
+import pkgutil
 from types import ModuleType
+from typing import Any
 
 
 def load_submodule(package: str, name: str) -> ModuleType:
@@ -12,3 +14,9 @@ def load_submodule(package: str, name: str) -> ModuleType:
         if error.name != f"{package}.{name}":
             raise
     raise AttributeError(f"module {package!r} has no attribute {name!r}")
+
+
+def with_submodules(namespace: dict[str, Any]) -> list[str]:
+    """The body of a module's `__dir__`, given its globals."""
+    below = (module.name for module in pkgutil.iter_modules(namespace.get("__path__", [])))
+    return sorted({*namespace, *(name for name in below if not name.startswith("_"))})

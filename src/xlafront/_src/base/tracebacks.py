@@ -6,6 +6,7 @@ import sys
 from types import TracebackType
 from typing import Any, TypeVar
 
+from xlafront._src.base import real_jax
 from xlafront._src.base.config import reporting
 from xlafront._src.base.errors import JaxprTypeError
 from xlafront._src.base.source import PACKAGE_ROOT, Source, describe, text_of, user_source
@@ -101,6 +102,14 @@ def tidy(error: BaseException) -> None:
         _add_note(error, _HIDDEN)
 
 
+def _meets_real_jax(error: BaseException) -> bool:
+    """Whether an error is about one library's array in the hands of the other."""
+    text = str(error)
+    is_about_types = isinstance(error, (TypeError, AttributeError)) or "JAX type" in text
+    clues = "xlafront._src.", "ArrayImpl"
+    return is_about_types and real_jax.ADVICE not in text and any(clue in text for clue in clues)
+
+
 def tidy_uncaught_errors() -> None:
     """Wrap `sys.excepthook`, unless traceback filtering is off.
 
@@ -111,6 +120,8 @@ def tidy_uncaught_errors() -> None:
     previous = sys.excepthook
 
     def hook(kind: Any, error: BaseException, traceback: Any) -> None:
+        if real_jax.is_loaded() and _meets_real_jax(error):
+            _add_note(error, real_jax.ADVICE)
         if isinstance(error, Exception) and any(map(_is_ours, _entries(error))):
             tidy(error)
             traceback = error.__traceback__

@@ -1,11 +1,15 @@
 """JAX's abstract values and other classes, as far as libraries look into them."""
 
 import sys
+from types import ModuleType
 from typing import Any
 
 from xlafront._src.base.config import Config
-from xlafront._src.core.trace import Trace
+from xlafront._src.base.modules import load_submodule
+from xlafront._src.core.trace import Trace, Tracer
+from xlafront._src.library.numpy.dtype_queries import array_namespace
 from xlafront._src.values import types
+from xlafront._src.values.array import Array, ConcreteArray
 from xlafront._src.values.mesh import AxisType, BaseMesh
 from xlafront._src.values.sharding import Sharding
 from xlafront._src.values.tilings import tiling_of
@@ -48,9 +52,24 @@ def _refuse_flags(config: Config) -> None:
             )
 
 
+def _namespace(self: Array, *, api_version: str | None = None) -> ModuleType:
+    array_namespace(self, api_version=api_version)
+    return load_submodule("jax", "numpy")
+
+
+def _move_to_jax(cls: type, /, **options: object) -> None:
+    """Libraries choose a back end by the package of an array's type. No pickle names these."""
+    if cls not in (Array, Tracer):
+        cls.__module__ = "jax._src.core" if issubclass(cls, Tracer) else "jax._src.array"
+    for subclass in cls.__subclasses__():
+        _move_to_jax(subclass)
+
+
 def add_attributes() -> None:
     """Give xlafront's classes the attributes that only libraries written for JAX read."""
     additions: dict[type, dict[str, Any]] = {
+        Array: {"__array_namespace__": _namespace, "__init_subclass__": classmethod(_move_to_jax)},
+        ConcreteArray: {"__name__": "ArrayImpl", "__qualname__": "ArrayImpl"},
         types.ShapedArray: {
             "to_tangent_aval": types.tangent_type,
             "strip_weak_type": lambda aval: aval.update(weak_type=False),
@@ -66,3 +85,4 @@ def add_attributes() -> None:
     for cls, attributes in additions.items():
         for name, value in attributes.items():
             setattr(cls, name, value)
+    _move_to_jax(Array)

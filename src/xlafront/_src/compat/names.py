@@ -14,7 +14,7 @@ from xlafront._src.compat import (
     stax,
     tracing,
 )
-from xlafront._src.compat.placeholders import Declaration, placeholder
+from xlafront._src.compat.placeholders import Declaration
 from xlafront._src.control.call import jit_p
 from xlafront._src.control.custom_rule import custom_call_p
 from xlafront._src.core.effects import Effect
@@ -119,32 +119,4 @@ NAMES: dict[str, dict[str, Any]] = {
         **_from(tree_functions, "flatten_one_level flatten_one_level_with_keys"),
     },
     "jax._src.xla_bridge": {"_backends": devices.state.clients},
-}
-
-_CHECKIFY = (
-    "Error ErrorCategory JaxException JaxRuntimeError all_checks automatic_checks check "
-    "check_error checkify div_checks float_checks index_checks nan_checks user_checks"
-)
-_PLACEHOLDERS = {
-    "jax.example_libraries.optimizers": "sm3",
-    "jax.experimental.array_serialization.serialization": (
-        "GlobalAsyncCheckpointManager get_tensorstore_spec"
-    ),
-    "jax.experimental.checkify": _CHECKIFY,
-    "jax.experimental.colocated_python": "colocated_cpu_devices colocated_python",
-    "jax.experimental.colocated_python.func": "make_callable",
-    "jax.experimental.colocated_python.serialization": "DeviceList",
-    "jax.experimental.hijax": "AbstractValue HiPrim HiType VJPHiPrimitive instantiate_zeros",
-    "jax.experimental.sparse": "BCOO",
-    "jax.extend.core.primitives": "call_p closed_call_p",
-    "jax.extend.ifrt_programs": "ifrt_programs",
-    "jax.interpreters.pxla": "global_avals_to_results_handler",
-    "jax.scipy.optimize": "minimize",
-    "jax.scipy.stats": "gaussian_kde",
-    "jax._src.checkify": _CHECKIFY,
-    "jax._src.dtypes": "DType",
-}
-PLACEHOLDERS = {
-    module: {name: placeholder(f"{module}.{name}") for name in names.split()}
-    for module, names in _PLACEHOLDERS.items()
 }

@@ -10,11 +10,12 @@ import warnings
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from xlafront._src.base.config import local
+from xlafront._src.base.config import local, reporting
 from xlafront._src.runtime import xla, xla_plugins
 from xlafront._src.runtime.xla_flags import xla_flags
 
 _PLATFORMS = {"cpu": "cpu", "gpu": "gpu", "cuda": "gpu", "tpu": "tpu"}
+_VISIBLE = {"gpu": "cuda_visible_devices", "rocm": "rocm_visible_devices"}
 START_REQUEST = "xlafront/start/"  # With a platform, a key in the coordinator's store.
 
 
@@ -103,6 +104,8 @@ def _start_accelerator(platform: str, cluster: Cluster) -> Any:
     options: dict[str, Any] = {"node_id": cluster.rank, "num_nodes": cluster.size}
     if cluster.gpus is not None:
         options["visible_devices"] = list(cluster.gpus)
+    elif platform in _VISIBLE and (visible := reporting(_VISIBLE[platform])) != "all":
+        options["visible_devices"] = [int(number) for number in visible.split(",")]
     if cluster.partition is not None:
         options["partition_index"] = cluster.partition
     try:

@@ -48,6 +48,9 @@ else:
     Device = native.Device
 XlaRuntimeError: Any = native.JaxRuntimeError
 pytree = native.pytree
+# What the alias serves as `xla_client`, with the error class under its name of old.
+FOR_LIBRARIES = {name: x for name, x in vars(xla_client).items() if not name.startswith("__")}
+FOR_LIBRARIES["XlaRuntimeError"] = XlaRuntimeError
 INCLUDE_DIR = os.path.join(os.path.dirname(native.__file__), "include")
 
 # Older CPU compilers drop an `optimization_barrier` before the passes that it should stop.

@@ -83,6 +83,15 @@ class Array(ArrayMembers):
             raise TypeError("len() of unsized object")
         return self.aval.shape[0]
 
+    # Each kind of array has its own. These serve code that takes the method from this class.
+    def item(self, *args: Any) -> Any:
+        """One element, as a Python number."""
+        return type(self).item(self, *args)
+
+    def tolist(self) -> Any:
+        """The elements, as nested lists of Python numbers."""
+        return type(self).tolist(self)
+
     def _known(self) -> np.ndarray | None:
         """The value, if it is known now. No derivative flows through it."""
         return None

@@ -7,6 +7,7 @@ from typing import Any, Protocol, Self
 
 import numpy as np
 
+from xlafront._src.base import real_jax
 from xlafront._src.base.caches import Cache
 from xlafront._src.base.config import local
 from xlafront._src.runtime import xla
@@ -56,6 +57,13 @@ class Sharding(Interned):
     @property
     def device_set(self) -> set[Any]:
         return set(self._devices)
+
+    @property
+    def _is_concrete(self) -> bool:
+        """The first thing that the real JAX reads when it makes an array like one of ours."""
+        if real_jax.is_loaded():
+            raise AttributeError(real_jax.ADVICE)
+        return True
 
     @property
     def num_devices(self) -> int:

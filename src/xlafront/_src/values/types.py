@@ -239,7 +239,7 @@ def tiling_along(aval: ShapedArray, axis: int) -> Tiling | None:
 
 def as_shape(shape: Any) -> Shape:
     """A shape from a size or a sequence of them."""
-    is_sequence = isinstance(shape, (tuple, list, range)) or getattr(shape, "ndim", False)
+    is_sequence = type(shape) is tuple or getattr(shape, "ndim", hasattr(shape, "__getitem__"))
     sizes = shape if is_sequence else (shape,)
     try:
         return tuple(map(operator.index, sizes))

@@ -236,6 +236,10 @@ class Jitted(Generic[P, R]):
             named = {name: x for name, x in statics.items() if isinstance(name, str)}
             return self._fun(*args, **kwargs, **named)
 
+        if self._reports and reporting("no_tracing"):
+            raise RuntimeError(
+                f"{self._name} has to be traced for this call, but no_tracing is on."
+            )
         flat = FlatFunction(with_statics, parsed.in_tree, self._name)
         origin = Origin("jit", self._name, lambda: self._names(outline))
         # The trace will serve other callers too, so it takes no more of the scope than its key has.

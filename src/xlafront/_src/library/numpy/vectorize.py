@@ -50,7 +50,10 @@ def _check_results(result: Any, cores: Sequence[Core], sizes: dict[str, int]) ->
     if len(cores) != len(results):
         raise TypeError(f"vectorize: expected {len(cores)} outputs, got {len(results)}.")
     for x, core in zip(results, cores, strict=True):
-        _loop_shape("output", operand("vectorize", x).shape, core, sizes)
+        shape = (
+            x.shape if hasattr(x, "shape") else operand("vectorize", x).shape
+        )  # Of a pytree too.
+        _loop_shape("output", shape, core, sizes)
 
 
 def _map_over(fun: Callable[..., Any], arrays: Sequence[Array], loops: Sequence[Shape]) -> Any:
