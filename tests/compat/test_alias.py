@@ -75,7 +75,8 @@ def test_the_command_explains_bad_arguments(arguments, message):
     assert done.returncode == 1 and message in done.stderr and "Traceback" not in done.stderr
 
 
-def test_a_program_that_calls_xlafront_jax_is_pointed_to_the_alias(folder_with_jax):
+def test_a_program_that_calls_xlafront_jax_is_pointed_to_the_alias(folder_with_jax, monkeypatch):
+    monkeypatch.setenv("XLAFRONT_TRACEBACK_FILTERING", "auto")
     program = """
         import xlafront as jax
         with pytest.warns(UserWarning, match="compat.install"):

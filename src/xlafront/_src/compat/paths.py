@@ -27,7 +27,9 @@ _PUBLISHED_IN = {
     "sharding": "mesh sharding_impls",
     "test_util": "public_test_util",
 }
-# A class has one meaning throughout JAX, so any private module may have one of these.
+# Private modules in which public names mean something else.
+_NAMESAKES = "jax._src.export.serialization", "jax._src.numpy.hijax"
+# A class has one meaning throughout JAX, Pallas aside, so any private module may have these.
 _HOMES_OF_CLASSES = "jax", "jax.core", "jax.sharding", "jax.typing", "jax.errors", "jax.stages"
 
 # Modules that have the names of others. Most are gone from JAX, but live on in libraries.
@@ -84,10 +86,10 @@ def other_paths(module: str, name: str) -> Iterator[tuple[str, str]]:
         yield home, new_name
     for home in SHARED.get(module, ()):
         yield home, name
-    if is_private(module) and module not in FOLDERS:
+    if is_private(module) and module not in FOLDERS and not module.startswith(_NAMESAKES):
         for home in _public_homes(module):
             yield home, name
-        for home in _HOMES_OF_CLASSES if is_class_name(name) else ():
+        for home in _HOMES_OF_CLASSES if is_class_name(name) and ".pallas." not in module else ():
             yield home, name
 
 

@@ -121,7 +121,7 @@ class _Placeholder(_Unusable):
         return True
 
     def __repr__(cls) -> str:
-        return f"<{cls._stands_for}, which is not available under xlafront>"
+        return f"<not available under xlafront: {cls._stands_for}>"
 
 
 @functools.cache
