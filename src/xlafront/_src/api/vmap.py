@@ -5,6 +5,7 @@ import operator
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
+from xlafront._src.api import shaped_nodes
 from xlafront._src.api.arguments import prefix_per_leaf, wraps
 from xlafront._src.api.trees import (
     as_operands,
@@ -169,6 +170,9 @@ def vmap(
         names = lambda: call_names(fun, args_tree, kwargs_tree)
         origin = Origin("vmap", function_name(fun), names)
         axes = axes_per_leaf(fun, in_axes, args_tree, origin) + [0] * kwargs_tree.num_leaves
+        if shaped_nodes.are_in_use():
+            lanes = shaped_nodes.relabelled((args, kwargs), axes, lambda x, a: x._without_axis(a))
+            leaves, in_tree = tree.flatten(lanes)
         for i, axis in enumerate(axes):
             if axis is not None:
                 describe = lambda _, i=i: f"In {origin}, the mapped argument {names()[i]}"
@@ -180,7 +184,14 @@ def vmap(
         def flat(*lanes: Any) -> list[Any]:
             nonlocal out_tree
             lane_args, lane_kwargs = in_tree.unflatten(lanes)
-            results, out_tree = tree.flatten(fun(*lane_args, **lane_kwargs))
+            result = fun(*lane_args, **lane_kwargs)
+            if shaped_nodes.are_in_use():
+                found = tree.structure(result)
+                targets = tree.broadcast_prefix(out_axes, found, f"out_axes of {origin}")
+                result = shaped_nodes.relabelled(
+                    result, targets, lambda x, a: x._with_axis(a, size)
+                )
+            results, out_tree = tree.flatten(result)
             return results
 
         mapped_axis = Axis(

@@ -330,6 +330,15 @@ def profiler() -> Any:
 
 
 @functools.cache
+def load_sparse_kernels() -> None:
+    """Make jaxlib's product of a CSR matrix available on the CPU."""
+    from jaxlib import cpu_sparse
+
+    for name, handler, api_version in cpu_sparse.registrations()["cpu"]:
+        xla_client.register_custom_call_target(name, handler, "cpu", api_version)
+
+
+@functools.cache
 def load_lapack() -> None:
     """Make the LAPACK custom calls available. Running one before this crashes the process."""
     from jaxlib import lapack

@@ -1,0 +1,1 @@
+"""Sparse arrays: pytrees whose operations are gathers and scatter-adds, and `sparsify`."""
