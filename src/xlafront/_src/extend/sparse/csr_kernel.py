@@ -1,13 +1,22 @@
 """jaxlib's CPU kernel for a CSR matrix times a dense one, which needs no scatter."""
 
-from xlafront._src.api.derivatives.custom_jvp import custom_jvp
+import functools
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+from xlafront._src.api.derivatives.autodiff import linear_transpose
 from xlafront._src.api.flow.cond import platform_dependent
 from xlafront._src.api.staging.composite import composite
+from xlafront._src.control.custom_rule import bind_custom
+from xlafront._src.core.primitive import Zero, is_undefined_primal
+from xlafront._src.core.stage import stage
 from xlafront._src.extend.ffi import ffi_call
 from xlafront._src.extend.sparse.entries import read, summed_into
 from xlafront._src.library.numpy.creation import ones
 from xlafront._src.ops.index.index_maps import as_index
 from xlafront._src.ops.pointwise.elementwise import select
+from xlafront._src.ops.shape.broadcasting import instantiate
 from xlafront._src.ops.shape.slicing import pad
 from xlafront._src.runtime import xla
 from xlafront._src.values import dtypes
@@ -40,17 +49,24 @@ def _native(data: Array, indices: Array, indptr: Array, rhs: Array) -> Array:
     return ffi_call("cpu_csr_sparse_dense_ffi", out)(data, indptr.clip(0, len(data)), indices, rhs)
 
 
-@custom_jvp
-def _product(data: Array, indices: Array, indptr: Array, rhs: Array) -> Array:
-    return platform_dependent(data, indices, indptr, rhs, cpu=_native, default=_portable)
+def _product(*operands: Array) -> Array:
+    """The kernel has no rules of its own. It is linear in the data, and in `rhs`."""
+    body = lambda *xs: [platform_dependent(*xs, cpu=_native, default=_portable)]
+    closure = stage(body, [x.aval for x in operands])
+    return bind_custom(closure, _jvp, operands, [], "csr_times_dense", _transpose)[0]
 
 
-_product.defjvps(
-    lambda t, _, data, indices, indptr, rhs: _portable(t, indices, indptr, rhs),
-    None,
-    None,
-    lambda t, _, data, indices, indptr, rhs: _portable(data, indices, indptr, t),
-)
+def _jvp(primals: Sequence[Array], tangents: Sequence[Any]) -> tuple[list[Array], list[Array]]:
+    changed = [i for i, tangent in enumerate(tangents) if type(tangent) is not Zero]
+    terms = [_product(*primals[:i], tangents[i], *primals[i + 1 :]) for i in changed]
+    return [_product(*primals)], [functools.reduce(operator.add, terms)]
+
+
+def _transpose(cotangents: Sequence[Any], operands: Sequence[Any]) -> list[Array | None]:
+    (position,) = [i for i, x in enumerate(operands) if is_undefined_primal(x)]
+    linear = lambda x: _portable(*operands[:position], x, *operands[position + 1 :])
+    (result,) = linear_transpose(linear, operands[position].aval)(instantiate(cotangents[0]))
+    return [result if i == position else None for i in range(len(operands))]
 
 
 @composite()
