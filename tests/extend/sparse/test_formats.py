@@ -161,6 +161,16 @@ def test_the_csr_kernel_has_derivatives_and_ignores_bad_indices():
         check_derivatives(f, [np.arange(6.0), np.float64(M.T)], order=1)
 
 
+def test_the_gradient_of_a_large_product_keeps_no_slice_for_each_entry():
+    rng, nse, width = np.random.default_rng(0), 20_001, 64
+    indices, x = rng.integers(0, 50, (nse, 2)), np.float32(rng.integers(0, 3, (50, width)))
+    matrix = sparse.BCOO((np.ones(nse, np.float32), indices), shape=(50, 50))
+    slopes = xf.jit(sparse.grad(lambda m, y: (m @ y * x).sum(), (0, 1))).lower(matrix, x).compile()
+    assert slopes.memory_analysis().temp_size_in_bytes < nse * width * 4 / 4
+    for_matrix, for_x = slopes(matrix, x)
+    assert_close([for_matrix.data, for_x], [(x @ x.T)[*indices.T], matrix.todense().T @ x])
+
+
 def test_memory_follows_the_entries():
     """Both the array and its number of positions are far too large to hold."""
     n, nse = 3_000_000, 1000

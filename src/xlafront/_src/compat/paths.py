@@ -38,6 +38,10 @@ SHARED = {
     "jax.experimental.maps": ["jax.interpreters.pxla"],
     "jax.experimental.optimizers": ["jax.example_libraries.optimizers"],
     "jax.experimental.pjit": ["jax.sharding"],
+    **{
+        f"jax.experimental.sparse.{part}": ["jax.experimental.sparse"]
+        for part in ("ad", "api", "bcoo", "bcsr", "coo", "csr", "random", "transform", "util")
+    },
     "jax.experimental.stax": ["jax.example_libraries.stax"],
     "jax.extend.core": ["jax.core"],
     "jax.extend.core.primitives": ["jax.lax"],

@@ -9,7 +9,6 @@ import numpy as np
 from xlafront._src.api.staging.composite import composite
 from xlafront._src.extend.sparse.base import BatchedFormat, DotAxes
 from xlafront._src.extend.sparse.bcoo import BCOO
-from xlafront._src.extend.sparse.csr_kernel import KERNEL_DTYPES, csr_times_dense, rows_of
 from xlafront._src.extend.sparse.entries import (
     Entries,
     checked_index_dtype,
@@ -18,6 +17,7 @@ from xlafront._src.extend.sparse.entries import (
     summed_into,
     working_dtype,
 )
+from xlafront._src.extend.sparse.kernels import CSR_DTYPES, csr_times_dense, rows_of
 from xlafront._src.extend.sparse.ordering import sort_indices
 from xlafront._src.extend.sparse.transform import Operators, sparse_operands
 from xlafront._src.library.numpy.conversion import asarray
@@ -110,10 +110,10 @@ class BCSR(BatchedFormat, Operators, is_pytree=True):
 
     def _times_dense(self, rhs: Array, numbers: DotAxes) -> Array | None:
         is_matmul = numbers == (((1,), (0,)), ((), ())) and self.ndim == 2 and rhs.ndim <= 2
-        has_kernel = self.dtype == rhs.dtype and self.dtype.name in KERNEL_DTYPES
+        has_kernel = self.dtype == rhs.dtype and self.dtype.name in CSR_DTYPES
         has_kernel &= self.indices.dtype == self.indptr.dtype == dtypes.int32
         if is_matmul and has_kernel and self.nse and self.size and rhs.size:
-            return csr_times_dense(self.data, self.indices, self.indptr, rhs)
+            return csr_times_dense(self.data, rhs, self.indices, self.indptr)
         return None
 
     @library_function

@@ -14,6 +14,7 @@ from xlafront._src.extend.sparse.entries import (
     read,
     summed_into,
 )
+from xlafront._src.extend.sparse.kernels import scaled_sum
 from xlafront._src.extend.sparse.layouts import flattened
 from xlafront._src.library.numpy.einsum import einsum
 from xlafront._src.ops.products.precision import PrecisionLike
@@ -35,10 +36,7 @@ def _terms(
 
 @composite("numbers", "precision")
 def times_dense(lhs: Entries, rhs: Array, numbers: DotAxes, precision: PrecisionLike) -> Array:
-    """`dot_general` of operands of one dtype.
-
-    Its scratch is a slice of `rhs`'s free axes for each value that `lhs` stores.
-    """
+    """`dot_general` of operands of one dtype."""
     (contracted, rhs_contracted), (shared, rhs_shared) = numbers
     lhs = flattened(lhs, min([lhs.n_batch, *contracted]), lhs.n_dense)
     n_batch, first_dense = lhs.n_batch, lhs.ndim - lhs.n_dense
@@ -59,13 +57,10 @@ def times_dense(lhs: Entries, rhs: Array, numbers: DotAxes, precision: Precision
 
     def one(data: Array, indices: Array, rhs: Array) -> Array:
         at = lambda axes: [indices[:, a - n_batch] for a in axes if n_batch <= a < first_dense]
-        slices = read(rhs, at(paired))
-        if lhs.n_dense:
-            terms = _terms(data, slices, labels, precision)
-        else:  # As an elementwise product, it is fused with the gather and done in chunks.
-            terms = data.reshape(len(data), *(1,) * len(free)) * slices
         shape = tuple(lhs.shape[axis] for axis in kept[n_batch:]) + free_shape
-        return summed_into(shape, at(kept), terms)
+        if not lhs.n_dense:
+            return scaled_sum(data, rhs, at(paired), at(kept), shape)
+        return summed_into(shape, at(kept), _terms(data, read(rhs, at(paired)), labels, precision))
 
     result = per_batch(one, n_batch, lhs.data, lhs.indices, rhs)
     result = broadcast_to(result, parts(lhs)[0] + result.shape[n_batch:])

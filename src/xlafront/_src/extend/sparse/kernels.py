@@ -1,0 +1,118 @@
+"""The inner loop of a product with a dense array, and its derivatives.
+
+Each entry reads a slice of `rhs` at its `sources`, scales it, and adds it to the result at its
+`targets`. Left to itself, reverse mode would keep all those slices. The rules here keep none.
+"""
+
+import functools
+import math
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from xlafront._src.api.flow import loops
+from xlafront._src.api.flow.cond import platform_dependent
+from xlafront._src.api.staging.composite import composite
+from xlafront._src.api.vmap import vmap
+from xlafront._src.control.custom_rule import bind_custom
+from xlafront._src.core.primitive import Zero, is_undefined_primal
+from xlafront._src.core.stage import stage
+from xlafront._src.extend.ffi import ffi_call
+from xlafront._src.extend.sparse.entries import read, summed_into
+from xlafront._src.library.numpy.creation import ones
+from xlafront._src.ops.index.index_maps import as_index
+from xlafront._src.ops.pointwise.elementwise import select
+from xlafront._src.ops.shape.broadcasting import instantiate
+from xlafront._src.ops.shape.slicing import pad
+from xlafront._src.optimize.scatters import CHUNK_BYTES, FEWEST_CHUNKS
+from xlafront._src.runtime import xla
+from xlafront._src.values import dtypes
+from xlafront._src.values.array import Array
+from xlafront._src.values.convert import scalar_like
+from xlafront._src.values.types import Shape, ShapedArray
+
+CSR_DTYPES = ("int32", "int64", "float32", "float64", "complex64", "complex128")
+Columns = Sequence[Array]
+
+
+def _scaled_sum(data: Array, rhs: Array, sources: Columns, targets: Columns, shape: Shape) -> Array:
+    """As an elementwise product, it is done in chunks by `optimize/scatters.py`."""
+    slices = read(rhs, sources)
+    return summed_into(shape, targets, data.reshape(len(data), *(1,) * (slices.ndim - 1)) * slices)
+
+
+def _inner_products(x: Array, sources: Columns, y: Array, targets: Columns) -> Array:
+    """For each entry, that of its two slices. On a CPU, a chunk of them stays in the cache."""
+
+    def of_entry(at: tuple[Columns, Columns]) -> Array:
+        return (read(x, at[0]) * read(y, at[1])).sum(dtype=x.dtype)
+
+    whole = lambda: vmap(of_entry)((sources, targets))
+    count = CHUNK_BYTES // max(x.dtype.itemsize * math.prod(x.shape[len(sources) :]), 1)
+    if not 0 < FEWEST_CHUNKS * count <= len(sources[0]):
+        return whole()
+    in_chunks = lambda: loops.map(of_entry, (sources, targets), batch_size=count)
+    return platform_dependent(cpu=in_chunks, default=whole)
+
+
+def _bilinear(
+    compute: Callable[..., Array], places: Callable[..., tuple[Columns, Columns]], *operands: Array
+) -> Array:
+    """`compute(data, rhs, *indices)`, whose sources and targets are `places(*indices)`."""
+    again = functools.partial(_bilinear, compute, places)
+
+    def jvp(primals: Sequence[Array], tangents: Sequence[Any]) -> tuple[list[Array], list[Array]]:
+        changed = [i for i in range(2) if type(tangents[i]) is not Zero]
+        terms = [again(*primals[:i], tangents[i], *primals[i + 1 :]) for i in changed]
+        return [again(*primals)], [functools.reduce(operator.add, terms)]
+
+    def transpose(cotangents: Sequence[Any], operands: Sequence[Any]) -> list[Array | None]:
+        ct, (data, rhs, *indices) = instantiate(cotangents[0]), operands
+        (sources, targets), rest = places(*indices), [None] * len(indices)
+        if is_undefined_primal(data):
+            return [_inner_products(rhs, sources, ct, targets), None, *rest]
+        return [None, scaled_sum(data, ct, targets, sources, rhs.aval.shape), *rest]
+
+    body = stage(lambda *xs: [compute(*xs)], [x.aval for x in operands])
+    return bind_custom(body, jvp, operands, [], "sparse_product", transpose)[0]
+
+
+def scaled_sum(data: Array, rhs: Array, sources: Columns, targets: Columns, shape: Shape) -> Array:
+    """The product, for a vector of `data` and a result of that `shape`."""
+    if not (sources and targets and rhs.ndim > len(sources)):
+        return _scaled_sum(data, rhs, sources, targets, shape)
+    places = lambda *columns, count=len(sources): (columns[:count], columns[count:])
+    compute = lambda data, rhs, *columns: _scaled_sum(data, rhs, *places(*columns), shape)
+    return _bilinear(compute, places, data, rhs, *sources, *targets)
+
+
+def rows_of(nse: int, indptr: Array) -> Array:
+    """The row of each entry. Those from `indptr[-1]` on get the number of rows, as padding does."""
+    ends = indptr[1:]
+    return summed_into((nse,), [ends], ones(len(ends), indptr.dtype)).cumsum(dtype=indptr.dtype)
+
+
+def _csr_places(indices: Array, indptr: Array) -> tuple[Columns, Columns]:
+    return [indices], [rows_of(len(indices), indptr)]
+
+
+def _csr_product(data: Array, rhs: Array, indices: Array, indptr: Array) -> Array:
+    out = ShapedArray((len(indptr) - 1, *rhs.shape[1:]), rhs.dtype)
+
+    def native() -> Array:
+        """jaxlib's kernel checks no index. Those out of range are sent to a new row of zeros."""
+        xla.load_sparse_kernels()
+        columns = as_index(indices, dtypes.int32, len(rhs))
+        columns = select((columns < 0) | (columns > len(rhs)), len(rhs), columns)
+        padded = pad(rhs, scalar_like(rhs, 0), [(0, 1, 0)] + [(0, 0, 0)] * (rhs.ndim - 1))
+        kernel = ffi_call("cpu_csr_sparse_dense_ffi", out)
+        return kernel(data, indptr.clip(0, len(data)), columns, padded)
+
+    portable = lambda: _scaled_sum(data, rhs, *_csr_places(indices, indptr), out.shape)
+    return platform_dependent(cpu=native, default=portable)
+
+
+@composite()
+def csr_times_dense(data: Array, rhs: Array, indices: Array, indptr: Array) -> Array:
+    """For 32-bit indices, one of `CSR_DTYPES`, and a vector or a matrix that is not empty."""
+    return _bilinear(_csr_product, _csr_places, data, rhs, indices, indptr)
