@@ -23,6 +23,7 @@ from xlafront._src.api.derivatives.jacobians import (
     jacrev as jacrev,
 )
 from xlafront._src.api.derivatives.jarrett import jarrett as jarrett
+from xlafront._src.api.derivatives.passes import fwd_and_bwd as fwd_and_bwd
 from xlafront._src.api.effects import refs as _refs
 from xlafront._src.api.effects.callbacks import pure_callback as pure_callback
 from xlafront._src.api.effects.refs import freeze as freeze, new_ref as new_ref
@@ -55,6 +56,7 @@ from xlafront._src.base.config import (
     config as config,
     debug_indices as debug_indices,
     debug_infs as debug_infs,
+    debug_key_reuse as debug_key_reuse,
     debug_nans as debug_nans,
     default_device as default_device,
     default_matmul_precision as default_matmul_precision,
@@ -133,10 +135,12 @@ _publish(globals())
 
 if _typing.TYPE_CHECKING:  # These load on first use. With `__getattr__`, checkers accept any name.
     from xlafront import (
+        ad as ad,
         ad_checkpoint as ad_checkpoint,
         checkpoint_policies as checkpoint_policies,
         compat as compat,
         core as core,
+        custom_batching as custom_batching,
         custom_derivatives as custom_derivatives,
         debug as debug,
         distributed as distributed,

@@ -11,7 +11,9 @@ from xlafront._src.api.derivatives.custom_jvp import (
 from xlafront._src.api.derivatives.custom_vjp import (
     CustomVJPPrimal as CustomVJPPrimal,
     custom_vjp as custom_vjp,
+    custom_vjp_primal_tree_values as custom_vjp_primal_tree_values,
 )
+from xlafront._src.api.derivatives.linear_call import linear_call as linear_call
 from xlafront._src.base.naming import publish as _publish
 from xlafront._src.core.primitive import Zero as _Zero
 

@@ -4,6 +4,8 @@ from xlafront._src.base.errors import (
     CheckError as CheckError,
     ConcretizationTypeError as ConcretizationTypeError,
     InconclusiveDimensionOperation as InconclusiveDimensionOperation,
+    JaxprTypeError as JaxprTypeError,
+    KeyReuseError as KeyReuseError,
     NonConcreteBooleanIndexError as NonConcreteBooleanIndexError,
     RecompilationWarning as RecompilationWarning,
     ShardingTypeError as ShardingTypeError,

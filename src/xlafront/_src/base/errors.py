@@ -49,6 +49,10 @@ class CheckError(AssertionError):
     """The condition of a `debug.check` was false."""
 
 
+class KeyReuseError(TypeError):
+    """Under `debug_key_reuse`: a random key was used twice."""
+
+
 class RecompilationWarning(UserWarning):
     """A jitted function keeps meeting new signatures, and compiles for each."""
 

@@ -12,13 +12,20 @@ from xlafront._src.base.lists import cut
 from xlafront._src.base.source import describe, located
 from xlafront._src.control.checkpoint import checkpoint_p
 from xlafront._src.control.custom_rule import custom_call_p
+from xlafront._src.control.custom_vmap import custom_vmap_p
 from xlafront._src.control.scan import scan_p
 from xlafront._src.control.shard_map import shard_map_p
 from xlafront._src.core.jaxpr import Eqn, Jaxpr, Var, inner_effects
 from xlafront._src.core.primitive import Holds
 from xlafront._src.core.stage import stage
 from xlafront._src.extend.jaxprs import check_count, eval_eqn, with_constvars
-from xlafront._src.extend.wrapped_bodies import is_operand, with_custom_rule, within_shard_map
+from xlafront._src.extend.primitive import Primitive
+from xlafront._src.extend.wrapped_bodies import (
+    is_operand,
+    with_custom_rule,
+    with_vmap_rule,
+    within_shard_map,
+)
 from xlafront._src.values import tree
 from xlafront._src.values.convert import is_array_like
 
@@ -84,6 +91,8 @@ class Interpreter:
                 return checkpoint(lambda: self.eval(params["jaxpr"], *values), **options)()
             case Holds.CALL if primitive is custom_call_p and self._can_keep_rule(values):
                 return with_custom_rule(self, eqn, values)
+            case Holds.CALL if primitive is custom_vmap_p and self._can_keep_rule(values):
+                return with_vmap_rule(self, eqn, values)
             case Holds.CALL:
                 return self.eval(params["jaxpr"], *values)
             case Holds.BRANCHES:
@@ -106,7 +115,10 @@ class Interpreter:
                 f"{type(self).__name__} has no rule for {primitive}, from {describe(eqn.source)}."
             )
         avals = [atom.aval for atom in eqn.invars]
-        jaxpr, consts = stage(lambda *xs: primitive.listed(expand(*xs, **params)), avals)
+        simpler = lambda *xs: primitive.listed(expand(*xs, **params))
+        if isinstance(primitive, Primitive):  # Its definition, with its rules attached.
+            simpler = lambda *xs: primitive._inlined(xs, params)
+        jaxpr, consts = stage(simpler, avals)
         return self.eval(jaxpr, *map(self.lift, consts), *values)
 
     def _can_keep_rule(self, values: Sequence[Any]) -> bool:

@@ -11,15 +11,17 @@ from xlafront._src.base.lists import Mask, cut, keep, spread
 from xlafront._src.base.source import describe
 from xlafront._src.control.captured import captured_by
 from xlafront._src.control.custom_rule import apply_custom, bind_custom
+from xlafront._src.control.custom_vmap import bind_custom_vmap
 from xlafront._src.control.shard_map import Layout, bind_manual
 from xlafront._src.core.jaxpr import Eqn, Jaxpr
 from xlafront._src.core.stage import stage, stage_with
-from xlafront._src.core.trace import Origin
-from xlafront._src.ops.shape.broadcasting import instantiate
+from xlafront._src.core.trace import Origin, Tracer
+from xlafront._src.ops.shape.broadcasting import batch_at, instantiate
+from xlafront._src.transforms.discharge import has_state
 from xlafront._src.transforms.jvp import fill_zeros, nonzero, zero_for
 from xlafront._src.values import tree
 from xlafront._src.values.convert import is_array_like
-from xlafront._src.values.types import ShapedArray
+from xlafront._src.values.types import ShapedArray, with_axis
 
 
 class Evaluator(Protocol):
@@ -50,6 +52,12 @@ class _FlatBody:
 def _per_value(treedef: Any, leaves: Sequence[Any]) -> list[list[Any]]:
     """The leaves of a list of values, in one group for each."""
     return cut(leaves, *[child.num_leaves for child in treedef.children()])[:-1]
+
+
+def _per_leaf(treedef: Any, flags: Mask) -> Mask:
+    """A flag for each value of a list, repeated for each of its leaves."""
+    pairs = zip(treedef.children(), flags, strict=True)
+    return tuple([flag for child, flag in pairs for _ in range(child.num_leaves)])
 
 
 def with_custom_rule(interpreter: Evaluator, eqn: Eqn, values: Sequence[Any]) -> list[Any]:
@@ -111,6 +119,33 @@ def _tangent_leaves(value: Any, tangent: Any, name: str) -> list[Any]:
         )
     pairs = zip(primals, tangents, strict=True)
     return [t if x.aval.kind in "fc" else zero_for(x) for x, t in pairs]
+
+
+def with_vmap_rule(interpreter: Evaluator, eqn: Eqn, values: Sequence[Any]) -> list[Any]:
+    """Interpret a `custom_vmap` call, and its rule when a `vmap` asks for that."""
+    body = _FlatBody(interpreter, eqn.params["jaxpr"], values)
+    staged = stage(body, [x.aval for x in body.operands])
+    has_state_of_its_own = has_state(staged.jaxpr) or any(
+        isinstance(x, Tracer) for x in staged.consts
+    )
+    if has_state_of_its_own:  # A rule runs later, when the interpreter's own arrays may be gone.
+        return body.out_tree.unflatten(staged(*body.operands))
+
+    def rule(size: int, batched: Mask, args: Sequence[Any]) -> tuple[list[Any], Mask]:
+        # A value is batched as a whole.
+        in_batched = tuple(map(any, _per_value(body.in_tree, batched)))
+        triples = zip(args, batched, _per_leaf(body.in_tree, in_batched), strict=True)
+        leaves = [batch_at(x, None, size) if due and not has else x for x, has, due in triples]
+        pairs = zip(eqn.invars, in_batched, strict=True)
+        avals = [with_axis(x.aval, 0, size) if bit else x.aval for x, bit in pairs]
+        own_rule = lambda *xs: eqn.params["rule"](size, in_batched, xs)
+        (jaxpr, consts), out_batched = stage_with(own_rule, avals)
+        inputs = [*map(interpreter.lift, consts), *body.in_tree.unflatten(leaves)]
+        outs, _ = flatten_operands(interpreter.eval(jaxpr, *inputs), "The interpreter's value")
+        return outs, _per_leaf(body.out_tree, out_batched)
+
+    results = bind_custom_vmap(staged, rule, body.operands, eqn.params["name"])
+    return body.out_tree.unflatten(results)
 
 
 def within_shard_map(interpreter: Evaluator, eqn: Eqn, values: Sequence[Any]) -> list[Any]:

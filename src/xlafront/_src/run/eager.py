@@ -8,15 +8,17 @@ import numpy as np
 from xlafront._src.backend.execute import Executable
 from xlafront._src.backend.request import Request
 from xlafront._src.base.caches import Cache
-from xlafront._src.base.config import ThreadState, local
+from xlafront._src.base.config import ThreadState, local, override
 from xlafront._src.base.strictness import as_rule
 from xlafront._src.base.tracebacks import tidy
 from xlafront._src.core.primitive import ONE_PASS, Params, Primitive
 from xlafront._src.core.stage import stage_equation
 from xlafront._src.core.trace import Origin, Trace, under
+from xlafront._src.ops.key_use import consume_p
 from xlafront._src.run import relay
 from xlafront._src.run.holders import run_holder
 from xlafront._src.run.host import QUIET, is_at_hand, numpy_is_allowed, numpy_limit, suits_numpy
+from xlafront._src.run.key_reuse import check_key_reuse
 from xlafront._src.run.nans import watch_operation
 from xlafront._src.run.prepare import lower_operation, refuse_tracers
 from xlafront._src.runtime import xla
@@ -137,6 +139,12 @@ class EvalTrace(Trace):
     def process(self, primitive: Primitive, args: Sequence[Any], params: Params) -> Any:
         if primitive.impl is not None or primitive.holds is not None:
             refuse_tracers(args)
+            if local.settings.debug_key_reuse and (primitive is consume_p or primitive.holds):
+                check_key_reuse(
+                    stage_equation(primitive, [x.aval for x in args], params).jaxpr, args
+                )
+                with override(debug_key_reuse=False):  # Its parts must not be counted again.
+                    return self.process(primitive, args, params)
             with under(self):
                 if primitive.impl is None:
                     return run_holder(primitive, args, params)

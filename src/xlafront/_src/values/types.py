@@ -314,6 +314,14 @@ class ShapeDtypeStruct:
     def size(self) -> int:
         return math.prod(self.shape)
 
+    @classmethod
+    def like(cls, x: Any) -> "ShapeDtypeStruct":
+        """The shape, dtype, weakness and sharding of an array, which may be traced."""
+        aval = getattr(x, "aval", x)
+        sharding = getattr(x, "sharding", aval.sharding if getattr(aval, "tiling", None) else None)
+        weak_type = getattr(aval, "weak_type", False)
+        return cls(x.shape, x.dtype, sharding=sharding, weak_type=weak_type)
+
     def update(self, **changes: Any) -> "ShapeDtypeStruct":
         fields = {name: getattr(self, name) for name in self.__slots__[1:]}
         return ShapeDtypeStruct(

@@ -9,6 +9,7 @@ import numpy as np
 
 from xlafront._src.api.arguments import as_numbers, wraps
 from xlafront._src.api.derivatives.devices import Home, brought_home, homes_of, lending_devices
+from xlafront._src.api.derivatives.pullback import VJP, per_leaf
 from xlafront._src.api.trees import (
     FlatFunction,
     as_operands,
@@ -20,18 +21,20 @@ from xlafront._src.api.trees import (
 )
 from xlafront._src.base.config import local
 from xlafront._src.base.generics import Aux, R, Returning, T, TakesNumbers
-from xlafront._src.base.lists import Mask, keep, spread
+from xlafront._src.base.lists import Mask, drop, keep, merge, spread
 from xlafront._src.base.source import function_name
 from xlafront._src.core.boundary import boundary
 from xlafront._src.core.jaxpr import Jaxpr
 from xlafront._src.core.primitive import Zero
 from xlafront._src.core.stage import Closure
 from xlafront._src.core.trace import Origin
+from xlafront._src.ops.effects.refs import Ref, get_p
 from xlafront._src.ops.parallel.transfers import to_memory
 from xlafront._src.ops.pointwise.elementwise import convert
 from xlafront._src.ops.shape.broadcasting import filled
 from xlafront._src.ops.shape.creation import unshared
 from xlafront._src.transforms.dce import prune
+from xlafront._src.transforms.discharge import check_distinct, write_back
 from xlafront._src.transforms.jvp import jvp_flat
 from xlafront._src.transforms.split import linearize_flat
 from xlafront._src.transforms.transpose import backward_pass, stage_linear
@@ -50,7 +53,11 @@ def _names(fun: Any, count: int, positions: Sequence[int], in_tree: Any) -> list
 
 
 class Differentiated:
-    """A function of some of its arguments, flattened, with its auxiliary result set aside."""
+    """A function of some of its arguments, flattened, with its auxiliary result set aside.
+
+    With `refs`, an argument may be a ref. Its contents are then the primal, and its final contents
+    follow the function's results.
+    """
 
     def __init__(
         self,
@@ -60,6 +67,7 @@ class Differentiated:
         kwargs: dict[str, Any],
         positions: Sequence[int],
         has_aux: bool,
+        refs: bool = False,
     ) -> None:
         check_callable(fun, transformation)
         self.fun, self.args, self.kwargs = fun, args, kwargs
@@ -67,7 +75,13 @@ class Differentiated:
         leaves, self.in_tree = tree.flatten(tuple([args[i] for i in positions]))
         self._names = names = functools.partial(_names, fun, len(args), positions, self.in_tree)
         self.origin = Origin(transformation, function_name(fun))
-        self.primals = primals = as_operands(leaves, self.describe, refs=False)
+        self.primals = primals = as_operands(leaves, self.describe, refs=refs)
+        self.refs = {i: x for i, x in enumerate(primals) if x.aval.kind == "r"} if refs else {}
+        if self.refs:
+            check_distinct(primals)
+            for i, ref in self.refs.items():
+                primals[i] = get_p.bind(ref)
+        self.held: Sequence[bool] = ()  # The leaves whose tangents are declared to be zero.
         self.origin.input_names = lambda: keep(names(), _inexact(_avals(primals)))
         self.flat = FlatFunction(self._call, self.in_tree, self.origin.function)
         self.aux_leaves: list[Any] = []
@@ -99,7 +113,19 @@ class Differentiated:
     def __call__(self, *primals: Any) -> list[Any]:
         if self._unconverted:
             primals = tuple(self._unconverted.get(i, x) for i, x in enumerate(primals))
+        trace: Any = local.trace
+        if self.held:
+            primals = tuple(
+                merge(
+                    self.held, trace.separate(keep(primals, self.held))[0], drop(primals, self.held)
+                )
+            )
+        if self.refs:
+            for i, ref in self.refs.items():
+                trace.ref_tangents[id(ref)] = ref, trace.separate([primals[i]])[1][0]
+            primals = tuple(self.refs.get(i, x) for i, x in enumerate(primals))
         results = self.flat(*primals)
+        results += map(get_p.bind, self.refs.values())
         if self.has_aux:
             owns = local.trace.owns
             self.aux_leaves = [x.primal if owns(x) else x for x in self.aux_leaves]
@@ -108,6 +134,14 @@ class Differentiated:
     @property
     def out_tree(self) -> Any:
         return self.flat.out_tree
+
+    def result(self, leaves: Sequence[Any]) -> Any:
+        """A pytree like the function's result, from a value for each result of a call."""
+        return self.out_tree.unflatten(leaves[: self.out_tree.num_leaves])
+
+    def perturb_only(self, in_nzs: Any) -> None:
+        if in_nzs is not None:
+            self.held = [not flag for flag in per_leaf(in_nzs, self.in_tree, "in_nzs")]
 
     def with_aux(self, *results: Any) -> tuple[Any, ...]:
         if not self.has_aux:
@@ -207,7 +241,7 @@ def jvp(
         fun: takes and returns pytrees of arrays.
         primals: a tuple or list of the arguments of `fun`.
         tangents: the direction, with the structure, shapes and dtypes of `primals`. The tangent of
-            an integer has dtype `float0`.
+            an integer has dtype `float0`. That of a `Ref` is another one, and is updated with it.
         has_aux: `fun` returns `(result, aux)`, and `aux` is passed on undifferentiated.
 
     Returns:
@@ -222,13 +256,23 @@ def jvp(
             "jvp takes its primals and tangents as tuples or lists, got "
             f"{type(primals).__name__} and {type(tangents).__name__}. Write (x,) for one."
         )
-    f = Differentiated("jvp", fun, primals, {}, range(len(primals)), has_aux)
+    f = Differentiated("jvp", fun, primals, {}, range(len(primals)), has_aux, refs=True)
+    tangent_refs = []
+    if f.refs:
+        leaves, given_tree = tree.flatten(tuple(tangents))
+        tangent_refs = [x for i, x in enumerate(leaves) if i in f.refs and isinstance(x, Ref)]
+        if len(tangent_refs) != len(f.refs):
+            raise TypeError(f"{f.describe(min(f.refs))} is a Ref, so its tangent must be one too.")
+        tangents = given_tree.unflatten(
+            get_p.bind(x) if i in f.refs else x for i, x in enumerate(leaves)
+        )
     flat_tangents = from_user(
         tuple(tangents), f.in_tree, _avals(f.primals), "tangent", f.describe, homes_of(f.primals)
     )
     outs, out_tangents = jvp_flat(f, f.primals, flat_tangents, f.origin)
-    shown = map(_shown, out_tangents, _avals(outs), homes_of(outs))
-    return f.with_aux(f.out_tree.unflatten(aliased(outs)), f.out_tree.unflatten(shown))
+    shown = list(map(_shown, out_tangents, _avals(outs), homes_of(outs)))
+    write_back(tangent_refs, shown[f.out_tree.num_leaves :])
+    return f.with_aux(f.result(aliased(outs)), f.result(shown))
 
 
 class Linearization:
@@ -247,17 +291,16 @@ class Linearization:
         shown = map(_shown, spread(self.nonzero_out, results), self.out_avals, self.out_homes)
         return self.out_tree.unflatten(shown)
 
-    @boundary
-    def pull(self, residuals: Sequence[Any], *cotangent: Any) -> Any:
-        if len(cotangent) != 1:
+    def cotangents(self, given: Sequence[Any]) -> list[Any]:
+        """The leaves of what a user passed to a pullback, checked."""
+        if len(given) != 1:
             raise TypeError(
                 f"A pullback takes one argument, shaped like the function's result, but got "
-                f"{len(cotangent)}. If the result is a tuple, pass a tuple."
+                f"{len(given)}. If the result is a tuple, pass a tuple."
             )
-        cts = from_user(
-            cotangent[0], self.out_tree, self.out_avals, "cotangent", homes=self.out_homes
-        )
-        return self.pull_flat(residuals, cts)
+        own = slice(self.out_tree.num_leaves)
+        avals, homes = self.out_avals[own], self.out_homes[own]
+        return from_user(given[0], self.out_tree, avals, "cotangent", homes=homes)
 
     def pull_flat(self, residuals: Sequence[Any], cts: Sequence[Any]) -> Any:
         linear = Closure(self.jaxpr, residuals)
@@ -267,26 +310,40 @@ class Linearization:
         return self.in_tree.unflatten(map(_shown, results, self.in_avals, self.in_homes))
 
 
-def linearized(f: Differentiated, direction: str) -> tuple[Any, Partial]:
-    """The result of `f`, and the `push` or `pull` of its derivative."""
+def _linearized(f: Differentiated) -> tuple[Any, Linearization, Sequence[Any]]:
+    """The result of `f`, its derivative, and the residuals of that."""
     outs, linear, nonzero_out = linearize_flat(f, f.primals, f.origin)
     jaxpr, residuals = prune(linear)
-    derivative = Linearization(f, outs, jaxpr, nonzero_out)
-    return f.out_tree.unflatten(aliased(outs)), Partial(getattr(derivative, direction), residuals)
+    return f.result(aliased(outs)), Linearization(f, outs, jaxpr, nonzero_out), residuals
+
+
+def pulled_back(f: Differentiated, saveable_args: Any = True) -> tuple[Any, VJP]:
+    """The result of `f`, and its pullback."""
+    saveable = per_leaf(saveable_args, f.in_tree, "saveable_args")
+    result, derivative, residuals = _linearized(f)
+    is_ref = tuple([i in f.refs for i in range(len(f.primals))])
+    return result, VJP._of(derivative, residuals, f.primals, is_ref, saveable)
 
 
 @overload
 def linearize(
-    fun: Callable[..., R], *primals: Any, has_aux: typing.Literal[False] = False
+    fun: Callable[..., R], *primals: Any, has_aux: typing.Literal[False] = False, in_nzs: Any = None
 ) -> tuple[R, Callable[..., R]]: ...
 @overload
 def linearize(
-    fun: Callable[..., tuple[R, Aux]], *primals: Any, has_aux: typing.Literal[True]
+    fun: Callable[..., tuple[R, Aux]],
+    *primals: Any,
+    has_aux: typing.Literal[True],
+    in_nzs: Any = None,
 ) -> tuple[R, Callable[..., R], Aux]: ...
 @overload
-def linearize(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[Any, ...]: ...
+def linearize(
+    fun: Callable[..., Any], *primals: Any, has_aux: bool = False, in_nzs: Any = None
+) -> tuple[Any, ...]: ...
 @boundary
-def linearize(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
+def linearize(
+    fun: Callable[..., Any], *primals: Any, has_aux: bool = False, in_nzs: Any = None
+) -> tuple[Any, ...]:
     """Evaluate a function, and make its derivative there a linear function of tangents.
 
     The linear function repeats none of the work or effects of `fun`.
@@ -295,6 +352,7 @@ def linearize(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> 
         fun: takes and returns pytrees of arrays.
         *primals: the arguments of `fun`.
         has_aux: `fun` returns `(result, aux)`, and `aux` is passed on undifferentiated.
+        in_nzs: as for `vjp`.
 
     Returns:
         `(result, push)`, where `push` takes one tangent per argument and returns the result's
@@ -306,7 +364,9 @@ def linearize(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> 
         9.0 6.0 12.0
     """
     f = Differentiated("linearize", fun, primals, {}, range(len(primals)), has_aux)
-    return f.with_aux(*linearized(f, "push"))
+    f.perturb_only(in_nzs)
+    result, derivative, residuals = _linearized(f)
+    return f.with_aux(result, Partial(derivative.push, residuals))
 
 
 def _refuse_reduce_axes(reduce_axes: Sequence[Any]) -> None:
@@ -320,31 +380,49 @@ def vjp(
     *primals: Any,
     has_aux: typing.Literal[False] = False,
     reduce_axes: Sequence[Any] = (),
-) -> tuple[R, Callable[[Any], tuple[Any, ...]]]: ...
+    saveable_args: Any = True,
+    in_nzs: Any = None,
+) -> tuple[R, VJP]: ...
 @overload
 def vjp(
     fun: Callable[..., tuple[R, Aux]],
     *primals: Any,
     has_aux: typing.Literal[True],
     reduce_axes: Sequence[Any] = (),
-) -> tuple[R, Callable[[Any], tuple[Any, ...]], Aux]: ...
+    saveable_args: Any = True,
+    in_nzs: Any = None,
+) -> tuple[R, VJP, Aux]: ...
 @overload
 def vjp(
-    fun: Callable[..., Any], *primals: Any, has_aux: bool = False, reduce_axes: Sequence[Any] = ()
+    fun: Callable[..., Any],
+    *primals: Any,
+    has_aux: bool = False,
+    reduce_axes: Sequence[Any] = (),
+    saveable_args: Any = True,
+    in_nzs: Any = None,
 ) -> tuple[Any, ...]: ...
 @boundary
 def vjp(
-    fun: Callable[..., Any], *primals: Any, has_aux: bool = False, reduce_axes: Sequence[Any] = ()
+    fun: Callable[..., Any],
+    *primals: Any,
+    has_aux: bool = False,
+    reduce_axes: Sequence[Any] = (),
+    saveable_args: Any = True,
+    in_nzs: Any = None,
 ) -> tuple[Any, ...]:
     """Evaluate a function, and make the pullback that reverse mode uses.
 
-    The pullback is a pytree whose leaves are the residuals. It repeats no effect of `fun`.
+    The pullback is a pytree whose leaves are the residuals. It repeats no effect of `fun`. Its
+    method `with_refs` adds gradients to refs, which an argument that is a `Ref` requires.
 
     Args:
         fun: takes and returns pytrees of arrays.
         *primals: the arguments of `fun`.
         has_aux: `fun` returns `(result, aux)`, and `aux` is passed on undifferentiated.
         reduce_axes: must be empty.
+        saveable_args: nested tuples of bools over the arguments. One that is False is left out of
+            the residuals, and must be put back into the pullback's `args_res` before a call.
+        in_nzs: likewise. An argument that is False counts as a constant, with a zero cotangent.
 
     Returns:
         `(result, pull)`, where `pull` takes a cotangent like the result and returns a tuple with
@@ -356,8 +434,9 @@ def vjp(
         10.0 5.0 2.0
     """
     _refuse_reduce_axes(reduce_axes)
-    f = Differentiated("vjp", fun, primals, {}, range(len(primals)), has_aux)
-    return f.with_aux(*linearized(f, "pull"))
+    f = Differentiated("vjp", fun, primals, {}, range(len(primals)), has_aux, refs=True)
+    f.perturb_only(in_nzs)
+    return f.with_aux(*pulled_back(f, saveable_args))
 
 
 @boundary

@@ -20,6 +20,7 @@ from xlafront._src.control.custom_rule import custom_lin_p
 from xlafront._src.core.primitive import Zero
 from xlafront._src.transforms.jvp import fill_zeros, nonzero
 from xlafront._src.values import tree
+from xlafront._src.values.tree import tree_map
 from xlafront._src.values.types import ShapedArray, tangent_type
 
 
@@ -29,6 +30,11 @@ class CustomVJPPrimal:
 
     value: Any
     perturbed: bool
+
+
+def custom_vjp_primal_tree_values(tree: Any) -> Any:
+    """The plain values in `tree`, the arguments of a forward rule with `symbolic_zeros`."""
+    return tree_map(lambda primal: primal.value, tree)
 
 
 class custom_vjp(CustomFunction[P, R]):

@@ -32,7 +32,7 @@ class _Formatter(string.Formatter):
         return format(value, format_spec)
 
 
-def _late_format(fmt: str) -> Callable[..., str]:
+def late_format(fmt: str) -> Callable[..., str]:
     """`fmt.format` for run time, with the print options that NumPy has now."""
     options = np.get_printoptions()
 
@@ -51,7 +51,7 @@ def _late_format(fmt: str) -> Callable[..., str]:
     return fill_in
 
 
-def _is_formatted_late(leaf: Any) -> bool:
+def is_formatted_late(leaf: Any) -> bool:
     """Python numbers are printed as written, not as their 32-bit roundings."""
     return not isinstance(leaf, (int, float, complex)) and is_numeric(leaf)
 
@@ -96,9 +96,9 @@ def _printer(who: str, write: Callable[[str], Any], doc: str) -> Callable[..., A
         if not skip_format_check:
             _check_format(who, fmt, args, kwargs)
 
-        fill_in = _late_format(fmt)
+        fill_in = late_format(fmt)
         show = lambda *values, **named: write(fill_in(*values, **named))
-        bind_debug(debug_print_p, show, repr(fmt), (args, kwargs), _is_formatted_late)
+        bind_debug(debug_print_p, show, repr(fmt), (args, kwargs), is_formatted_late)
         return None
 
     formatted.__doc__ = doc
@@ -170,10 +170,10 @@ def debug_check(pred: Any, fmt: str, /, *args: Any, **kwargs: Any) -> None:
     if holds.aval.kind != "b":
         raise TypeError(f"The condition of debug.check must be boolean, got {holds.aval}.")
     source = user_source()
-    fill_in = _late_format(fmt)
+    fill_in = late_format(fmt)
 
     def error(*values: Any, **named: Any) -> CheckError:
         return CheckError(f"{fill_in(*values, **named)}\n  checked at {describe(source)}")
 
-    make_error, operands = host_side(error, (args, kwargs), _is_formatted_late)
+    make_error, operands = host_side(error, (args, kwargs), is_formatted_late)
     raise_when(reduce_or(~holds, range(holds.ndim)), make_error, *operands)

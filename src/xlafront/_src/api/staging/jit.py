@@ -29,7 +29,7 @@ from xlafront._src.api.trees import (
 )
 from xlafront._src.backend.compile import forget
 from xlafront._src.backend.request import Request
-from xlafront._src.base.config import ever_used, local, reporting
+from xlafront._src.base.config import ever_used, local, override, reporting
 from xlafront._src.base.generics import P, Q, R, T
 from xlafront._src.base.source import Source, located, warn
 from xlafront._src.base.stats import Stats, record
@@ -43,6 +43,7 @@ from xlafront._src.ops.parallel.layouts import in_layout
 from xlafront._src.ops.parallel.placement import transfer
 from xlafront._src.run.eager import EVAL
 from xlafront._src.run.hot import executable_in
+from xlafront._src.run.key_reuse import check_key_reuse
 from xlafront._src.run.prepare import refuse_tracers
 from xlafront._src.run.programs import (
     compile_jaxpr,
@@ -313,6 +314,15 @@ class Jitted(Generic[P, R]):
                 _constrained(results, request.out_shardings, request.out_layouts)
             )
         self._note(parsed, operands, True)  # A known trace may meet a new placement.
+        if local.settings.debug_key_reuse:  # With no key, the next call is checked too.
+            check_key_reuse(closure.jaxpr, [*closure.consts, *operands])
+            with override(debug_key_reuse=False):
+                return self._run(parsed, closure, out_tree, operands, None)
+        return self._run(parsed, closure, out_tree, operands, key)
+
+    def _run(
+        self, parsed: Call, closure: Closure, out_tree: Any, operands: Sequence[Any], key: Any
+    ) -> Any:
         closure = prune(closure)
         operands = [*closure.consts, *operands]
         request = self._request(parsed, closure, out_tree)

@@ -19,6 +19,7 @@ from xlafront._src.library.random.threefry import (
     random_wrap_p,
     threefry2x32_p,
 )
+from xlafront._src.ops.key_use import clone_p, consume_p
 from xlafront._src.ops.pointwise.bits import shift_left, shift_right_logical
 from xlafront._src.ops.pointwise.elementwise import convert, select
 from xlafront._src.ops.pointwise.logic import bitwise_or
@@ -141,9 +142,16 @@ def _checked(name: str, keys: Any) -> Array:
     )
 
 
-def single_key(name: str, key: Any) -> Array:
+def _is_watched(key: Any) -> bool:
+    """Whether `debug_key_reuse` follows this key. Raw data may have other uses."""
+    return local.settings.debug_key_reuse and typeof(key).kind == "k"
+
+
+def single_key(name: str, key: Any, consumes: bool = True) -> Array:
     """The key argument of the function `name`, as a typed scalar or as rbg's four words."""
-    key = _checked(name, key)
+    given, key = key, _checked(name, key)
+    if consumes and _is_watched(given):
+        key = consume_p.bind(key)
     if key.aval.ndim > (key.aval.kind != "k"):
         raise with_line(
             ValueError(
@@ -194,7 +202,8 @@ def key_impl(keys: ArrayLike) -> str:
 
 def clone(key: ArrayLike) -> Array:
     """Return `key` unchanged, to say that using it again is deliberate."""
-    return _in_form_of(key, _checked("clone", key))
+    keys = _checked("clone", key)
+    return clone_p.bind(keys) if _is_watched(key) else _in_form_of(key, keys)
 
 
 def fold_in(key: ArrayLike, data: ArrayLike) -> Array:
@@ -212,7 +221,7 @@ def fold_in(key: ArrayLike, data: ArrayLike) -> Array:
         >>> print(xf.random.fold_in(key, 1) == xf.random.fold_in(key, 2))
         False
     """
-    parent = single_key("fold_in", key)
+    parent = single_key("fold_in", key, consumes=False)
     if isinstance(data, (np.ndarray, np.generic)):
         data = np.asarray(data).astype(uint32)
     counter = literal(data, uint32) if type(data) is int else operand("fold_in", data)

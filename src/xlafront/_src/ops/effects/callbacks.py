@@ -16,7 +16,7 @@ from xlafront._src.backend.emit import Emitter, Value
 from xlafront._src.backend.emit_control import emit_case
 from xlafront._src.backend.host import HostCall, emit_host_call
 from xlafront._src.backend.pending import finish_effects
-from xlafront._src.base.source import describe
+from xlafront._src.base.source import Source, describe, user_source
 from xlafront._src.core.effects import HOST, PURE
 from xlafront._src.core.primitive import Params, Primitive, Rule, Zero
 from xlafront._src.core.tiling_rules import whole
@@ -43,7 +43,22 @@ class Callback:
 
 
 class Check(Callback):
-    """A callback that only raises. Its error learns in which lanes and iterations it did."""
+    """A callback that only raises. Its error learns in which lanes and iterations it did.
+
+    Attributes:
+        make_error: the failure, from the operands' values. `checkify` calls it, and does not raise.
+        category: one of `checkify`'s, if the check was made by that module.
+    """
+
+    def __init__(
+        self,
+        function: Callable[..., Sequence[np.ndarray]],
+        make_error: Callable[..., Exception],
+        source: Source,
+        category: type[Exception] | None = None,
+    ) -> None:
+        super().__init__(function, "check")
+        self.make_error, self.source, self.category = make_error, source, category
 
 
 @contextlib.contextmanager
@@ -201,4 +216,5 @@ def raise_when(failed: Array, make_error: Callable[..., Exception], *operands: A
     def fail(_: Any, *values: np.ndarray) -> Any:
         raise make_error(*values)
 
-    check_p.bind(failed, *operands, callback=Check(fail, "check"), results=(), lanes=())
+    callback = Check(fail, make_error, user_source())
+    check_p.bind(failed, *operands, callback=callback, results=(), lanes=())

@@ -1,0 +1,1 @@
+"""`checkify`: runtime checks, and the transformation that makes their failure a value."""
