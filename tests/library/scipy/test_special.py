@@ -89,7 +89,7 @@ def test_multivariate_normal():
 
 def test_refusals():
     with pytest.raises(NotImplementedError, match="betainc cannot be differentiated in a"):
-        xf.grad(special.betainc)(1.0, 2.0, 0.5)
+        xf.grad(lax.betainc)(1.0, 2.0, 0.5)
     with pytest.raises(NotImplementedError, match="exact"):
         special.factorial(3, exact=True)
     with pytest.raises(ValueError, match="complex"):

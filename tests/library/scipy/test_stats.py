@@ -23,6 +23,7 @@ SHAPES = {
 }
 DISCRETE = ["bernoulli", "binom", "poisson"]
 CASES = [(f, name) for f in SHAPES for name in dir(getattr(stats, f)) if name[0] != "_"]
+CASES.remove(("poisson", "entropy"))  # It takes no point.
 
 
 @pytest.mark.parametrize(("family", "name"), CASES)

@@ -1,3 +1,6 @@
+import functools
+
+import numpy as np
 import scipy.special
 import scipy.stats
 
@@ -35,7 +38,49 @@ def of_normal(name, sample):
     return Op(f"norm.{name}", *functions, [[(2, 3), (3,), ()]], SINGLE, [sample, normal, positive])
 
 
+def of_order(name, reference, order):
+    functions = [functools.partial(f, order) for f in (getattr(special, name), reference)]
+    return Op(f"special.{name}", *functions, UNARY[:1], SINGLE, positive, order=1)
+
+
+def whole(low, high):
+    return lambda rng, shape, dtype: rng.integers(low, high, shape).astype(np.int32)
+
+
+def looping(name, *samples):
+    """A row that is costly to compile: one shape, one dtype and first derivatives."""
+    return row(name, list(samples), [[(3,)] * len(samples)], SINGLE, order=1)
+
+
 OPS = [
+    *[row(name, between(-6, 6), UNARY[:1], SINGLE) for name in ["cosm1", "dawsn", "fresnel"]],
+    row("wofz", shapes=UNARY[:1], dtypes=COMPLEX),
+    row("erfcinv", unit, UNARY[:1], SINGLE, special=True),
+    row("ndtri_exp", between(-5, -0.1), UNARY[:1], SINGLE, special=True),
+    row("spence", between(0.1, 4), UNARY[:1], SINGLE, special=True),
+    row("owens_t", normal, BINARY[:1], SINGLE),
+    looping("exp1", positive),
+    looping("sici", between(1, 9)),
+    looping("expn", whole(0, 5), between(0.2, 3)),
+    looping("gammaincinv", positive, unit),
+    looping("gammainccinv", positive, unit),
+    looping("betainc", positive, positive, unit),
+    looping("betaincinv", positive, positive, unit),
+    looping("hyp1f1", positive, positive, normal),
+    looping("hyp2f1", positive, positive, positive, between(-2, 0.8)),
+    looping("sph_harm_y", whole(2, 5), whole(-2, 3), between(0.2, 3), positive),
+    of_order("jn", scipy.special.jv, 2),
+    of_order("yn", scipy.special.yv, -1),
+    of_order("iv", scipy.special.iv, 3),
+    of_order("kn", scipy.special.kv, 0),
+    Op(
+        "special.bernoulli",
+        lambda: special.bernoulli(8),
+        lambda: scipy.special.bernoulli(8),
+        [[]],
+        SINGLE,
+        order=0,
+    ),
     *[row(name, special=True) for name in ["expit", "ndtr", "log_ndtr", "i0e", "gammasgn"]],
     row("i1"),
     row("i1e"),

@@ -1,6 +1,6 @@
 """The binomial distribution."""
 
-from xlafront._src.library.scipy.distributions import BINOM as _FUNCTIONS
+from xlafront._src.library.scipy.stats.counts import BINOM as _FUNCTIONS
 from xlafront._src.values.exports import guard_exports as _guard_exports
 
 logpmf = _FUNCTIONS["logpmf"]

@@ -1,6 +1,6 @@
 """The Cauchy distribution."""
 
-from xlafront._src.library.scipy.distributions import CAUCHY as _FUNCTIONS
+from xlafront._src.library.scipy.stats.continuous import CAUCHY as _FUNCTIONS
 from xlafront._src.values.exports import guard_exports as _guard_exports
 
 cdf = _FUNCTIONS["cdf"]

@@ -1,6 +1,6 @@
 """The exponential distribution."""
 
-from xlafront._src.library.scipy.distributions import EXPON as _FUNCTIONS
+from xlafront._src.library.scipy.stats.continuous import EXPON as _FUNCTIONS
 from xlafront._src.values.exports import guard_exports as _guard_exports
 
 cdf = _FUNCTIONS["cdf"]

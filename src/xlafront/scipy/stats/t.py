@@ -1,6 +1,6 @@
 """Student's t distribution."""
 
-from xlafront._src.library.scipy.distributions import STUDENT as _FUNCTIONS
+from xlafront._src.library.scipy.stats.continuous import STUDENT as _FUNCTIONS
 from xlafront._src.values.exports import guard_exports as _guard_exports
 
 logpdf = _FUNCTIONS["logpdf"]

@@ -1,12 +1,12 @@
-"""Special functions made from exponentials and logarithms."""
+"""Special functions made from exponentials and logarithms.
+
+The names that it only re-exports are those that released pickles look for here.
+"""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
-from xlafront._src.api.staging.composite import composite
 from xlafront._src.core.primitive import Primitive
 from xlafront._src.library.numpy import softmax as normalized
 from xlafront._src.library.numpy.floats import isfinite
@@ -14,13 +14,13 @@ from xlafront._src.library.numpy.promotion import (
     promote_inexact,
     promote_together,
     real_operands,
-    strong,
 )
-from xlafront._src.library.numpy.transcendental import exp, expm1, log, log1p
-from xlafront._src.ops.pointwise.bessel import bessel_i0e, bessel_i1e, bessel_i_p
-from xlafront._src.ops.pointwise.elementwise import FLOAT, INEXACT, elementwise, select
-from xlafront._src.ops.pointwise.series import lower_series, matters
-from xlafront._src.ops.pointwise.special import from_scipy
+from xlafront._src.library.numpy.transcendental import exp, expm1, log, log1p, sin
+from xlafront._src.library.scipy.bessel import i0e as i0e, i1 as i1, i1e as i1e
+from xlafront._src.library.scipy.formulas import by_formula
+from xlafront._src.library.scipy.integrals import expi as expi
+from xlafront._src.ops.pointwise.elementwise import INEXACT, elementwise, select
+from xlafront._src.ops.pointwise.log_weights import deviance, log_ratio_p, polynomial
 from xlafront._src.ops.pointwise.transcendental import logistic
 from xlafront._src.values.array import Array, ArrayLike
 from xlafront._src.values.dtypes import to_inexact
@@ -31,13 +31,19 @@ def expit(x: ArrayLike) -> Array:
     return logistic(*promote_inexact("expit", x))
 
 
+def _logit(x: Array) -> Array:
+    """Near one half, the odds would round the small result away."""
+    is_central = abs(x - 0.5) < 0.25
+    return select(is_central, log1p((2 * x - 1) / (1 - x)), log(x / (1 - x)))
+
+
 _logit_p = elementwise(
     "logit",
     INEXACT,
     None,
     None,
     lambda t, out, x: t / (x * (1 - x)),
-    expand=lambda x: log(x / (1 - x)),
+    expand=_logit,
 )
 
 
@@ -88,112 +94,83 @@ def entr(x: ArrayLike) -> Array:
     return select(x < 0, -math.inf, xlogy(-x, x))
 
 
+def _outside_is_infinite(inside: Array, p: Array, q: Array, at_zero: Array | float) -> Array:
+    outside = ((p < 0) & (q == q)) | ((q < 0) & (p == p))
+    return select(outside, math.inf, select((p == 0) & (q >= 0), at_zero, inside))
+
+
 def _log_ratio(p: Array, q: Array) -> Array:
-    """The quotient is the more accurate, unless it overflows or underflows."""
-    ratio = log(p / q)
-    return select(isfinite(ratio), ratio, log(p) - log(q))
+    """Where the two are close, their difference is exact and their quotient is not."""
+    return select(abs(p - q) < q / 2, log1p((p - q) / q), log_ratio_p.bind(p, q))
 
 
-# Left to the chain rule, the slopes would divide twice, and XLA would multiply the divisors.
-_log_ratio_p = elementwise(
-    "log_ratio",
-    FLOAT,
-    None,
-    None,
-    lambda t, out, p, q: t / p,
-    lambda t, out, p, q: -t / q,
-    expand=_log_ratio,
+def _in_domain(slope: Array, p: Array, q: Array) -> Array:
+    """A term whose `p` is zero counts as absent, so `p` gets no infinite slope from it."""
+    return select((p <= 0) | (q < 0), 0, slope)
+
+
+_rel_entr = by_formula(
+    "rel_entr",
+    lambda p, q: _outside_is_infinite(p * _log_ratio(p, q), p, q, 0),
+    {
+        0: lambda p, q: _in_domain(log_ratio_p.bind(p, q) + 1, p, q),
+        1: lambda p, q: _in_domain(-p / q, p, q),
+    },
+    double=False,
+)
+_kl_div = by_formula(
+    "kl_div",
+    lambda p, q: _outside_is_infinite(deviance(p, q, p - q), p, q, q),
+    {
+        0: lambda p, q: select((p == 0) & (q >= 0), -1, _in_domain(_log_ratio(p, q), p, q)),
+        1: lambda p, q: select((p == 0) & (q >= 0), 1, _in_domain((q - p) / q, p, q)),
+    },
+    double=False,
 )
 
 
-@composite()
 def rel_entr(p: ArrayLike, q: ArrayLike) -> Array:
     """Elementwise `p * log(p / q)`; infinite outside its domain."""
-    p, q = real_operands("rel_entr", p, q)
-    inside = p * _log_ratio_p.bind(p, q)
-    outside = ((p < 0) & (q == q)) | ((q < 0) & (p == p))
-    return select(outside, math.inf, select((p == 0) & (q >= 0), 0, inside))
+    return _rel_entr(*real_operands("rel_entr", p, q))
 
 
-@composite()
 def kl_div(p: ArrayLike, q: ArrayLike) -> Array:
     """Elementwise `p * log(p / q) - p + q`; infinite outside its domain."""
-    p, q = real_operands("kl_div", p, q)
-    entropy = rel_entr(p, q)
-    return select((entropy == math.inf) & ((p < 0) | (q <= 0)), entropy, entropy - p + q)
+    return _kl_div(*real_operands("kl_div", p, q))
 
 
-@composite()
-def _power_transform(logarithm: Array, lmbda: Array) -> Array:
+def _power_transform(x: Array, lmbda: Array, *, shifted: bool) -> Array:
     """`expm1(lmbda * logarithm) / lmbda`. A series keeps it smooth where `lmbda` is zero."""
+    logarithm = log1p(x) if shifted else log(x)
     exponent = select((lmbda == 0) & ~isfinite(logarithm), 0, lmbda * logarithm)
-    series: Any = 1.0
-    for k in range(10, 1, -1):
-        series = 1 + series * exponent / k
+    series = polynomial([1 / math.factorial(k) for k in range(1, 12)], exponent)
     return select(abs(exponent) < 0.1, logarithm * series, expm1(exponent) / lmbda)
+
+
+def _power_slope(x: Array, lmbda: Array, *, shifted: bool) -> Array:
+    return exp((xlog1py if shifted else xlogy)(lmbda - 1, x))
+
+
+_boxcox = by_formula("boxcox", _power_transform, {0: _power_slope})
 
 
 def boxcox(x: ArrayLike, lmbda: ArrayLike) -> Array:
     """Elementwise `(x**lmbda - 1) / lmbda`, which is `log(x)` where `lmbda` is zero."""
-    x, lmbda = promote_together("boxcox", x, lmbda, to=to_inexact)
-    return _power_transform(log(x), lmbda)
+    return _boxcox(*promote_together("boxcox", x, lmbda, to=to_inexact), shifted=False)
 
 
 def boxcox1p(x: ArrayLike, lmbda: ArrayLike) -> Array:
     """`boxcox` of `1 + x`, accurate for small `x`."""
-    x, lmbda = promote_together("boxcox1p", x, lmbda, to=to_inexact)
-    return _power_transform(log1p(x), lmbda)
+    return _boxcox(*promote_together("boxcox1p", x, lmbda, to=to_inexact), shifted=True)
 
 
-def i1(x: ArrayLike) -> Array:
-    """The modified Bessel function of the first kind, of order one."""
-    return bessel_i_p.bind(*real_operands("i1", x), order=1)
+def _cosm1_formula(x: Array) -> Array:
+    return -2 * sin(x / 2) ** 2
 
 
-def i0e(x: ArrayLike) -> Array:
-    """Elementwise `exp(-abs(x)) * i0(x)`."""
-    return bessel_i0e(*real_operands("i0e", x))
+_cosm1 = by_formula("cosm1", _cosm1_formula, {0: lambda x: -sin(x)}, double=False)
 
 
-def i1e(x: ArrayLike) -> Array:
-    """Elementwise `exp(-abs(x)) * i1(x)`."""
-    return bessel_i1e(*real_operands("i1e", x))
-
-
-def _by_region(x: Array, fraction: Any, series: Any, asymptotic: Any) -> Array:
-    """The exponential integral needs a continued fraction, a power series or an asymptotic one."""
-    return select(x < -1, fraction, select(x < 45, series, asymptotic))
-
-
-def _expi_start(x: Array) -> Sequence[Array]:
-    d = 1 / (1 - x)
-    first = _by_region(x, -d, x, 1 / x)
-    return d, first, first
-
-
-def _expi_step(n: Array, state: Sequence[Array], x: Array) -> tuple[Array, Sequence[Array]]:
-    d, term, total = state
-    carried = n * n * d
-    d = 1 / (2 * n + 1 - x - carried)
-    term = term * _by_region(x, carried * d, x * n / (n + 1) ** 2, n / x)
-    return matters(term, total), (d, term, total + term)
-
-
-def _expi_finish(state: Sequence[Array], x: Array) -> Array:
-    root = exp(x / 2)
-    scaled = select(x == math.inf, x, state[2] * root * root)
-    return _by_region(x, scaled, np.euler_gamma + log(abs(x)) + state[2], scaled)
-
-
-_expi_p = elementwise(
-    "expi",
-    FLOAT,
-    from_scipy("expi"),
-    lower_series(_expi_start, _expi_step, _expi_finish),
-    lambda t, out, x: t * (exp(x) / x),
-)
-
-
-def expi(x: ArrayLike) -> Array:
-    """The exponential integral Ei."""
-    return _expi_p.bind(strong(*real_operands("expi", x)))
+def cosm1(x: ArrayLike) -> Array:
+    """Elementwise `cos(x) - 1`, accurate near zero."""
+    return _cosm1(*promote_inexact("cosm1", x))

@@ -1,120 +1,105 @@
-"""The error function, and the normal distribution."""
+"""The normal distribution.
 
-import functools
+The names that it only re-exports are those that released pickles look for here.
+"""
+
 import math
 import operator
-from typing import Any
 
-import numpy as np
-
-from xlafront._src.api.staging.composite import composite
-from xlafront._src.library.numpy.promotion import promote_inexact, real_operands, strong
-from xlafront._src.library.numpy.transcendental import exp, log, log1p, sqrt
-from xlafront._src.ops.pointwise import special
-from xlafront._src.ops.pointwise.complex_parts import real
-from xlafront._src.ops.pointwise.elementwise import FLOAT, convert, elementwise, select, widened
-from xlafront._src.ops.pointwise.special import from_scipy
+from xlafront._src.library.numpy.promotion import real_operands, strong
+from xlafront._src.library.numpy.transcendental import exp, expm1, log, log1p, sqrt
+from xlafront._src.library.scipy.error_functions import (
+    erf as erf,
+    erfc,
+    erfcx as erfcx,
+    erfcx_on_right,
+    erfinv,
+)
+from xlafront._src.library.scipy.formulas import by_formula
+from xlafront._src.ops.pointwise.elementwise import select
+from xlafront._src.ops.pointwise.log_weights import log_complement
 from xlafront._src.values.array import Array, ArrayLike
 from xlafront._src.values.exports import checks_as
 
 _ROOT_TWO, _ROOT_TAU = math.sqrt(2), math.sqrt(2 * math.pi)
+_TAIL = 0.05  # Below this probability, `erfinv` loses digits.
 
 
-def erf(x: ArrayLike) -> Array:
-    """The error function."""
-    return special.erf(*real_operands("erf", x))
-
-
-def erfc(x: ArrayLike) -> Array:
-    """Elementwise `1 - erf(x)`, accurate for large `x`."""
-    return special.erfc(*real_operands("erfc", x))
-
-
-def erfinv(x: ArrayLike) -> Array:
-    """The inverse of the error function."""
-    return special.erf_inv(*real_operands("erfinv", x))
-
-
-def _erfcx(operand: Array) -> Array:
-    x = widened(operand)
-    series: Any = 1.0
-    step = 0.5 / x / x
-    for k in range(12, 0, -1):
-        series = 1 - series * step * (2 * k - 1)
-    is_far = x > (12 if x.dtype.itemsize == 8 else 5)
-    result = select(is_far, series / math.sqrt(math.pi) / x, exp(x * x) * erfc(x))
-    return convert(result, operand.dtype, operand.weak_type)
-
-
-@functools.cache
-def _rational_fit(terms: int = 40) -> tuple[float, list[float]]:
-    """The pole and the coefficients of Weideman's approximation (SIAM J. Numer. Anal. 31, 1994)."""
-    pole = math.sqrt(terms / _ROOT_TWO)
-    angles = np.arange(1 - 2 * terms, 2 * terms) * (math.pi / (2 * terms))
-    t = pole * np.tan(angles / 2)
-    cosines = np.cos(np.outer(np.arange(terms, 0, -1), angles))
-    return pole, (cosines @ (np.exp(-t * t) * (pole**2 + t * t)) / (4 * terms)).tolist()
-
-
-@composite()
-def _complex_erfcx(z: Array) -> Array:
-    pole, coefficients = _rational_fit()
-    left = real(z) < 0
-    inverse = 1 / (pole + select(left, -z, z))
-    on_disc = 2 * pole * inverse - 1
-    polynomial: Any = 0.0
-    for coefficient in coefficients:
-        polynomial = polynomial * on_disc + coefficient
-    right = (2 * polynomial * inverse + 1 / math.sqrt(math.pi)) * inverse
-    return select(left, 2 * exp(z * z) - right, right)
+def mills_ratio(x: Array) -> Array:
+    """The mass above `x` over the density there, for `x` of zero or more."""
+    return erfcx_on_right(x / _ROOT_TWO) * (_ROOT_TAU / 2)
 
 
 def _hazard(x: Array) -> Array:
     """The density over the distribution function."""
-    right = exp(-x * x / 2) / (_ROOT_TAU * ndtr(x))
-    return select(x < 0, (2 / _ROOT_TAU) / erfcx(-x / _ROOT_TWO), right)
+    ratio, density = mills_ratio(select(x < 0, -x, x)), exp(-x / 2 * x) / _ROOT_TAU
+    return select(x < 0, 1 / ratio, density / (1 - density * ratio))
 
 
 def _log_left_tail(x: Array) -> Array:
-    return log(erfcx(-x / _ROOT_TWO) / 2) - x * x / 2
+    return log(mills_ratio(-x) / _ROOT_TAU) - x / 2 * x
 
 
-def _ndtri(operand: Array) -> Array:
-    """`erfinv` loses the tails, so there Newton's method refines the asymptotic inverse."""
-    p = widened(operand)
+def _left_quantile(target: Array) -> Array:
+    """The inverse of `_log_left_tail`. Newton's method refines the asymptotic one."""
+    first = -_ROOT_TWO * sqrt(-target - (log(-target) + math.log(4 * math.pi)) / 2)
+    x = first
+    for _ in range(4 if target.dtype.itemsize == 8 else 3):
+        x = x - (_log_left_tail(x) - target) * mills_ratio(-x)
+    return select(target == -math.inf, target, select(target < -1e17, first, x))
+
+
+def _ndtri_formula(p: Array) -> Array:
     tail = select(p < 0.5, p, 1 - p)
-    target = log(tail)
-    x = -sqrt(-2 * target - log(-4 * math.pi * target))
-    for _ in range(4 if p.dtype.itemsize == 8 else 3):
-        x = x - (_log_left_tail(x) - target) * erfcx(-x / _ROOT_TWO) * (_ROOT_TAU / 2)
-    x = select(tail == 0, -math.inf, x)
-    result = select(tail > 0.05, _ROOT_TWO * erfinv(2 * p - 1), select(p < 0.5, x, -x))
-    return convert(result, operand.dtype, operand.weak_type)
+    x = _left_quantile(log(tail))
+    return select(tail > _TAIL, _ROOT_TWO * erfinv(2 * p - 1), select(p < 0.5, x, -x))
 
 
-_erfcx_p = elementwise("erfcx", FLOAT, from_scipy("erfcx"), None, expand=_erfcx)
-_log_ndtr_p = elementwise(
+def _erfcinv_formula(y: Array) -> Array:
+    tail = select(y < 1, y, 2 - y)
+    x = _left_quantile(log(tail) - math.log(2)) / _ROOT_TWO
+    return select(tail > 2 * _TAIL, erfinv(1 - y), select(y < 1, -x, x))
+
+
+def _ndtri_exp_formula(y: Array) -> Array:
+    is_left = y < -math.log(2)
+    tail = select(is_left, y, log_complement(y))
+    x, middle = _left_quantile(tail), _ROOT_TWO * erfinv(expm1(y + math.log(2)))
+    return select(tail > math.log(_TAIL), middle, select(is_left, x, -x))
+
+
+# `log_ndtr` and `ndtri` are the inner loops of probit models and copulas, and stay in float32.
+_log_ndtr = by_formula(
     "log_ndtr",
-    FLOAT,
-    from_scipy("log_ndtr"),
-    None,
-    lambda t, out, x: t * _hazard(x),
-    expand=lambda x: select(x < 0, _log_left_tail(x), log1p(-ndtr(-x))),
+    lambda x: select(x < 0, _log_left_tail(x), log1p(-ndtr(-x))),
+    {0: _hazard},
+    scipy=True,
+    double=False,
 )
-_ndtri_p = elementwise(
+
+
+def _ndtri_slope(p: Array) -> Array:
+    """`exp(x**2 / 2)` would magnify the rounding of the quantile `x`."""
+    x = _ndtri(p)
+    return mills_ratio(select(p < 0.5, -x, x)) / select(p < 0.5, p, 1 - p)
+
+
+_ndtri = by_formula(
     "ndtri",
-    FLOAT,
-    from_scipy("ndtri"),
-    None,
-    lambda t, out, p: t * (_ROOT_TAU * exp(out * out / 2)),
-    expand=_ndtri,
+    _ndtri_formula,
+    {0: lambda p: select((p == 0) | (p == 1), math.inf, _ndtri_slope(p))},
+    scipy=True,
+    double=False,
 )
-
-
-def erfcx(x: ArrayLike) -> Array:
-    """Elementwise `exp(x**2) * erfc(x)`, without overflow."""
-    (x,) = promote_inexact("erfcx", x)
-    return _complex_erfcx(x) if x.aval.kind == "c" else _erfcx_p.bind(strong(x))
+_erfcinv = by_formula(
+    "erfcinv",
+    _erfcinv_formula,
+    {0: lambda y: exp(_erfcinv(y) ** 2) * (-math.sqrt(math.pi) / 2)},
+    scipy=True,
+)
+_ndtri_exp = by_formula(
+    "ndtri_exp", _ndtri_exp_formula, {0: lambda y: 1 / _hazard(_ndtri_exp(y))}, scipy=True
+)
 
 
 def ndtr(x: ArrayLike) -> Array:
@@ -126,12 +111,22 @@ def log_ndtr(x: ArrayLike, series_order: int = 3) -> Array:
     """The logarithm of `ndtr`. It has full precision, so it meets any `series_order`."""
     if not 0 <= operator.index(series_order) <= 30:
         raise ValueError(f"series_order must be between 0 and 30, got {series_order}.")
-    return _log_ndtr_p.bind(strong(*real_operands("log_ndtr", x)))
+    return _log_ndtr(strong(*real_operands("log_ndtr", x)))
 
 
 def ndtri(p: ArrayLike) -> Array:
     """The inverse of `ndtr`."""
-    return _ndtri_p.bind(strong(*real_operands("ndtri", p)))
+    return _ndtri(strong(*real_operands("ndtri", p)))
+
+
+def ndtri_exp(y: ArrayLike) -> Array:
+    """The inverse of `log_ndtr`."""
+    return _ndtri_exp(strong(*real_operands("ndtri_exp", y)))
+
+
+def erfcinv(y: ArrayLike) -> Array:
+    """The inverse of `erfc`."""
+    return _erfcinv(*real_operands("erfcinv", y))
 
 
 def _standardized(name: str, x: ArrayLike, loc: ArrayLike, scale: ArrayLike) -> tuple[Array, Array]:

@@ -22,7 +22,7 @@ from xlafront._src.ops.pointwise.elementwise import (
 )
 from xlafront._src.ops.pointwise.narrow import widened_below
 from xlafront._src.ops.pointwise.rounding import floor
-from xlafront._src.ops.pointwise.transcendental import approximated, exp, log, log1p, pow
+from xlafront._src.ops.pointwise.transcendental import approximated, exp, pow
 from xlafront._src.values.array import Array, ArrayLike
 
 _ERF_SLOPE = 2 / math.sqrt(math.pi)
@@ -120,35 +120,8 @@ def polygamma(m: ArrayLike, x: ArrayLike) -> Array:
     return polygamma_p.bind(*operands(m, x))
 
 
-# The Bernoulli numbers B2, B4, ..., and the size from which they give double precision.
-_BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510)
-STIRLING_FROM = 8
-
-
-def stirling_error(x: Array) -> Array:
-    """`lgamma(x) - ((x - 0.5) * log(x) - x + log(2 * pi) / 2)`, for large `x`."""
-    inverse = 1 / x
-    square = inverse * inverse
-    total: Any = 0.0
-    for k, number in reversed(list(enumerate(_BERNOULLI, 1))):
-        total = total * square + number / (2 * k * (2 * k - 1))
-    return total * inverse
-
-
-def log_rising(x: Array, step: Array) -> Array:
-    """`lgamma(x + step) - lgamma(x)`, without the cancellation of two large values."""
-    end = x + step
-    large = (x - 0.5) * log1p(step / x) + step * (log(end) - 1)
-    large = large + (stirling_error(end) - stirling_error(x))
-    is_large = (x >= STIRLING_FROM) & (end >= STIRLING_FROM)
-    large = select(x == math.inf, step * x, large)
-    return select(is_large, large, lgamma(end) - lgamma(x))
-
-
-def log_beta(a: Array, b: Array) -> Array:
-    """The logarithm of the absolute value of the beta function."""
-    small, large = select(a < b, a, b), select(a < b, b, a)
-    return lgamma(small) - log_rising(large, small)
+# The Bernoulli numbers B2, B4, and so on.
+BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510)
 
 
 def zeta_series(s: Array, q: Array) -> Array:
@@ -156,7 +129,7 @@ def zeta_series(s: Array, q: Array) -> Array:
     terms = 12
     edge = q + terms
     tail: Any = 0.0
-    for k, number in reversed(list(enumerate(_BERNOULLI, 1))):
+    for k, number in reversed(list(enumerate(BERNOULLI, 1))):
         growth = (s + (2 * k - 1)) / edge * ((s + 2 * k) / edge)
         tail = tail * growth + number / math.factorial(2 * k)
     last = pow(edge, -s)

@@ -1,0 +1,10 @@
+"""The generalized normal distribution."""
+
+from xlafront._src.library.scipy.stats.continuous import GENNORM as _FUNCTIONS
+from xlafront._src.values.exports import guard_exports as _guard_exports
+
+cdf = _FUNCTIONS["cdf"]
+logpdf = _FUNCTIONS["logpdf"]
+pdf = _FUNCTIONS["pdf"]
+
+_guard_exports(globals())

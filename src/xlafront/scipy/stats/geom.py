@@ -1,0 +1,9 @@
+"""The geometric distribution."""
+
+from xlafront._src.library.scipy.stats.counts import GEOM as _FUNCTIONS
+from xlafront._src.values.exports import guard_exports as _guard_exports
+
+logpmf = _FUNCTIONS["logpmf"]
+pmf = _FUNCTIONS["pmf"]
+
+_guard_exports(globals())

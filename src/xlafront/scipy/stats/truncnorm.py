@@ -1,0 +1,15 @@
+"""The truncated normal distribution."""
+
+from xlafront._src.library.scipy.stats.truncated_normal import TRUNCNORM as _FUNCTIONS
+from xlafront._src.values.exports import guard_exports as _guard_exports
+
+cdf = _FUNCTIONS["cdf"]
+isf = _FUNCTIONS["isf"]
+logcdf = _FUNCTIONS["logcdf"]
+logpdf = _FUNCTIONS["logpdf"]
+logsf = _FUNCTIONS["logsf"]
+pdf = _FUNCTIONS["pdf"]
+ppf = _FUNCTIONS["ppf"]
+sf = _FUNCTIONS["sf"]
+
+_guard_exports(globals())
