@@ -1,4 +1,5 @@
 import functools
+import os
 
 import numpy as np
 import scipy.special
@@ -10,6 +11,10 @@ from xlafront.scipy import special, stats
 
 SINGLE = ("float32",)
 unit = between(0.1, 0.9)
+# The derivatives of long formulas take seconds to compile, so only `make accuracy` crosses them
+# with transformations. `tests/library/scipy/test_accuracy.py` checks their values in every run.
+IS_WIDE = int(os.environ.get("STRESS_SCALE", "1")) > 1
+COSTLY = {"order": int(IS_WIDE), "vmap": IS_WIDE}
 
 
 def row(name, sample=normal, shapes=UNARY, dtypes=FLOAT, **options):
@@ -40,35 +45,35 @@ def of_normal(name, sample):
 
 def of_order(name, reference, order):
     functions = [functools.partial(f, order) for f in (getattr(special, name), reference)]
-    return Op(f"special.{name}", *functions, UNARY[:1], SINGLE, positive, order=1)
+    return Op(f"special.{name}", *functions, UNARY[:1], SINGLE, positive, **COSTLY)
 
 
 def whole(low, high):
     return lambda rng, shape, dtype: rng.integers(low, high, shape).astype(np.int32)
 
 
-def looping(name, *samples):
-    """A row that is costly to compile: one shape, one dtype and first derivatives."""
-    return row(name, list(samples), [[(3,)] * len(samples)], SINGLE, order=1)
+def costly(name, *samples):
+    return row(name, list(samples), [[(3,)] * len(samples)], SINGLE, **COSTLY)
 
 
 OPS = [
-    *[row(name, between(-6, 6), UNARY[:1], SINGLE) for name in ["cosm1", "dawsn", "fresnel"]],
-    row("wofz", shapes=UNARY[:1], dtypes=COMPLEX),
-    row("erfcinv", unit, UNARY[:1], SINGLE, special=True),
-    row("ndtri_exp", between(-5, -0.1), UNARY[:1], SINGLE, special=True),
+    row("cosm1", shapes=UNARY[:1]),
+    row("wofz", shapes=UNARY[:1], dtypes=COMPLEX, **COSTLY),
     row("spence", between(0.1, 4), UNARY[:1], SINGLE, special=True),
-    row("owens_t", normal, BINARY[:1], SINGLE),
-    looping("exp1", positive),
-    looping("sici", between(1, 9)),
-    looping("expn", whole(0, 5), between(0.2, 3)),
-    looping("gammaincinv", positive, unit),
-    looping("gammainccinv", positive, unit),
-    looping("betainc", positive, positive, unit),
-    looping("betaincinv", positive, positive, unit),
-    looping("hyp1f1", positive, positive, normal),
-    looping("hyp2f1", positive, positive, positive, between(-2, 0.8)),
-    looping("sph_harm_y", whole(2, 5), whole(-2, 3), between(0.2, 3), positive),
+    *[costly(name, between(-6, 6)) for name in ["dawsn", "fresnel"]],
+    costly("erfcinv", unit),
+    costly("ndtri_exp", between(-5, -0.1)),
+    costly("owens_t", normal, normal),
+    costly("exp1", positive),
+    costly("sici", between(1, 9)),
+    costly("expn", whole(0, 5), between(0.2, 3)),
+    costly("gammaincinv", positive, unit),
+    costly("gammainccinv", positive, unit),
+    costly("betainc", positive, positive, unit),
+    costly("betaincinv", positive, positive, unit),
+    costly("hyp1f1", positive, positive, normal),
+    costly("hyp2f1", positive, positive, positive, between(-2, 0.8)),
+    costly("sph_harm_y", whole(2, 5), whole(-2, 3), between(0.2, 3), positive),
     of_order("jn", scipy.special.jv, 2),
     of_order("yn", scipy.special.yv, -1),
     of_order("iv", scipy.special.iv, 3),

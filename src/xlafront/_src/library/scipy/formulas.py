@@ -88,7 +88,7 @@ def by_formula(
         return share if known.get(position, formula) else None
 
     def declare(name: str, numpy: Callable[..., np.ndarray] | None) -> Primitive:
-        lower = lower_in_double(differentiated) if double else None
+        lower = lower_in_double(differentiated, double)
         expand = functools.partial(evaluate, differentiated, double=double)
         partials = map(partial, range(_MOST_OPERANDS))
         return elementwise(name, INEXACT, numpy, lower, *partials, expand=expand)

@@ -125,7 +125,9 @@ def _rising(z: Array, m: Array) -> tuple[Array, Array]:
         1 - 2 * (m % 2),
         select(is_pole(z) | is_pole(z + m), 1, gammasgn(z) * gammasgn(z + m)),
     )
-    return sign, log_rising(select(cancel, 1 - z - m, z), m)
+    start = select(cancel, 1 - z - m, z)
+    is_positive = (start > 0) & (start + m > 0)
+    return sign, select(is_positive, log_rising(start, m), lgamma(start + m) - lgamma(start))
 
 
 def _signed_exp(sign: Array, logarithm: Array) -> Array:

@@ -10,7 +10,6 @@ import math
 from xlafront._src.library.numpy.arithmetic import maximum, minimum
 from xlafront._src.library.numpy.promotion import real_operands
 from xlafront._src.library.scipy.formulas import Formula, by_formula, converged, derivative
-from xlafront._src.library.scipy.normal import ndtri
 from xlafront._src.ops.pointwise import tails
 from xlafront._src.ops.pointwise.elementwise import select
 from xlafront._src.ops.pointwise.incomplete import beta_density, gamma_density
@@ -19,11 +18,11 @@ from xlafront._src.ops.pointwise.log_weights import (
     log_beta_weight,
     log_complement,
     log_factorial,
+    log_gamma,
     log_gamma_weight,
 )
 from xlafront._src.ops.pointwise.series import State
-from xlafront._src.ops.pointwise.special import lgamma
-from xlafront._src.ops.pointwise.transcendental import exp, log, log1p, logistic, rsqrt
+from xlafront._src.ops.pointwise.transcendental import exp, log, log1p, logistic, rsqrt, sqrt
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array, ArrayLike
 
@@ -82,9 +81,12 @@ def _is_moving(n: Array, step: Array) -> Array:
 def _log_gamma_guess(a: Array, tail: Array, upper: Array) -> Array:
     """Roughly the logarithm of the point that has the mass `tail` above or below it."""
     bound = (select(upper, log1p(-tail), log(tail)) + log_factorial(a)) / a
-    score = select(upper, -ndtri(tail), ndtri(tail))
+    # A rough normal quantile (Abramowitz and Stegun, 26.2.22).
+    root = sqrt(-2 * log(tail))
+    score = root - (2.30753 + 0.27061 * root) / (1 + root * (0.99229 + 0.04481 * root))
+    score = select(upper, score, -score)
     cube_root = 1 - 1 / (9 * a) + score * rsqrt(a) / 3  # Wilson and Hilferty's approximation.
-    depth = -log(tail) - lgamma(a)
+    depth = -log(tail) - log_gamma(a)
     far_right = select(upper & (depth > 1), log(depth + (a - 1) * log(depth)), -math.inf)
     return maximum(bound, select(a < 1, far_right, log(a) + 3 * log(maximum(cube_root, 0))))
 
@@ -102,9 +104,7 @@ def _gamma_quantile(a: Array, y: Array, *, upper: bool) -> Array:
         return _is_moving(n, step), [select(step == step, x * exp(step), x)]
 
     # With a huge shape, the rounding of its logarithm would be many standard deviations.
-    normal = a + select(above, -ndtri(tail), ndtri(tail)) * (a * rsqrt(a))
-    (x,) = converged([select(a > 1e12, normal, exp(_log_gamma_guess(a, tail, above)))], newton)
-    x = select(a > 1e24, normal, x)
+    (x,) = converged([select(a > 1e12, a, exp(_log_gamma_guess(a, tail, above)))], newton)
     x = select(tail == 0, select(above, math.inf, 0 * tail), select(a > 0, x, math.nan))
     return select((a >= 0) & (tail >= 0), x, math.nan)
 
@@ -142,10 +142,9 @@ def _inverse(
     def in_shape(position: int) -> Formula:
         def slope(*args: Array) -> Array:
             x = inverse(*args)
-            rise, run = (
-                derivative(log_tail, i)(*args[:-1], x, upper=upper) for i in (position, shapes)
-            )
-            return select((x == 0) | (args[-1] == 0) | (args[-1] == 1), 0, -rise / run)
+            rise = derivative(log_tail, position)(*args[:-1], x, upper=upper) * args[-1]
+            slope = (rise if upper else -rise) / density(*args[:-1], x)
+            return select((x == 0) | (args[-1] == 0) | (args[-1] == 1), 0, slope)
 
         return slope
 

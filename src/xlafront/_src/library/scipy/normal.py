@@ -58,7 +58,7 @@ def _ndtri_formula(p: Array) -> Array:
 def _erfcinv_formula(y: Array) -> Array:
     tail = select(y < 1, y, 2 - y)
     x = _left_quantile(log(tail) - math.log(2)) / _ROOT_TWO
-    return select(tail > 2 * _TAIL, erfinv(1 - y), select(y < 1, -x, x))
+    return select(tail > 2 * _TAIL, -erfinv(y - 1), select(y < 1, -x, x))
 
 
 def _ndtri_exp_formula(y: Array) -> Array:

@@ -33,13 +33,22 @@ def evaluate(formula: Callable[..., Array], *args: Array, double: bool, **params
         return convert(result, args[0].dtype, all(x.weak_type for x in args))
 
 
-def lower_in_double(formula: Callable[..., Array]) -> Callable[..., Value]:
-    """The lowering rule of an elementwise primitive whose result has its operands' dtype."""
+def lower_in_double(formula: Callable[..., Array], double: bool = True) -> Callable[..., Value]:
+    """The lowering rule of an elementwise primitive whose result has its operands' dtype.
 
-    def in_place(*args: Array, double: bool, **params: object) -> Array:
-        return evaluate(formula, *args, double=double, **params)
+    Derivatives often use the value again. It is emitted once, since XLA does not merge loops.
+    """
 
     def lower(ctx: Emitter, out: ShapedArray, *args: Value, **params: object) -> Value:
-        return ctx.call(in_place, *args, double=has_doubles(ctx.platform), **params)
+        def once(fun: Callable[..., Array], *operands: Value, **params: object) -> Value:
+            key = fun, *[x.name for x in operands], *params.items()
+            if key not in ctx.reusable:
+                ctx.reusable[key] = ctx.call(fun, *operands, **params)
+            return ctx.reusable[key]
+
+        is_doubled = double and has_doubles(ctx.platform)
+        with override(**{"enable_x64": True} if is_doubled else {}):
+            wide = [once(doubled if is_doubled else widened, x) for x in args]
+            return ctx.convert(once(formula, *wide, **params), out.dtype)
 
     return lower

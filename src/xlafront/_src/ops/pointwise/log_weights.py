@@ -4,12 +4,15 @@ Written plainly they are small differences of large terms. Here Stirling's serie
 hand, as in Loader's "Fast and accurate computation of binomial probabilities" (2000).
 """
 
+import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+
+import numpy as np
 
 from xlafront._src.ops.pointwise.elementwise import FLOAT, elementwise, select
 from xlafront._src.ops.pointwise.rounding import is_finite
-from xlafront._src.ops.pointwise.special import BERNOULLI, lgamma
+from xlafront._src.ops.pointwise.special import BERNOULLI
 from xlafront._src.ops.pointwise.transcendental import exp, expm1, log, log1p
 from xlafront._src.values.array import Array
 from xlafront._src.values.convert import scalar_like
@@ -17,6 +20,11 @@ from xlafront._src.values.convert import scalar_like
 STIRLING_FROM = 8  # From here on, the series gives double precision.
 LOG_TAU = math.log(2 * math.pi)
 _STIRLING = [number / (2 * k * (2 * k - 1)) for k, number in enumerate(BERNOULLI, 1)]
+# Riemann's function at 2, 3, and so on: a sum, and the start of Euler and Maclaurin's tail.
+_ZETAS = [
+    math.fsum(n**-s for n in range(1, 400)) + 400.0**-s * (400 / (s - 1) + 0.5 + s / 4800)
+    for s in range(2, 12)
+]
 
 
 def polynomial(coefficients: Sequence[float], x: Array) -> Array:
@@ -49,33 +57,73 @@ def _stirling_change(x: Array, step: Array) -> Array:
     return -step * u * v * (value + v * (u + v) * difference)
 
 
+def _shift_product(x: Array) -> Array:
+    """`gamma(x + STIRLING_FROM) / gamma(x)`."""
+    return functools.reduce(lambda product, k: product * (x + k), range(1, STIRLING_FROM), x)
+
+
+def _log_gamma(x: Array) -> Array:
+    is_small = x < STIRLING_FROM
+    far = select(is_small, x + STIRLING_FROM, x)
+    result = (far - 0.5) * (log(far) - 1) + ((LOG_TAU - 1) / 2 + stirling_error(far))
+    result = result - log(select(is_small, _shift_product(x), 1))
+    return select((x == 1) | (x == 2), 0, result)
+
+
+def _digamma(x: Array) -> Array:
+    is_small = x < STIRLING_FROM
+    far = select(is_small, x + STIRLING_FROM, x)
+    # The shift's terms, as one fraction.
+    numerator: Array = scalar_like(x, 1)
+    product = x + 1
+    for k in range(2, STIRLING_FROM):
+        numerator, product = numerator * (x + k) + product, product * (x + k)
+    inverse = 1 / far
+    series = polynomial([number / (2 * k) for k, number in enumerate(BERNOULLI, 1)], inverse**2)
+    result = log(far) - inverse * (0.5 + inverse * series)
+    return select(is_small, result - (numerator * x + product) / (product * x), result)
+
+
+# XLA's `lgamma` also serves negative numbers, which makes it several times as costly to run and to
+# compile. This one is for positive numbers in double precision. Near its roots it errs by 1e-14.
+log_gamma: Callable[[Array], Array] = elementwise(
+    "log_gamma", FLOAT, None, None, lambda t, out, x: t * _digamma(x), expand=_log_gamma
+).bind
+
+
 def log_rising(x: Array, step: Array) -> Array:
-    """`lgamma(x + step) - lgamma(x)`, also where `x` is large or the step is short."""
-    is_large = (x >= STIRLING_FROM) & (x + step >= STIRLING_FROM)
-    is_short = (abs(step) < 0.25) & (abs(step) < x / 2)
-    # A small `x` is shifted into the series' range. `growth + 1` is the factor which that adds.
-    growth = step / x
-    for k in range(1, STIRLING_FROM):
-        growth = growth + (1 + growth) * (step / (x + k))
-    far = select(is_large, x, x + STIRLING_FROM)
-    ratio = step / far
+    """`lgamma(x + step) - lgamma(x)` for positive ends, also where they are large or close."""
+    end = x + step
+    # An end that is too small for the series is shifted. The ends of a short step go together.
+    both = (abs(step) < 1) & ((x < STIRLING_FROM) | (end < STIRLING_FROM))
+    lifts_start, lifts_end = both | (x < STIRLING_FROM), both | (end < STIRLING_FROM)
+    far = select(lifts_start, x + STIRLING_FROM, x)
+    far_end = select(lifts_end, end + STIRLING_FROM, end)
+    stride = select(lifts_start == lifts_end, step, far_end - far)
+    ratio = stride / far
     # A ratio this small may have underflowed.
-    spread = select(abs(ratio) < 1e-20, step - ratio * (step + 1) / 2, (far - 0.5) * log1p(ratio))
-    result = (spread - step) + step * log(far + step) + _stirling_change(far, step)
-    result = select(is_large, result, result - log1p(growth))
-    result = select(x == math.inf, step * x, result)
-    return select(is_large | is_short, result, lgamma(x + step) - lgamma(x))
+    spread = select(
+        abs(ratio) < 1e-20, -ratio * (stride + 1) / 2, (far - 0.5) * log1p(ratio) - stride
+    )
+    result = spread + stride * log(far_end) + _stirling_change(far, stride)
+    product, change = x, step  # Of `_shift_product`, from the start to the end.
+    for k in range(1, STIRLING_FROM):
+        product, change = product * (x + k), change * (end + k) + product * step
+    gained = log(select(lifts_start, product, 1)) - log(select(lifts_end, _shift_product(end), 1))
+    gained = select(both & (abs(change) < product / 2), -log1p(change / product), gained)
+    return select(x == math.inf, step * x, select(end == math.inf, end, result + gained))
 
 
 def log_factorial(x: Array) -> Array:
     """`lgamma(1 + x)`, accurate near zero."""
-    return log_rising(scalar_like(x, 1), x)
+    series = polynomial([-np.euler_gamma, *[(-1) ** k * z / k for k, z in enumerate(_ZETAS, 2)]], x)
+    return select(abs(x) < 0.05, x * series, log_gamma(1 + x))
 
 
 def log_beta(a: Array, b: Array) -> Array:
-    """The logarithm of the absolute value of the beta function."""
+    """The logarithm of the beta function, of positive numbers."""
     small, large = select(a < b, a, b), select(a < b, b, a)
-    return lgamma(small) - log_rising(large, small)
+    return log_gamma(small) - log_rising(large, small)
 
 
 def _log_ratio(p: Array, q: Array) -> Array:
@@ -113,7 +161,7 @@ def log_poisson(k: Array, mean: Array) -> Array:
 
 def log_gamma_weight(a: Array, x: Array) -> Array:
     """`log(x**a * exp(-x) / gamma(a))`."""
-    return select(a < STIRLING_FROM, a * log(x) - x - lgamma(a), log_poisson(a, x) + log(a))
+    return select(a < STIRLING_FROM, a * log(x) - x - log_gamma(a), log_poisson(a, x) + log(a))
 
 
 def log_share(x: Array, y: Array) -> Array:

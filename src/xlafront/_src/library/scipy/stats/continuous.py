@@ -31,12 +31,12 @@ from xlafront._src.ops.pointwise.log_weights import (
     log_beta,
     log_complement,
     log_factorial,
+    log_gamma,
     log_large_beta_weight,
     log_poisson,
     log_rising,
     polynomial,
 )
-from xlafront._src.ops.pointwise.special import lgamma
 from xlafront._src.ops.pointwise.transcendental import pow
 from xlafront._src.values.array import Array
 from xlafront._src.values.convert import scalar_like
@@ -45,14 +45,11 @@ _LINE, _HALF_LINE, _UNIT = (-math.inf, math.inf), (0, math.inf), (0, 1)
 _LOG_TWO = math.log(2)
 
 # Shapes are mostly scalars, so their normalizing constants can afford double precision.
-_log_gamma = by_formula(
-    "log_gamma", lambda a: select(abs(a - 1) < 0.25, log_factorial(a - 1), lgamma(a))
-)
-_log_beta = by_formula("log_beta", log_beta)
+_log_gamma = by_formula("gamma_constant", log_gamma)
 
 
 def _beta_logpdf(z: Array, a: Array, b: Array) -> Array:
-    plain = xlogy(a - 1, z) + xlog1py(b - 1, -z) - _log_beta(a, b)
+    plain = xlogy(a - 1, z) + xlog1py(b - 1, -z) - log_beta(a, b)
     large = log_large_beta_weight(a, b, z, 1 - z) - log(z * (1 - z))
     return select((a >= STIRLING_FROM) & (b >= STIRLING_FROM) & (z > 0) & (z < 1), large, plain)
 

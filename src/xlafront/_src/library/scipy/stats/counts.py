@@ -14,10 +14,10 @@ from xlafront._src.ops.pointwise.log_weights import (
     STIRLING_FROM,
     log_beta_weight,
     log_factorial,
+    log_gamma,
     log_large_beta_weight,
     log_poisson,
     log_rising,
-    log_share,
     polynomial,
 )
 from xlafront._src.ops.pointwise.series import State
@@ -47,21 +47,21 @@ BERNOULLI = discrete(
 BERNOULLI["ppf"] = public("bernoulli", "ppf", "q p loc", _bernoulli_ppf)
 
 
-def _are_large(a: Array, b: Array, p: Array, q: Array) -> Array:
-    return (a >= STIRLING_FROM) & (b >= STIRLING_FROM) & (p > 0) & (q > 0)
+def _are_large(a: Array, b: Array, p: Array) -> Array:
+    return (a >= STIRLING_FROM) & (b >= STIRLING_FROM) & (p > 0) & (p < 1)
 
 
-def _binomial(k: Array, n: Array, p: Array, q: Array, powers: Array) -> Array:
-    """`q` is `1 - p`, and `powers` is `log(p**k * q**(n - k))`."""
-    large = log_large_beta_weight(k, n - k, p, q) - log(k / n * (n - k))
-    return select(_are_large(k, n - k, p, q), large, powers + log_choose(n, k))
+def _binom_logpmf(k: Array, n: Array, p: Array) -> Array:
+    large = log_large_beta_weight(k, n - k, p, 1 - p) - log(k / n * (n - k))
+    plain = xlogy(k, p) + xlog1py(n - k, -p) + log_choose(n, k)
+    return select(_are_large(k, n - k, p), large, plain)
 
 
 BINOM = discrete(
     "binom",
     "n p",
     lambda n, p: (n >= 0) & _is_probability(p),
-    lambda k, n, p: _binomial(k, n, p, 1 - p, xlogy(k, p) + xlog1py(n - k, -p)),
+    _binom_logpmf,
     most=lambda n, p: n,
     is_common=False,
 )
@@ -74,16 +74,13 @@ def _betabinom_logpmf(k: Array, n: Array, a: Array, b: Array) -> Array:
     """
     hits, misses = a + k, b + (n - k)
     p, q = hits / (hits + misses), misses / (hits + misses)
-    likelihood = _binomial(k, n, p, q, k * log_share(p, q) + (n - k) * log_share(q, p))
-    by_bayes = likelihood + log_beta_weight(a, b, p, q) - log_beta_weight(hits, misses, p, q)
+    likelihood = log_large_beta_weight(k, n - k, p, q) - log(k / n * (n - k))
+    by_bayes = likelihood + log_beta_weight(a, b, p, q) - log_large_beta_weight(hits, misses, p, q)
     # Where one count is small, the rising factorials pair up so that their large parts cancel.
     few, mine, other = (select(k > n / 2, *pair) for pair in ((n - k, k), (b, a), (a, b)))
     many = n - few
-    paired = select(
-        many < mine,
-        log_rising(other, many) - log_rising(other + mine, many),
-        log_rising(other, mine) - log_rising(other + many, mine),
-    )
+    step, offset = select(many < mine, many, mine), select(many < mine, mine, many)
+    paired = log_rising(other, step) - log_rising(other + offset, step)
     paired = paired + log_rising(mine, few) - log_rising(a + b + many, few) + log_choose(n, k)
     return select(few < STIRLING_FROM, paired, by_bayes)
 
@@ -102,11 +99,10 @@ GEOM = discrete(
 
 
 def _nbinom_logpmf(k: Array, n: Array, p: Array) -> Array:
-    ways = select(
-        k < n + 1, log_rising(n, k) - log_factorial(k), log_rising(k + 1, n - 1) - lgamma(n)
-    )
+    fewer, more = select(k < n + 1, k, n - 1), select(k < n + 1, n, k + 1)
+    ways = log_rising(more, fewer) - select(k < n + 1, log_factorial(k), log_gamma(n))
     large = log_large_beta_weight(n, k, p, 1 - p) - log(k)
-    return select(_are_large(n, k, p, 1 - p), large, ways + n * log(p) + xlog1py(k, -p))
+    return select(_are_large(n, k, p), large, ways + n * log(p) + xlog1py(k, -p))
 
 
 NBINOM = discrete(
