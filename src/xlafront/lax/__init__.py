@@ -82,6 +82,10 @@ from xlafront._src.ops.parallel.named_axes import axis_size as axis_size
 from xlafront._src.ops.parallel.placement import (
     with_sharding_constraint as with_sharding_constraint,
 )
+from xlafront._src.ops.pointwise.accuracy import (
+    AccuracyMode as AccuracyMode,
+    Tolerance as Tolerance,
+)
 from xlafront._src.ops.pointwise.arithmetic import (
     abs as abs,
     clamp as clamp,

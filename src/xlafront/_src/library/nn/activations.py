@@ -10,7 +10,12 @@ from xlafront._src.api.staging.composite import composite
 from xlafront._src.api.staging.fused import fused
 from xlafront._src.core.primitive import Primitive
 from xlafront._src.library.numpy.arithmetic import maximum, minimum, sign
-from xlafront._src.library.numpy.promotion import operand, promote, promote_inexact
+from xlafront._src.library.numpy.promotion import (
+    operand,
+    promote,
+    promote_inexact,
+    promote_together,
+)
 from xlafront._src.library.numpy.selection import where
 from xlafront._src.library.numpy.transcendental import logaddexp
 from xlafront._src.ops.pointwise.elementwise import (
@@ -227,16 +232,38 @@ def soft_sign(x: ArrayLike) -> Array:
     return select(is_large, sign(x) * (1 - 1 / (abs(x) + 1)), x / (abs(x) + 1))
 
 
+def _root(x: Array, b: Array) -> Array:
+    root = sqrt(x * x + b)
+    return select(root == math.inf, abs(x), root)  # The square may have overflowed.
+
+
+def _squareplus(x: Array, b: Array) -> Array:
+    """Below zero the sum cancels, so use `(root + x) * (root - x) == b`."""
+    half_root = _root(x, b) / 2
+    return select(x < 0, b / (half_root - x / 2) / 4, half_root + x / 2)
+
+
+def _squareplus_partial(t: Array, out: Array, x: Array, b: Array) -> Array:
+    """At the corner that a zero `b` makes, the slope is `relu`'s."""
+    return t * select(x == math.inf, 1, select(out == 0, 0, out / _root(x, b)))
+
+
+_squareplus_p = elementwise(
+    "squareplus",
+    FLOAT,
+    None,
+    None,
+    _squareplus_partial,
+    lambda t, out, x, b: t * (0.25 / _root(x, b)),
+    expand=_squareplus,
+)
+
+
 @composite()
 def squareplus(x: ArrayLike, b: ArrayLike = 4) -> Array:
     """`(x + sqrt(x**2 + b)) / 2`, a smooth `relu` that gets sharper as `b` nears zero."""
-    x = _meeting("squareplus", x)
-    root = sqrt(x * x + b)
-    if root.aval.kind == "c":
-        return (x + root) / 2
-    half_root = where(root == math.inf, abs(x), root) / 2  # The square may have overflowed.
-    # Below zero the sum cancels, so use `(root + x) * (root - x) == b`.
-    return where(x < 0, b / (half_root - x / 2) / 4, half_root + x / 2)
+    x, b = promote_together("squareplus", _meeting("squareplus", x), b)
+    return (x + sqrt(x * x + b)) / 2 if x.aval.kind == "c" else _squareplus_p.bind(x, b)
 
 
 @composite()

@@ -21,14 +21,25 @@ from xlafront._src.library.scipy.formulas import by_formula
 from xlafront._src.library.scipy.integrals import expi as expi
 from xlafront._src.ops.pointwise.elementwise import INEXACT, elementwise, select
 from xlafront._src.ops.pointwise.log_weights import deviance, log_ratio_p, polynomial
-from xlafront._src.ops.pointwise.transcendental import logistic
+from xlafront._src.ops.pointwise.transcendental import logistic, logistic_p, logistic_slope
 from xlafront._src.values.array import Array, ArrayLike
 from xlafront._src.values.dtypes import to_inexact
+
+# Unlike `sigmoid`, it has an accurate slope in the right tail.
+_expit_p = elementwise(
+    "expit",
+    INEXACT,
+    logistic_p.numpy,
+    None,
+    lambda t, out, x: t * logistic_slope(x),
+    expand=logistic,
+    numpy_limit=logistic_p.numpy_limit,
+)
 
 
 def expit(x: ArrayLike) -> Array:
     """The logistic function, `1 / (1 + exp(-x))`."""
-    return logistic(*promote_inexact("expit", x))
+    return _expit_p.bind(*promote_inexact("expit", x))
 
 
 def _logit(x: Array) -> Array:
@@ -63,13 +74,13 @@ def log_softmax(x: ArrayLike, /, *, axis: Any = None) -> Array:
 
 
 def _weighted(name: str, logarithm: Callable[[Array], Array], offset: int) -> Primitive:
-    """`x * logarithm(y)`, where a zero `x` beats an infinite logarithm."""
+    """`x * logarithm(y)`, where a zero `x` beats an infinite logarithm, also in the slopes."""
     return elementwise(
         name,
         INEXACT,
         None,
         None,
-        lambda t, out, x, y: t * logarithm(y),
+        lambda t, out, x, y: t * select((x == 0) & (y == -offset), 0, logarithm(y)),
         lambda t, out, x, y: t * (x / select((x == 0) & (y == -offset), 1, y + offset)),
         expand=lambda x, y: select((x == 0) & (y == y), 0, x * logarithm(y)),
     )
@@ -88,10 +99,13 @@ def xlog1py(x: ArrayLike, y: ArrayLike) -> Array:
     return _xlog1py_p.bind(*promote_together("xlog1py", x, y, to=to_inexact))
 
 
+_entr = by_formula("entr", lambda x: xlogy(-x, x), {0: lambda x: -1 - log(x)}, double=False)
+
+
 def entr(x: ArrayLike) -> Array:
     """Elementwise `-x * log(x)`; minus infinity for negative `x`."""
     (x,) = real_operands("entr", x)
-    return select(x < 0, -math.inf, xlogy(-x, x))
+    return select(x < 0, -math.inf, _entr(x))
 
 
 def _outside_is_infinite(inside: Array, p: Array, q: Array, at_zero: Array | float) -> Array:

@@ -15,8 +15,9 @@ from xlafront._src.core.primitive import (
     is_undefined_primal,
 )
 from xlafront._src.core.tiling_rules import by_broadcasting
-from xlafront._src.ops.pointwise.complex_parts import conj, precedes, real
+from xlafront._src.ops.pointwise.complex_parts import complex, conj, imag, precedes, real
 from xlafront._src.ops.pointwise.elementwise import (
+    COMPLEX,
     FLOAT,
     INEXACT,
     INTEGER,
@@ -217,12 +218,24 @@ sign_p = elementwise(
 abs = unary(abs_p, "Elementwise absolute value. Its derivative at zero is one.")
 
 
+def _direction(z: Array) -> Array:
+    size = abs(z)
+    return select(z == 0, 0, complex(real(z) / size, imag(z) / size))
+
+
+def _direction_partial(t: Array, out: Array, z: Array) -> Array:
+    """Only the part of `t` across the ray counts. The quotient rule would cancel the rest."""
+    turn = imag(t * conj(out)) / select(z == 0, 1, abs(z))
+    return complex(-imag(out) * turn, real(out) * turn)
+
+
+_direction_p = elementwise("direction", COMPLEX, None, None, _direction_partial, expand=_direction)
+
+
 def sign(x: ArrayLike) -> Array:
     """Elementwise `x / abs(x)`. A zero stays as it is."""
     x = as_array(x)
-    if x.aval.kind != "c":
-        return sign_p.bind(x)
-    return select(x == 0, 0, x / convert(abs(x), x.dtype, True))
+    return (_direction_p if x.aval.kind == "c" else sign_p).bind(x)
 
 
 def _by_squaring(x: Any, exponent: int, multiply: Any) -> Any:

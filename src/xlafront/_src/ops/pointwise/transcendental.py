@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
 from xlafront._src.backend.emit import Emitter, Value
-from xlafront._src.base.naming import named
 from xlafront._src.core.primitive import FEW_PASSES, ONE_BY_ONE, ONE_PASS, Primitive
+from xlafront._src.ops.pointwise.accuracy import approximated as approximated
 from xlafront._src.ops.pointwise.bits import power_of_two, shift_right_logical
 from xlafront._src.ops.pointwise.complex_parts import complex, imag, real
 from xlafront._src.ops.pointwise.elementwise import (
@@ -24,29 +24,11 @@ from xlafront._src.ops.pointwise.elementwise import (
     unary,
     widened,
 )
+from xlafront._src.ops.pointwise.rounding import copysign_p
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array, ArrayLike, Literal
-from xlafront._src.values.convert import as_array, scalar_like
+from xlafront._src.values.convert import scalar_like
 from xlafront._src.values.types import ShapedArray
-
-
-class _Approximated(Protocol):
-    def __call__(self, x: ArrayLike, *, accuracy: Any = None) -> Array: ...
-
-
-def approximated(primitive: Primitive, doc: str) -> _Approximated:
-    """`unary`, for the functions to which JAX gives an `accuracy` argument."""
-
-    def function(x: ArrayLike, *, accuracy: Any = None) -> Array:
-        if accuracy is not None:
-            raise NotImplementedError(f"{primitive.name} supports only the default accuracy.")
-        return primitive.bind(as_array(x))
-
-    doc += (
-        "\n\n`x` is an array or a scalar, and is not promoted. The result has its shape and dtype."
-        "\n`accuracy` must be None."
-    )
-    return named(function, primitive.name, doc, "xlafront.lax")
 
 
 def _smooth(name: str, numpy: Any, lower: Any, slope: Any, **rules: Any) -> Primitive:
@@ -92,6 +74,20 @@ def _lower_wave(op: str, of_parts: Callable[[Array, Array], Array]) -> Callable[
     return lower
 
 
+def _lower_root(op: str, turn: int) -> Callable[..., Value]:
+    """On the cut, XLA's complex roots ignore the sign of the zero. `turn` is that of the power."""
+
+    def on_its_side(root: Array, z: Array) -> Array:
+        return complex(real(root), copysign_p.bind(imag(root), imag(z) if turn > 0 else -imag(z)))
+
+    def lower(ctx: Emitter, out: ShapedArray, x: Value) -> Value:
+        root = by_xla(ctx, out, x)
+        return ctx.call(on_its_side, root, x) if out.kind == "c" else root
+
+    by_xla = hlo(op)
+    return lower
+
+
 def _times(wave: Array, growth: Array) -> Array:
     """A zero of the wave stays zero where the hyperbolic factor overflows."""
     return select(wave == 0, wave, wave * growth)
@@ -112,10 +108,20 @@ def _safe_scale(size: Array, like: Array) -> Array:
     return convert(select(size > limit, limit**-2, scale), like.dtype, True)
 
 
+def _shifted(x: Array, step: int) -> Array:
+    """`x + step`. A complex sum would lose the sign of a zero, which picks the side of a cut."""
+    return complex(real(x) + step, imag(x)) if x.aval.kind == "c" else x + step
+
+
+def _asin_slope(x: Array) -> Array:
+    if x.aval.kind == "c":
+        return rsqrt(_shifted(-x, 1)) * rsqrt(_shifted(x, 1))
+    return rsqrt((1 - x) * (1 + x))
+
+
 def _asinh_slope(x: Array, _: Array) -> Array:
-    if x.aval.kind == "c":  # In `1 + x * x`, a zero would lose the sign that picks the cut's side.
-        a, b = real(x), imag(x)
-        return rsqrt(complex(1 - b, a)) * rsqrt(complex(1 + b, -a))
+    if x.aval.kind == "c":
+        return _asin_slope(complex(-imag(x), real(x)))
     scale = _safe_scale(abs(x) + 1, x)
     x = x * scale
     return scale * rsqrt(scale * scale + x * x)
@@ -130,6 +136,16 @@ def _exp2(x: Array) -> Array:
     whole = convert(select(wide > limit, limit, select(wide > -limit, wide, -limit)), dtypes.int32)
     rest = exp((wide - convert(whole, wide.dtype)) * math.log(2))
     return convert(rest * power_of_two(whole, wide.dtype), x.dtype, x.weak_type)
+
+
+def logistic_slope(x: Array) -> Array:
+    """Accurate in both tails. The cheaper `y * (1 - y)` is zero once `y` has rounded to one."""
+    faint = exp(select((real(x) if x.aval.kind == "c" else x) < 0, x, -x))
+    return faint / (1 + faint) ** 2
+
+
+def _sech_squared(x: Array) -> Array:
+    return 4 * logistic_slope(2 * x)
 
 
 exp_p = _smooth("exp", np.exp, "exponential", lambda x, y: y, numpy_limit=FEW_PASSES)
@@ -152,11 +168,18 @@ logistic_p = _smooth(
     expand=lambda x: 1 / (1 + exp(-x)),
     numpy_limit=FEW_PASSES,
 )
-sqrt_p = _smooth("sqrt", np.sqrt, "sqrt", lambda x, y: 0.5 / y, numpy_limit=ONE_PASS, exact=True)
+sqrt_p = _smooth(
+    "sqrt",
+    np.sqrt,
+    _lower_root("stablehlo.sqrt", 1),
+    lambda x, y: 0.5 / y,
+    numpy_limit=ONE_PASS,
+    exact=True,
+)
 rsqrt_p = _smooth(
     "rsqrt",
     lambda x: _reciprocal_numpy(np.sqrt(x)),
-    "rsqrt",
+    _lower_root("stablehlo.rsqrt", -1),
     lambda x, y: -0.5 * (y / x),
     numpy_limit=ONE_PASS,
 )
@@ -175,15 +198,28 @@ cos_p = _smooth(
     lambda x, y: -sin(x),
     numpy_limit=FEW_PASSES,
 )
-tan_p = _smooth("tan", np.tan, "tan", lambda x, y: 1 + y * y)
-asin_p = _smooth("asin", np.arcsin, "chlo.asin", lambda x, y: rsqrt((1 - x) * (1 + x)))
-acos_p = _smooth("acos", np.arccos, "chlo.acos", lambda x, y: -rsqrt((1 - x) * (1 + x)))
+tan_p = _smooth(
+    "tan",
+    np.tan,
+    "tan",
+    lambda x, y: _sech_squared(complex(-imag(x), real(x))) if x.aval.kind == "c" else 1 + y * y,
+)
+asin_p = _smooth("asin", np.arcsin, "chlo.asin", lambda x, y: _asin_slope(x))
+acos_p = _smooth("acos", np.arccos, "chlo.acos", lambda x, y: -_asin_slope(x))
 atan_p = _smooth("atan", np.arctan, "chlo.atan", lambda x, y: 1 / (1 + x * x))
 sinh_p = _smooth("sinh", np.sinh, "chlo.sinh", lambda x, y: cosh(x))
 cosh_p = _smooth("cosh", np.cosh, "chlo.cosh", lambda x, y: sinh(x))
-tanh_p = _smooth("tanh", np.tanh, "tanh", lambda x, y: (1 + y) * (1 - y), numpy_limit=FEW_PASSES)
+tanh_p = _smooth(
+    "tanh",
+    np.tanh,
+    "tanh",
+    lambda x, y: _sech_squared(x) if x.aval.kind == "c" else (1 + y) * (1 - y),
+    numpy_limit=FEW_PASSES,
+)
 asinh_p = _smooth("asinh", np.arcsinh, "chlo.asinh", _asinh_slope)
-acosh_p = _smooth("acosh", np.arccosh, "chlo.acosh", lambda x, y: rsqrt(x - 1) * rsqrt(x + 1))
+acosh_p = _smooth(
+    "acosh", np.arccosh, "chlo.acosh", lambda x, y: rsqrt(_shifted(x, -1)) * rsqrt(_shifted(x, 1))
+)
 atanh_p = _smooth("atanh", np.arctanh, "chlo.atanh", lambda x, y: 1 / ((1 - x) * (1 + x)))
 
 
@@ -260,19 +296,21 @@ def pow(x: ArrayLike, y: ArrayLike) -> Array:
     return pow_p.bind(x, y)
 
 
-exp: Callable[..., Array] = approximated(exp_p, "Elementwise exponential.")
+exp: Callable[..., Array] = approximated(exp_p, "Elementwise exponential.", "exponential")
 exp2 = approximated(exp2_p, "Elementwise `2 ** x`.")
-expm1 = approximated(expm1_p, "Elementwise `exp(x) - 1`, accurate near zero.")
-log: Callable[..., Array] = approximated(log_p, "Elementwise natural logarithm.")
-log1p = approximated(log1p_p, "Elementwise `log(1 + x)`, accurate near zero.")
-logistic = approximated(logistic_p, "Elementwise `1 / (1 + exp(-x))`.")
-sqrt = approximated(sqrt_p, "Elementwise square root.")
-rsqrt: Callable[..., Array] = approximated(rsqrt_p, "Elementwise `1 / sqrt(x)`.")
-cbrt = approximated(cbrt_p, "Elementwise cube root.")
-sin: Callable[..., Array] = approximated(sin_p, "Elementwise sine.")
-cos: Callable[..., Array] = approximated(cos_p, "Elementwise cosine.")
-tan = approximated(tan_p, "Elementwise tangent.")
-tanh = approximated(tanh_p, "Elementwise hyperbolic tangent.")
+expm1 = approximated(
+    expm1_p, "Elementwise `exp(x) - 1`, accurate near zero.", "exponential_minus_one"
+)
+log: Callable[..., Array] = approximated(log_p, "Elementwise natural logarithm.", "log")
+log1p = approximated(log1p_p, "Elementwise `log(1 + x)`, accurate near zero.", "log_plus_one")
+logistic = approximated(logistic_p, "Elementwise `1 / (1 + exp(-x))`.", "logistic", logistic_slope)
+sqrt = approximated(sqrt_p, "Elementwise square root.", "sqrt")
+rsqrt: Callable[..., Array] = approximated(rsqrt_p, "Elementwise `1 / sqrt(x)`.", "rsqrt")
+cbrt = approximated(cbrt_p, "Elementwise cube root.", "cbrt")
+sin: Callable[..., Array] = approximated(sin_p, "Elementwise sine.", "sine")
+cos: Callable[..., Array] = approximated(cos_p, "Elementwise cosine.", "cosine")
+tan = approximated(tan_p, "Elementwise tangent.", "tan")
+tanh = approximated(tanh_p, "Elementwise hyperbolic tangent.", "tanh", _sech_squared)
 sinh: Callable[..., Array] = unary(sinh_p, "Elementwise hyperbolic sine.")
 cosh: Callable[..., Array] = unary(cosh_p, "Elementwise hyperbolic cosine.")
 asin = unary(asin_p, "Elementwise inverse sine.")
