@@ -1,6 +1,6 @@
-"""`run_workloads.py library results.npz`: save the arrays that each of its workloads returns.
+"""`run_workloads.py module results.npz`: save the arrays that each of its workloads returns.
 
-A workload is a public function of `workloads/with_<library>.py`.
+A workload is a public function of a module under `workloads`.
 """
 
 import importlib
@@ -11,8 +11,8 @@ import traceback
 import jax
 import numpy as np
 
-library, path = sys.argv[1:]
-module = importlib.import_module(f"workloads.with_{library}")
+module_name, path = sys.argv[1:]
+module = importlib.import_module(module_name)
 results, failed = {"implementation": np.array(jax.grad.__module__.partition(".")[0])}, False
 for name, workload in inspect.getmembers(module, inspect.isfunction):
     if workload.__module__ == module.__name__ and not name.startswith("_"):

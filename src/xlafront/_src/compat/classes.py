@@ -71,7 +71,9 @@ def add_attributes() -> None:
         Array: {"__array_namespace__": _namespace, "__init_subclass__": classmethod(_move_to_jax)},
         ConcreteArray: {"__name__": "ArrayImpl", "__qualname__": "ArrayImpl"},
         types.ShapedArray: {
-            "to_tangent_aval": types.tangent_type,
+            **dict.fromkeys(
+                ["to_tangent_aval", "to_ct_aval", "at_least_vspace"], types.tangent_type
+            ),
             "strip_weak_type": lambda aval: aval.update(weak_type=False),
         },
         Sharding: {

@@ -6,6 +6,7 @@ registry. Whatever would need the real thing raises `MissingFeatureError`.
 
 import abc
 import functools
+import re
 from typing import Any, NoReturn
 
 import numpy as np
@@ -58,7 +59,7 @@ def is_absent_module(name: str) -> bool:
 
 
 def is_class_name(name: str) -> bool:
-    return name.lstrip("_")[:1].isupper() and not name.isupper()
+    return re.fullmatch("_?[A-Z][A-Za-z0-9]*", name) is not None
 
 
 def may_stand_in(module: str, name: str, who: Asker) -> bool:

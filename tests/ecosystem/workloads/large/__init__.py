@@ -1,0 +1,1 @@
+"""Workloads for the libraries of `requirements-large.txt`."""
