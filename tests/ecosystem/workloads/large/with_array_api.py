@@ -9,7 +9,7 @@ import scipy.special
 import scipy.stats
 import sklearn
 from scipy.spatial.transform import Rotation
-from sklearn.metrics import r2_score
+from sklearn.metrics import mean_absolute_error
 from sklearn.metrics.pairwise import polynomial_kernel
 
 from workloads import data
@@ -33,7 +33,7 @@ def with_scipy():
 def with_scikit_learn():
     with sklearn.config_context(array_api_dispatch=True):
         gram = polynomial_kernel(X, degree=2)
-        return _stay_arrays(gram), r2_score(gram[0], gram[1])
+        return _stay_arrays(gram), mean_absolute_error(gram[0], gram[1])
 
 
 def with_opt_einsum_and_autoray():

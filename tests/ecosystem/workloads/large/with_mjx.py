@@ -8,7 +8,10 @@ SCENE = """
 <mujoco><option timestep="0.01" iterations="2" ls_iterations="4"/><worldbody>
   <geom type="plane" size="2 2 .1"/>
   <body pos="0 0 .11"><freejoint/><geom size=".1"/>
-    <body pos=".2 0 .1"><joint name="hinge" axis="0 1 0" damping=".1"/><geom size=".05" pos=".1 0 0"/></body>
+    <body pos=".2 0 .1">
+      <joint name="hinge" axis="0 1 0" damping=".1"/>
+      <geom size=".05" pos=".1 0 0"/>
+    </body>
   </body>
 </worldbody><actuator><motor joint="hinge"/></actuator></mujoco>
 """
