@@ -19,7 +19,7 @@ from xlafront._src.transforms.guard import guard_jaxpr
 from xlafront._src.transforms.jvp import jvp_jaxpr, nonzero, unpack_jvp
 from xlafront._src.transforms.replay import Policy, replay_jaxpr
 from xlafront._src.transforms.split import Router, split_jaxpr
-from xlafront._src.transforms.transpose import transpose_call
+from xlafront._src.transforms.transpose_bodies import transpose_call
 from xlafront._src.values.types import ShapedArray
 
 

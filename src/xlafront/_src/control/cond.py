@@ -25,7 +25,16 @@ from xlafront._src.transforms.guard import guard_jaxpr
 from xlafront._src.transforms.jvp import jvp_jaxpr, nonzero, unpack_jvp
 from xlafront._src.transforms.replay import Policy, replay_jaxpr
 from xlafront._src.transforms.split import Router, split_jaxpr
-from xlafront._src.transforms.transpose import cotangent_types, linear_mask, transpose_jaxpr
+from xlafront._src.transforms.transpose import linear_mask
+from xlafront._src.transforms.transpose_bodies import (
+    Transposed,
+    flattened,
+    given_types,
+    transpose_jaxpr,
+    unflattened,
+    wanted_masks,
+    with_slots,
+)
 from xlafront._src.transforms.wide import with_widest_results
 from xlafront._src.values import dtypes
 from xlafront._src.values.types import ShapedArray
@@ -112,12 +121,19 @@ def _jvp(primals: Sequence[Any], tangents: Sequence[Any], *, branches: Branches)
 def _transpose(cts: Sequence[Any], index: Any, *args: Any, branches: Branches) -> list[Any]:
     if any(linear_mask([index])):
         raise NotImplementedError("Cannot transpose a cond whose predicate is its linear input.")
-    linear, types = linear_mask(args), cotangent_types(cts)
-    branches = tuple([diverging(branch, index.aval.vma) for branch in branches])
-    bodies, mask = _joined(branches, lambda b, force: transpose_jaxpr(b, linear, types, force))
-    bodies = with_widest_results(bodies)
-    results = bind_cond(index, bodies, drop(args, linear) + keep(cts, nonzero(cts)))
-    return [None, *spread(mask, results)]
+    linear, types, wanted = linear_mask(args), given_types(cts), wanted_masks(args)
+
+    def transform(branch: Jaxpr, force: Mask | None) -> tuple[Transposed, Mask]:
+        transposed = transpose_jaxpr(branch, linear, types, force, wanted)
+        return transposed, transposed.nonzero
+
+    found, mask = _joined(tuple([diverging(b, index.aval.vma) for b in branches]), transform)
+    columns = zip(*(branch.slots for branch in found), strict=True)
+    slots = tuple([tuple(sorted(set().union(*column))) for column in columns])
+    bodies = with_widest_results([with_slots(branch, slots) for branch in found])
+    given = flattened(keep(cts, nonzero(cts)), [ct.slots for ct in types if ct])
+    results = bind_cond(index, bodies, drop(args, linear) + given)
+    return [None, *spread(mask, unflattened(results, slots))]
 
 
 def _branch_for_lanes(axis: Axis, branch: Jaxpr, mask: Any, args: Any, dims: Dims) -> list[Any]:
@@ -253,6 +269,7 @@ cond_p: Primitive = Primitive(
     jvp=_jvp,
     split=_split,
     transpose=_transpose,
+    takes_masks=True,
     on_batch=axis_aware(lambda: cond_p, _batch),
     dce=_dce,
     guard=_guard,

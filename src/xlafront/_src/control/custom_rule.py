@@ -40,6 +40,7 @@ from xlafront._src.transforms.jvp import (
     unpack_jvp,
     zero_for,
 )
+from xlafront._src.transforms.masks.watcher import Watcher
 from xlafront._src.transforms.replay import Policy, needs_saved_values, silenced
 from xlafront._src.transforms.split import Router
 from xlafront._src.transforms.transpose import backward_pass, linear_mask, stage_linear
@@ -337,7 +338,7 @@ def _is_never_differentiated(trace: Trace, operands: Sequence[Any]) -> bool:
     """Whether a call runs now, with no transformation around it that could ask for its rule."""
     if trace.folds_constants and all(isinstance(x, ConcreteArray) for x in operands):
         return True
-    while isinstance(trace, BatchTrace):
+    while isinstance(trace, (BatchTrace, Watcher)):
         trace = trace.parent
     return trace.parent is None
 

@@ -10,20 +10,19 @@ from typing import Any
 
 import numpy as np
 
-from xlafront._src.base.lists import Mask, cut, drop, either, keep, spread
+from xlafront._src.base.lists import Mask, cut, drop, keep
+from xlafront._src.control.backward_step import accumulated, backward_step
 from xlafront._src.control.loop import CARRY, CONST, Loop
 from xlafront._src.core.primitive import Zero
-from xlafront._src.core.stage import Closure
 from xlafront._src.ops.index.dynamic_slicing import (
     dynamic_index_in_dim,
     dynamic_update_index_in_dim,
 )
 from xlafront._src.ops.pointwise import arithmetic
-from xlafront._src.ops.pointwise.elementwise import add_tangents, convert, select
-from xlafront._src.ops.shape.broadcasting import batch_at, filled, instantiate, reduce_sum
+from xlafront._src.ops.pointwise.elementwise import convert, select
+from xlafront._src.ops.shape.broadcasting import batch_at, filled, reduce_sum
 from xlafront._src.transforms.diverge import diverging
-from xlafront._src.transforms.jvp import nonzero
-from xlafront._src.transforms.transpose import transpose_jaxpr
+from xlafront._src.transforms.wide import type_of
 from xlafront._src.values import dtypes
 from xlafront._src.values.convert import from_numpy, literal
 from xlafront._src.values.sizes.dims import symbolic_dim_bounds
@@ -110,25 +109,6 @@ def _undo_all(
     return results[1 + len(storage) :]
 
 
-def transposed_step(loop: Loop, linear: Mask, cts: Sequence[Any]) -> tuple[Closure, Mask, Mask]:
-    """The transposed body, and which of its inputs and outputs have nonzero cotangents."""
-    types = iter(loop.inputs(CARRY, loop.jaxpr.in_avals))
-    out_types = [
-        next(types) if role is CARRY else aval.update(vma=ct.aval.vma)
-        for role, aval, ct in zip(loop.outs, loop.jaxpr.out_avals, cts, strict=True)
-    ]
-    nonzero_out = nonzero(cts)
-    is_carry = tuple(role is CARRY for role in loop.ins)
-    while True:
-        ct_types = tuple(spread(nonzero_out, keep(out_types, nonzero_out)))
-        force = loop.carry_as_inputs(nonzero_out)
-        body, nonzero_in = transpose_jaxpr(loop.jaxpr, linear, ct_types, force, is_carry)
-        grown = either(nonzero_out, loop.carry_as_outputs(nonzero_in))
-        if grown == nonzero_out:
-            return body, nonzero_in, nonzero_out
-        nonzero_out = grown
-
-
 def transpose_by_replay(
     repeat: Repeat,
     loop: Loop,
@@ -147,12 +127,11 @@ def transpose_by_replay(
     loop = loop._replace(jaxpr=diverging(loop.jaxpr, steps.aval.vma))
     halves, linear = loop.split(undefined, False)
     # The cotangent of a result that does not depend on the linear inputs goes nowhere.
-    cts = [ct if late else Zero(ct.aval) for ct, late in zip(cts, halves.late_out, strict=True)]
-    body, nonzero_in, nonzero_out = transposed_step(loop, linear, cts)
+    cts = [ct if late else Zero(type_of(ct)) for ct, late in zip(cts, halves.late_out, strict=True)]
+    step = backward_step(loop, linear, cts, args)
+    body, out_cts, out_roles, in_roles = step[:4]
     known_roles, known = drop(loop.ins, linear), drop(args, linear)
     is_state = [role is CARRY for role in known_roles]
-    in_roles, out_roles = keep(loop.ins, nonzero_in), keep(loop.outs, nonzero_out)
-    out_cts = [instantiate(ct) for ct in keep(cts, nonzero_out)]
 
     def per_step(i: Any, roles: Sequence[Any], values: Sequence[Any], carry: Any) -> list[Any]:
         carry = iter(carry)
@@ -172,7 +151,7 @@ def transpose_by_replay(
         return [
             ct
             if role is CARRY
-            else add_tangents(total, ct)
+            else accumulated(total, ct)
             if role is CONST
             else with_row(total, position(i), ct)
             for role, total, ct in zip(in_roles, totals, results, strict=True)
@@ -186,8 +165,8 @@ def transpose_by_replay(
         for role, aval in zip(in_roles, body.out_avals, strict=True)
     ]
     state = keep(known, is_state)
-    return spread(
-        nonzero_in, _undo_all(repeat, steps, most_steps, slots, state, advance, undo, totals)
+    return step.cotangents(
+        _undo_all(repeat, steps, most_steps, slots, state, advance, undo, totals)
     )
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from xlafront._src.backend.emit import Emitter, Value
 from xlafront._src.base.lists import Mask, cut, drop, keep, merge, spread
+from xlafront._src.control.backward_step import accumulated, backward_step
 from xlafront._src.control.loop import (
     CARRY,
     CONST,
@@ -18,13 +19,12 @@ from xlafront._src.control.loop import (
     loop_jvp,
 )
 from xlafront._src.control.progress import progress_bar
-from xlafront._src.control.reversal import transpose_by_replay, transposed_step
+from xlafront._src.control.reversal import transpose_by_replay
 from xlafront._src.control.while_loop import repeat
 from xlafront._src.core.jaxpr import Jaxpr, inner_effects
 from xlafront._src.core.primitive import Holds, Params, Primitive
 from xlafront._src.core.stage import Closure, memoized, stage
-from xlafront._src.ops.pointwise.elementwise import add_p
-from xlafront._src.ops.shape.broadcasting import filled, instantiate
+from xlafront._src.ops.shape.broadcasting import filled
 from xlafront._src.transforms.batch import Axis, Dims, axis_aware
 from xlafront._src.transforms.guard import guard_jaxpr
 from xlafront._src.transforms.recompute import recompute
@@ -241,7 +241,7 @@ def _accumulating(body: Jaxpr, summed: Mask) -> Closure:
     def step(*values: Any) -> list[Any]:
         totals, args = cut(values, sum(summed))
         outs = Closure(body)(*args)
-        return merge(summed, map(add_p.bind, totals, keep(outs, summed)), drop(outs, summed))
+        return merge(summed, map(accumulated, totals, keep(outs, summed)), drop(outs, summed))
 
     return stage(step, keep(body.out_avals, summed) + body.in_avals)
 
@@ -255,25 +255,24 @@ def _transpose(cts: Sequence[Any], *args: Any, **params: Any) -> list[Any]:
             repeat, loop, cts, args, undefined, steps, length, slots, position
         )
     linear = tuple(bit or role is CARRY for bit, role in zip(undefined, loop.ins, strict=True))
-    (body, consts), nonzero_in, nonzero_out = transposed_step(loop, linear, cts)
-    roles = keep(loop.ins, nonzero_in)
+    step = backward_step(loop, linear, cts, args)
+    (body, consts), roles = step.body, step.roles
     summed = tuple(role is CONST for role in roles)
-    known, out_cts = drop(args, linear), list(map(instantiate, keep(cts, nonzero_out)))
     totals = [filled(aval, 0) for aval in keep(body.out_avals, summed)]
     results = bind_loop(
         scan_p,
         _accumulating(body, summed),
-        [*totals, *consts, *known, *out_cts],
+        [*totals, *consts, *drop(args, linear), *step.given],
         [
             *[CARRY] * len(totals),
             *[CONST] * len(consts),
             *drop(loop.ins, linear),
-            *keep(loop.outs, nonzero_out),
+            *step.given_roles,
         ],
         [STACKED if role is STACKED else CARRY for role in roles],
         params | {"reverse": not params["reverse"]},
     )
-    return spread(nonzero_in, results)
+    return step.cotangents(results)
 
 
 scan_p: Primitive = Primitive(
@@ -286,6 +285,7 @@ scan_p: Primitive = Primitive(
     jvp=lambda primals, tangents, **params: loop_jvp(scan_p, primals, tangents, params),
     split=_split,
     transpose=_transpose,
+    takes_masks=True,
     on_batch=axis_aware(lambda: scan_p, _batch),
     dce=loop_dce,
     guard=_guard,

@@ -23,7 +23,8 @@ from xlafront._src.transforms.guard import guard_jaxpr
 from xlafront._src.transforms.jvp import jvp_jaxpr, nonzero, unpack_jvp
 from xlafront._src.transforms.replay import Policy, replay_jaxpr
 from xlafront._src.transforms.split import Router, split_jaxpr
-from xlafront._src.transforms.transpose import linear_mask, transpose_jaxpr
+from xlafront._src.transforms.transpose import linear_mask
+from xlafront._src.transforms.transpose_bodies import Given, transpose_jaxpr
 from xlafront._src.values.mesh import AxisNames, AxisType, BaseMesh, Mesh, PartitionSpec
 from xlafront._src.values.sharding import NamedSharding
 from xlafront._src.values.tilings import axes_of, tiling_for
@@ -225,7 +226,10 @@ def _transpose(cts: Sequence[Any], *args: Any, **params: Any) -> list[Any]:
     cts, outs = keep(cts, given), keep(outs, given)
     types = [region.block_type(ct.aval, layout) for ct, layout in zip(cts, outs, strict=True)]
     with region.scope():
-        body, nonzero_in = transpose_jaxpr(jaxpr, linear, tuple(spread(given, types)), None)
+        cotangents = tuple(spread(given, map(Given, types)))
+        body, nonzero_in, _ = transpose_jaxpr(
+            jaxpr, linear, cotangents, None, (False,) * len(linear)
+        )
         wanted = keep(ins, nonzero_in)
         if not region.checked:
             # Without types to say where copies are made, each copy of an output takes a share

@@ -286,6 +286,7 @@ while_p: Primitive = Primitive(
     jvp=lambda primals, tangents, **params: loop_jvp(while_p, primals, tangents, params),
     split=_split,
     transpose=_transpose,
+    takes_masks=True,
     on_batch=axis_aware(lambda: while_p, _batch),
     dce=lambda eqn, used: loop_dce(eqn, (True, *used[1:])),
     guard=_guard,

@@ -45,12 +45,15 @@ class Zero:
 
 
 class UndefinedPrimal:
-    """In a transpose rule, an operand in which the equation is linear."""
+    """In a transpose rule, an operand in which the equation is linear.
 
-    __slots__ = ("aval",)
+    With `wants_mask`, it matters which elements of its cotangent are surely zero.
+    """
 
-    def __init__(self, aval: ShapedArray) -> None:
-        self.aval = aval
+    __slots__ = ("aval", "wants_mask")
+
+    def __init__(self, aval: ShapedArray, wants_mask: bool = False) -> None:
+        self.aval, self.wants_mask = aval, wants_mask
 
     def __repr__(self) -> str:
         return f"UndefinedPrimal({self.aval})"
@@ -121,7 +124,8 @@ class Primitive:
             when it owns no operand.
         named_axes: `(**params)`, the named axes that the operation communicates over.
         split, dce, replay: the rules of those that hold jaxprs; see the pass of the same name.
-        takes_masks: `transpose` accepts cotangents whose `select` is still pending.
+        takes_masks: `transpose` accepts masked cotangents; see `transforms/masks`.
+        batch_rank: `(*types, **params)`, how many leading axes it treats as a batch.
         users_transpose: `(**params)`, whether `transpose` calls a user's rule, which may use refs
             and make something of zero cotangents.
     """
@@ -165,6 +169,7 @@ class Primitive:
         sets_variance: bool = False,
         takes_refs: bool = False,
         takes_masks: bool = False,
+        batch_rank: Rule | None = None,
         users_transpose: Rule | None = None,
     ) -> None:
         self.name, self.infer, self.multiple_results = name, infer, multiple_results
@@ -183,7 +188,7 @@ class Primitive:
         default = None if self.sets_variance else by_broadcasting if elementwise else by_position
         self.tiling, self.retypes = tiling or default, retypes
         self.takes_masks, self.users_transpose = takes_masks, users_transpose
-        self.takes_refs = takes_refs or holds is not None
+        self.takes_refs, self.batch_rank = takes_refs or holds is not None, batch_rank
 
     @property
     def higher_order(self) -> bool:

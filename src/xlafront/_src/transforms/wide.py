@@ -22,10 +22,11 @@ from xlafront._src.ops.pointwise.elementwise import (
     select_n_p,
     sub_p,
 )
+from xlafront._src.ops.pointwise.gate import gate_p
 from xlafront._src.ops.shape.broadcasting import broadcast_in_dim_p, reduce_sum_p
 from xlafront._src.ops.shape.shapes import reshape_p, rev_p, transpose_p
 from xlafront._src.ops.shape.slicing import concatenate_p, pad_p, slice_p
-from xlafront._src.transforms.masked import Masked
+from xlafront._src.transforms.masks.masked import Masked
 from xlafront._src.values.dtypes import DType
 from xlafront._src.values.types import ShapedArray
 
@@ -38,6 +39,7 @@ TAKE_WIDE_COTANGENTS: frozenset[Primitive] = frozenset(
         convert_element_type_p,
         device_put_p,
         dynamic_slice_p,
+        gate_p,
         gather_p,
         neg_p,
         pad_p,

@@ -26,6 +26,7 @@ from xlafront._src.ops.pointwise.elementwise import (
     elementwise,
     select,
 )
+from xlafront._src.ops.pointwise.gate import gate
 from xlafront._src.ops.pointwise.special import erfc
 from xlafront._src.ops.pointwise.transcendental import exp, expm1, log, log1p, logistic, sqrt, tanh
 from xlafront._src.ops.shape.slicing import split
@@ -58,7 +59,7 @@ relu_p = elementwise(
     FLOAT + INTEGER,
     lambda x: np.where(x <= 0, x.dtype.type(0), x),
     None,
-    lambda t, out, x: select(out > 0, t, 0),
+    lambda t, out, x: gate(out != 0, t),
     expand=lambda x: maximum(x, 0),
 )
 relu6_p = elementwise(
@@ -66,7 +67,7 @@ relu6_p = elementwise(
     FLOAT,
     None,
     None,
-    lambda t, out, x: select((out > 0) & (out < 6), t, 0),
+    lambda t, out, x: gate((out != 0) & (out != 6), t),
     expand=lambda x: minimum(maximum(x, 0), 6),
 )
 

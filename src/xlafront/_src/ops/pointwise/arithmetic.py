@@ -33,6 +33,7 @@ from xlafront._src.ops.pointwise.elementwise import (
     unary,
     unchanged,
 )
+from xlafront._src.ops.pointwise.gate import gate
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import SMALL, Array, ArrayLike
 from xlafront._src.values.convert import as_array, scalar_like
@@ -113,8 +114,8 @@ def indicator(condition: Array, like: Array) -> Array:
 
 
 def _share(t: Array, out: Array, mine: Array, other: Array) -> Array:
-    """A tie splits the derivative evenly."""
-    return t * select(mine == other, 0.5, indicator(mine == out, out))
+    """A tie splits the derivative evenly. A NaN wins, as it does in the result."""
+    return gate((mine == out) | (mine != mine), select(mine == other, t * 0.5, t))
 
 
 def _extremum(ufunc: np.ufunc, combine_signs: np.ufunc) -> Any:
@@ -169,9 +170,9 @@ clamp_p = elementwise(
     ORDERED,
     None,
     None,
-    lambda t, out, low, x, high: t * indicator((x < low) & (low < high), out),
-    lambda t, out, low, x, high: t * indicator((low < x) & (x < high), out),
-    lambda t, out, low, x, high: t * indicator((high < x) | (high < low), out),
+    lambda t, out, low, x, high: gate((x < low) & (low < high), t),
+    lambda t, out, low, x, high: gate((low < x) & (x < high) | (x != x), t),
+    lambda t, out, low, x, high: gate((high < x) | (high < low), t),
     expand=_clamped,
     tiling=lambda out, low, x, high: by_broadcasting(out, x),
     numpy_limit=FEW_PASSES,

@@ -239,7 +239,7 @@ def _lower_select(ctx: Emitter, out: ShapedArray, which: Value, *cases: Value) -
 
 
 # The operands are (predicate, on_false, on_true). The backward pass transposes `select_n` without a
-# rule, so that the mask can wait (see `transforms/masked.py`).
+# rule, so that the mask can wait (see `transforms/masks`).
 select_n_p = Primitive(
     "select_n",
     infer=_select_type,

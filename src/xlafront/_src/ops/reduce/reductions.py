@@ -10,6 +10,7 @@ from xlafront._src.backend.emit import Emitter, Value
 from xlafront._src.core.primitive import Primitive
 from xlafront._src.ops.parallel.placement import place
 from xlafront._src.ops.pointwise.elementwise import convert, select
+from xlafront._src.ops.pointwise.gate import gate
 from xlafront._src.ops.products.precision import refuse_reduction_order
 from xlafront._src.ops.shape.broadcasting import reduce_sum_p, reduce_with, reduction
 from xlafront._src.ops.shape.shapes import expand_dims, reshape
@@ -43,8 +44,10 @@ def highest(aval: ShapedArray) -> Any:
 
 def _extremum_partial(t: Array, out: Array, x: Array, *, axes: Shape) -> Array:
     """Ties share the derivative evenly."""
-    winners = convert(x == expand_dims(out, axes), x.dtype)
-    return reduce_sum_p.bind(t * winners, axes=axes) / reduce_sum_p.bind(winners, axes=axes)
+    best = expand_dims(out, axes)
+    wins = (x == best) | (best != best)
+    winners = select(out != out, out, reduce_sum_p.bind(convert(wins, x.dtype), axes=axes))
+    return reduce_sum_p.bind(gate(wins, t), axes=axes) / winners
 
 
 def _product_partial(t: Array, out: Array, x: Array, *, axes: Shape) -> Array:

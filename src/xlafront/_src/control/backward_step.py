@@ -1,0 +1,109 @@
+"""One step of a loop's backward pass, with the masks of its cotangents as further operands."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from xlafront._src.base.lists import Mask, either, keep, spread
+from xlafront._src.control.loop import CARRY, Loop, Role
+from xlafront._src.core.primitive import Zero
+from xlafront._src.core.stage import Closure
+from xlafront._src.ops.pointwise.elementwise import add_tangents
+from xlafront._src.ops.shape.broadcasting import broadcast_to
+from xlafront._src.transforms.masks.crossing import Slot, Slots, fill, joined_slots, strong_slots
+from xlafront._src.transforms.masks.masked import unmasked
+from xlafront._src.transforms.transpose_bodies import (
+    Given,
+    transpose_jaxpr,
+    unflattened,
+    wanted_masks,
+    with_slots,
+    zeros_with_mask,
+)
+from xlafront._src.transforms.wide import type_of
+
+
+class BackwardStep(NamedTuple):
+    """A `body` that takes the nonlinear inputs and then a step's share of `given`.
+
+    Attributes:
+        roles: for each of its results, the role of the input whose cotangent or mask it is.
+    """
+
+    body: Closure
+    given: list[Any]
+    given_roles: list[Role]
+    roles: list[Role]
+    nonzero: Mask
+    slots: tuple[Slots, ...]
+
+    def cotangents(self, results: Sequence[Any]) -> list[Any]:
+        """One for each operand, from the results of the whole backward loop."""
+        return spread(self.nonzero, unflattened(results, self.slots))
+
+
+def accumulated(total: Any, part: Any) -> Any:
+    """The sum of a const's cotangents over the steps. An element is read if any step reads it."""
+    return total | part if part.aval.kind == "b" else add_tangents(total, part)
+
+
+def _per_step(slots: Slots) -> Slots:
+    return tuple([Slot(tuple([axis - 1 for axis in slot.axes if axis])) for slot in slots])
+
+
+def _given_arrays(ct: Any, role: Role, slots: Slots) -> list[Any]:
+    ct = zeros_with_mask(ct)
+    if role is CARRY:
+        return [unmasked(ct), *fill(ct, slots)]
+    steps = type_of(ct).shape[0]
+    return [
+        unmasked(ct),
+        *(broadcast_to(x, (steps, *x.shape[1:])) for x in fill(ct, strong_slots(ct))),
+    ]
+
+
+def backward_step(
+    loop: Loop, linear: Mask, cts: Sequence[Any], args: Sequence[Any]
+) -> BackwardStep:
+    is_carry = tuple(role is CARRY for role in loop.ins)
+    wanted = either(is_carry, wanted_masks(args))
+    carries = loop.inputs(CARRY, range(len(loop.ins)))  # They come first among the outputs.
+    avals = [loop.jaxpr.in_avals[i] for i in carries]
+    for aval, ct in list(zip(loop.jaxpr.out_avals, cts, strict=True))[len(carries) :]:
+        avals.append(aval.update(vma=type_of(ct).vma))
+    # The mask of each output's cotangent, or None while that is zero.
+    masks = [None if type(ct) is Zero else strong_slots(ct) for ct in cts]
+    masks[len(carries) :] = [mask and _per_step(mask) for mask in masks[len(carries) :]]
+    while True:
+        nonzero_out = tuple([mask is not None for mask in masks])
+        pairs = zip(avals, masks, strict=True)
+        types = tuple([None if mask is None else Given(aval, mask) for aval, mask in pairs])
+        force = loop.carry_as_inputs(nonzero_out)
+        transposed = transpose_jaxpr(loop.jaxpr, linear, types, force, wanted, is_carry)
+        found, grown = spread(transposed.nonzero, transposed.slots), list(masks)
+        for o, i in enumerate(carries):
+            if found[i] is not None:
+                found[i] = grown[o] = joined_slots(
+                    [x for x in (masks[o], found[i]) if x is not None]
+                )
+        if grown == masks:
+            break
+        masks = grown
+    slots = tuple(keep(found, transposed.nonzero))
+    given = [
+        _given_arrays(*entry)
+        for entry in zip(cts, loop.outs, masks, strict=True)
+        if entry[2] is not None
+    ]
+    roles = zip(keep(loop.ins, transposed.nonzero), slots, strict=True)
+    return BackwardStep(
+        with_slots(transposed, slots),
+        [x for arrays in given for x in arrays],
+        [
+            role
+            for role, arrays in zip(keep(loop.outs, nonzero_out), given, strict=True)
+            for _ in arrays
+        ],
+        [role for role, own in roles for _ in range(1 + len(own))],
+        transposed.nonzero,
+        slots,
+    )
