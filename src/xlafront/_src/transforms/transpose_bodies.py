@@ -152,21 +152,21 @@ class _Kept(NamedTuple):
     axes: tuple[int, ...]
 
 
+Entry = _Kept | Factor | Slot  # One factor of a call's result. For a `Slot` it returns an array.
+
+
 @memoized
 def _transpose_called(
-    jaxpr: Jaxpr, linear_in: Mask, types: Types, wanted: Mask
-) -> tuple[Closure, Mask, list[list[_Kept | Factor | Slot]], Mask]:
-    """Also describes each result's factors, and says which of the entering ones the body reads.
-
-    It takes only those, and returns an array for each `Slot`.
-    """
+    jaxpr: Jaxpr, linear_in: Mask, types: Types
+) -> tuple[Closure, Mask, list[list[Entry]]]:
+    """Also describes each result's factors. It makes all, so that calls of one function agree."""
 
     def finish(cts: list[Any], results: list[Any]) -> tuple[list[Any], Any]:
         numbers = {x.test: i for i, x in enumerate(x for ct in cts for x in factors_of(ct))}
         outs, described = [], []
         for ct in keep(results, nonzero(results)):
             outs.append(unmasked(ct))
-            own: list[_Kept | Factor | Slot] = []
+            own: list[Entry] = []
             for factor in factors_of(ct):
                 if factor.test in numbers:
                     own.append(_Kept(numbers[factor.test], factor.axes))
@@ -178,11 +178,24 @@ def _transpose_called(
             described.append(own)
         return outs, (tuple(spread(linear_in, nonzero(results), False)), described)
 
-    (body, consts), found = _stage_backward(jaxpr, linear_in, types, wanted, finish)
+    body, found = _stage_backward(jaxpr, linear_in, types, linear_in, finish)
+    return body, *found
+
+
+def _trimmed(
+    body: Closure, types: Types, described: list[list[Entry]], wanted: Sequence[bool]
+) -> tuple[Closure, list[bool]]:
+    """The body without the masks that nobody wants or reads, and which entering ones it kept."""
     is_test = [is_slot for ct in types if ct for is_slot in (False, *[True] * len(ct.slots))]
-    is_test = [False] * (len(body.invars) - len(is_test)) + is_test
-    body, used = dce(body, None, tuple([not bit for bit in is_test]))
-    return Closure(body, consts), *found, tuple(keep(used, is_test))
+    is_test = [False] * (len(body.jaxpr.invars) - len(is_test)) + is_test
+    outputs = [
+        bit
+        for own, is_wanted in zip(described, wanted, strict=True)
+        for bit in (True, *(is_wanted for entry in own if type(entry) is Slot))
+    ]
+    used_out = None if all(outputs) else tuple(outputs)
+    jaxpr, used = dce(body.jaxpr, used_out, tuple([not bit for bit in is_test]))
+    return Closure(jaxpr, body.consts), keep(used, is_test)
 
 
 def transpose_call(
@@ -192,7 +205,9 @@ def transpose_call(
     linear, wanted, present = linear_mask(args), wanted_masks(args), keep(cts, nonzero(cts))
     slots_of = lambda ct: tuple(Slot(axes_of([x]), x.is_strong) for x in factors_of(ct))
     types = tuple([None if type(ct) is Zero else Given(type_of(ct), slots_of(ct)) for ct in cts])
-    body, nonzero_in, described, used = _transpose_called(jaxpr, linear, types, wanted)
+    body, nonzero_in, described = _transpose_called(jaxpr, linear, types)
+    body, used = _trimmed(body, types, described, keep(wanted, nonzero_in))
+    described = [own * bit for own, bit in zip(described, keep(wanted, nonzero_in), strict=True)]
     if used and not any(used) and not any(type(x) is _Kept for own in described for x in own):
         # The masks made no difference, so this call shares its body with those that have none.
         return transpose_call(bind, jaxpr, list(map(unmasked, cts)), args)
@@ -203,13 +218,13 @@ def transpose_call(
     entered = [factor for ct in present for factor in factors_of(ct)]
     results = iter(bind(body, operands))
 
-    def passed_on(entry: _Kept | Factor | Slot) -> Factors:
+    def passed_on(entry: Entry) -> Factors:
         if type(entry) is _Kept:
             source = entered[entry.number]
             return moved([source], dict(zip(sorted(source.axes), entry.axes, strict=True)))
         return (entry,) if type(entry) is Factor else ()
 
-    def rebuild(own: Sequence[_Kept | Factor | Slot]) -> Any:
+    def rebuild(own: Sequence[Entry]) -> Any:
         ct = rebuilt(results, tuple([entry for entry in own if type(entry) is Slot]))
         return with_mask(unmasked(ct), sum(map(passed_on, own), factors_of(ct)))
 
