@@ -168,6 +168,21 @@ def test_methods_pickles_and_copies():
     assert copy.deepcopy(xf.jit(abs))(-2) == pickle.loads(pickle.dumps(xf.jit(abs)))(-2) == 2
 
 
+def test_a_deep_copy_shares_functions_but_not_the_objects_of_methods():
+    settings = {"jit": xf.jit(abs), "pmap": xf.pmap(abs)}
+    assert copy.deepcopy(settings) == settings
+
+    class Model:
+        def scale(self, x):
+            return x * self.factor
+
+    model = Model()
+    model.factor, model.step = 2, xf.jit(model.scale)
+    twin = copy.deepcopy(model)
+    twin.factor = 3
+    assert (model.step(1), twin.step(1)) == (2, 3)
+
+
 def test_a_dropped_function_frees_its_closure():
     weights = xnp.ones(5)
     alive = weakref.ref(weights)

@@ -1,5 +1,6 @@
 """`pmap`: `jit` of a `shard_map` over a row of devices, without variance in its types."""
 
+import copy
 import functools
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, Generic, NamedTuple
@@ -74,6 +75,10 @@ class _Pmapped(Generic[R]):
         self._jitted = jit(
             run, static_argnums=[0, *after_plan(static)], donate_argnums=after_plan(donated)
         )
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "_Pmapped[R]":
+        fun = copy.deepcopy(self._fun, memo)
+        return self if fun is self._fun else _Pmapped(fun, **self._options)
 
     def _dynamic(self, args: Sequence[Any], kwargs: Any) -> tuple[list[Any], Any, Callable]:
         """The leaves that are not static, their structure, and the way back to (args, kwargs)."""

@@ -1,5 +1,6 @@
 """`jit`."""
 
+import copy
 import dataclasses
 import functools
 import itertools
@@ -401,6 +402,13 @@ class Jitted(Generic[P, R]):
     def __get__(self, instance: object, owner: Any = None) -> Self: ...
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Any:
+        """A function is its own copy. A bound method or a callable object is copied anew."""
+        recipe = self.__reduce__()
+        if isinstance(recipe, str) or (fun := copy.deepcopy(self._fun, memo)) is self._fun:
+            return self
+        return recipe[0](fun)
 
     def __reduce__(self) -> Any:
         if self._is_importable():
