@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from xlafront._src.library.numpy.arithmetic import absolute
+from xlafront._src.library.numpy.arithmetic import absolute, minimum
 from xlafront._src.library.random.keys import random_bits, split
 from xlafront._src.library.random.normal import normal
-from xlafront._src.library.random.sampler import check_option, sampler
+from xlafront._src.library.random.sampler import FLOAT16, check_option, sampler
 from xlafront._src.library.random.uniform import (
     centred_uniform,
     fraction,
@@ -18,11 +18,13 @@ from xlafront._src.library.random.uniform import (
     unsigned,
 )
 from xlafront._src.ops.pointwise.arithmetic import sign
-from xlafront._src.ops.pointwise.elementwise import FLOAT, convert, elementwise, select
+from xlafront._src.ops.pointwise.elementwise import FLOAT, convert, elementwise, select, widened
 from xlafront._src.ops.pointwise.transcendental import exp, log, log1p, sqrt, tan
 from xlafront._src.ops.shape.broadcasting import broadcast_shapes, reduce_sum
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array
+from xlafront._src.values.dtypes import DType
+from xlafront._src.values.types import Shape
 
 # `-log1p(-u)` for a multiple of epsilon. Then `1 - u` is exact, and NumPy vectorizes only `log`.
 _waiting_time_p = elementwise(
@@ -30,7 +32,7 @@ _waiting_time_p = elementwise(
 )
 
 
-@sampler("f")
+@sampler("f", digits=FLOAT16)
 def exponential(key: Any, shape: Any = (), dtype: Any = None, *, out_sharding: Any = None) -> Array:
     """Sample the exponential distribution of rate one.
 
@@ -63,7 +65,7 @@ def laplace(key: Any, shape: Any = (), dtype: Any = None, *, out_sharding: Any =
     return sign(u) * log1p(-absolute(u))
 
 
-@sampler("f")
+@sampler("f", digits=FLOAT16)
 def logistic(key: Any, shape: Any = (), dtype: Any = None, *, out_sharding: Any = None) -> Array:
     """Sample the logistic distribution, whose CDF is `1 / (1 + exp(-x))`.
 
@@ -80,7 +82,7 @@ def logistic(key: Any, shape: Any = (), dtype: Any = None, *, out_sharding: Any 
     return log(u) - log1p(-u)
 
 
-@sampler("f")
+@sampler("f", digits=FLOAT16)
 def cauchy(key: Any, shape: Any = (), dtype: Any = None, *, out_sharding: Any = None) -> Array:
     """Sample the Cauchy distribution, whose density is `1 / (pi * (1 + x**2))`.
 
@@ -96,7 +98,7 @@ def cauchy(key: Any, shape: Any = (), dtype: Any = None, *, out_sharding: Any = 
     return tan(math.pi * (uniform(key, shape, dtype, float(dtypes.finfo(dtype).eps)) - 0.5))
 
 
-@sampler("f")
+@sampler("f", digits=FLOAT16)
 def gumbel(
     key: Any,
     shape: Any = (),
@@ -117,6 +119,11 @@ def gumbel(
     Returns:
         An array of `shape` and `dtype`.
     """
+    return gumbel_noise(key, shape, dtype, mode)
+
+
+def gumbel_noise(key: Array, shape: Shape, dtype: DType, mode: str | None) -> Array:
+    """`gumbel`, from as many bits as `dtype` has, however few those are."""
     check_option("mode", mode, None, "low", "high", "highest")
     if mode in (None, "low"):
         return -log(-log(positive_uniform(key, shape, dtype)))
@@ -154,7 +161,7 @@ def lognormal(
     return exp(normal(key, shape, dtype) * sigma)
 
 
-@sampler("f", "b")
+@sampler("f", "b", digits=FLOAT16)
 def pareto(
     key: Any, b: Any, shape: Any = None, dtype: Any = None, *, out_sharding: Any = None
 ) -> Array:
@@ -173,7 +180,7 @@ def pareto(
     return exp(exponential(key, shape, dtype) / b)
 
 
-@sampler("f", "scale")
+@sampler("f", "scale", digits=FLOAT16)
 def rayleigh(
     key: Any, scale: Any, shape: Any = None, dtype: Any = None, *, out_sharding: Any = None
 ) -> Array:
@@ -192,7 +199,7 @@ def rayleigh(
     return scale * sqrt(-2 * log(positive_uniform(key, shape, dtype)))
 
 
-@sampler("f", "scale", "concentration", align=False)
+@sampler("f", "scale", "concentration", align=False, digits=FLOAT16)
 def weibull_min(
     key: Any, scale: Any, concentration: Any, shape: Any = (), dtype: Any = None
 ) -> Array:
@@ -291,11 +298,14 @@ def triangular(
     """
     u, width = unit_uniform(key, shape, dtype), right - left
     rising = u < (mode - left) / width
-    offset = sqrt(width * select(rising, u * (mode - left), (1 - u) * (right - mode)))
+    share, side = select(rising, u, 1 - u), select(rising, mode - left, right - mode)
+    square = width * (share * side)
+    in_range = (square >= float(dtypes.finfo(dtype).tiny)) & (square < math.inf)
+    offset = select(in_range, sqrt(square), sqrt(width) * sqrt(side) * sqrt(share))
     return select(rising, left + offset, right - offset)
 
 
-@sampler("f", "mean")
+@sampler("f", "mean", digits=FLOAT16)
 def wald(
     key: Any, mean: Any, shape: Any = None, dtype: Any = None, *, out_sharding: Any = None
 ) -> Array:
@@ -314,8 +324,10 @@ def wald(
         An array of `shape` and `dtype`.
     """
     normal_key, choice_key = split(key)
-    half = mean * normal(normal_key, shape, dtype) ** 2 / 2
-    # The roots are mean / ratio and mean * ratio; written so, neither suffers cancellation.
-    ratio = 1 + half + sqrt(half * (half + 2))
+    # Beyond this mean the distribution no longer changes, and `ratio` would overflow.
+    mean = minimum(widened(mean), 1e30)
+    root = absolute(widened(normal(normal_key, shape, dtype))) * sqrt(mean / 2)
+    # The candidates are mean / ratio and mean * ratio; written so, neither suffers cancellation.
+    ratio = 1 + root * (root + sqrt(root * root + 2))
     takes_smaller = unit_uniform(choice_key, shape, dtype) <= ratio / (ratio + 1)
-    return select(takes_smaller, mean / ratio, mean * ratio)
+    return convert(select(takes_smaller, mean / ratio, mean * ratio), dtype)

@@ -24,7 +24,7 @@ from xlafront._src.library.random.sampler import (
 )
 from xlafront._src.library.random.uniform import unit_uniform
 from xlafront._src.ops.pointwise.arithmetic import clamp
-from xlafront._src.ops.pointwise.elementwise import convert, select, stop_gradient_p
+from xlafront._src.ops.pointwise.elementwise import convert, select, stop_gradient_p, widened
 from xlafront._src.ops.pointwise.rounding import ceil, floor, nextafter
 from xlafront._src.ops.pointwise.special import erfc, lgamma
 from xlafront._src.ops.pointwise.transcendental import exp, log, log1p, sqrt
@@ -33,6 +33,7 @@ from xlafront._src.ops.shape.broadcasting import broadcast_to, filled
 from xlafront._src.ops.shape.shapes import move_axis
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array
+from xlafront._src.values.dtypes import DType
 
 _SMALL_MEAN = 10
 
@@ -85,16 +86,19 @@ def _stirling_error(k: Array) -> Array:
     return select(k == 0, 1 - math.log(2 * math.pi) / 2, series)
 
 
-def _poisson_log_mass(k: Array, lam: Array) -> Array:
+def _poisson_log_mass(k: Array, above: Array, lam: Array) -> Array:
+    """`above` is `k - lam`, with the digits that `k` has lost."""
     # The plain form cancels catastrophically for large rates.
-    excess = k + 1 - lam
-    stirling = (
-        excess - k * log1p(excess / lam) - log(2 * math.pi * (k + 1)) / 2 - _stirling_error(k)
-    )
+    t = (above + 1) / lam
+    series = log1p(t) - (above + 1) * t * (1 / 2 - t * (1 / 6 - t / 12))
+    leading = select(absolute(t) < 0.01, series, above + 1 - k * log1p(t))
+    stirling = leading - log(2 * math.pi * (k + 1)) / 2 - _stirling_error(k)
     return select(lam > 1e4, stirling, k * log(lam) - lam - lgamma(k + 1))
 
 
-def _exact_poisson(key: Array, lam: Array) -> Array:
+def _exact_poisson(key: Array, lam: Array, base: Array) -> Array:
+    """The counts less `base`."""
+
     def wait(key: Array) -> tuple[Array, Array]:
         key, subkey = split(key)
         return key, -log(unit_uniform(subkey, lam.shape, lam.dtype))
@@ -105,17 +109,19 @@ def _exact_poisson(key: Array, lam: Array) -> Array:
     a = 0.02483 * b - 0.059
 
     def judge(offset: Array, v: Array, edge: Array) -> tuple[Array, Array]:
-        k = floor(offset + rate + 0.43)
+        rest = floor(offset + (rate - base) + 0.43)
+        k = base + rest
         squeezed = (edge >= 0.07) & (v <= 0.9277 - 3.6224 / (b - 2))
         possible = (k >= 0) & ((edge >= 0.013) | (v <= edge))
         height = v * (1.1239 + 1.1328 / (b - 3.4)) / (a / (edge * edge) + b)
-        return k, squeezed | (possible & (log(height) <= _poisson_log_mass(k, rate)))
+        log_mass = _poisson_log_mass(k, rest - (rate - base), rate)
+        return rest, squeezed | (possible & (log(height) <= log_mass))
 
     large = _transformed_rejection(key, a, b, judge, keep_first=True)
     return select(is_large, large, _count_arrivals(key, select(is_large, 0, lam), wait))
 
 
-def _approximate_poisson(key: Array, lam: Array) -> Array:
+def _approximate_poisson(key: Array, lam: Array, base: Array) -> Array:
     """Invert the CDF: by summation for small rates, else by Giles's expansion (Algorithm 955)."""
     z = normal(key, lam.shape, lam.dtype)
     u, mass = erfc(-z / math.sqrt(2)) / 2, exp(-lam)
@@ -128,7 +134,16 @@ def _approximate_poisson(key: Array, lam: Array) -> Array:
     root, square = sqrt(lam), z * z
     correction = 1 / 3 + square / 6 - z * (2 + square) / (72 * root)
     correction = correction + (square * (7 + 3 * square) - 16) / (810 * lam)
-    return select(lam < _SMALL_MEAN, small, maximum(floor(lam + (root * z + correction)), 0))
+    large = maximum(floor(lam - base + (root * z + correction)), -base)
+    return select(lam < _SMALL_MEAN, small, large)
+
+
+def _whole_sum(large: Array, small: Array, dtype: DType) -> Array:
+    """The sum of two whole floats as an integer, without rounding. It saturates."""
+    total = large + small
+    fits = total < float(dtypes.iinfo(dtype).max)
+    lost = select(fits, small - (total - large), 0)
+    return convert(total, dtype) + convert(convert(lost, dtypes.default_int()), dtype)
 
 
 @sampler("iu", "lam")
@@ -145,7 +160,7 @@ def poisson(
 
     Args:
         key: a single key.
-        lam: the rate, which is rounded to float32. It gets no derivative.
+        lam: the rate. It gets no derivative, and a small one is rounded to float32.
         shape: of the result. Parameters must broadcast to it; by default it is their common shape.
         dtype: an integer dtype; by default int32, or int64 with x64.
         method: "exact", or "approximate", which has no rejection loop.
@@ -155,10 +170,18 @@ def poisson(
         Counts of `shape` and `dtype`; -1 where the rate is negative or NaN.
     """
     check_option("method", method, "exact", "approximate")
-    lam = broadcast_to(convert(stop_gradient_p.bind(lam), dtypes.float32), shape)
-    counts = (_exact_poisson if method == "exact" else _approximate_poisson)(key, lam)
-    counts = select(lam == math.inf, lam, counts)
-    return convert(select(lam > 0, counts, select(lam == 0, filled(lam.aval, 0), -1)), dtype)
+    given = stop_gradient_p.bind(lam)
+    lam = broadcast_to(convert(given, dtypes.float32), shape)
+    # A float32 cannot hold the last digits of a huge count, so it holds the distance from the rate.
+    is_huge = (lam >= 2**23) & (lam < math.inf)
+    base = select(is_huge, lam, 0)
+    rest = (_exact_poisson if method == "exact" else _approximate_poisson)(key, lam, base)
+    if given.itemsize > 4:
+        rounded_off = convert(given - convert(lam, given.dtype), lam.dtype)
+        rest = rest + select(is_huge, floor(rounded_off), 0)
+    rest = select(lam == math.inf, lam, rest)
+    rest = select(lam > 0, rest, select(lam == 0, filled(lam.aval, 0), -1))
+    return _whole_sum(base, rest, dtype)
 
 
 def _binomial_by_rejection(key: Array, n: Array, p: Array) -> Array:
@@ -239,7 +262,7 @@ def multinomial(
     if not p.ndim:
         raise ValueError("multinomial needs a p with at least one axis, got a scalar.")
     shape = sample_shape("multinomial", shape, n.shape, p.shape[:-1]) + p.shape[-1:]
-    n, p = promote_inexact("multinomial", n, p)
+    n, p = promote_inexact("multinomial", widened(n), widened(p))
     p = move_axis(broadcast_to(p, shape), len(shape) - 1, 0)
     rest = cumsum(p, 0, reverse=True)
     shares = clamp(0, p / select(rest == 0, 1, rest), 1)

@@ -10,19 +10,18 @@ from xlafront._src.api.staging.composite import composite
 from xlafront._src.library.numpy.arithmetic import maximum, minimum
 from xlafront._src.library.numpy.index.taking import take
 from xlafront._src.library.numpy.promotion import operand, promote_inexact
-from xlafront._src.library.numpy.searching import searchsorted
-from xlafront._src.library.random.continuous import gumbel
-from xlafront._src.library.random.keys import random_bits, single_key, split
-from xlafront._src.library.random.sampler import check_option, sample_shape, sampler
+from xlafront._src.library.random.keys import fold_in, random_bits, single_key, split
+from xlafront._src.library.random.sampler import BFLOAT16, check_option, sample_shape, sampler
 from xlafront._src.library.random.uniform import unit_uniform, unsigned
+from xlafront._src.library.random.weighted import by_weight, noisy_scores, precise_enough
 from xlafront._src.ops.index.sort import sort_key_val, top_k
 from xlafront._src.ops.parallel.placement import place
 from xlafront._src.ops.pointwise.arithmetic import rem
-from xlafront._src.ops.pointwise.elementwise import convert, select
+from xlafront._src.ops.pointwise.bits import mulhi
+from xlafront._src.ops.pointwise.elementwise import convert, select, widened
 from xlafront._src.ops.pointwise.rounding import floor
 from xlafront._src.ops.pointwise.transcendental import log, log1p
 from xlafront._src.ops.reduce.arg_reductions import argmax
-from xlafront._src.ops.reduce.cumulative import cumsum
 from xlafront._src.ops.shape.broadcasting import filled
 from xlafront._src.ops.shape.creation import iota
 from xlafront._src.ops.shape.shapes import move_axis, reshape
@@ -33,6 +32,9 @@ from xlafront._src.values.convert import literal, typeof
 from xlafront._src.values.dtypes import DType
 from xlafront._src.values.sizes.dims import any_symbolic, as_size, min_dim
 from xlafront._src.values.types import Shape, ShapedArray, as_axis, as_shape, without_axis
+
+# Below these chances of success, `geometric` has more likely counts than 16 bits can tell apart.
+_LEAST_COARSE_CHANCE = {dtypes.bfloat16: 0.5, dtypes.float16: 0.2}
 
 
 def _saturate(x: Array, low: int, high: int, dtype: DType) -> Array:
@@ -45,7 +47,49 @@ def _saturate(x: Array, low: int, high: int, dtype: DType) -> Array:
     return convert(x, dtype)
 
 
+def _is_lopsided(span: Array) -> Array:
+    """Whether the remainder of one word by `span` is over 1% from uniform, in total variation."""
+    favoured, count = (convert(x, dtypes.float32) for x in (rem(-span, span), span))
+    return favoured * (1 - favoured / maximum(count, 1)) > 0.01 * 2.0 ** (8 * span.itemsize)
+
+
 @sampler("iu", "minval", "maxval")
+def _randint(
+    key: Array,
+    shape: Shape,
+    minval: Array,
+    maxval: Array,
+    is_short: bool,
+    dtype: Any = None,
+    out_sharding: Any = None,
+) -> Array:
+    minval, maxval = (
+        x if x.aval.kind in "iu" else convert(x, dtypes.default_int()) for x in (minval, maxval)
+    )
+    least, most = int(dtypes.iinfo(dtype).min), int(dtypes.iinfo(dtype).max)
+    if dtype.itemsize < 4:  # Drawing 32 bits keeps the modulo bias small.
+        minval = _saturate(minval, least, most, dtypes.int32)
+        maxval = _saturate(maxval, least, most + 1, dtypes.int32)
+        return convert(_randint(key, shape, minval, maxval, True, dtypes.int32), dtype)
+    width = 8 * dtype.itemsize
+    word = unsigned(width)
+    start, stop = _saturate(minval, least, most, dtype), _saturate(maxval, least, most, dtype)
+    span = convert(stop - start, word)
+    if dtypes.iinfo(maxval.dtype).max > most:
+        # The whole range wraps to a span of zero, and `rem` by zero changes nothing.
+        span = span + convert(maxval > most, word)
+    span = select(stop > start, span, 1)
+    # The remainder of a number of two words, without forming it. For a span of over half a word,
+    # `root * root` wraps to zero, and only the low word counts.
+    high, low = (random_bits(subkey, shape, word) for subkey in split(key))
+    root = rem(literal(2 ** (width // 2), word), span)
+    offset = rem(rem(high, span) * rem(root * root, span) + rem(low, span), span)
+    if not is_short:  # The whole part of `span` times the fraction whose digits are both words.
+        carry = high * span > ~mulhi(low, span)
+        offset = select(_is_lopsided(span), mulhi(high, span) + convert(carry, word), offset)
+    return start + convert(offset, dtype)
+
+
 def randint(
     key: Any, shape: Any, minval: Any, maxval: Any, dtype: Any = None, *, out_sharding: Any = None
 ) -> Array:
@@ -67,26 +111,10 @@ def randint(
         >>> print(xnp.unique(dice))
         [1 2 3 4 5 6]
     """
-    minval, maxval = (
-        x if x.aval.kind in "iu" else convert(x, dtypes.default_int()) for x in (minval, maxval)
-    )
-    least, most = int(dtypes.iinfo(dtype).min), int(dtypes.iinfo(dtype).max)
-    if dtype.itemsize < 4:  # Drawing 32 bits keeps the modulo bias small.
-        minval = _saturate(minval, least, most, dtypes.int32)
-        maxval = _saturate(maxval, least, most + 1, dtypes.int32)
-        return convert(randint(key, shape, minval, maxval, dtypes.int32), dtype)
-    width = 8 * dtype.itemsize
-    word = unsigned(width)
-    start, stop = _saturate(minval, least, most, dtype), _saturate(maxval, least, most, dtype)
-    span = convert(stop - start, word)
-    if dtypes.iinfo(maxval.dtype).max > most:
-        # The whole range wraps to a span of zero, and `rem` by zero changes nothing.
-        span = span + convert(maxval > most, word)
-    span = select(stop > start, span, 1)
-    # The remainder of a number of two words, without forming it.
-    high, low = (rem(random_bits(subkey, shape, word), span) for subkey in split(key))
-    root = rem(literal(2 ** (width // 2), word), span)
-    return start + convert(rem(high * rem(root * root, span) + low, span), dtype)
+    # Plain numbers spare a program the test for a lopsided range.
+    is_plain = isinstance(minval, (int, np.integer)) and isinstance(maxval, (int, np.integer))
+    is_short = is_plain and int(maxval) - int(minval) <= 2**27
+    return _randint(key, shape, minval, maxval, is_short, dtype, out_sharding)
 
 
 @sampler("", "p")
@@ -112,10 +140,17 @@ def bernoulli(
     check_option("mode", mode, "low", "high")
     if p.aval.kind != "f":
         raise TypeError(f"The probability p of bernoulli must be a float, got {p.aval}.")
+    if dtypes.finfo(p.dtype).nmant < BFLOAT16:
+        p = widened(p)
     if mode == "low":
         return unit_uniform(key, shape, p.dtype) < p
     coarse, fine = unit_uniform(key, (2, *shape), p.dtype)
     return fine * float(dtypes.finfo(p.dtype).eps) < p - coarse
+
+
+def _failures(key: Array, p: Array, shape: Shape, dtype: DType) -> Array:
+    u = unit_uniform(key, shape, dtype)
+    return floor(log(select(u == 0, 1, u)) / log1p(-p))
 
 
 @sampler("iu", "p")
@@ -135,8 +170,21 @@ def geometric(
         An array of `shape` and `dtype`, from one upward.
     """
     p = convert(p, dtypes.to_inexact(p.dtype))
-    u = unit_uniform(key, shape, p.dtype)
-    return convert(floor(log(select(u == 0, 1, u)) / log1p(-p)) + 1, dtype)
+    count = _failures(key, widened(p), shape, dtypes.accumulator(p.dtype))
+    if p.dtype in _LEAST_COARSE_CHANCE:
+        coarse = widened(_failures(key, p, shape, p.dtype))
+        count = select(p >= _LEAST_COARSE_CHANCE[p.dtype], coarse, count)
+    # Among millions of likely counts, a float reaches only some. The last digits are all but
+    # uniform, so they are drawn anew.
+    p, wide = widened(p), dtype if dtype.itemsize >= 4 else dtypes.int32
+    most = int(dtypes.iinfo(dtype).max)
+    is_rare = (p < 200 * float(dtypes.finfo(p.dtype).eps)) & (count < float(most))
+    stride = convert(select(is_rare, 2**-10 / p, 1), wide)
+    digits = convert(random_bits(fold_in(key, 1), shape, unsigned(8 * wide.itemsize)) >> 1, wide)
+    failures = convert(count, wide)
+    failures = failures - rem(failures, stride)
+    failures = failures + minimum(rem(digits, stride), most - 1 - minimum(failures, most - 1))
+    return convert(minimum(failures, most - 1) + 1, dtype)
 
 
 @sampler("", "logits", align=False)
@@ -177,11 +225,11 @@ def categorical(
     at = extra + axis
     full = (*shape[:at], classes, *shape[at:])
     if replace:
-        return argmax(gumbel(key, full, logits.dtype, mode) + logits, at, dtypes.default_int())
+        return argmax(noisy_scores(key, logits, axis, full, mode), at, dtypes.default_int())
     draws = math.prod(shape[:extra])
     if draws > classes:
         raise ValueError(f"Cannot draw {draws} of {classes} categories without replacement.")
-    scores = gumbel(key, full[extra:], logits.dtype, mode) + logits
+    scores = noisy_scores(key, logits, axis, full[extra:], mode)
     _, indices = top_k(move_axis(scores, axis, len(batch)), draws)
     return reshape(move_axis(indices, len(batch), 0), shape)
 
@@ -252,9 +300,10 @@ def permutation(
 @composite("shape", "replace", "mode", same_bits=True)
 def _weighted_indices(key: Array, p: Array, shape: Shape, replace: bool, mode: str | None) -> Array:
     if not replace:
-        return categorical(key, log(p), shape=shape, replace=False, mode=mode)
-    totals = cumsum(p)
-    return searchsorted(totals, totals[-1] * (1 - unit_uniform(key, shape, p.dtype)))
+        return categorical(
+            key, log(precise_enough(p, p.size)), shape=shape, replace=False, mode=mode
+        )
+    return by_weight(key, p, shape)
 
 
 def choice(

@@ -7,19 +7,20 @@ from typing import Any
 from xlafront._src.api.derivatives.custom_jvp import custom_jvp
 from xlafront._src.api.flow.while_loop import while_loop
 from xlafront._src.api.vmap import vmap
-from xlafront._src.library.numpy.arithmetic import absolute, maximum, minimum
+from xlafront._src.library.numpy.arithmetic import maximum, minimum
 from xlafront._src.library.numpy.softmax import softmax
 from xlafront._src.library.random.continuous import exponential, rademacher
 from xlafront._src.library.random.keys import split
 from xlafront._src.library.random.normal import normal
 from xlafront._src.library.random.sampler import (
+    FLOAT32,
     check_option,
     sample_shape,
     sampler,
     with_own_stream,
 )
 from xlafront._src.library.random.uniform import unit_uniform
-from xlafront._src.ops.pointwise.elementwise import convert, select
+from xlafront._src.ops.pointwise.elementwise import select
 from xlafront._src.ops.pointwise.incomplete import random_gamma_grad
 from xlafront._src.ops.pointwise.special import digamma
 from xlafront._src.ops.pointwise.transcendental import exp, log, log1p, logistic, sqrt
@@ -28,6 +29,8 @@ from xlafront._src.ops.shape.shapes import reshape
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array
 from xlafront._src.values.types import Shape
+
+_LARGEST_ORDER = 1e18  # Its ball is a cube to the last digit, and its reciprocal is not zero.
 
 
 def _marsaglia_tsang(key: Array, a: Array) -> Array:
@@ -103,14 +106,14 @@ def _approximate_log(key: Array, a: Array) -> Array:
 
 def _gamma(key: Array, a: Array, shape: Shape, method: str, in_logs: bool) -> Array:
     check_option("method", method, "exact", "approximate")
-    wide = broadcast_to(convert(a, dtypes.accumulator(a.dtype)), shape)
+    a = broadcast_to(a, shape)
     if method == "exact":
-        return convert(_exact(in_logs, key, wide), a.dtype)
-    logs = _approximate_log(key, wide)
-    return convert(logs if in_logs else exp(logs), a.dtype)
+        return _exact(in_logs, key, a)
+    logs = _approximate_log(key, a)
+    return logs if in_logs else exp(logs)
 
 
-@sampler("f", "a")
+@sampler("f", "a", digits=FLOAT32)
 def gamma(
     key: Any,
     a: Any,
@@ -136,7 +139,7 @@ def gamma(
     return _gamma(key, a, shape, method, in_logs=False)
 
 
-@sampler("f", "a")
+@sampler("f", "a", digits=FLOAT32)
 def loggamma(
     key: Any,
     a: Any,
@@ -162,7 +165,7 @@ def loggamma(
     return _gamma(key, a, shape, method, in_logs=True)
 
 
-@sampler("f", "a", "b")
+@sampler("f", "a", "b", digits=FLOAT32)
 def beta(
     key: Any,
     a: Any,
@@ -191,7 +194,7 @@ def beta(
     return logistic(log_a - loggamma(b_key, b, shape, dtype, method=method))
 
 
-@sampler("f", "alpha", align=False)
+@sampler("f", "alpha", align=False, digits=FLOAT32)
 def dirichlet(
     key: Any, alpha: Any, shape: Any = None, dtype: Any = None, *, out_sharding: Any = None
 ) -> Array:
@@ -214,7 +217,7 @@ def dirichlet(
     return softmax(loggamma(key, alpha, shape + alpha.shape[-1:], dtype), -1)
 
 
-@sampler("f", "df")
+@sampler("f", "df", digits=FLOAT32)
 def chisquare(
     key: Any,
     df: Any,
@@ -240,7 +243,7 @@ def chisquare(
     return 2 * gamma(key, df / 2, shape, dtype, method=method)
 
 
-@sampler("f", "dfnum", "dfden")
+@sampler("f", "dfnum", "dfden", digits=FLOAT32)
 def f(
     key: Any,
     dfnum: Any,
@@ -267,7 +270,7 @@ def f(
     return exp(above - loggamma(below_key, dfden / 2, shape, dtype)) * (dfden / dfnum)
 
 
-@sampler("f", "df")
+@sampler("f", "df", digits=FLOAT32)
 def t(
     key: Any, df: Any, shape: Any = None, dtype: Any = None, *, out_sharding: Any = None
 ) -> Array:
@@ -284,10 +287,14 @@ def t(
         An array of `shape` and `dtype`.
     """
     normal_key, gamma_key = split(key)
-    return normal(normal_key, shape, dtype) * sqrt(df / chisquare(gamma_key, df, shape, dtype))
+    # With more degrees of freedom, no digit of a sample would differ from the normal one.
+    half = minimum(df / 2, float(dtypes.finfo(dtype).eps) ** -2)
+    # For few degrees of freedom, the gamma sample underflows long before the result overflows.
+    spread = exp((log(half) - loggamma(gamma_key, half, shape, dtype)) / 2)
+    return normal(normal_key, shape, dtype) * spread
 
 
-@sampler("f", "p")
+@sampler("f", "p", digits=FLOAT32)
 def generalized_normal(
     key: Any, p: Any, shape: Any = (), dtype: Any = None, *, out_sharding: Any = None
 ) -> Array:
@@ -303,11 +310,18 @@ def generalized_normal(
     Returns:
         An array of `shape` and `dtype`.
     """
+    p = minimum(p, _LARGEST_ORDER)
+    signs, log_powers = _signs_and_log_powers(key, p, shape)
+    return signs * exp(log_powers / p)
+
+
+def _signs_and_log_powers(key: Array, p: Array, shape: Shape) -> tuple[Array, Array]:
+    """`sign(x)` and `log(abs(x) ** p)` for a generalized normal `x`, which may itself overflow."""
     gamma_key, sign_key = split(key)
-    return rademacher(sign_key, shape, dtype) * exp(loggamma(gamma_key, 1 / p, shape, dtype) / p)
+    return rademacher(sign_key, shape, p.dtype), loggamma(gamma_key, 1 / p, shape, p.dtype)
 
 
-@sampler("f", "p")
+@sampler("f", "p", digits=FLOAT32)
 def ball(
     key: Any, d: int, p: Any = 2, shape: Any = (), dtype: Any = None, *, out_sharding: Any = None
 ) -> Array:
@@ -325,7 +339,7 @@ def ball(
         An array of shape `(*shape, d)`.
     """
     direction_key, slack_key = split(key)
-    p = p[..., None]
-    points = generalized_normal(direction_key, p, (*shape, d), dtype)
-    total = reduce_sum(absolute(points) ** p, (-1,)) + exponential(slack_key, shape, dtype)
-    return points / total[..., None] ** (1 / p)
+    p = minimum(p, _LARGEST_ORDER)[..., None]
+    signs, log_powers = _signs_and_log_powers(direction_key, p, (*shape, d))
+    total = reduce_sum(exp(log_powers), (-1,)) + exponential(slack_key, shape, dtype)
+    return signs * exp((log_powers - log(total)[..., None]) / p)

@@ -9,9 +9,11 @@ from xlafront._src.library.linalg.svd import svd
 from xlafront._src.library.numpy.einsum import einsum
 from xlafront._src.library.numpy.promotion import promote_inexact
 from xlafront._src.library.random.normal import normal
-from xlafront._src.library.random.sampler import check_option, sample_shape, sampler
+from xlafront._src.library.random.sampler import FLOAT32, check_option, sample_shape, sampler
 from xlafront._src.ops.pointwise.arithmetic import sign
+from xlafront._src.ops.pointwise.elementwise import convert, select, widened
 from xlafront._src.ops.pointwise.transcendental import sqrt
+from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array
 
 
@@ -20,12 +22,15 @@ def _square_root(cov: Array, method: str) -> Array:
         return cholesky(cov)
     if method == "eigh":
         vectors, values = eigh(cov)
+        # Rounding may leave the zero eigenvalues of a singular matrix just below zero.
+        noise = values[..., -1:] * (cov.shape[-1] * 4.0) * float(dtypes.finfo(cov.dtype).eps)
+        values = select((values < 0) & (values >= -noise), 0, values)
     else:
         vectors, values, _ = svd(cov, full_matrices=False)
     return vectors * sqrt(values)[..., None, :]
 
 
-@sampler("f", "mean", "cov", align=False)
+@sampler("f", "mean", "cov", align=False, digits=0)
 def multivariate_normal(
     key: Any,
     mean: Any,
@@ -44,7 +49,8 @@ def multivariate_normal(
         shape: the result's leading axes, to which those of `mean` and `cov` must broadcast. By
             default it is their common shape.
         dtype: the float dtype of the noise; by default float32, or float64 with x64.
-        method: how `cov` is factored: "cholesky", "eigh" or "svd". A singular one needs "svd".
+        method: how `cov` is factored: "cholesky", "eigh" or "svd". The first refuses a singular
+            one with NaN.
         out_sharding: how the result is laid out over devices.
 
     Returns:
@@ -59,10 +65,11 @@ def multivariate_normal(
         )
     shape = sample_shape("multivariate_normal", shape, mean.shape[:-1], cov.shape[:-2])
     noise = normal(key, shape + mean.shape[-1:], dtype)
-    return mean + einsum("...ij,...j->...i", _square_root(cov, method), noise)
+    root = convert(_square_root(widened(cov), method), cov.dtype, cov.weak_type)
+    return mean + einsum("...ij,...j->...i", root, noise)
 
 
-@sampler("fc")
+@sampler("fc", digits=FLOAT32)
 def orthogonal(
     key: Any,
     n: int,

@@ -3,27 +3,30 @@
 import math
 from typing import Any
 
+from xlafront._src.api.flow.cond import cond
 from xlafront._src.library.numpy.arithmetic import absolute, maximum, minimum
 from xlafront._src.library.random.keys import split
-from xlafront._src.library.random.sampler import check_option, sampler
+from xlafront._src.library.random.sampler import BFLOAT16, check_option, sample_dtype, sampler
 from xlafront._src.library.random.uniform import (
     bit_streams,
     centred_uniform,
     fraction,
-    uniform,
+    unit_uniform,
     unsigned,
 )
-from xlafront._src.ops.pointwise.arithmetic import clamp
-from xlafront._src.ops.pointwise.elementwise import convert, select, stop_gradient_p
+from xlafront._src.ops.pointwise.arithmetic import clamp, sign
+from xlafront._src.ops.pointwise.elementwise import convert, select, stop_gradient_p, widened
 from xlafront._src.ops.pointwise.rounding import nextafter
 from xlafront._src.ops.pointwise.special import erf, erf_inv, erfc
-from xlafront._src.ops.pointwise.transcendental import exp, log, sqrt
+from xlafront._src.ops.pointwise.transcendental import exp, expm1, log, log1p, sqrt
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array, ArrayLike
 from xlafront._src.values.dtypes import DType
 from xlafront._src.values.types import Shape
 
 _SQRT2 = math.sqrt(2)
+# By dtype, how far out the normal tail leaves too little room above underflow to draw within it.
+_FAR = {dtypes.float32: 10.0, dtypes.float64: 30.0}
 
 
 def _fine_uniform(key: Array, shape: Shape, dtype: DType, count: int) -> tuple[Array, Array, Array]:
@@ -87,22 +90,94 @@ def normal(
     return convert(select(is_negative, -z, z), dtype)
 
 
+def _tail_factor(z: Array) -> Array:
+    """The mass beyond a large `z`, divided by `density(z) / z`."""
+    r = (1 / z) ** 2
+    return 1 - r * (1 - 3 * r * (1 - 5 * r * (1 - 7 * r * (1 - 9 * r * (1 - 11 * r)))))
+
+
+def _far_in_tail(start: Array, stop: Array, from_stop: Array, share: Array) -> Array:
+    """The point between two large bounds that has this `share` of their mass on one side."""
+
+    def decay(excess: Array) -> Array:
+        """The logarithm of the factor by which the tail thins from `start` to `start + excess`."""
+        factors = _tail_factor(start) / _tail_factor(start + excess)
+        return excess * (start + excess / 2) + log1p(excess / start) + log(factors)
+
+    whole = decay(minimum(stop - start, 80 / start))  # No draw is rare enough to go further.
+    step = -expm1(-whole) * share
+    target = -select(from_stop, log(exp(-whole) + step), log1p(-step))
+    excess = target / start
+    for _ in range(4):  # Newton's method.
+        excess = excess + (target - decay(excess)) * _tail_factor(start + excess) / (start + excess)
+    return start + excess
+
+
 def _finely_truncated(key: Array, lower: Array, upper: Array, shape: Shape) -> Array:
+    dtype, lower, upper = lower.dtype, widened(lower), widened(upper)
     # Mirror the interval to lean left, where the CDF is small and so keeps its precision.
-    mirrored = lower > -upper
-    # The tails are empty long before 40, and infinite bounds would make NaN derivatives.
-    low = maximum(select(mirrored, -upper, lower), -40) / _SQRT2
-    high = minimum(select(mirrored, -lower, upper), 40) / _SQRT2
-    width = select(high < -0.7, erfc(-high) - erfc(-low), erf(high) - erf(low))
+    mirrored, far = lower > -upper, _FAR[lower.dtype]
+    lower, upper = select(mirrored, -upper, lower), select(mirrored, -lower, upper)
     from_low, _, distance = _fine_uniform(key, shape, lower.dtype, 1)
+    # Each way gets harmless bounds where the other applies. The tails are empty long before 40,
+    # and infinite bounds would make NaN derivatives.
+    is_far = upper < -far
+    low, high = maximum(lower, -40) / _SQRT2, clamp(-far, upper, 40) / _SQRT2
+    low = select(is_far, -40, low)
+    width = select(high < -0.7, erfc(-high) - erfc(-low), erf(high) - erf(low))
     start = select(from_low, low, high)
     step = select(from_low, width, -width) * (distance / 2)
     centred = erf(start) + step
     z = _half_normal_quantile(absolute(centred), minimum(erfc(-start) + step, erfc(start) - step))
-    return select((centred < 0) != mirrored, -z, z)
+    bounds = select(is_far, -upper, far), select(is_far, -lower, math.inf)
+    z = select(is_far, _far_in_tail(*bounds, from_low, distance / 2), z)
+    return convert(select((is_far | (centred < 0)) != mirrored, -z, z), dtype)
 
 
-@sampler("f", "lower", "upper")
+def _lacks_steps(low: Any, high: Any, dtype: DType) -> Any:
+    """Whether so few floats lie between two values of `erf` that draws would be 1% off.
+
+    The values are Python numbers or arrays. In 32 bits, `erf` itself errs by several steps.
+    """
+    span = (200 if dtype.itemsize < 4 else 512) * float(dtypes.finfo(dtype).epsneg)
+    return (high - low < span * high) | (high - low < span * -low)
+
+
+def _is_surely_roomy(lower: Any, upper: Any, dtype: Any) -> bool:
+    """Plain numbers, as initializers pass, spare a program the test and the finer way."""
+    if not (isinstance(lower, (int, float)) and isinstance(upper, (int, float))):
+        return False
+    low, high = math.erf(lower / _SQRT2), math.erf(upper / _SQRT2)
+    return not _lacks_steps(low, high, sample_dtype("truncated_normal", dtype, "f"))
+
+
+@sampler("f", "lower", "upper", digits=0)
+def _truncated_normal(
+    key: Array,
+    lower: Array,
+    upper: Array,
+    is_roomy: bool,
+    mode: str,
+    shape: Any = None,
+    dtype: Any = None,
+    out_sharding: Any = None,
+) -> Array:
+    check_option("mode", mode, "low", "high")
+    if mode == "high" or dtypes.finfo(dtype).nmant < BFLOAT16:
+        z = _finely_truncated(key, lower, upper, shape)
+    else:
+        low, high = erf(lower / _SQRT2), erf(upper / _SQRT2)
+        u = unit_uniform(key, shape, dtype) * (high - low) + low
+        edge = 1 - float(dtypes.finfo(dtype).epsneg)  # The quantile at one is infinite.
+        z = coarse = _SQRT2 * erf_inv(select(absolute(u) > edge, edge * sign(u), u))
+        if not is_roomy:
+            lacks = _lacks_steps(low, high, dtype)
+            refined = lambda: select(lacks, _finely_truncated(key, lower, upper, shape), coarse)
+            z = cond(lacks.any(), refined, lambda: coarse)
+    least = nextafter(stop_gradient_p.bind(lower), math.inf)
+    return minimum(maximum(z, least), nextafter(stop_gradient_p.bind(upper), -math.inf))
+
+
 def truncated_normal(
     key: Any,
     lower: Any,
@@ -120,19 +195,12 @@ def truncated_normal(
         lower, upper: the interval's ends, which are excluded and may be infinite.
         shape: of the result. Parameters must broadcast to it; by default it is their common shape.
         dtype: a float dtype; by default float32, or float64 with x64.
-        mode: "low", or "high" for an interval far out in a tail.
+        mode: "low", or "high", which spends more bits on the tails. An interval that is too narrow
+            or too far out for "low" gets "high" anyway.
         out_sharding: how the result is laid out over devices.
 
     Returns:
         An array of `shape` and `dtype`.
     """
-    check_option("mode", mode, "low", "high")
-    if mode == "low":
-        z = _SQRT2 * erf_inv(uniform(key, shape, dtype, erf(lower / _SQRT2), erf(upper / _SQRT2)))
-    else:
-        wide = dtypes.accumulator(dtype)
-        z = convert(
-            _finely_truncated(key, convert(lower, wide), convert(upper, wide), shape), dtype
-        )
-    least = nextafter(stop_gradient_p.bind(lower), math.inf)
-    return minimum(maximum(z, least), nextafter(stop_gradient_p.bind(upper), -math.inf))
+    is_roomy = _is_surely_roomy(lower, upper, dtype)
+    return _truncated_normal(key, lower, upper, is_roomy, mode, shape, dtype, out_sharding)

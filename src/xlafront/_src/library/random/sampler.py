@@ -29,6 +29,8 @@ _DTYPES = {
     "u": (dtypes.default_uint, "an unsigned integer"),
     "iuf": (dtypes.default_int, "an integer or float"),
 }
+# Values of a sampler's `digits`: those that each of these dtypes stores after the binary point.
+BFLOAT16, FLOAT16, FLOAT32 = 7, 10, 23
 
 
 def sample_shape(name: str, shape: Shape | None, *parameter_shapes: Shape) -> Shape:
@@ -56,7 +58,7 @@ def with_own_stream(key: Array, draw: Callable[[], Array]) -> Array:
     return draw() if is_threefry(key) else lane_by_lane(draw)
 
 
-def _sample_dtype(name: str, dtype: Any, kinds: str) -> DType:
+def sample_dtype(name: str, dtype: Any, kinds: str) -> DType:
     default, description = _DTYPES[kinds]
     if dtype is None:
         return default()
@@ -75,17 +77,20 @@ def _parameter(name: str, value: Any, kinds: str) -> Array:
     return operand(name, value)
 
 
-def sampler(kinds: str, *parameters: str, align: bool = True) -> Callable[[F], F]:
+def sampler(
+    kinds: str, *parameters: str, align: bool = True, digits: int = BFLOAT16
+) -> Callable[[F], F]:
     """Decorator that makes a sampler a composite, and normalises its arguments.
 
     The body gets a single `key`, a tuple `shape`, a canonical `dtype` of one of the `kinds`,
     and arrays for the `parameters`; all else is static. `out_sharding` is applied to its result.
     With `align`, `shape` is checked against the parameters' shapes, or inferred from them, and
-    the parameters of a float sampler are cast to `dtype`.
+    the parameters of a float sampler are cast to `dtype`. For a float dtype with fewer than
+    `digits` digits, the body draws in float32, and its result is rounded.
     """
 
     def decorate(body: Callable[..., Any]) -> Any:
-        name, signature = body.__name__, inspect.signature(body)
+        name, signature = body.__name__.lstrip("_"), inspect.signature(body)
         declared = signature.parameters
         positional = [n for n, p in declared.items() if p.kind is p.POSITIONAL_OR_KEYWORD]
         defaults = {n: p.default for n, p in declared.items() if p.default is not p.empty}
@@ -94,12 +99,17 @@ def sampler(kinds: str, *parameters: str, align: bool = True) -> Callable[[F], F
 
         def draw(**arguments: Any) -> Any:
             arguments["key"] = single_key(name, arguments["key"])
+            dtype = arguments.get("dtype", dtypes.float32)
+            is_coarse = kinds.startswith("f") and dtypes.finfo(dtype).nmant < digits
+            if is_coarse:
+                arguments["dtype"] = dtypes.float32
             if align:
                 shapes = [arguments[n].shape for n in parameters]
                 arguments["shape"] = sample_shape(name, arguments["shape"], *shapes)
                 if kinds == "f":
                     arguments |= {n: convert(arguments[n], arguments["dtype"]) for n in parameters}
-            return body(**arguments)
+            result = body(**arguments)
+            return convert(result, dtype) if is_coarse else result
 
         named(draw, name)
         statics = [n for n in declared if n not in ("key", *parameters)]
@@ -120,7 +130,7 @@ def sampler(kinds: str, *parameters: str, align: bool = True) -> Callable[[F], F
                 if arguments[n] is not None:
                     arguments[n] = as_size(arguments[n])
             if kinds:
-                arguments["dtype"] = _sample_dtype(name, arguments["dtype"], kinds)
+                arguments["dtype"] = sample_dtype(name, arguments["dtype"], kinds)
             sharding = arguments.pop("out_sharding", None)
             return made_in_place(lambda: cached(**arguments), sharding)
 

@@ -1,13 +1,15 @@
 """Uniform bits and floats, from which every other sample is made."""
 
+import math
 from typing import Any, overload
 
 import numpy as np
 
 from xlafront._src.library.numpy.arithmetic import maximum
 from xlafront._src.library.random.keys import random_bits, split, word_pairs
-from xlafront._src.library.random.sampler import check_option, sampler
-from xlafront._src.ops.pointwise.elementwise import convert
+from xlafront._src.library.random.sampler import BFLOAT16, check_option, sampler
+from xlafront._src.ops.pointwise.elementwise import convert, select, widened
+from xlafront._src.ops.pointwise.rounding import nextafter
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array
 from xlafront._src.values.dtypes import DType
@@ -77,7 +79,7 @@ def unit_uniform(key: Array, shape: Shape, dtype: DType) -> Array:
     return convert(mantissa, dtype) * 2.0**-precision
 
 
-@sampler("f", "minval", "maxval")
+@sampler("f", "minval", "maxval", digits=0)
 def uniform(
     key: Any,
     shape: Any = (),
@@ -104,7 +106,16 @@ def uniform(
         >>> print(x.dtype, x.min() >= 2, x.max() < 3)
         float32 True True
     """
-    return maximum(minval, unit_uniform(key, shape, dtype) * (maxval - minval) + minval)
+    if dtypes.finfo(dtype).nmant < BFLOAT16:
+        fine = uniform(key, shape, dtypes.float32, minval, maxval)
+        x = convert(fine, dtype)
+        return select(widened(x) > fine, nextafter(x, minval), x)
+    # The width of the bounds may overflow, but not that of their halves.
+    scale = 1 + convert(maxval - minval == math.inf, dtype)
+    low, high = minval / scale, maxval / scale
+    x = (unit_uniform(key, shape, dtype) * (high - low) + low) * scale
+    # Rounding gives each bound half the share of an inner number, so `minval` takes both halves.
+    return select(x >= maxval, minval, x)
 
 
 def positive_uniform(key: Array, shape: Shape, dtype: DType) -> Array:
