@@ -42,6 +42,7 @@ from xlafront._src.ops.reduce.reductions import highest, lowest
 from xlafront._src.ops.shape.broadcasting import batch_at, batch_size, filled
 from xlafront._src.ops.shape.shapes import Batched, move_axis, past, reshape
 from xlafront._src.ops.shape.slicing import slice_in_dim
+from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array, ArrayLike
 from xlafront._src.values.convert import as_array, literal, scalar_like
 from xlafront._src.values.sizes.dims import min_dim
@@ -391,6 +392,12 @@ def scatter_primitive(
         if mode is not CLIP and not inside.all():
             flat, updates = flat[inside], updates[inside]
         result = x.flatten()
+        if ufunc in (np.add, np.multiply) and (wide := dtypes.accumulator(x.dtype)) != x.dtype:
+            places, slots = np.unique(flat.ravel(), return_inverse=True)
+            totals = result[places].astype(wide)
+            ufunc.at(totals, slots, updates.ravel().astype(wide))
+            result[places] = totals
+            return result.reshape(x.shape)
         (np.put if ufunc is None else ufunc.at)(result, flat.ravel(), updates.ravel())
         return result.reshape(x.shape)
 

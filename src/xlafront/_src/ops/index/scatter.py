@@ -29,6 +29,7 @@ from xlafront._src.ops.index.index_maps import (
     last_starts,
     scatter_window,
 )
+from xlafront._src.ops.index.narrow_scatters import rounding_once
 from xlafront._src.ops.index.sort import sort
 from xlafront._src.ops.pointwise import arithmetic
 from xlafront._src.ops.pointwise.elementwise import convert, mul_p, neg_p, select
@@ -208,6 +209,10 @@ scatter_mul_p: Primitive = scatter_primitive(
     partials=[LINEAR, None, _factor_partial],
     transpose=_transpose_scatter_mul,
 )
+
+# This lowering needs a sort and a running sum, which are themselves built on `gather.py`.
+scatter_add_p.lower = rounding_once(scatter_add_p, 0)
+scatter_mul_p.lower = rounding_once(scatter_mul_p, 1)
 
 
 def _extremum(name: str, ufunc: Any, combine: Any) -> Primitive:

@@ -43,6 +43,9 @@ def _previous(x: Array, first: Any, axis: int, reverse: bool) -> Array:
 
 def _solve_recurrence(decay: Array, x: Array, *, axis: int, reverse: bool) -> Array:
     """Merge neighbours, solve the recurrence of half the length, and fill in the gaps."""
+    if x.dtype != dtypes.accumulator(x.dtype):
+        wide = _solve_recurrence(widened(decay), widened(x), axis=axis, reverse=reverse)
+        return convert(wide, x.dtype, wide.weak_type)
     if reverse:
         forward = _solve_recurrence(rev(decay, [axis]), rev(x, [axis]), axis=axis, reverse=False)
         return rev(forward, [axis])

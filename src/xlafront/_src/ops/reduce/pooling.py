@@ -1,5 +1,6 @@
 """Sums, maxima and minima over sliding windows."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -9,7 +10,7 @@ from xlafront._src.backend.emit import Emitter, Value
 from xlafront._src.core.primitive import LINEAR, Primitive
 from xlafront._src.ops.pointwise.arithmetic import max_p, min_p
 from xlafront._src.ops.pointwise.elementwise import add_p, select
-from xlafront._src.ops.reduce.pooling_taps import holds, scatter_to_winners
+from xlafront._src.ops.reduce.pooling_taps import holds, overlap_counts, scatter_to_winners
 from xlafront._src.ops.reduce.reductions import highest, lowest
 from xlafront._src.ops.reduce.window import Window
 from xlafront._src.ops.shape.broadcasting import batch_all_first
@@ -17,6 +18,8 @@ from xlafront._src.ops.shape.shapes import Batched
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array
 from xlafront._src.values.types import ShapedArray
+
+_FEW_TERMS = 4  # So many narrow floats may be added in their own dtype, which spares two copies.
 
 
 def lower_reduce_window(
@@ -45,11 +48,15 @@ def _pool(name: str, kinds: str, combine: Primitive, identity: Any, **rules: Any
 
     def numpy(x: np.ndarray, *, window: Window) -> np.ndarray:
         unit = identity(ShapedArray((), x.dtype))
-        wide = x.astype(np.float32) if x.dtype in (dtypes.float16, dtypes.bfloat16) else x
+        wide = x.astype(dtypes.accumulator(x.dtype), copy=False)
         taps = tuple(range(x.ndim, 2 * x.ndim))
         return ufunc.reduce(window.view(wide, unit), taps, wide.dtype, initial=unit)
 
     def lower(ctx: Emitter, out: ShapedArray, x: Value, *, window: Window) -> Value:
+        wide = dtypes.accumulator(out.dtype)
+        if combine is add_p and wide != out.dtype:
+            total = lower(ctx, out.update(dtype=wide), ctx.convert(x, wide), window=window)
+            return ctx.convert(total, out.dtype)
         units = [ctx.constant(identity(out), out.update(()))]
         return lower_reduce_window(ctx, [out], [x], units, window, combine.bind)[0]
 
@@ -127,6 +134,13 @@ def _lower_scatter(
 ) -> Value:
     if not source.aval.size:
         return ctx.constant(0, out)
+    wide = dtypes.accumulator(out.dtype)
+    if wide != out.dtype and math.prod(overlap_counts(window.spans, window.strides)) > _FEW_TERMS:
+        operands = ctx.convert(source, wide), ctx.convert(x, wide)
+        total = _lower_scatter(
+            ctx, out.update(dtype=wide), *operands, window=window, largest=largest
+        )
+        return ctx.convert(total, out.dtype)
     if window.spans != window.sizes:  # XLA's operation has no dilation.
         return ctx.call(scatter_to_winners, source, x, window=window, largest=largest)
     # A TPU needs two axes along which the window does not extend, to keep them innermost.

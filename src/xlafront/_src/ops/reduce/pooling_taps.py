@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from xlafront._src.ops.pointwise.elementwise import add, select
+from xlafront._src.ops.pointwise.elementwise import add, convert, select, widened
 from xlafront._src.ops.reduce.window import Window
 from xlafront._src.ops.shape import slicing
 from xlafront._src.ops.shape.broadcasting import broadcast_to
@@ -19,8 +19,10 @@ from xlafront._src.values.types import Shape
 
 
 def sum_from_zero(terms: Iterable[Array]) -> Array:
-    """A sum that is never -0, like XLA's. The compiler would drop a leading `0 +`."""
-    total = functools.reduce(add, terms)
+    """A sum in at least 32 bits. Like XLA's it is never -0, but XLA would drop a leading `0 +`."""
+    first, *rest = terms
+    total = functools.reduce(add, map(widened, rest), widened(first))
+    total = convert(total, first.dtype, total.weak_type)
     return select(total == 0, 0, total) if total.aval.kind == "f" else total
 
 

@@ -173,5 +173,5 @@ def reduce_xor(operand: ArrayLike, axes: Sequence[int]) -> Array:
 
 
 def reduce_prod(operand: ArrayLike, axes: Sequence[int]) -> Array:
-    """The product of `operand` over the sequence `axes`, in its own dtype."""
+    """The product of `operand` over the sequence `axes`, with its dtype."""
     return reduce_with(reduce_prod_p, operand, axes)

@@ -11,6 +11,7 @@ from xlafront._src.core.tiling_rules import by_reducing, claims
 from xlafront._src.ops.parallel.transfers import retype
 from xlafront._src.ops.shape.host_reductions import reduce_numpy, sum_numpy
 from xlafront._src.ops.shape.shapes import Batched, move_axis, past, reshape
+from xlafront._src.values import dtypes
 from xlafront._src.values.aliases import aliased
 from xlafront._src.values.array import Array, ArrayLike
 from xlafront._src.values.convert import as_array, literal
@@ -137,7 +138,10 @@ def batch_all_first(args: Sequence[Array], axes: Sequence[int | None]) -> list[A
 
 
 def reduction(name: str, kinds: str, ufunc: Any, combiner: str, identity: Any, **rules: Any) -> Any:
-    """A primitive that folds `axes` with a StableHLO op. `identity(type)` gives its unit."""
+    """A primitive that folds `axes` with a StableHLO op. `identity(type)` gives its unit.
+
+    Sums and products of narrow floats are rounded once, at the end.
+    """
 
     def infer(x: ShapedArray, *, axes: Shape) -> ShapedArray:
         if x.kind not in kinds:
@@ -150,6 +154,10 @@ def reduction(name: str, kinds: str, ufunc: Any, combiner: str, identity: Any, *
         return ufunc.reduce(x, axes, x.dtype, initial=identity(ShapedArray((), x.dtype)))
 
     def lower(ctx: Emitter, out: ShapedArray, x: Value, *, axes: Shape) -> Value:
+        wide = dtypes.accumulator(out.dtype)
+        if wide != out.dtype and ufunc in (np.add, np.multiply):
+            total = lower(ctx, out.update(dtype=wide), ctx.convert(x, wide), axes=axes)
+            return ctx.convert(total, out.dtype)
         unit = ctx.literal(literal(identity(out), out.dtype))
         return ctx.emit(
             f"stablehlo.reduce({x.name} init: {unit.name}) applies stablehlo.{combiner} across "

@@ -14,15 +14,10 @@ _BRANCHES = 16
 _SHORT_ROW, _MANY_ROWS = 16, 128
 
 
-def _accumulator(x: np.ndarray) -> np.dtype:
-    """NumPy would accumulate 16-bit floats in 16 bits."""
-    return dtypes.float32 if x.itemsize == 2 and x.dtype.kind not in "iu" else x.dtype
-
-
 def reduce_numpy(ufunc: np.ufunc, x: np.ndarray, axes: Shape) -> Any:
     if x.size >= _SHORT_ROW * _MANY_ROWS and x.shape[-1] <= _SHORT_ROW and axes == (x.ndim - 1,):
         x, axes = np.ascontiguousarray(np.moveaxis(x, -1, 0)), (0,)
-    return ufunc.reduce(x, axes, _accumulator(x))
+    return ufunc.reduce(x, axes, dtypes.accumulator(x.dtype))
 
 
 def sum_numpy(x: np.ndarray, *, axes: Shape) -> Any:
@@ -30,7 +25,7 @@ def sum_numpy(x: np.ndarray, *, axes: Shape) -> Any:
     is_pairwise = x.flags.c_contiguous and min(axes, default=x.ndim) == x.ndim - len(axes)
     if is_pairwise or (count := math.prod([x.shape[axis] for axis in axes])) <= _LONGEST_RUN:
         return reduce_numpy(np.add, x, axes)
-    wide = _accumulator(x)
+    wide = dtypes.accumulator(x.dtype)
     kept = [axis for axis in range(x.ndim) if axis not in axes]
     shape = [x.shape[axis] for axis in kept]
     terms = x.transpose(*axes, *kept).reshape(count, *shape)
