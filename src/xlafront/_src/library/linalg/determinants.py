@@ -7,20 +7,25 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from xlafront._src.api.derivatives.custom_jvp import custom_jvp
+from xlafront._src.api.flow.cond import cond
 from xlafront._src.api.staging.composite import composite
 from xlafront._src.library.linalg import direct
 from xlafront._src.library.linalg.lu import inverse, lu
 from xlafront._src.library.linalg.matrices import (
+    adjoint,
     as_column,
     as_row,
     conjugated,
+    dot,
     identity_like,
     main_diagonal,
+    offsets,
     square_operand,
     take_rows,
     transposed,
 )
 from xlafront._src.library.linalg.qr import geqrf_p
+from xlafront._src.library.linalg.svd import svd
 from xlafront._src.library.linalg.triangular import triangular_solve
 from xlafront._src.library.linalg.unrolled import eliminate, entries_of
 from xlafront._src.library.numpy.arithmetic import sign
@@ -28,8 +33,10 @@ from xlafront._src.library.numpy.creation import zeros_like
 from xlafront._src.library.numpy.diagonals import triu
 from xlafront._src.library.numpy.sorting import argsort
 from xlafront._src.library.numpy.transcendental import exp, log
-from xlafront._src.ops.pointwise.elementwise import convert, select
+from xlafront._src.ops.pointwise.elementwise import convert, select, stop_gradient_p
+from xlafront._src.ops.reduce.cumulative import cumprod
 from xlafront._src.ops.shape.creation import broadcasted_iota
+from xlafront._src.ops.shape.slicing import pad
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array, ArrayLike
 from xlafront._src.values.dtypes import DType
@@ -51,7 +58,7 @@ def slogdet(a: ArrayLike, *, method: str | None = None) -> SlogdetResult:
 @direct.first_try(direct.determinant)
 @composite()
 def det(a: ArrayLike) -> Array:
-    """The determinant. Its derivative is right at singular matrices too."""
+    """The determinant. Its first two derivatives are right at singular matrices too."""
     x = square_operand("det", a)
     return convert(_small_det(x) if x.shape[-1] in (1, 2, 3) else _det(x), x.dtype)
 
@@ -125,6 +132,7 @@ def _det_jvp(primals: Sequence[Array], tangents: Sequence[Array]) -> Any:
     return _det(primals[0]), (transposed(_adjugate(primals[0])) * tangents[0]).sum((-2, -1))
 
 
+@custom_jvp
 def _adjugate(x: Array) -> Array:
     """`det(x) * inverse(x)`, continued to singular matrices.
 
@@ -146,3 +154,36 @@ def _adjugate(x: Array) -> Array:
     scale = _det(u + corner) * _swap_signs(pivots, x.dtype).prod(-1)
     w = triangular_solve(packed, select(singular, rank_one, w), lower=True, unit_diagonal=True)
     return transposed(take_rows(transposed(w), argsort(order))) * scale[..., None, None]
+
+
+@_adjugate.defjvp
+def _adjugate_jvp(primals: Sequence[Array], tangents: Sequence[Array]) -> Any:
+    """By the inverse, whose terms cancel at a matrix that is nearly singular; there, by the SVD."""
+    (x,), (dx,) = primals, tangents
+    pivots = abs(main_diagonal(lu(stop_gradient_p.bind(x))[0]))
+    margin = math.sqrt(dtypes.finfo(x.dtype).eps) * pivots.max(-1, keepdims=True, initial=0)
+    is_singular = (pivots <= margin).any(-1)[..., None, None]
+    adjugate, moved = _adjugate(x), dot(inverse(select(is_singular, identity_like(x), x)), dx)
+    regular = main_diagonal(moved).sum(-1)[..., None, None] * adjugate - dot(moved, adjugate)
+    singular = cond(is_singular.any(), _change_by_svd, lambda x, dx: zeros_like(dx), x, dx)
+    return adjugate, select(is_singular, singular, regular)
+
+
+def _change_by_svd(x: Array, dx: Array) -> Array:
+    """The adjugate's tangent. In the singular vectors' bases, it needs no division."""
+    u, s, vh = svd(x)
+    is_diagonal = offsets(x) == 0
+    # At (i, j), the product of all singular values but those two.
+    factors = select(is_diagonal, 1, as_row(s))
+    others = convert(select(is_diagonal, 0, _products_of_others(factors)), x.dtype)
+    core = dot(adjoint(u), dx, adjoint(vh))
+    stretch = (others * as_row(main_diagonal(core))).sum(-1)
+    change = select(is_diagonal, as_row(stretch), -core * others)
+    return dot(adjoint(vh), change, adjoint(u)) * (_det(u) * _det(vh))[..., None, None]
+
+
+def _products_of_others(x: Array) -> Array:
+    """For each element, the product of the others along the last axis."""
+    last = x.ndim - 1
+    padded = pad(x, 1, [(0, 0, 0)] * last + [(1, 1, 0)])
+    return cumprod(padded, last)[..., :-2] * cumprod(padded, last, reverse=True)[..., 2:]

@@ -1,15 +1,24 @@
 """Eigenvalues and eigenvectors."""
 
 import enum
+import functools
 import operator
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from xlafront._src.api.derivatives.custom_jvp import custom_jvp
 from xlafront._src.backend.emit import Emitter, Value
 from xlafront._src.base.lists import keep
 from xlafront._src.core.primitive import Params, Primitive
+from xlafront._src.library.linalg.clusters import (
+    are_close,
+    exposed,
+    inverse_wide_gaps,
+    times_zero,
+    turn,
+)
 from xlafront._src.library.linalg.lu import inverse, solve_general
 from xlafront._src.library.linalg.matrices import (
     adjoint,
@@ -19,6 +28,7 @@ from xlafront._src.library.linalg.matrices import (
     from_triangle,
     hermitian_part,
     inverse_gaps,
+    main_diagonal,
     transposed,
 )
 from xlafront._src.library.linalg.routine import (
@@ -33,6 +43,7 @@ from xlafront._src.library.linalg.routine import (
     unavailable,
     xla_builtin,
 )
+from xlafront._src.library.numpy.creation import zeros_like
 from xlafront._src.ops.pointwise.elementwise import convert, select
 from xlafront._src.ops.shape.creation import broadcasted_iota
 from xlafront._src.values import dtypes
@@ -148,13 +159,39 @@ def _lower_eigh(
     return found[-len(out) :]
 
 
-def _eigh_jvp(primals: Sequence[Array], tangents: Sequence[Array], **params: Any) -> Any:
-    v, w = eigh_p.bind(*primals, **params | {"vectors": True})
-    moved = dot(from_triangle(tangents[0], params["lower"]), v)
+@functools.partial(custom_jvp, nondiff_argnums=(0, 1))
+def _steady(lower: bool, algorithm: Any, x: Array) -> list[Array]:
+    """The exposed vectors and values, the steady ones, and the rest; see `clusters.py`."""
+    v, w = eigh_p.bind(x, lower=lower, vectors=True, algorithm=algorithm)
+    return [v, w, v, w, zeros_like(v)]
+
+
+@_steady.defjvp
+def _steady_jvp(lower: bool, algorithm: Any, primals: Any, tangents: Any) -> Any:
+    v, w = eigh_p.bind(*primals, lower=lower, vectors=True, algorithm=algorithm)
+    core = dot(adjoint(v), from_triangle(tangents[0], lower), v)
+    dv, dw = dot(v, core * inverse_wide_gaps(w, v.dtype)), main_diagonal(core).real
+    rest = select(are_close(w), core, 0)
+    return [v, w, v, w, zeros_like(v)], [exposed(dv, rest), exposed(dw, rest), dv, dw, rest]
+
+
+def _eigh_jvp(
+    primals: Sequence[Array],
+    tangents: Sequence[Array],
+    *,
+    lower: bool,
+    vectors: bool,
+    algorithm: Any,
+) -> Any:
+    *results, v, w, rest = _steady(lower, algorithm, *primals)
+    moved = dot(from_triangle(tangents[0], lower), v)
     dw = (conjugated(v) * moved).sum(-2).real
-    if not params["vectors"]:
-        return [w], [dw]
-    return [v, w], [dot(v, dot(adjoint(v), moved) * convert(inverse_gaps(w), v.dtype)), dw]
+    if not vectors:
+        return results[1:], [dw]
+    core, slopes = dot(adjoint(v), moved), inverse_wide_gaps(w, v.dtype)
+    across = (core + times_zero(rest, core * slopes)) * slopes
+    zeros, (within,) = turn(core, w, 1)
+    return results, [dot(v, across + within), dw + zeros]
 
 
 eigh_p: Primitive = routine(

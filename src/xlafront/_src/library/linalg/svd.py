@@ -3,13 +3,21 @@
 import enum
 import math
 from collections.abc import Sequence
-from typing import Any, Literal, overload
+from typing import Any, Literal, NamedTuple, overload
 
 import numpy as np
 
-from xlafront._src.api.derivatives.custom_jvp import stop_gradient
+from xlafront._src.api.derivatives.custom_jvp import custom_jvp, stop_gradient
 from xlafront._src.backend.emit import Emitter, Value
 from xlafront._src.core.primitive import Primitive
+from xlafront._src.library.linalg.clusters import (
+    are_close,
+    exposed,
+    inverse_wide_gaps,
+    rounding_error,
+    times_zero,
+    turn,
+)
 from xlafront._src.library.linalg.eigen import eigh, index_range
 from xlafront._src.library.linalg.matrices import (
     adjoint,
@@ -19,7 +27,6 @@ from xlafront._src.library.linalg.matrices import (
     dot,
     hermitian_part,
     identity_like,
-    inverse_gaps,
     main_diagonal,
     resized,
 )
@@ -33,12 +40,14 @@ from xlafront._src.library.linalg.routine import (
     unavailable,
 )
 from xlafront._src.library.numpy.arithmetic import maximum
+from xlafront._src.library.numpy.creation import zeros_like
 from xlafront._src.library.numpy.joining import concatenate
 from xlafront._src.library.numpy.transcendental import sqrt
 from xlafront._src.ops.pointwise.elementwise import convert, select
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array, ArrayLike
 from xlafront._src.values.convert import as_array
+from xlafront._src.values.dtypes import DType
 from xlafront._src.values.sizes.dims import min_dim, surely_above, surely_at_least
 from xlafront._src.values.types import ShapedArray
 
@@ -243,31 +252,109 @@ def polar_factor(x: Array, eps: float | None = None, max_iterations: int | None 
     return x
 
 
-def _jvp(primals: Sequence[Array], tangents: Sequence[Array], **params: Any) -> Any:
+def _reciprocal(x: Array, skipped: Array, dtype: DType) -> Array:
+    return convert(select(skipped, 0, 1 / select(skipped, 1, x)), dtype)
+
+
+def _turns(core: Array, back: Array, s: Array, skipped: Array) -> tuple[Array, Array]:
+    """`u^H du` and `v^H dv` but for turns within clusters, from `u^H dx v` and `v^H dx^H u`.
+
+    The pairs that are `skipped` do not turn against each other either.
+    """
+    together = (core + back) * (inverse_wide_gaps(s, core.dtype) * 0.5)
+    apart = (core - back) * (_reciprocal(as_row(s) + as_column(s), skipped, core.dtype) * 0.5)
+    phases = apart * identity_like(apart)  # A pair of vectors shares one phase, and u takes it.
+    return together + apart + phases, together - apart + phases
+
+
+def _outside(basis: Array, moved: Array, core: Array) -> Array | None:
+    """The part of `moved` that is not `basis @ core`, if the shape leaves room for one."""
+    return None if surely_at_least(basis.shape[-1], basis.shape[-2]) else moved - dot(basis, core)
+
+
+class _Steady(NamedTuple):
+    """A thin SVD in a steady basis; see `clusters.py`. The rests are zeros, for which
+
+    `x = u @ (diag(s) + rest) @ v^H + left_rest @ v^H + u @ right_rest^H`.
+    """
+
+    s: Array
+    u: Array
+    v: Array
+    rest: Array
+    left_rest: Array
+    right_rest: Array
+
+
+def _decompose(
+    full_matrices: bool, algorithm: SvdAlgorithm, x: Array
+) -> tuple[list[Array], _Steady]:
+    found = svd_p.bind(x, full_matrices=full_matrices, compute_uv=True, algorithm=algorithm)
+    s, u, v = found[0], found[1], adjoint(found[2])
+    rest = zeros_like(u, shape=(*s.shape, s.shape[-1]))
+    return found, _Steady(s, u, v, rest, zeros_like(u), zeros_like(v))
+
+
+_steady = custom_jvp(_decompose, nondiff_argnums=(0, 1))
+
+
+@_steady.defjvp
+def _steady_jvp(full_matrices: bool, algorithm: SvdAlgorithm, primals: Any, tangents: Any) -> Any:
+    (found, steady), (dx,) = _decompose(full_matrices, algorithm, *primals), tangents
+    s, u, v = steady[:3]
+    moved = dot(dx, v), dot(adjoint(dx), u)
+    core, is_null = dot(adjoint(u), moved[0]), s <= rounding_error(s)
+    both_null, back = as_row(is_null) & as_column(is_null), adjoint(core)
+    rest = select(are_close(s), core + back, 0) * 0.5 + select(both_null, core - back, 0) * 0.5
+    changes, rests = [], [rest]
+    sides = zip((u, v), moved, (core, back), _turns(core, back, s, both_null), strict=True)
+    for basis, image, inside, turning in sides:
+        outside = _outside(basis, image, inside)
+        outside = zeros_like(basis) if outside is None else outside
+        changes.append(dot(basis, turning) + outside * as_row(_reciprocal(s, is_null, u.dtype)))
+        rests.append(select(as_row(is_null), outside, 0))
+    ds = main_diagonal(core).real
+    seen = [exposed(change, *rests) for change in (ds, *changes)]
+    return (found, steady), ([seen[0], seen[1], adjoint(seen[2])], _Steady(ds, *changes, *rests))
+
+
+def _jvp(
+    primals: Sequence[Array],
+    tangents: Sequence[Array],
+    *,
+    full_matrices: bool,
+    compute_uv: bool,
+    algorithm: SvdAlgorithm,
+) -> Any:
     (x,), (dx,) = primals, tangents
-    m, n = x.shape[-2:]
-    if params["full_matrices"] and m != n:
+    if full_matrices and x.shape[-2] != x.shape[-1]:
         raise NotImplementedError(
             "The full singular vectors of a matrix that is not square have no derivative. "
             "Pass full_matrices=False."
         )
-    s, u, vh = svd_p.bind(x, **params | {"compute_uv": True})
-    moved = dot(dx, adjoint(vh))
+    results, (s, u, v, rest, left_rest, right_rest) = _steady(full_matrices, algorithm, x)
+    moved = dot(dx, v)
     ds = (conjugated(u) * moved).sum(-2).real
-    if not params["compute_uv"]:
-        return [s], [ds]
-    core, values = dot(adjoint(u), moved), convert(s, x.dtype)
-    reciprocal = lambda y: select(y == 0, 0, 1 / select(y == 0, 1, y))
-    # u^H du + v^H dv comes from the Hermitian part of the core, their difference from the rest.
-    together = hermitian_part(core) * inverse_gaps(values)
-    apart = (core - adjoint(core)) * (reciprocal(as_row(values) + as_column(values)) * 0.5)
-    phases = apart * identity_like(apart)  # A pair of vectors shares one phase, and u takes it.
-    du, dvh = dot(u, together + apart + phases), dot(adjoint(together - apart + phases), vh)
-    if not surely_at_least(n, m):  # Where the shape makes it needless, each term is zero.
-        du = du + (moved - dot(u, core)) * as_row(reciprocal(values))
-    if not surely_at_least(m, n):
-        dvh = dvh + (dot(adjoint(u), dx) - dot(core, vh)) * as_column(reciprocal(values))
-    return [s, u, vh], [ds, du, dvh]
+    if not compute_uv:
+        return results[:1], [ds]
+    core = dot(adjoint(u), moved)
+    back, inverse = adjoint(core), as_row(_reciprocal(s, s == 0, x.dtype))
+    both_zero = as_row(s == 0) & as_column(s == 0)
+    left, right = _outside(u, moved, core), _outside(v, dot(adjoint(dx), u), back)
+    zeros, within = turn(hermitian_part(core), s, 2)
+    # One step of refinement, which adds only zeros, brings the rests into second derivatives.
+    u_turn, v_turn = _turns(core, back, s, both_zero)
+    core, back = core + times_zero(rest, v_turn), back + times_zero(adjoint(rest), u_turn)
+    if left is not None:
+        back = back + times_zero(adjoint(left_rest), left * inverse)
+        left = (left + times_zero(left_rest, v_turn)) * inverse
+    if right is not None:
+        core = core + times_zero(adjoint(right_rest), right * inverse)
+        right = (right + times_zero(right_rest, u_turn)) * inverse
+    u_turn, v_turn = _turns(core, back, s, both_zero)
+    du, dv = dot(u, u_turn + within[0]), dot(v, v_turn + within[1])
+    du, dv = du if left is None else du + left, dv if right is None else dv + right
+    return results, [ds + zeros, du, adjoint(dv)]
 
 
 svd_p: Primitive = routine(

@@ -1,6 +1,7 @@
 """Functions that normalise along axes, and one-hot encoding."""
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -13,10 +14,11 @@ from xlafront._src.library.numpy.arithmetic import maximum
 from xlafront._src.library.numpy.comparisons import truth
 from xlafront._src.library.numpy.conversion import asarray
 from xlafront._src.library.numpy.promotion import operand, promote_inexact
+from xlafront._src.library.numpy.reduce.reductions import as_mask
 from xlafront._src.ops.parallel.collective_functions import axis_index
 from xlafront._src.ops.parallel.named_axes import axis_size
 from xlafront._src.ops.parallel.placement import place
-from xlafront._src.ops.pointwise.elementwise import convert, select
+from xlafront._src.ops.pointwise.elementwise import convert, select, widened
 from xlafront._src.ops.pointwise.transcendental import exp, log, rsqrt
 from xlafront._src.ops.reduce.reductions import lowest
 from xlafront._src.ops.shape.broadcasting import broadcast_to, reduce_sum
@@ -30,7 +32,7 @@ from xlafront._src.values.types import Shape, as_axes, as_axis
 
 
 def _over_axes(formula: Callable[..., Array], partial: Callable[..., Array]) -> Primitive:
-    """`formula(x, axes)` as one equation, whose derivative needs nothing but its result."""
+    """`formula(x, axes)` as one equation, whose derivative keeps one array for reverse mode."""
 
     def batch(args: Sequence[Array], at: Sequence[int], *, axes: Shape) -> Batched:
         return primitive.bind(*args, axes=past(axes, at[0])), at[0]
@@ -52,9 +54,19 @@ def _mean_under(weights: Array, t: Array, axes: Shape) -> Array:
 softmax_p = _over_axes(
     formulas.softmax, lambda t, out, x, *, axes: (t - _mean_under(out, t, axes)) * out
 )
-log_softmax_p = _over_axes(
-    formulas.log_softmax, lambda t, out, x, *, axes: t - _mean_under(exp(out), t, axes)
-)
+
+
+def _log_softmax_partial(t: Array, out: Array, x: Array, *, axes: Shape) -> Array:
+    if x.dtype == dtypes.accumulator(x.dtype):
+        return t - _mean_under(exp(out), t, axes)
+    # A narrow logarithm is too coarse to give its probability back. And in reverse mode this sums a
+    # cotangent over all classes, for which float16 lacks the range.
+    if x.dtype == dtypes.float16:
+        t, x = widened(t), widened(x)
+    return convert(t - _mean_under(softmax_p.bind(x, axes=axes), t, axes), out.dtype)
+
+
+log_softmax_p = _over_axes(formulas.log_softmax, _log_softmax_partial)
 
 
 def _masked(primitive: Primitive, x: Any, axis: Any, where: Any, fill: Callable[..., Any]) -> Array:
@@ -117,10 +129,12 @@ def logmeanexp(
         An array of floats.
     """
     (x,) = promote_inexact("logmeanexp", x)
-    total = formulas.logsumexp(x, axis, keepdims=keepdims, where=where)
+    total = formulas.logsumexp(widened(x), axis, keepdims=keepdims, where=where)
     counted = broadcast_to(truth("logmeanexp", True if where is None else where), x.shape)
     count = counted.sum(axis, keepdims=keepdims)
-    return total - convert(log(convert(count, dtypes.default_float())), total.dtype)
+    return convert(
+        total - convert(log(convert(count, dtypes.default_float())), total.dtype), x.dtype
+    )
 
 
 @fused("x", "mean", "variance", "where")
@@ -143,7 +157,7 @@ def standardize(
         epsilon: added to the variance.
         where: a mask of the elements that count in the statistics.
         algorithm: for the variance. "fast" is `mean(x**2) - mean**2`; "stable" subtracts the mean
-            first.
+            first, as 16-bit floats always do.
 
     Returns:
         `(x - mean) / sqrt(variance + epsilon)`.
@@ -151,10 +165,31 @@ def standardize(
     if algorithm not in ("fast", "stable"):
         raise ValueError(f"algorithm must be 'fast' or 'stable', got {algorithm!r}.")
     (x,) = promote_inexact("standardize", x)
+    if x.dtype != dtypes.accumulator(x.dtype):
+        given = [
+            None if y is None else operand("standardize", y) for y in (mean, variance, epsilon)
+        ]
+        dtype = dtypes.result_type(x, *[y for y in given if y is not None])
+        mean, variance = (None if y is None else widened(y) for y in given[:2])
+        return convert(
+            _standardize(widened(x), axis, mean, variance, epsilon, where, "stable"), dtype
+        )
+    return _standardize(x, axis, mean, variance, epsilon, where, algorithm)
+
+
+def _standardize(
+    x: Array, axis: Any, mean: Any, variance: Any, epsilon: Any, where: Any, algorithm: str
+) -> Array:
     if mean is None and variance is None and where is None and isinstance(epsilon, float):
         return _standardized(as_axes(axis, x.ndim), epsilon, algorithm, x)
+    is_empty = None
+    if where is not None and (mean is None or variance is None):
+        # A row in which nothing counts is NaN, but its statistics must not make a gradient so.
+        where = broadcast_to(as_mask("standardize", where, x.shape), x.shape)
+        is_empty = ~where.any(axis, keepdims=True)
+        x, where = select(is_empty, 0, x), where | is_empty
     centred, scale = _centred_and_scale(x, axis, epsilon, algorithm, mean, variance, where)
-    return centred * scale
+    return centred * scale if is_empty is None else select(is_empty, math.nan, centred * scale)
 
 
 def _centred_and_scale(

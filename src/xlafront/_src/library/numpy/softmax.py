@@ -12,6 +12,7 @@ from xlafront._src.library.numpy.comparisons import truth
 from xlafront._src.library.numpy.promotion import promote_inexact, promote_together
 from xlafront._src.ops.pointwise.elementwise import (
     FLOAT,
+    INEXACT,
     convert,
     elementwise,
     select,
@@ -26,6 +27,7 @@ from xlafront._src.ops.shape.broadcasting import broadcast_shapes, broadcast_to,
 from xlafront._src.ops.shape.shapes import expand_dims, reshape
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array, ArrayLike
+from xlafront._src.values.convert import scalar_like
 from xlafront._src.values.types import Shape, as_axes
 
 # `x - peak`, where `peak` is a constant. XLA may fuse the subtraction with a product that made `x`,
@@ -41,6 +43,17 @@ _below_peak_p = elementwise(
     numpy_limit=ONE_PASS,
 )
 
+# Its first operand, whose derivative is multiplied by the second.
+_steepened_p = elementwise(
+    "steepened",
+    INEXACT,
+    None,
+    None,
+    lambda t, out, x, by: t * by,
+    None,
+    expand=lambda x, by: broadcast_to(x, broadcast_shapes(x.shape, by.shape)),
+)
+
 
 def _peak(x: Array, axes: Shape) -> Array:
     return expand_dims(reduce_max(stop_gradient_p.bind(arithmetic.real(x)), axes), axes)
@@ -50,8 +63,12 @@ def below_peak(x: Array, peak: Array) -> Array:
     return x - convert(peak, x.dtype, True) if x.aval.kind == "c" else _below_peak_p.bind(x, peak)
 
 
+def _shifted(x: Array, axes: Shape) -> Array:
+    return below_peak(widened(x), widened(_peak(x, axes)))
+
+
 def _total(x: Array, axes: Shape) -> Array:
-    return convert(expand_dims(reduce_sum(widened(x), axes), axes), x.dtype)
+    return convert(expand_dims(reduce_sum(x, axes), axes), x.dtype)
 
 
 def _masked(name: str, x: Any, axis: Any, where: Any) -> tuple[Array, Shape]:
@@ -65,8 +82,8 @@ def _masked(name: str, x: Any, axis: Any, where: Any) -> tuple[Array, Shape]:
 def softmax(x: ArrayLike, axis: Any = -1, where: ArrayLike | None = None) -> Array:
     """`exp(x)`, scaled to sum to one. Elements that `where` leaves out give zero."""
     scores, axes = _masked("softmax", x, axis, where)
-    weights = exp(below_peak(scores, _peak(scores, axes)))
-    result = weights / _total(weights, axes)
+    weights = exp(_shifted(scores, axes))
+    result = convert(weights / _total(weights, axes), scores.dtype)
     return result if where is None else select(truth("softmax", where), result, 0)
 
 
@@ -74,8 +91,8 @@ def softmax(x: ArrayLike, axis: Any = -1, where: ArrayLike | None = None) -> Arr
 def log_softmax(x: ArrayLike, axis: Any = -1, where: ArrayLike | None = None) -> Array:
     """The logarithm of `softmax`. Elements that `where` leaves out give minus infinity."""
     scores, axes = _masked("log_softmax", x, axis, where)
-    shifted = below_peak(scores, _peak(scores, axes))
-    result = shifted - log(_total(exp(shifted), axes))
+    shifted = _shifted(scores, axes)
+    result = convert(shifted - log(_total(exp(shifted), axes)), scores.dtype)
     if where is None:
         return result
     return select(truth("log_softmax", where), result, lowest(result.aval))
@@ -138,20 +155,30 @@ def logsumexp(
         x = broadcast_to(x, broadcast_shapes(x.shape, weights.shape))
     if where is not None:
         x = select(truth("logsumexp", where), x, lowest(x.aval))
-    axes = as_axes(axis, x.ndim)
-    peak = _peak(x if weights is None else select(weights == 0, lowest(x.aval), x), axes)
-    peak = select(is_finite(peak), peak, 0)
-    shifted = below_peak(x, peak)
+    axes, dtype = as_axes(axis, x.ndim), x.dtype
+    largest = widened(
+        _peak(x if weights is None else select(weights == 0, lowest(x.aval), x), axes)
+    )
+    shifted = below_peak(widened(x), select(is_finite(largest), largest, 0))
+    is_empty = largest == -math.inf
     if weights is None:
         total = _total(exp(shifted), axes)
     else:
         # A term of weight zero stays in the sum, for its derivative, but must not overflow.
-        limit = math.floor(math.log(dtypes.finfo(x.dtype).max))
+        limit = math.floor(math.log(dtypes.finfo(shifted.dtype).max))
         shifted = select((weights == 0) & ~(arithmetic.real(shifted) < limit), limit, shifted)
+        # Where nothing counts, any weight on a finite exponent would lift the result from -inf.
+        is_steep = is_empty & (arithmetic.real(x) > -math.inf)
+        steepness = select(is_steep, math.inf, scalar_like(shifted, 1))
+        weights = _steepened_p.bind(widened(weights), steepness)
         total = _total(weights * exp(shifted), axes)
+    # A sum without terms does not depend on the exponents, and `largest` makes the result -inf.
+    size = abs(total) if return_sign else total
+    size = log(size + convert(is_empty, size.dtype, True)) + convert(largest, size.dtype, True)
+    results = [convert(size, dtypes.to_real(dtype) if return_sign else dtype)]
+    if return_sign:
+        results.append(convert(arithmetic.sign(total), dtype))
     if not keepdims:
         shape = tuple(size for i, size in enumerate(x.shape) if i not in axes)
-        total, peak = reshape(total, shape), reshape(peak, shape)
-    if return_sign:
-        return log(abs(total)) + peak, arithmetic.sign(total)
-    return log(total) + convert(peak, total.dtype, True)
+        results = [reshape(result, shape) for result in results]
+    return tuple(results) if return_sign else results[0]

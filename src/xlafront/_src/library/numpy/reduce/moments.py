@@ -3,8 +3,11 @@
 import math
 from typing import Any, Protocol
 
+import numpy as np
+
 from xlafront._src.api.staging.fused import fused
 from xlafront._src.base.naming import named
+from xlafront._src.core.primitive import ONE_PASS
 from xlafront._src.library.numpy.arithmetic import imag, real
 from xlafront._src.library.numpy.promotion import operand
 from xlafront._src.library.numpy.reduce.reductions import (
@@ -18,8 +21,15 @@ from xlafront._src.library.numpy.reduce.reductions import (
     widened_integer,
 )
 from xlafront._src.ops.pointwise.arithmetic import div_p
-from xlafront._src.ops.pointwise.elementwise import add_p, convert, mul_p, select, sub_p
-from xlafront._src.ops.pointwise.transcendental import sqrt
+from xlafront._src.ops.pointwise.elementwise import (
+    FLOAT,
+    add_p,
+    convert,
+    elementwise,
+    mul_p,
+    select,
+    sub_p,
+)
 from xlafront._src.ops.shape.broadcasting import broadcast_to, reduce_sum_p
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array, ArrayLike
@@ -27,6 +37,16 @@ from xlafront._src.values.convert import literal
 from xlafront._src.values.dtypes import DType, DTypeLike, accumulator
 from xlafront._src.values.sizes.dims import is_symbolic_dim
 from xlafront._src.values.types import Shape
+
+
+def _root_partial(t: Array, out: Array, squares: Array) -> Array:
+    return t * select(out == 0, 0, 0.5 / select(out == 0, 1, out))
+
+
+# The square root of a sum of squares. It has a cone at zero, whose smallest subgradient is zero.
+root_of_squares_p = elementwise(
+    "root_of_squares", FLOAT, np.sqrt, "sqrt", _root_partial, numpy_limit=ONE_PASS, exact=True
+)
 
 
 def _count(name: str, shape: Shape, axes: Shape, where: Any, dtype: DType) -> Array:
@@ -137,11 +157,11 @@ def _spread(name: str, doc: str) -> _Spread:
     ) -> Array:
         x, axes = start_reduction(name, a, axis, out)
         variance, dtype = _variance(name, x, axes, dtype, ddof, where, mean, correction)
-        result = convert(sqrt(variance) if name == "std" else variance, dtype)
+        result = convert(root_of_squares_p.bind(variance) if name == "std" else variance, dtype)
         return keep_dims(result, x.aval.shape, axes) if keepdims else result
 
     return named(fused("a", "where", "mean", name=name)(function), name, doc)
 
 
 var = _spread("var", "The variance over axes. It is NaN without degrees of freedom.")
-std = _spread("std", "The standard deviation over axes.")
+std = _spread("std", "The standard deviation over axes. Where it is zero, so is its derivative.")

@@ -1,5 +1,6 @@
 """Weighted averages, covariances and correlations."""
 
+import math
 from typing import Any, Literal, overload
 
 from xlafront._src.api.staging.composite import composite
@@ -12,7 +13,7 @@ from xlafront._src.library.numpy.reduce.reductions import Axes, sum
 from xlafront._src.library.numpy.selection import clip
 from xlafront._src.library.numpy.shapes import atleast_2d, squeeze
 from xlafront._src.ops.pointwise.complex_parts import complex as make_complex
-from xlafront._src.ops.pointwise.elementwise import convert
+from xlafront._src.ops.pointwise.elementwise import convert, select
 from xlafront._src.ops.pointwise.transcendental import sqrt
 from xlafront._src.ops.shape.broadcasting import broadcast_to, filled
 from xlafront._src.ops.shape.shapes import reshape, transpose
@@ -141,8 +142,12 @@ def corrcoef(
     """Pearson's correlation matrix of the variables in `x` and `y`."""
     rows = _variables("corrcoef", x, y, rowvar, dtype)
     c = _covariance(convert(rows, accumulator(rows.dtype)), 1)
-    deviations = sqrt(sum(on_diagonal(c, 0, 1), 1, keepdims=True))
+    variances = sum(on_diagonal(c, 0, 1), 1, keepdims=True)
+    # A constant variable has no correlations, which must not spoil the derivatives of the others.
+    is_constant = variances == 0
+    deviations = sqrt(select(is_constant, 1, variances))
     c = c / deviations / transpose(deviations, (1, 0))
+    c = select(is_constant | transpose(is_constant, (1, 0)), math.nan, c)
     if c.aval.kind == "c":
         c = make_complex(clip(real(c), -1, 1), clip(imag(c), -1, 1))
     else:
