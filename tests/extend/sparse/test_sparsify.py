@@ -37,7 +37,7 @@ SPARSE_RESULTS = {
     "sums": lambda x, y: [x.sum(axis) for axis in (0, 1, 2, (0, 2))] + [x.mean(1, keepdims=True)],
     "joins": lambda x, y: [xnp.concatenate([x, y, x], d) for d in range(3)] + [xnp.stack([x, y])],
     "splits": lambda x, y: xnp.split(x, [1], 2),
-    "unary": lambda x, y: [-x, abs(x), xnp.sin(x), x**2, x > 1, xf.nn.relu(x), (x / 3).astype(int)],
+    "unary": lambda x, y: [-x, abs(x), xnp.sin(x), x**2, x > 1, xf.nn.relu(x), (x / 4).astype(int)],
     "with dense": lambda x, y: [
         2 * x,
         x * W,
