@@ -11,8 +11,10 @@ from xlafront._src.values.dtypes import (
     float0 as float0,
     iinfo as iinfo,
     issubdtype as issubdtype,
+    itemsize_bits as itemsize_bits,
     prng_key as prng_key,
     result_type as result_type,
+    scalar_type_of as scalar_type_of,
 )
 
 _publish(globals())

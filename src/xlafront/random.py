@@ -1,5 +1,7 @@
 """Pseudo-random numbers from explicit keys."""
 
+import typing as _typing
+
 from xlafront._src.library.random.continuous import (
     cauchy as cauchy,
     double_sided_maxwell as double_sided_maxwell,
@@ -60,6 +62,9 @@ from xlafront._src.library.random.normal import (
     truncated_normal as truncated_normal,
 )
 from xlafront._src.library.random.uniform import bits as bits, uniform as uniform
+from xlafront._src.values.array import Array as _Array
 from xlafront._src.values.exports import guard_exports as _guard_exports
+
+Key = _typing.NewType("Key", _Array)  # For annotations.
 
 _guard_exports(globals())

@@ -20,6 +20,8 @@ from xlafront._src.values.sharding import (
     NamedSharding as NamedSharding,
     Sharding as Sharding,
     SingleDeviceSharding as SingleDeviceSharding,
+    is_single_device_sharding as is_single_device_sharding,
+    make_single_device_sharding as make_single_device_sharding,
 )
 
 _publish(globals())

@@ -17,6 +17,7 @@ from xlafront._src.api.flow.loops import (
     fori_loop as fori_loop,
     map as map,
 )
+from xlafront._src.api.flow.nests import nd_loop as nd_loop, polynomial as polynomial
 from xlafront._src.api.flow.reduce import reduce as reduce
 from xlafront._src.api.flow.reduce_window import reduce_window as reduce_window
 from xlafront._src.api.flow.scan import scan as scan
@@ -25,6 +26,19 @@ from xlafront._src.api.staging.named_operations import composite as composite
 from xlafront._src.base.modules import load_submodule as _load_submodule
 from xlafront._src.base.naming import publish as _publish
 from xlafront._src.library.numpy.index.applying import scatter_apply as scatter_apply
+from xlafront._src.library.numpy.recommended import (
+    acospi as acospi,
+    asinpi as asinpi,
+    atan2pi as atan2pi,
+    atanpi as atanpi,
+    cospi as cospi,
+    exp2m1 as exp2m1,
+    log2 as log2,
+    log2p1 as log2p1,
+    one_minus_square as one_minus_square,
+    sinpi as sinpi,
+    tanpi as tanpi,
+)
 from xlafront._src.ops.barrier import optimization_barrier as optimization_barrier
 from xlafront._src.ops.bit_generator import (
     RandomAlgorithm as RandomAlgorithm,
@@ -82,6 +96,7 @@ from xlafront._src.ops.parallel.named_axes import axis_size as axis_size
 from xlafront._src.ops.parallel.placement import (
     with_sharding_constraint as with_sharding_constraint,
 )
+from xlafront._src.ops.parallel.ragged_exchange import ragged_all_to_all as ragged_all_to_all
 from xlafront._src.ops.pointwise.accuracy import (
     AccuracyMode as AccuracyMode,
     Tolerance as Tolerance,
@@ -142,6 +157,7 @@ from xlafront._src.ops.pointwise.logic import (
     ne as ne,
     select_n as select_n,
 )
+from xlafront._src.ops.pointwise.multiply_add import fma as fma, fmuladd as fmuladd
 from xlafront._src.ops.pointwise.rounding import (
     RoundingMethod as RoundingMethod,
     ceil as ceil,
@@ -184,6 +200,12 @@ from xlafront._src.ops.pointwise.transcendental import (
     sqrt as sqrt,
     tan as tan,
     tanh as tanh,
+)
+from xlafront._src.ops.products.block_scaled import (
+    BlockScaling as BlockScaling,
+    StructuredSparsity as StructuredSparsity,
+    dot_general_ext as dot_general_ext,
+    scaled_dot as scaled_dot,
 )
 from xlafront._src.ops.products.convolution import conv_general_dilated as conv_general_dilated
 from xlafront._src.ops.products.convolution_forms import (
@@ -262,6 +284,12 @@ from xlafront._src.ops.shape.layout import (
     stack as stack,
     tile as tile,
     unstack as unstack,
+)
+from xlafront._src.ops.shape.lifting import (
+    block_slice as block_slice,
+    block_update as block_update,
+    shape_as_value as shape_as_value,
+    stage as stage,
 )
 from xlafront._src.ops.shape.shapes import (
     expand_dims as expand_dims,

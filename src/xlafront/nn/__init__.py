@@ -37,6 +37,10 @@ from xlafront._src.library.nn.normalization import (
     softmax as softmax,
     standardize as standardize,
 )
+from xlafront._src.library.nn.quantized import (
+    get_scaled_dot_general_config as get_scaled_dot_general_config,
+    scaled_dot_general as scaled_dot_general,
+)
 from xlafront._src.library.nn.scaled import scaled_matmul as scaled_matmul
 from xlafront._src.library.numpy.softmax import logsumexp as logsumexp
 from xlafront._src.library.numpy.transcendental import tanh as tanh

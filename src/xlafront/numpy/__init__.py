@@ -122,6 +122,7 @@ from xlafront._src.library.numpy.dtype_queries import (
     result_type as result_type,
 )
 from xlafront._src.library.numpy.einsum import einsum as einsum, einsum_path as einsum_path
+from xlafront._src.library.numpy.extremes import minmax as minmax, top_k as top_k
 from xlafront._src.library.numpy.floats import (
     ceil as ceil,
     copysign as copysign,

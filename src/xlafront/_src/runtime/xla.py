@@ -61,6 +61,7 @@ CALLS_SCIPY_LAPACK = VERSION < (0, 12, 2)  # Later releases have a LAPACK of the
 CPU_EXTREMA_KEEP_NANS = VERSION >= (0, 12)  # Before, a large maximum or minimum could lose one.
 TOKENS_CROSS_PARTLY_MANUAL_REGIONS = VERSION >= (0, 11)  # Before, XLA ended the process.
 REFINES_MANUAL_REGIONS = VERSION >= (0, 11)  # Before, refining their shapes ended the process.
+HAS_FUSED_MULTIPLY_ADD = VERSION >= (0, 12, 2)
 LEVEL_1_SUITS_LOOPS = VERSION < (0, 12, 2)  # Later, loops run slower at it, and compile no sooner.
 _parser_lock = threading.Lock()
 home_process: int | None = None  # The id of the process in which the runtime's threads started.

@@ -184,6 +184,21 @@ def bit_width(dtype: DType) -> int:
     return ml_dtypes.finfo(dtype).bits if dtype in NARROW_FLOATS else 8 * dtype.itemsize
 
 
+def itemsize_bits(dtype: DTypeLike) -> int:
+    """The number of bits in an element of `dtype`. A boolean has eight."""
+    if dtype is None:
+        raise ValueError("itemsize_bits needs a dtype, got None.")
+    return bit_width(as_dtype(dtype))
+
+
+def scalar_type_of(x: Any) -> type:
+    """Python's `bool`, `int`, `float` or `complex`, whichever can stand for an element of `x`."""
+    dtype = dtype_and_weakness(x)[0]
+    if (kind := KINDS[dtype]) in "k0":
+        raise TypeError(f"No Python number stands for an element of dtype {dtype}.")
+    return _WEAK_NODES.get(kind, bool)
+
+
 finfo = ml_dtypes.finfo
 iinfo = ml_dtypes.iinfo
 

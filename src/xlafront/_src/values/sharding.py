@@ -366,3 +366,13 @@ def sharding_with(blocks: Blocks, meshes: Sequence[Mesh]) -> NamedSharding:
 @functools.cache
 def home_sharding() -> SingleDeviceSharding:
     return SingleDeviceSharding(home_device())
+
+
+def make_single_device_sharding(device: xla.Device, *, memory_kind: str | None = None) -> Sharding:
+    """The sharding of an array that is whole on `device`, in its memory `memory_kind`."""
+    return SingleDeviceSharding(device, memory_kind=memory_kind)
+
+
+def is_single_device_sharding(sharding: Sharding) -> bool:
+    """Whether `sharding` is of the kind that `make_single_device_sharding` makes."""
+    return isinstance(sharding, SingleDeviceSharding)
