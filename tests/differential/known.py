@@ -41,7 +41,7 @@ _GROUPS = [
     ({"weak float32"}, ["numpy.round"]),
     # Only the weakness of a result differs, and only if all operands are weak or boolean.
     (WEAK, ["lax.ragged_dot", "lax.dot_general[wide]", "numpy.gradient", "linalg.svd hermitian"]),
-    (WEAK, ["numpy.polydiv"]),
+    (WEAK, ["numpy.polydiv", "lax.polynomial"]),
     ({"weak int32"}, ["lax.reduce_and", "lax.reduce_or", "lax.reduce_xor"]),
     ({"weak float32"}, ["linalg.polar by svd", "linalg.scipy.schur"]),
     ({"weak float32"}, ["linalg.scipy.hessenberg{'calc_q': True}[(4, 4)]"]),

@@ -19,7 +19,7 @@ SAME_ARRAYS = [
     "[kind.fromdense(M, nse=6) for kind in (s.COO, s.CSR, s.CSC)]",
     "(x + x.T.T).sum_duplicates(), s.bcoo_sum_duplicates(x.sum(0), 6), x.T.sort_indices()",
     "s.bcoo_extract(x, M + 1), s.bcoo_multiply_dense(x, M), x.sum(1), x.sum(), x.astype(int)",
-    "s.random_bcoo(jax.random.key(0), (2, 4, 5, 2), n_batch=1, n_dense=1, sorted_indices=True)",
+    "s.random_bcoo(jax.random.key(0), (2, 4, 5, 2), dtype='float32', n_batch=1, n_dense=1)",
     "s.eye(3, 4, 1), s.eye(3, sparse_format='csr'), s.empty((2, 3), nse=2), s.eye(3, n_batch=1)",
     "s.grad(lambda x: (x @ V).sum())(x), s.value_and_grad(lambda v, x: (x @ v)[0], (0, 1))(V, x)",
     "jax.vmap(lambda m: s.BCOO.fromdense(m, nse=4))(T), jax.vmap(lambda m: m @ V)(y)",

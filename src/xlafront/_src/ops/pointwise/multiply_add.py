@@ -61,7 +61,7 @@ def _emulated(a: Array, b: Array, c: Array) -> Array:
 
 
 def _lower(ctx: Emitter, out: ShapedArray, *args: Value) -> Value:
-    if xla.HAS_FUSED_MULTIPLY_ADD:
+    if xla.HAS_FUSED_MULTIPLY_ADD and out.dtype.itemsize >= 4:
         return hlo("stablehlo.fma")(ctx, out, *args)
     return Value(ctx.call(_emulated, *args).name, out)
 
@@ -80,7 +80,8 @@ fma_p = elementwise(
 def fma(a: ArrayLike, b: ArrayLike, c: ArrayLike) -> Array:
     """`a * b + c` for real floats of one dtype, rounded only once.
 
-    Before jaxlib 0.12.2 it is emulated, in some 40 operations, and overflows if `a * b` does.
+    For narrow floats, and before jaxlib 0.12.2, it is emulated in up to some 50 operations. It then
+    overflows if `a * b` does in float32 or float64.
     """
     return fma_p.bind(*operands(a, b, c))
 
