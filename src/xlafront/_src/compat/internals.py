@@ -11,7 +11,7 @@ import numpy as np
 
 import xlafront
 from xlafront._src.base.config import Switch, config, is_option, switched
-from xlafront._src.compat import pickles, retired, utilities
+from xlafront._src.compat import jaxpr, pickles, retired, utilities
 from xlafront._src.compat.tracing import wrap_init
 from xlafront._src.core.stage import StagedTracer
 from xlafront._src.core.trace import Tracer, concrete_value
@@ -37,7 +37,11 @@ class _Option:
 
 
 def made_on_demand(module: str, name: str) -> object | None:
-    return _Option(name) if module == "jax._src.config" and is_option(name) else None
+    return (
+        _Option(name)
+        if module == "jax._src.config" and is_option(name)
+        else jaxpr.mlir_library(module, name)
+    )
 
 
 def concrete_or_error(force: Any, val: Any, context: str = "") -> Any:

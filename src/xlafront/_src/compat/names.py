@@ -3,31 +3,26 @@
 from typing import Any
 
 import xlafront
-from xlafront._src.api.staging.stages import ClosedJaxpr
 from xlafront._src.base.errors import TypePromotionError
 from xlafront._src.compat import (
     classes,
+    jaxpr,
     monitoring,
     optimizers,
-    primitives,
     processes,
     stax,
     tracing,
 )
 from xlafront._src.compat.placeholders import Declaration
-from xlafront._src.control.call import jit_p
-from xlafront._src.control.custom_rule import custom_call_p
 from xlafront._src.core.effects import Effect
-from xlafront._src.core.jaxpr import Atom, Eqn, Jaxpr, Var, jaxprs_in
+from xlafront._src.core.jaxpr import Var
 from xlafront._src.core.primitive import UndefinedPrimal, Zero, is_undefined_primal
 from xlafront._src.core.trace import Tracer
-from xlafront._src.ops.pointwise.elementwise import stop_gradient_p
 from xlafront._src.ops.shape.broadcasting import instantiate
 from xlafront._src.runtime import devices, xla
 from xlafront._src.transforms.batch import BatchTracer
 from xlafront._src.transforms.jvp import JVPTracer
 from xlafront._src.values import dtypes, tree, tree_functions, types
-from xlafront._src.values.array import Literal
 from xlafront._src.values.convert import typeof
 
 
@@ -42,20 +37,11 @@ _VERSION = {
 }
 _CORE = {
     "AbstractValue": types.ShapedArray,
-    "Atom": Atom,
-    "ClosedJaxpr": ClosedJaxpr,
     "Effect": Effect,
-    "Jaxpr": Jaxpr,
-    "JaxprEqn": Eqn,
-    "Literal": Literal,
-    "Primitive": primitives.Primitive,
     "Tracer": Tracer,
     "Var": Var,
     "get_aval": typeof,
-    "jaxprs_in_params": jaxprs_in,
-    "subjaxprs": Jaxpr.subjaxprs,
     **_from(classes, "ShapedArray mapped_aval unmapped_aval"),
-    **_from(tracing, "eval_jaxpr jaxpr_as_fun"),
     **_from(tracing, "find_top_trace get_opaque_trace_state trace_state_clean"),
 }
 
@@ -65,7 +51,6 @@ NAMES: dict[str, dict[str, Any]] = {
     "jax.version": _VERSION,
     "jax.api_util": _from(tracing, "debug_info flatten_fun flatten_fun_nokwargs"),
     "jax.core": _CORE,
-    "jax.custom_derivatives": {"custom_jvp_call_p": custom_call_p},
     "jax.example_libraries.optimizers": _from(
         optimizers,
         "Optimizer OptimizerState adagrad adam momentum optimizer rmsprop rmsprop_momentum sgd",
@@ -79,7 +64,6 @@ NAMES: dict[str, dict[str, Any]] = {
     "jax.experimental.pjit": {"pjit": xlafront.jit},
     "jax.extend.backend": _from(processes, "backends get_backend"),
     "jax.extend.core": _CORE,
-    "jax.extend.core.primitives": {"jit_p": jit_p},
     "jax.extend.linear_util": _from(tracing, "WrappedFun wrap_init"),
     "jax.extend.source_info_util": _from(tracing, "register_exclusion"),
     "jax.interpreters.ad": {
@@ -88,18 +72,12 @@ NAMES: dict[str, dict[str, Any]] = {
         "Zero": Zero,
         "instantiate_zeros": instantiate,
         "is_undefined_primal": is_undefined_primal,
-        **_from(primitives, "primitive_jvps primitive_transposes"),
     },
     "jax.interpreters.batching": {
         "BatchTracer": BatchTracer,
         "not_mapped": None,
-        **_from(primitives, "axis_primitive_batchers primitive_batchers"),
     },
-    "jax.interpreters.mlir": _from(primitives, "lower_fun register_lowering"),
-    "jax.interpreters.partial_eval": _from(tracing, "dce_jaxpr trace_to_jaxpr_dynamic"),
-    "jax.lax": {"stop_gradient_p": stop_gradient_p},
     "jax.monitoring": monitoring.NAMES,
-    "jax._src.ad_util": {"stop_gradient_p": stop_gradient_p},
     "jax._src.compiler": {},
     "jax._src.core": _CORE,
     "jax._src.dispatch": {},
@@ -120,3 +98,5 @@ NAMES: dict[str, dict[str, Any]] = {
     },
     "jax._src.xla_bridge": {"_backends": devices.state.clients},
 }
+for _module, _names in jaxpr.NAMES.items():
+    NAMES[_module] = NAMES.get(_module, {}) | _names

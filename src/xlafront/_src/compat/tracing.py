@@ -1,7 +1,9 @@
-"""JAX's helpers for tracing flat functions, and for running the jaxprs that come of it."""
+"""JAX's helpers for wrapping flat functions, and for looking at the current trace."""
 
+import contextlib
 import dataclasses
 import functools
+import types
 import weakref
 from collections.abc import Callable, Sequence
 from types import FrameType
@@ -9,13 +11,8 @@ from typing import Any
 
 from xlafront._src.base.config import local
 from xlafront._src.base.source import PACKAGE_ROOT, function_name
-from xlafront._src.core.jaxpr import Jaxpr
-from xlafront._src.core.stage import Closure, stage
-from xlafront._src.core.trace import Origin, Trace
-from xlafront._src.extend.jaxprs import with_constvars
-from xlafront._src.transforms.dce import dce
+from xlafront._src.core.trace import INTERNAL, Origin, Trace
 from xlafront._src.values import tree
-from xlafront._src.values.convert import as_operand
 
 
 def get_opaque_trace_state(convention: str | None = None) -> Any:
@@ -42,7 +39,7 @@ class WrappedFun:
 
 
 def wrap_init(
-    f: Callable[..., Any], params: dict[str, Any] | None = None, *, debug_info: Origin
+    f: Callable[..., Any], params: dict[str, Any] | None = None, *, debug_info: Origin = INTERNAL
 ) -> WrappedFun:
     return WrappedFun(functools.partial(f, **params or {}), debug_info)
 
@@ -64,24 +61,47 @@ def flatten_fun_nokwargs(fun: WrappedFun, in_tree: Any) -> tuple[WrappedFun, Cal
     return flatten_fun(fun, tree.tuple_structure([in_tree, tree.structure({})]))
 
 
-def trace_to_jaxpr_dynamic(fun: WrappedFun, in_avals: Sequence[Any]) -> tuple[Jaxpr, Any, Any]:
-    """A jaxpr, its result types, and the captured values, which are its first inputs."""
-    flat = lambda *args: list(map(as_operand, fun.call_wrapped(*args)))
-    jaxpr, consts = stage(flat, in_avals, fun.debug_info)
-    return jaxpr, jaxpr.out_avals, consts
+def transformation2(gen: Callable[..., Any], *applied: Any) -> Any:
+    """Decorator for `gen(f, *static_args, *args)`. The result takes `(fun, *static_args)`."""
+    if not applied:
+        return functools.partial(transformation2, gen)
+    fun, *static_args = applied
+    return WrappedFun(functools.partial(gen, fun.call_wrapped, *static_args), fun.debug_info)
 
 
-def dce_jaxpr(jaxpr: Jaxpr, used_outputs: Sequence[bool]) -> tuple[Jaxpr, list[bool]]:
-    pruned, used_inputs = dce(with_constvars(jaxpr), tuple(used_outputs))
-    return pruned, list(used_inputs)
+def transformation_with_aux2(gen: Callable[..., Any], *applied: Any, **options: bool) -> Any:
+    """Likewise for `gen(f, store, *static_args, *args)`. Also gives a way to read the store."""
+    if not applied:
+        return functools.partial(transformation_with_aux2, gen)
+    stored: list[Any] = []
+    store = types.SimpleNamespace(store=stored.append)
+    return transformation2(gen, applied[0], store, *applied[1:]), lambda: stored[-1]
 
 
-def eval_jaxpr(jaxpr: Jaxpr, consts: Sequence[Any], *args: Any) -> list[Any]:
-    return Closure(with_constvars(jaxpr))(*map(as_operand, (*consts, *args)))
+def _driven(gen: Callable[..., Any], f: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Run a generator that yields the arguments for `f`, gets its result, and yields its own."""
+    steps = gen(*args, **kwargs)
+    inner_args, inner_kwargs = next(steps)
+    with contextlib.closing(steps):
+        return steps.send(f(*inner_args, **inner_kwargs))
 
 
-def jaxpr_as_fun(closed_jaxpr: Jaxpr) -> Callable[..., list[Any]]:
-    return functools.partial(eval_jaxpr, closed_jaxpr, closed_jaxpr.consts)
+def transformation(gen: Callable[..., Any], *applied: Any) -> Any:
+    return transformation2(functools.partial(_driven, gen), *applied)
+
+
+def transformation_with_aux(gen: Callable[..., Any], *applied: Any) -> Any:
+    def storing(f: Callable[..., Any], store: Any, /, *args: Any, **kwargs: Any) -> Any:
+        result, aux = _driven(gen, f, *args, **kwargs)
+        store.store(aux)
+        return result
+
+    return transformation_with_aux2(storing, *applied)
+
+
+def cache(call: Callable[..., Any], *, explain: object = None) -> Callable[..., Any]:
+    """JAX remembers `call(fun, ...)` for each wrapped function. Here it runs each time."""
+    return call
 
 
 excluded_paths: list[str] = [PACKAGE_ROOT]

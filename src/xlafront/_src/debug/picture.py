@@ -192,6 +192,7 @@ def jaxpr_html(jaxpr: Any, title: str = "jaxpr") -> str:
     Returns:
         The text of an HTML document.
     """
+    jaxpr = getattr(jaxpr, "unchanged", None) or jaxpr  # The alias gives a view of one.
     if not hasattr(jaxpr, "eqns"):
         raise TypeError(
             f"jaxpr_html takes a jaxpr, not a {type(jaxpr).__name__}. Get one from "

@@ -136,7 +136,7 @@ def _platform_position(artifact: Artifact, platform: str) -> int:
     return 0
 
 
-def _call_import(
+def call_import(
     ctx: Emitter,
     stem: str,
     load: xla_artifacts.Loader,
@@ -167,7 +167,7 @@ def _call_unrefined(
     load = functools.partial(xla_artifacts.deserialize, artifact.module)
     made = list(map(stored_type, artifact.out_avals))
     sizes = position, *[x.aval.shape for x in args]
-    results = _call_import(ctx, f"exported_{artifact.digest}", load, operands, made, sizes)
+    results = call_import(ctx, f"exported_{artifact.digest}", load, operands, made, sizes)
     return list(map(cast, results, outs))
 
 
@@ -201,7 +201,7 @@ def _lower(ctx: Emitter, outs: Sequence[ShapedArray], *args: Value, artifact: Ar
     made = list(map(stored_type, outs))
     if artifact.needs_refining and not any(x.aval.is_symbolic for x in args):
         load = functools.partial(_refined, artifact, position, [x.aval for x in operands], made)
-        results = _call_import(ctx, f"refined_{artifact.digest}_{position}", load, operands, made)
+        results = call_import(ctx, f"refined_{artifact.digest}_{position}", load, operands, made)
     else:
         results = _call_unrefined(ctx, artifact, position, operands, made)
     results = [

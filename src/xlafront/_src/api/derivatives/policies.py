@@ -9,6 +9,7 @@ from xlafront._src.ops.products.convolution import conv_general_dilated_p
 from xlafront._src.ops.products.dot import dot_general_p
 from xlafront._src.transforms.replay import Offloadable
 
+# Primitives are compared with `==`, since the alias shows a policy its own objects for them.
 Policy = Callable[..., bool | Offloadable]
 Saveable, Recompute = True, False  # A policy's other answers, by JAX's names.
 
@@ -30,22 +31,22 @@ def dots_saveable(prim: Primitive, *_: Any, **params: Any) -> bool:
 
 def dots_with_no_batch_dims_saveable(prim: Primitive, *_: Any, **params: Any) -> bool:
     """Save matrix products that have no batch axes: in a transformer, those with the weights."""
-    return prim is dot_general_p and not params["dimension_numbers"][1][0]
+    return prim == dot_general_p and not params["dimension_numbers"][1][0]
 
 
 def save_only_these_names(*names_which_can_be_saved: str) -> Policy:
     """Save the values with these names, and nothing else."""
-    return lambda prim, *_, **params: prim is name_p and params["name"] in names_which_can_be_saved
+    return lambda prim, *_, **params: prim == name_p and params["name"] in names_which_can_be_saved
 
 
 def save_any_names_but_these(*names_not_to_save: str) -> Policy:
     """Save named values, except those with these names."""
-    return lambda prim, *_, **params: prim is name_p and params["name"] not in names_not_to_save
+    return lambda prim, *_, **params: prim == name_p and params["name"] not in names_not_to_save
 
 
 def save_anything_except_these_names(*names_not_to_save: str) -> Policy:
     """Save all but the values with these names."""
-    return lambda prim, *_, **params: prim is not name_p or params["name"] not in names_not_to_save
+    return lambda prim, *_, **params: prim != name_p or params["name"] not in names_not_to_save
 
 
 def save_from_both_policies(policy_1: Policy, policy_2: Policy) -> Policy:
@@ -83,4 +84,4 @@ def save_and_offload_only_these_names(
         raise ValueError(f"{sorted(both)} cannot be both saved and offloaded.")
     answers: dict[str, bool | Offloadable] = dict.fromkeys(saved, True)
     answers |= dict.fromkeys(moved, Offloadable(offload_src, offload_dst))
-    return lambda prim, *_, **params: prim is name_p and answers.get(params["name"], False)
+    return lambda prim, *_, **params: prim == name_p and answers.get(params["name"], False)

@@ -5,7 +5,7 @@ from typing import Any, Literal, overload
 
 from xlafront._src.api.arguments import wraps
 from xlafront._src.api.staging.jit import Jitted
-from xlafront._src.api.staging.stages import capture_scalars
+from xlafront._src.api.staging.stages import ClosedJaxpr, capture_scalars
 from xlafront._src.api.trees import check_callable
 from xlafront._src.base.caches import Cache
 from xlafront._src.base.config import local, override
@@ -57,7 +57,8 @@ def make_jaxpr(
     def traced(*args: Any, **kwargs: Any) -> Any:
         with override(axis_sizes=(*local.settings.axis_sizes, *map(tuple, axis_env or ()))):
             result = _afresh(fun, static_argnums)._trace(args, kwargs, capture_scalars)
-        return (result.jaxpr, result.out_info) if return_shape else result.jaxpr
+        jaxpr = ClosedJaxpr(result._closure)
+        return (jaxpr, result.out_info) if return_shape else jaxpr
 
     return traced
 

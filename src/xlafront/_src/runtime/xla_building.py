@@ -1,0 +1,35 @@
+"""Building MLIR through jaxlib's Python bindings, for the rules of libraries that do that."""
+
+import importlib
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from xlafront._src.runtime import xla
+
+LIBRARIES = "ir", "chlo", "func", "stablehlo"
+
+
+def library(name: str) -> Any:
+    """MLIR's `ir`, or a dialect."""
+    return importlib.import_module(f"jaxlib.mlir.{name if name == 'ir' else f'dialects.{name}'}")
+
+
+def function_module(
+    inputs: Sequence[str], results: Sequence[str], fill: Callable[..., Sequence[Any]]
+) -> Any:
+    """A module whose main function has these types, and returns `fill(*arguments)`."""
+    ir, func = library("ir"), library("func")
+    with xla.new_context() as context, ir.Location.unknown():
+        context.load_all_available_dialects()
+        module = ir.Module.create()
+        with ir.InsertionPoint(module.body):
+            main = func.FuncOp(
+                "main", ([*map(ir.Type.parse, inputs)], [*map(ir.Type.parse, results)])
+            )
+        with ir.InsertionPoint(block := main.add_entry_block()):
+            returned = func.ReturnOp(list(fill(*block.arguments)))
+        if list(main.type.results) != [value.type for value in returned.operands]:
+            found = [str(value.type) for value in returned.operands]
+            raise TypeError(f"A lowering rule returned {found}, where {list(results)} is due.")
+        module.operation.verify()
+    return module
