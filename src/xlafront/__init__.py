@@ -26,7 +26,12 @@ from xlafront._src.api.derivatives.jarrett import jarrett as jarrett
 from xlafront._src.api.derivatives.passes import fwd_and_bwd as fwd_and_bwd
 from xlafront._src.api.effects import refs as _refs
 from xlafront._src.api.effects.callbacks import pure_callback as pure_callback
-from xlafront._src.api.effects.refs import freeze as freeze, new_ref as new_ref
+from xlafront._src.api.effects.refs import (
+    empty_ref as empty_ref,
+    free_ref as free_ref,
+    freeze as freeze,
+    new_ref as new_ref,
+)
 from xlafront._src.api.effects.windows import ds as ds
 from xlafront._src.api.parallel.assembly import (
     make_array_from_callback as make_array_from_callback,
@@ -43,6 +48,7 @@ from xlafront._src.api.parallel.shard_map import shard_map as shard_map, smap as
 from xlafront._src.api.staging.compile_time import (
     ensure_compile_time_eval as ensure_compile_time_eval,
 )
+from xlafront._src.api.staging.inlining import Inline as Inline
 from xlafront._src.api.staging.jit import jit as jit
 from xlafront._src.api.staging.tracing import eval_shape as eval_shape, make_jaxpr as make_jaxpr
 from xlafront._src.api.vmap import vmap as vmap

@@ -2,6 +2,8 @@
 
 from xlafront._src.api.effects.refs import (
     addupdate as addupdate,
+    empty_ref as empty_ref,
+    free_ref as free_ref,
     freeze as freeze,
     get as get,
     new_ref as new_ref,

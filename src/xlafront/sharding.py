@@ -7,6 +7,7 @@ from xlafront._src.api.parallel.axis_types import (
 from xlafront._src.base.naming import publish as _publish
 from xlafront._src.ops.parallel.placement import reshard as reshard
 from xlafront._src.values.mesh import (
+    AbstractDevice as AbstractDevice,
     AbstractMesh as AbstractMesh,
     AxisType as AxisType,
     Mesh as Mesh,

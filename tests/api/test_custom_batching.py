@@ -79,3 +79,7 @@ def test_sequential_vmap_is_a_loop(capsys):
     assert capsys.readouterr().out.split() == ["0.5", "1.0", "2.0"]
     jaxpr = xf.make_jaxpr(xf.vmap(xf.vmap(f)))(*[np.ones((2, 3), "f")] * 2)
     assert {e.invars[0].aval.shape for e in extend.walk(jaxpr) if e.primitive.name == "sin"} == {()}
+
+
+def test_vmap_can_sum_what_the_lanes_do_not_share():
+    assert xf.vmap(lambda x: (x, 2.0), out_axes=None, sum_match=True)(XS) == (3.5, 2)

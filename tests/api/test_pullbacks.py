@@ -1,3 +1,5 @@
+import functools
+
 import numpy as np
 import pytest
 from support.checks import assert_close
@@ -81,3 +83,10 @@ def test_a_linear_call_is_transposed_by_its_rule(outer):
     assert_close(xf.vmap(xf.grad(f, (0, 1)))(X, 2 * X), [2 * X, 7 * X])
     assert_close(xf.grad(lambda x: xf.vmap(f, (0, None))(X, x).sum())(1.0), 42)
     assert xf.jvp(lambda x: f(2.0, x), [3.0], [1.0]) == (6, 2)
+
+
+def test_a_derivative_of_ones_own_can_be_checked():
+    for check, derivative in (xf.test_util.check_jvp, xf.jvp), (xf.test_util.check_vjp, xf.vjp):
+        check(xnp.sin, functools.partial(derivative, xnp.sin), (X,))
+        with pytest.raises(AssertionError, match="mine"):
+            check(xnp.sin, functools.partial(derivative, xnp.cos), (X,), err_msg="mine")

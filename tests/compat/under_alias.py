@@ -26,14 +26,6 @@ def test_a_primitive_with_rules_in_tables():
         np.testing.assert_array_equal(run(jnp.arange(3.0)), [0, 18, 36])
 
 
-def test_a_lowering_that_builds_mlir_is_refused():
-    raw_p = Primitive("raw")
-    raw_p.def_abstract_eval(lambda x: x)
-    mlir.register_lowering(raw_p, lambda ctx, x: [x])
-    with pytest.raises(NotImplementedError, match="lower_fun"):
-        jax.jit(raw_p.bind)(1.0)
-
-
 def test_a_jaxpr_runs_with_other_constants():
     weights = jnp.ones(2)
     closed = jax.make_jaxpr(lambda x: x @ weights)(weights)

@@ -17,6 +17,7 @@ from xlafront._src.base.source import function_name
 from xlafront._src.core.boundary import boundary
 from xlafront._src.core.tiling_rules import refuse_if_strict
 from xlafront._src.core.trace import Origin
+from xlafront._src.ops.shape.broadcasting import reduce_sum
 from xlafront._src.transforms.batch import Axis, batch_flat
 from xlafront._src.values import tree
 from xlafront._src.values.aliases import aliased
@@ -108,12 +109,15 @@ def _place_results(
     out_axes: Any,
     axis: Axis,
     origin: Origin,
+    sum_match: bool,
 ) -> list[Any]:
     targets = tree.broadcast_prefix(out_axes, out_tree, f"out_axes of {origin}")
     for position, (dim, target) in enumerate(zip(dims, targets, strict=True)):
         describe = lambda _=0, i=position: f"The result{tree.leaf_paths(out_tree)[i]} of {origin}"
         if target is None:
-            if dim is not None:
+            if dim is not None and sum_match:
+                results[position] = reduce_sum(results[position], [dim])
+            elif dim is not None:
                 raise ValueError(
                     f"{describe()} differs between lanes, but its out_axes is None. Give it an "
                     "axis, or reduce it over the lanes with lax.psum."
@@ -135,6 +139,7 @@ def vmap(
     axis_name: Hashable = None,
     axis_size: int | None = None,
     spmd_axis_name: Any = None,
+    sum_match: bool = False,
 ) -> Callable[P, R]:
     """Apply a function to every slice of its arguments along an axis, as array operations.
 
@@ -147,6 +152,7 @@ def vmap(
         axis_name: lets collectives such as `lax.psum` refer to the mapped axis.
         axis_size: the number of lanes, if no argument is mapped.
         spmd_axis_name: the mesh axes over which sharding constraints split the mapped axis.
+        sum_match: sum a result over the lanes if they differ and its `out_axes` is None.
 
     Returns:
         A function like `fun`, whose mapped arguments and results have one more axis.
@@ -198,7 +204,9 @@ def vmap(
             axis_name, size, as_axis_names(spmd_axis_name), _mapped_tiling(leaves, dims, origin)
         )
         results, out_dims = batch_flat(flat, mapped_axis, leaves, dims, origin)
-        placed = _place_results(results, out_dims, out_tree, out_axes, mapped_axis, origin)
+        placed = _place_results(
+            results, out_dims, out_tree, out_axes, mapped_axis, origin, sum_match
+        )
         return out_tree.unflatten(aliased(placed))
 
     return mapped

@@ -1,7 +1,15 @@
 """The exception classes that users catch. They keep JAX's names and bases."""
 
 
-class ConcretizationTypeError(TypeError):
+class JAXTypeError(TypeError):
+    """The base of the errors about misused traced values and keys."""
+
+
+class JAXIndexError(IndexError):
+    """The base of the errors about traced indices."""
+
+
+class ConcretizationTypeError(JAXTypeError):
     """Python needed the value of an array that is only being traced."""
 
 
@@ -9,19 +17,19 @@ class TracerBoolConversionError(ConcretizationTypeError):
     """A traced value was used as the condition of `if`, `while`, `and`, `or` or `not`."""
 
 
-class TracerIntegerConversionError(TypeError):
+class TracerIntegerConversionError(JAXTypeError):
     """A traced value was used where Python needs an integer, such as a list index."""
 
 
-class TracerArrayConversionError(TypeError):
+class TracerArrayConversionError(JAXTypeError):
     """A traced value was handed to NumPy."""
 
 
-class NonConcreteBooleanIndexError(IndexError):
+class NonConcreteBooleanIndexError(JAXIndexError):
     """A traced boolean mask was used as an index, so the result's shape is unknown."""
 
 
-class UnexpectedTracerError(TypeError):
+class UnexpectedTracerError(JAXTypeError):
     """A traced value was used after its transformation had returned."""
 
 
@@ -49,7 +57,7 @@ class CheckError(AssertionError):
     """The condition of a `debug.check` was false."""
 
 
-class KeyReuseError(TypeError):
+class KeyReuseError(JAXTypeError):
     """Under `debug_key_reuse`: a random key was used twice."""
 
 

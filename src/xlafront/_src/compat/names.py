@@ -1,8 +1,10 @@
 """What each module of the alias has beyond xlafront's public API."""
 
+import functools
 from typing import Any
 
 import xlafront
+from xlafront._src.base.config import Switch, switched
 from xlafront._src.base.errors import TypePromotionError
 from xlafront._src.compat import (
     classes,
@@ -35,6 +37,18 @@ _VERSION = {
     "__version__": xla.jaxlib_version,
     "__version_info__": tuple(int(part) for part in xla.jaxlib_version.split(".")[:3]),
 }
+# The context managers for options that select nothing in xlafront.
+_SWITCHES = (
+    "allow_f16_reductions array_garbage_collection_guard auto_pcast enable_custom_prng "
+    "jax2tf_associative_scan_reductions jax_to_pallas legacy_prng_key no_execution "
+    "remove_size_one_mesh_axis_from_type softmax_custom_jvp thread_guard"
+)
+
+
+def _switched(name: str, new_val: Any = True) -> Switch:
+    return switched(name, new_val)
+
+
 _CORE = {
     "AbstractValue": types.ShapedArray,
     "Effect": Effect,
@@ -46,7 +60,16 @@ _CORE = {
 }
 
 NAMES: dict[str, dict[str, Any]] = {
-    "jax": _VERSION,
+    "jax": {
+        **_VERSION,
+        **{name: functools.partial(_switched, name) for name in _SWITCHES.split()},
+        "host_count": xlafront.process_count,
+        "host_id": xlafront.process_index,
+        "host_ids": xlafront.process_indices,
+    },
+    "jax.ad_checkpoint": {"checkpoint_policies": xlafront.checkpoint_policies},
+    "jax.ref": {"AbstractRef": types.RefType},
+    "jax.tree_util": {"default_registry": tree.registry},
     "jax.lib": _VERSION,
     "jax.version": _VERSION,
     "jax.api_util": _from(tracing, "debug_info flatten_fun flatten_fun_nokwargs"),

@@ -57,6 +57,8 @@ class _Check:
     atol: Tolerance
     rtol: Tolerance
     step: float
+    jvp: Function
+    vjp: Function
 
     def compare(self, got: np.ndarray, want: np.ndarray, sources: Any, what: str) -> None:
         """The tolerance is that of the coarsest of `sources`. It grows with the size."""
@@ -82,13 +84,13 @@ class _Check:
         for mode in self.modes:
             what = f"{'JVP' if mode == 'fwd' else 'VJP'}{context}"
             if mode == "fwd":
-                derivative: Function = lambda xs, ts: jvp(f, xs, ts)
+                derivative: Function = lambda xs, ts: self.jvp(f, xs, ts)
                 value, tangent = derivative(args, direction)
                 for got, slope in zip(_inexact_leaves(tangent), slopes, strict=True):
                     self.compare(got, slope, [args, got], f"{what} tangent")
                 inputs: tuple[Any, ...] = (args, direction)
             else:
-                value, pull = vjp(f, *args)
+                value, pull = self.vjp(f, *args)
                 got = _pairing(_inexact_leaves(pull(cotangent)), _inexact_leaves(direction))
                 expected = _pairing(_inexact_leaves(cotangent), slopes)
                 self.compare(got, expected, [args, want], f"{what} cotangent projection")
@@ -119,4 +121,44 @@ def check_grads(
         raise ValueError(
             f"check_grads needs order >= 1 and modes 'fwd' or 'rev', got {order} and {modes}."
         )
-    _Check(modes, atol, rtol, eps or 1e-4).run(f, tuple(args), order, "")
+    _Check(modes, atol, rtol, eps or 1e-4, jvp, vjp).run(f, tuple(args), order, "")
+
+
+def check_jvp(
+    f: Function,
+    f_jvp: Function,
+    args: Sequence[Any],
+    atol: Tolerance = None,
+    rtol: Tolerance = None,
+    eps: float = 1e-4,
+    err_msg: str = "",
+) -> None:
+    """`check_grads` for a forward derivative of your own, `f_jvp(args, tangents)`.
+
+    Args:
+        f, args, atol, rtol, eps: as for `check_grads`.
+        f_jvp: returns the result and its tangent, as `jvp` does.
+        err_msg: is added to the message of a failure.
+    """
+    check = _Check(["fwd"], atol, rtol, eps, lambda _, *rest: f_jvp(*rest), vjp)
+    check.run(f, tuple(args), 1, f" {err_msg}".rstrip())
+
+
+def check_vjp(
+    f: Function,
+    f_vjp: Function,
+    args: Sequence[Any],
+    atol: Tolerance = None,
+    rtol: Tolerance = None,
+    eps: float = 1e-4,
+    err_msg: str = "",
+) -> None:
+    """`check_grads` for a reverse derivative of your own, `f_vjp(*args)`.
+
+    Args:
+        f, args, atol, rtol, eps: as for `check_grads`.
+        f_vjp: returns the result and its pullback, as `vjp` does.
+        err_msg: is added to the message of a failure.
+    """
+    check = _Check(["rev"], atol, rtol, eps, jvp, lambda _, *rest: f_vjp(*rest))
+    check.run(f, tuple(args), 1, f" {err_msg}".rstrip())

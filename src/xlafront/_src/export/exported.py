@@ -7,6 +7,7 @@ from typing import Any
 from xlafront._src.api.staging.jit import Jitted
 from xlafront._src.api.trees import as_operands, leaf_names
 from xlafront._src.backend.portable import as_platforms
+from xlafront._src.base.naming import is_ours
 from xlafront._src.core.boundary import boundary
 from xlafront._src.export.artifact import Artifact, call_exported_p
 from xlafront._src.export.reading import read
@@ -164,6 +165,8 @@ def export(
         >>> print(xf.export.deserialize(exported.serialize()).call(xnp.ones((3, 2))))
         [2. 2. 2.]
     """
+    if is_ours(fun_jit) and not isinstance(fun_jit, Jitted):  # In JAX the library is jitted.
+        fun_jit = Jitted(fun_jit)
     if not isinstance(fun_jit, Jitted):
         raise ValueError(
             f"Function to be exported must be the result of `jit`, got {fun_jit!r:.80}."

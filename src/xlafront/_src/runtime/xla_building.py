@@ -26,6 +26,7 @@ def function_module(
             main = func.FuncOp(
                 "main", ([*map(ir.Type.parse, inputs)], [*map(ir.Type.parse, results)])
             )
+        main.attributes["sym_visibility"] = ir.StringAttr.get("public")
         with ir.InsertionPoint(block := main.add_entry_block()):
             returned = func.ReturnOp(list(fill(*block.arguments)))
         if list(main.type.results) != [value.type for value in returned.operands]:

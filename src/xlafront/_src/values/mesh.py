@@ -7,7 +7,7 @@ import math
 import threading
 import weakref
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -88,6 +88,7 @@ class BaseMesh(Interned):
     axis_sizes: tuple[int, ...]
     axis_names: AxisNames
     axis_types: tuple[AxisType, ...]
+    abstract_device: "AbstractDevice | None" = None
     _devices: tuple[Any, ...] = ()
 
     @property
@@ -140,24 +141,43 @@ class BaseMesh(Interned):
         return f"{type(self).__name__}({axes}axis_types={self.axis_types})"
 
 
+class AbstractDevice(NamedTuple):
+    """A kind of device that need not be here. Only its `platform` has an effect."""
+
+    device_kind: str
+    num_cores: int | None
+    platform: str
+
+
 class AbstractMesh(BaseMesh):
     """A mesh's axes without its devices, which come from the operands.
 
     Args:
         axis_sizes, axis_names: a size and a distinct name for each axis.
         axis_types: an `AxisType` for each axis; by default `Auto`.
+        abstract_device: while the mesh is the current one, `lower` writes for its platform.
     """
 
-    def __new__(cls, axis_sizes: Sequence[int], axis_names: Any, axis_types: Any = None) -> Self:
-        axes = _named_axes(axis_sizes, axis_names, axis_types)
+    def __new__(
+        cls,
+        axis_sizes: Sequence[int],
+        axis_names: Any,
+        axis_types: Any = None,
+        *,
+        abstract_device: AbstractDevice | None = None,
+    ) -> Self:
+        axes = _named_axes(axis_sizes, axis_names, axis_types) | {
+            "abstract_device": abstract_device
+        }
         return cls._instance(tuple(axes.values()), lambda: axes)
 
     def update(self, **changes: Any) -> Self:
         fields = {name: getattr(self, name) for name in ("axis_sizes", "axis_names", "axis_types")}
-        return type(self)(**fields | changes)
+        return type(self)(**fields | {"abstract_device": self.abstract_device} | changes)
 
     def __reduce__(self) -> Any:
-        return type(self), (self.axis_sizes, self.axis_names, self.axis_types)
+        make = functools.partial(type(self), abstract_device=self.abstract_device)
+        return make, (self.axis_sizes, self.axis_names, self.axis_types)
 
 
 class Mesh(BaseMesh):

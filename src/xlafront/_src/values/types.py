@@ -6,7 +6,7 @@ import os
 import threading
 import weakref
 from collections.abc import Hashable
-from typing import Any
+from typing import Any, NamedTuple
 
 from xlafront._src.base.caches import Cache
 from xlafront._src.base.tracebacks import with_line
@@ -32,6 +32,14 @@ if hasattr(os, "register_at_fork"):  # A child must not inherit the lock from an
     os.register_at_fork(
         before=_interning.acquire, after_in_parent=_release, after_in_child=_release
     )
+
+
+class ManualAxisType(NamedTuple):
+    """Under `shard_map`, the mesh axes along which a value is `varying`. The others are empty."""
+
+    varying: frozenset[Hashable]
+    unreduced: frozenset[Hashable] = frozenset()
+    reduced: frozenset[Hashable] = frozenset()
 
 
 class ShapedArray:
@@ -144,6 +152,10 @@ class ShapedArray:
     @property
     def sharding(self) -> NamedSharding:
         return as_shown(self.tiling, self.ndim)
+
+    @property
+    def manual_axis_type(self) -> ManualAxisType:
+        return ManualAxisType(self.vma)
 
     @property
     def memory_space(self) -> Space:

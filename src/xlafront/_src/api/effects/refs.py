@@ -8,21 +8,34 @@ from xlafront._src.api.effects.windows import window_of
 from xlafront._src.core.stage import stage
 from xlafront._src.core.trace import Tracer
 from xlafront._src.ops.effects.refs import Ref, freeze_p, get_p, new_ref_p, set_p
+from xlafront._src.ops.parallel.variance import vary
 from xlafront._src.ops.pointwise.elementwise import convert
-from xlafront._src.ops.shape.broadcasting import broadcast_shapes, broadcast_to
+from xlafront._src.ops.shape.broadcasting import broadcast_shapes, broadcast_to, filled
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array
-from xlafront._src.values.convert import as_array
+from xlafront._src.values.convert import as_array, typeof
+from xlafront._src.values.memories import Space
 from xlafront._src.values.types import ShapedArray
 
 
-def new_ref(init_val: Any) -> Ref:
+def new_ref(
+    init_val: Any,
+    *,
+    memory_space: Any = None,
+    grad: bool | None = None,
+    reread: bool | None = None,
+    pin: bool = False,
+    kind: str | None = None,
+) -> Ref:
     """Make a mutable array.
 
     Functions may take it or close over it, under any transformation, but may not return it.
 
     Args:
         init_val: its first contents, which fix its shape and dtype.
+        memory_space, grad, kind: a ref is on the device and carries derivatives, and these may not
+            ask for anything else. To keep derivatives out, write `stop_gradient(x)` to it.
+        reread, pin: have no effect, since they would only allow JAX to save a copy.
 
     Returns:
         A `Ref`. Read it with `ref[...]`, and write it with `ref[...] = value`; any index works.
@@ -36,8 +49,32 @@ def new_ref(init_val: Any) -> Ref:
         >>> print(counts[...])
         [0 1 0]
     """
+    if memory_space not in (None, Space.Device) or grad is False or kind is not None:
+        raise NotImplementedError(
+            "A Ref is on the device and carries derivatives, so new_ref takes no other "
+            "memory_space, grad or kind."
+        )
     x = as_array(init_val)
     return new_ref_p.bind(convert(x, x.dtype))
+
+
+def empty_ref(ty: Any, memory_space: Any = None, pin: bool = False) -> Ref:
+    """Make a mutable array that is to be written before it is read.
+
+    Args:
+        ty: has its shape and dtype, as an array's `typeof` does.
+        memory_space, pin: as for `new_ref`.
+
+    Returns:
+        A `Ref` of zeros.
+    """
+    aval = ty if isinstance(ty, ShapedArray) else typeof(ty)
+    return new_ref(vary(filled(aval, 0), aval.vma), memory_space=memory_space, pin=pin)
+
+
+def free_ref(ref: Any) -> None:
+    """Drop the contents of `ref`, which cannot be used afterwards."""
+    freeze(ref)
 
 
 def freeze(ref: Any) -> Array:

@@ -17,6 +17,7 @@ from xlafront._src.api.staging.call_path import (
     write_call_path,
 )
 from xlafront._src.api.staging.histories import history_of
+from xlafront._src.api.staging.inlining import Inline
 from xlafront._src.api.staging.recompiles import Signature
 from xlafront._src.api.staging.stages import Lowered, Traced
 from xlafront._src.api.staging.symbolic import SymbolicShapes
@@ -98,7 +99,7 @@ class Jitted(Generic[P, R]):
         donate_argnames: Any = None,
         in_shardings: Any = None,
         out_shardings: Any = None,
-        inline: bool = False,
+        inline: bool | Inline = False,
         compiler_options: dict[str, Any] | None = None,
         symbolic_shapes: Any = None,
         symbolic_constraints: Sequence[str] = (),
@@ -480,7 +481,7 @@ def jit(
     keep_unused: bool = False,
     device: Any = None,
     backend: str | None = None,
-    inline: bool = False,
+    inline: bool | Inline = False,
     compiler_options: dict[str, Any] | None = None,
     symbolic_shapes: Any = None,
     symbolic_constraints: Sequence[str] = (),
@@ -497,7 +498,7 @@ def jit(
     keep_unused: bool = False,
     device: Any = None,
     backend: str | None = None,
-    inline: bool = False,
+    inline: bool | Inline = False,
     compiler_options: dict[str, Any] | None = None,
     symbolic_shapes: Any = None,
     symbolic_constraints: Sequence[str] = (),
@@ -516,7 +517,7 @@ def jit(
     keep_unused: bool = False,
     device: Any = None,
     backend: str | None = None,
-    inline: bool = False,
+    inline: bool | Inline = False,
     compiler_options: dict[str, Any] | None = None,
     symbolic_shapes: Any = None,
     symbolic_constraints: Sequence[str] = (),

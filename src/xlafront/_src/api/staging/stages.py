@@ -154,6 +154,9 @@ class Traced:
         Returns:
             The module. It can be compiled only with known sizes, and for a platform that is here.
         """
+        device = getattr(local.settings.mesh, "abstract_device", None)
+        if lowering_platforms is None and device is not None:
+            lowering_platforms = [device.platform]
         if lowering_platforms is None and not any(x.is_symbolic for x in self._closure.in_avals):
             return Lowered(self, self._prepare())
         platforms, (request, places) = as_platforms(lowering_platforms), self._portable_interface()

@@ -12,8 +12,10 @@ from xlafront._src.compat import tracing
 from xlafront._src.compat.jaxpr import calls, making, mlir, operations, records, rules
 from xlafront._src.core.effects import PURE, Effects
 from xlafront._src.core.jaxpr import Var
+from xlafront._src.core.trace import under
 from xlafront._src.ops.pointwise.elementwise import add_tangents
 from xlafront._src.ops.shape.broadcasting import filled
+from xlafront._src.run.eager import EVAL
 from xlafront._src.runtime import xla_building
 from xlafront._src.transforms.batch import BatchTracer
 from xlafront._src.values import types
@@ -39,6 +41,7 @@ _CORE = {
     "Primitive": rules.Primitive,
     "Value": Any,
     "check_jaxpr": making.check_jaxpr,
+    "eval_context": lambda: under(EVAL),
     "gensym": lambda suffix="": Var,
     "no_effects": PURE,
     "primal_dtype_to_tangent_dtype": lambda dtype: (

@@ -5,7 +5,7 @@ import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from xlafront import lax, shard_map
+from xlafront import Inline, lax, shard_map
 from xlafront._src.api.derivatives.custom_function import shown_to_rule, taken_from_rule
 from xlafront._src.base.lists import cut
 from xlafront._src.compat.jaxpr.built_in import BuiltIn
@@ -172,7 +172,7 @@ def _custom_call(
 JIT_DEFAULTS: Params = {
     "ctx_mesh": None,
     "keep_unused": False,
-    "inline": False,
+    "inline": Inline.AUTO,
     "compiler_options_kvs": (),
 }
 JIT_PLACEMENT = "in_shardings", "out_shardings", "in_layouts", "out_layouts", "donated_invars"

@@ -47,6 +47,10 @@ class Ref(metaclass=_RefMeta):
         lambda self: self.aval
     )  # As an operand. Its contents have a form of their own.
 
+    def unsafe_buffer_pointer(self) -> int:
+        """The address of its present contents."""
+        return _read(self).unsafe_buffer_pointer()
+
     def __len__(self) -> int:
         return Array.__len__(self)  # type: ignore[arg-type]
 
