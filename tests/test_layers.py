@@ -111,11 +111,14 @@ HIDDEN_ROUTES = {
         "'team' in eqn.params",
         [],
     ),
-    # These tell the user's frames from ours, to report a line. None changes what is computed.
     "the call stack": (
         uses(r"_getframe|currentframe|inspect\.stack|extract_stack"),
         "sys._getframe()",
-        ["base/source.py", "core/boundary.py", "debug/breakpoint.py"],
+        [
+            # These tell the user's frames from ours, to report a line.
+            *["base/source.py", "core/boundary.py", "debug/breakpoint.py"],
+            "compat/askers.py",  # It decides only when a missing name is an error: now, or on use.
+        ],
     ),
     # The operators and methods of arrays and refs, and what only JAX's libraries read.
     "attributes set on a class": (
@@ -135,6 +138,7 @@ HIDDEN_ROUTES = {
             *["base/modules.py", "compat/alias.py", "storage/released.py"],
             *["runtime/xla_imports.py", "runtime/xla_plugins.py", "base/scipy_kernels.py"],
             "library/numpy/dtype_queries.py",  # The Array API's namespace is the public module.
+            "compat/askers.py",  # It skips the frames of the import system, by their names.
         ],
     ),
     "jaxlib's own names": (

@@ -114,3 +114,21 @@ def test_einsum_tells_a_custom_product_its_dtype():
         return xf.lax.dot_general(x, y, dimensions)
 
     assert xnp.einsum("i,i", xnp.ones(2, "f2"), xnp.arange(2), _dot_general=product) == 1
+
+
+def test_a_function_that_serves_as_several_branches_is_traced_once():
+    traces = []
+
+    def scaled(x, factor):
+        def branch(y):
+            traces.append(factor)
+            return factor * x * y
+
+        return branch
+
+    def choose(index, x):
+        twice, thrice = scaled(x, 2), scaled(x, 3)
+        return xf.lax.switch(index, [twice, thrice, twice], x)
+
+    slopes = xf.jit(xf.vmap(xf.grad(choose, 1), (0, None)))(np.arange(3), 1.0)
+    assert slopes.tolist() == [4, 6, 4] and traces == [2, 3]

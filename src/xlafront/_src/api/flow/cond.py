@@ -37,7 +37,9 @@ def _choose(
     if local.settings.disable_jit and (known := index._known()) is not None:
         return functions[int(known)](*operands)
     args, args_tree = flatten_operands(operands, f"In {name}, the operand")
-    staged = [stage_tree(f, args_tree, [x.aval for x in args], name) for f in functions]
+    distinct, in_avals = {id(f): f for f in functions}, [x.aval for x in args]
+    traced = {key: stage_tree(f, args_tree, in_avals, name) for key, f in distinct.items()}
+    staged = [traced[id(f)] for f in functions]
     label = lambda i: f"{labels[i]} ({function_name(functions[i])})"
     out_tree, avals = staged[0][1], staged[0][0].out_avals
     for i, (branch, treedef) in enumerate(staged):
