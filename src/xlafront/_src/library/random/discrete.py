@@ -84,8 +84,8 @@ def _randint(
     high, low = (random_bits(subkey, shape, word) for subkey in split(key))
     root = rem(literal(2 ** (width // 2), word), span)
     offset = rem(rem(high, span) * rem(root * root, span) + rem(low, span), span)
-    if not is_short:  # The whole part of `span` times the fraction whose digits are both words.
-        carry = high * span > ~mulhi(low, span)
+    if not is_short:  # The whole part of `span` times a fraction of one and a half words.
+        carry = high * span > ~((low >> width // 2) * (span >> width // 2))
         offset = select(_is_lopsided(span), mulhi(high, span) + convert(carry, word), offset)
     return start + convert(offset, dtype)
 

@@ -6,6 +6,7 @@ Where the items together could be off by 1%, the draw uses more bits.
 
 import math
 
+from xlafront._src.api.flow.cond import cond
 from xlafront._src.library.numpy.arithmetic import absolute, maximum, minimum
 from xlafront._src.library.numpy.index.taking import take
 from xlafront._src.library.numpy.searching import searchsorted
@@ -59,11 +60,15 @@ def by_weight(key: Array, weights: Array, shape: Shape) -> Array:
     else:
         totals = cumsum(weights)
         drawn = searchsorted(totals, totals[-1] * (1 - unit_uniform(key, shape, weights.dtype)))
-    # Running totals are rounded in a tree, so they may step up at a zero. Such a draw goes to the
-    # last item before it that has weight.
+    # Running totals are rounded in a tree, so they may step up at a zero.
     has_weight = weights > 0
-    latest = cummax(select(has_weight, iota(drawn.dtype, weights.size), 0))
-    return maximum(take(latest, drawn, mode="clip"), argmax(has_weight, 0, drawn.dtype))
+
+    def moved() -> Array:
+        """Each draw at the last item up to it that has weight, or else at the first one."""
+        latest = cummax(select(has_weight, iota(drawn.dtype, weights.size), 0))
+        return maximum(take(latest, drawn, mode="clip"), argmax(has_weight, 0, drawn.dtype))
+
+    return cond(has_weight.all(), lambda: drawn, moved)
 
 
 def _block_by_block(key: Array, weights: Array, shape: Shape) -> Array:
