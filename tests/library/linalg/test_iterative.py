@@ -58,6 +58,28 @@ def test_right_hand_sides_whose_squares_are_out_of_range(name):
         assert_close(solve(scale * b) / scale, np.linalg.solve(a, b))
 
 
+@each_solver
+def test_operators_and_guesses_of_any_scale(name):
+    a = np.float32(2.5 * np.eye(12) - np.eye(12, k=1) - np.eye(12, k=-1))
+    b = np.linspace(1, 2, 12, dtype="float32")
+
+    @xf.jit
+    def solve(of_a, of_b, of_m, guess):
+        return SOLVERS[name](of_a * a, of_b * b, guess * np.ones_like(b), M=lambda r: of_m * r)[0]
+
+    for scales in [
+        (1e-35, 1, 1, 0), (1e35, 1, 1, 0), (1e30, 1e30, 1e-30, 1), (1e-30, 1e-10, 1e30, 1e20),
+        (1, 1, 1e-36, 0), (1, 1e-25, 1, 1), (1e20, 1, 1e20, 1e30),
+    ]:  # fmt: skip
+        got = np.float64(solve(*map(float, scales))) * (scales[0] / scales[1])
+        assert_close(got, np.linalg.solve(a, b), 1e-4, note=str(scales))
+
+
+def test_a_tolerance_of_zero_ends_without_nan():
+    a = np.float32(np.diag([1e-3, 0.02, 1]))
+    assert_close(cg(a, np.ones(3), tol=0, maxiter=1000)[0], 1 / a.diagonal())
+
+
 def test_a_tiny_constant_cotangent_under_jit():
     a = np.float32([[4, 1], [1, 3]])
     slope = xf.jit(xf.grad(lambda b: 1e-22 * cg(a, b)[0].sum()))(np.float32([1, 2]))

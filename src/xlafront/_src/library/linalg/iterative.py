@@ -1,6 +1,7 @@
 """Krylov solvers, for linear operators on pytrees.
 
 They stop once the residual's norm is at most `max(tol * norm(b), atol)`, and return `(x, None)`.
+The operator, the preconditioner, `b` and `x0` may each have any scale that their dtype can hold.
 Derivatives come from another solve, which starts from zero, so they are right only if both
 converge.
 """
@@ -39,7 +40,8 @@ Iteration = Callable[[Operator, Operator, Any, Array, Any], Any]
 
 def _inner(x: Any, y: Any) -> Array:
     pairs = zip(tree.leaves(x), tree.leaves(y), strict=True)
-    return functools.reduce(operator.add, [vdot(a, b, precision="highest") for a, b in pairs])
+    product = lambda a, b: vdot(widened(a), widened(b), precision="highest")
+    return functools.reduce(operator.add, [product(a, b) for a, b in pairs])
 
 
 def _squared(x: Any) -> Array:
@@ -55,12 +57,28 @@ def _scaled(x: Any, factor: Array) -> Any:
     return tree.tree_map(lambda a: (a * factor).astype(a.dtype), x)
 
 
-def _unit(x: Any) -> Array:
-    """A power of two near the largest element. In that unit, squares stay in range."""
+def _peak(x: Any) -> Array:
     peaks = [widened(abs(leaf).max(initial=0)) for leaf in tree.leaves(x)]
-    exponent = floor(log2(functools.reduce(maximum, peaks)))
-    bound = dtypes.finfo(exponent.dtype).maxexp - 2
+    return functools.reduce(maximum, peaks)
+
+
+def _unit(x: Any, power: float = 1) -> Array:
+    """A power of two near `_peak(x) ** power`. In the unit of its peak, squares stay in range."""
+    exponent = floor(log2(_peak(x)) * power)
+    bound = int((dtypes.finfo(exponent.dtype).maxexp - 2) * abs(power))
     return select(isfinite(exponent), exp2(exponent.clip(-bound, bound)), 1)
+
+
+def _balanced(f: Operator, probe: Any) -> tuple[Operator, Array, Any]:
+    """`f` times the square of a power of two, such that it keeps the size of `probe`, which is 1.
+
+    Returns that operator, the power of two, and the operator's result for `probe`. One factor goes
+    before `f` and one after, so that `f` itself stays far from both ends of the range.
+    """
+    image = f(probe)
+    factor = _unit(image, -0.5)
+    balanced = lambda x: _scaled(f(_scaled(x, factor)), factor)
+    return balanced, factor, _scaled(image, factor * factor)
 
 
 def _in_units(x: Any, unit: Array) -> Any:
@@ -72,9 +90,13 @@ def _ratio(x: Array, y: Array) -> Array:
     return select(y == 0, 0, x / select(y == 0, 1, y))
 
 
+def _identity(x: Any) -> Any:
+    return x
+
+
 def _as_operator(name: str, f: Any) -> Operator:
     if f is None:
-        return lambda x: x
+        return _identity
     if callable(f):
         return f
     if is_array_like(f):
@@ -104,12 +126,23 @@ def _solve(
     limit = 10 * sum(x.size for x in tree.leaves(b)) if maxiter is None else maxiter
     tol, atol = tolerances
 
+    def solve_in_units(matvec: Operator, rhs: Any, unit: Array, bound: Array) -> Any:
+        """Solve for `rhs * unit`, up to a residual of `bound * unit`. Powers of two round nothing.
+
+        The price of being right at any scale is one more application of each operator.
+        """
+        precondition, _, probe = (M, None, rhs) if M is _identity else _balanced(M, rhs)
+        matvec, factor, _ = _balanced(matvec, probe)
+        least = float(dtypes.finfo(unit.dtype).tiny) ** 0.75  # Below it, a step divides 0 by 0.
+        x = iterate(matvec, precondition, rhs, maximum(bound**2, least), limit)
+        return _scaled(x, unit * factor * factor)
+
     def solve(matvec: Operator, rhs: Any) -> Any:
-        residual = rhs if guess is None else _plus(rhs, -1, matvec(guess))
+        start, residual = (None, rhs) if guess is None else _warm_start(matvec, rhs, guess, atol)
         unit = _unit(residual)
-        target = maximum(tol * sqrt(_squared(_in_units(rhs, unit))), atol / unit) ** 2
-        step = _scaled(iterate(matvec, M, _in_units(residual, unit), target, limit), unit)
-        return step if guess is None else _plus(guess, 1, step)
+        bound = maximum(tol * sqrt(_squared(_in_units(rhs, unit))), atol / unit)
+        step = solve_in_units(matvec, _in_units(residual, unit), unit, bound)
+        return step if start is None else _plus(start, 1, step)
 
     def solve_derivative(matvec: Operator, rhs: Any) -> Any:
         """`x0` and `atol` were chosen for the size of `b`, and a derivative may have any size.
@@ -118,9 +151,9 @@ def _solve(
         unit = _unit(rhs)
         rhs = _in_units(rhs, unit)
         size = sqrt(_squared(rhs))
-        rounding = float(dtypes.finfo(size.dtype).eps) ** 0.75 * size
-        target = maximum(tol * size, minimum(atol / unit, rounding)) ** 2
-        return _scaled(iterate(matvec, M, rhs, target, limit), unit)
+        rounding = _epsilon(rhs) ** 0.75 * size
+        bound = maximum(tol * size, minimum(atol / unit, rounding))
+        return solve_in_units(matvec, rhs, unit, bound)
 
     if guess is None and isinstance(atol, (int, float)) and not atol:
         solve = solve_derivative  # The same then, and XLA merges two loops on equal vectors.
@@ -143,6 +176,23 @@ def _first_guess(name: str, x0: Any, b: Any) -> Any:
     if shapes[0] != shapes[1]:
         raise ValueError(f"{name}: x0 and b must match, got shapes {shapes[0]} and {shapes[1]}.")
     return tree.tree_map(lambda x, y: convert(as_array(x), y.dtype), x0, b)
+
+
+def _warm_start(A: Operator, b: Any, guess: Any, atol: Any) -> tuple[Any, Any]:
+    """The point to start from, and its residual.
+
+    That is zero if the guess is so far off that its rounding alone would swamp the solution.
+    """
+    residual = _plus(b, -1, A(guess))
+    peak, eps = _peak(residual), _epsilon(b)
+    is_useless = (peak * eps ** (1 / 3) > _peak(b)) & (peak * eps > atol)
+    start = tree.tree_map(lambda x: select(is_useless, 0, x), guess)
+    return start, tree.tree_map(functools.partial(select, is_useless), b, residual)
+
+
+def _epsilon(x: Any) -> float:
+    """The precision of the most precise leaf."""
+    return min(float(dtypes.finfo(leaf.dtype).eps) for leaf in tree.leaves(x))
 
 
 def _cg(A: Operator, M: Operator, b: Any, target: Array, limit: Any) -> Any:
@@ -188,7 +238,7 @@ def _gmres(restart: int, A: Operator, M: Operator, b: Any, target: Array, limit:
     """Preconditioned from the right, so that it minimizes the true residual."""
     dtype = _inner(b, b).dtype
     size = min(restart, sum(leaf.size for leaf in tree.leaves(b)))
-    eps = float(dtypes.finfo(dtype).eps)
+    eps = _epsilon(b)
 
     def combine(basis: Any, weights: Array) -> Any:
         return tree.tree_map(

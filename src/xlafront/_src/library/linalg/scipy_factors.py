@@ -37,9 +37,10 @@ from xlafront._src.library.linalg.matrices import (
     square_operand,
     take_rows,
 )
+from xlafront._src.library.linalg.polar import unitary_factor
 from xlafront._src.library.linalg.qr import householder_product
 from xlafront._src.library.linalg.routine import side
-from xlafront._src.library.linalg.svd import SvdAlgorithm, polar_factor
+from xlafront._src.library.linalg.svd import SvdAlgorithm
 from xlafront._src.library.linalg.triangular import triangular_solve
 from xlafront._src.library.numpy.creation import zeros_like
 from xlafront._src.library.numpy.diagonals import tril, triu
@@ -380,11 +381,6 @@ def polar(
     """The unitary `u` and the positive semidefinite `p` with `a = u @ p`, or `p @ u` for "left"."""
     x = matrix_operand("polar", a)
     right = choose("polar", "side", side, {"right": True, "left": False})
-    if choose("polar", "method", method, {"qdwh": False, "svd": True}):
-        u, _, vh = lax_svd.svd(x, full_matrices=False)
-        unitary = dot(u, vh)
-    elif x.shape[-2] < x.shape[-1]:
-        unitary = adjoint(polar_factor(adjoint(x), eps, max_iterations))
-    else:
-        unitary = polar_factor(x, eps, max_iterations)
+    by_svd = choose("polar", "method", method, {"qdwh": False, "svd": True})
+    unitary = unitary_factor(x, by_svd, eps, max_iterations)
     return unitary, hermitian_part(dot(adjoint(unitary), x) if right else dot(x, adjoint(unitary)))

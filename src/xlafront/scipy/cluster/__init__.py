@@ -1,0 +1,3 @@
+"""Clustering."""
+
+from xlafront.scipy.cluster import vq as vq

@@ -1,0 +1,3 @@
+"""Geometry in space."""
+
+from xlafront.scipy.spatial import transform as transform
