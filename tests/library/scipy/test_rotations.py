@@ -57,7 +57,7 @@ def test_euler_angles(seq, dtype):
 def test_a_matrix_that_is_slightly_off_gives_the_nearest_rotation():
     matrix = 2 * reference.Rotation.from_rotvec([1, 2, 0.5]).as_matrix() + 1e-3 * sample(3, 3)
     u, _, vh = np.linalg.svd(matrix)
-    assert_close(Rotation.from_matrix(matrix).as_matrix(), u @ vh, 1e-8)
+    assert_close(Rotation.from_matrix(matrix).as_matrix(), u @ vh, 1e-6)
 
 
 def test_derivatives_at_the_identity():

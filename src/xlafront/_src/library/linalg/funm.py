@@ -10,8 +10,8 @@ import numpy as np
 from xlafront._src.api.derivatives.autodiff import jvp
 from xlafront._src.api.derivatives.closures import closure_convert
 from xlafront._src.api.derivatives.custom_jvp import custom_jvp, stop_gradient
+from xlafront._src.api.flow import loops
 from xlafront._src.api.flow.cond import cond
-from xlafront._src.api.vmap import vmap
 from xlafront._src.library.linalg.eigen import eig
 from xlafront._src.library.linalg.lu import inverse
 from xlafront._src.library.linalg.matrices import as_column, as_row, dot, square_operand
@@ -96,7 +96,7 @@ def _from_neighbours(evaluate: Callable[[Array], Any], x: Array) -> tuple[Array,
     irregular = sin((i + 1.3) * (j + 2.1) + i * i) / x.shape[-1] ** 0.5
     radius = _epsilon(x) ** (1 / 3) * 4 * _norm(stop_gradient(x))[..., None, None]
     points = asarray(_CIRCLE, dtypes.to_complex(x.dtype))
-    results, errors = vmap(lambda point: evaluate(x + point * radius * irregular))(points)
+    results, errors = loops.map(lambda point: evaluate(x + point * radius * irregular), points)
     mean = results.mean(0)
     return mean, stop_gradient(maximum(_relative(results[::2].mean(0) - mean, mean), errors.max(0)))
 

@@ -5,14 +5,17 @@ All are smooth at the identity, to any order.
 
 import functools
 import math
+import operator
 from collections.abc import Sequence
 from typing import Any
+
+import numpy as np
 
 from xlafront._src.api.derivatives.custom_jvp import stop_gradient
 from xlafront._src.api.staging.composite import composite
 from xlafront._src.library.linalg.eigen import eigh
 from xlafront._src.library.linalg.matrices import as_column, dot
-from xlafront._src.library.numpy.creation import zeros_like
+from xlafront._src.library.numpy.conversion import asarray
 from xlafront._src.library.numpy.floats import copysign
 from xlafront._src.library.numpy.joining import concatenate, stack, unstack
 from xlafront._src.library.numpy.shapes import broadcast_arrays
@@ -143,33 +146,33 @@ def applied(q: Array, v: Array) -> Array:
 def from_matrix(m: Array) -> Array:
     """For a rotation, the table below is `4 q q^T`, so its longest row is the best guess of `q`.
 
-    For any matrix, its leading eigenvector is the nearest rotation (Bar-Itzhack, 2000). A product
-    with the table multiplies the guess's error by the matrix's distance from a scaled rotation.
+    For any matrix, its leading eigenvector is the nearest rotation (Bar-Itzhack, 2000). One
+    product with the table squares the guess's error.
     """
     entries = m.reshape(*m.shape[:-2], 9)
-    a, b, c, d, e, f, g, h, i = _parts(entries / sqrt(_squared_length(entries) / 3))
+    a, b, c, d, e, f, g, h, i = _parts(entries)
+    scale = sqrt(_squared_length(entries)[..., 0] / 3)
     table = [
-        [1 + a - e - i, b + d, c + g, h - f],
-        [b + d, 1 - a + e - i, f + h, c - g],
-        [c + g, f + h, 1 - a - e + i, d - b],
-        [h - f, c - g, d - b, 1 + a + e + i],
+        [scale + a - e - i, b + d, c + g, h - f],
+        [b + d, scale - a + e - i, f + h, c - g],
+        [c + g, f + h, scale - a - e + i, d - b],
+        [h - f, c - g, d - b, scale + a + e + i],
     ]
     q, longest = table[0], table[0][0]
     for k, row in enumerate(table[1:], 1):
         is_longer = row[k] > longest
         longest = select(is_longer, row[k], longest)
         q = [select(is_longer, new, old) for new, old in zip(row, q, strict=True)]
-    guess, whole = _joined(q), stack([_joined(row) for row in table], -2)
-    for _ in range(2):
-        guess = (whole * guess[..., None, :]).sum(-1)
-    return _unit(guess)
+    return _unit(_joined([sum(map(operator.mul, row, q)) / scale for row in table]))
 
 
 @composite("axes", "is_extrinsic", "degrees")
 def from_euler(angles: Array, axes: tuple[int, ...], is_extrinsic: bool, degrees: bool) -> Array:
-    turns = []
-    for axis, half in zip(axes, _parts(angles * (math.pi / 360 if degrees else 0.5)), strict=True):
-        turns.append([sin(half) if i == axis else zeros_like(half) for i in range(3)] + [cos(half)])
+    half = angles * (math.pi / 360 if degrees else 0.5)
+    turns = [
+        [sine if i == axis else 0 for i in range(3)] + [cosine]
+        for axis, sine, cosine in zip(axes, _parts(sin(half)), _parts(cos(half)), strict=True)
+    ]
     return _joined(functools.reduce(_product, turns[::-1] if is_extrinsic else turns))
 
 
@@ -182,19 +185,18 @@ def as_euler(q: Array, axes: tuple[int, ...], is_extrinsic: bool, degrees: bool)
     a, b, c, d = parts[3], parts[i], parts[j], parity * parts[k]
     if last != i:  # A quarter turn about the middle axis takes the last axis to the first.
         a, b, c, d = a - c, b + d, c + a, d - b
-    middle = 2 * arctan2(hypot(c, d), hypot(a, b))
     # In gimbal lock only the sum or the difference of the outer angles counts. The last is then 0.
-    margin = max(1e-7, 8 * float(dtypes.finfo(middle.dtype).eps))
-    has_sum, has_difference = middle < math.pi - margin, middle > margin
-    total = arctan2(b, select(has_sum, a, 1))
-    difference = arctan2(d, select(has_difference, c, 1))
+    margin = max(1e-7, 8 * float(dtypes.finfo(a.dtype).eps)) / 2
+    along, across = hypot(a, b), hypot(c, d)
+    has_sum, has_difference = along > margin * across, across > margin * along
     sign = -1 if is_extrinsic else 1
-    total = select(has_sum, total, sign * difference)
-    difference = select(has_difference, difference, sign * total)
-    angles = [total - difference, middle, total + difference]
-    if last != i:
-        angles[1:] = middle - math.pi / 2, parity * angles[2]
-    result = _joined(angles if is_extrinsic else angles[::-1])
+    rises = [select(has_sum, b, sign * d), across, select(has_difference, d, sign * b)]
+    runs = [select(has_sum, a, c), along, select(has_difference, c, a)]
+    halves = arctan2(_joined(rises), _joined(runs))  # Of the sum, the middle angle, the difference.
+    flip, shift = (1, 0) if last == i else (parity, math.pi / 2)
+    mixing = np.array([[1, 0, flip], [0, 2, 0], [-1, 0, flip]])[:, ::-sign]
+    # Unlike sums of slices, a product keeps XLA from computing each arctangent several times.
+    result = dot(halves, asarray(mixing, halves.dtype)) - asarray([0, shift, 0], halves.dtype)
     result = select(abs(result) > math.pi, result - copysign(2 * math.pi, result), result)
     return convert(result * (180 / math.pi) if degrees else result, q.dtype)
 

@@ -67,12 +67,12 @@ def _bisect(d: Array, e: Array, chosen: slice, tol: Array) -> Array:
             return (pivot, carry[1] + (pivot < 0)), None
 
         start = ones_like(middle), zeros_like(ranks)
-        (_, below), _ = scan(eliminate, start, (d, squares), unroll=4)
+        (_, below), _ = scan(eliminate, start, (d, squares), unroll=2)
         return middle + select(below > ranks, -reach, reach) / 2, reach / 2
 
     # No eigenvalue is further from zero than the three entries of a row reach.
     start = zeros_like(ranks, d.dtype), 4 * ones_like(d[0])
-    return while_loop(lambda s: s[1] > maximum(tol, float(info.eps) / 8), halve, start)[0]
+    return while_loop(lambda s: s[1] > maximum(tol, float(info.eps) / 2), halve, start)[0]
 
 
 def _inverse_iteration(d: Array, e: Array, w: Array, key: Array) -> Array:
