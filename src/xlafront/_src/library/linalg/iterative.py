@@ -186,6 +186,7 @@ def _warm_start(A: Operator, b: Any, guess: Any, atol: Any) -> tuple[Any, Any]:
     residual = _plus(b, -1, A(guess))
     peak, eps = _peak(residual), _epsilon(b)
     is_useless = (peak * eps ** (1 / 3) > _peak(b)) & (peak * eps > atol)
+    is_useless |= ~isfinite(peak)  # The guess made `A` overflow.
     start = tree.tree_map(lambda x: select(is_useless, 0, x), guess)
     return start, tree.tree_map(functools.partial(select, is_useless), b, residual)
 
