@@ -6,7 +6,7 @@ from typing import Any
 
 from xlafront._src.base.config import Config
 from xlafront._src.base.modules import load_submodule
-from xlafront._src.compat import jaxpr
+from xlafront._src.compat import jaxpr, pickles
 from xlafront._src.core.trace import Trace, Tracer
 from xlafront._src.library.numpy.dtype_queries import array_namespace
 from xlafront._src.values import types
@@ -85,7 +85,11 @@ def add_attributes() -> None:
         BaseMesh: {f"are_all_axes_{kind.name.lower()}": _all_axes_are(kind) for kind in AxisType},
         Config: {"parse_flags_with_absl": _refuse_flags, "config_with_absl": _refuse_flags},
     }
-    for cls, attributes in (*additions.items(), *jaxpr.ATTRIBUTES.items()):
+    for cls, attributes in (
+        *additions.items(),
+        *jaxpr.ATTRIBUTES.items(),
+        *pickles.ATTRIBUTES.items(),
+    ):
         for name, value in attributes.items():
             setattr(cls, name, value)
     _move_to_jax(Array)

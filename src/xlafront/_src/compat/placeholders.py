@@ -31,16 +31,11 @@ _NAMES = {
     "jax.extend.linear_util": "transformation",
     "jax.interpreters.batching": "register_vmappable",
     "jax.interpreters.pxla": "global_avals_to_results_handler",
-    # Pickled keys name the functions of their generator, which nothing then calls.
-    **dict.fromkeys(
-        ["jax._src.prng", "jax._src.random.threefry2x32", "jax._src.random.rbg"],
-        " ".join(
-            f"{generator}_{step}"
-            for generator in ("threefry", "_rbg", "_unsafe_rbg")
-            for step in ("seed", "split", "random_bits", "fold_in", "raw_bits")
-        ),
-    ),
 }
+# Pickled keys name the functions of their generator, which nothing then calls.
+_GENERATOR_STEP = re.compile(
+    r"jax\._src\.(prng|random\.\w+)\.\w+_(seed|split|random_bits|fold_in|raw_bits)"
+)
 _ABSENT = tuple(f"{home}.{name}." for home, names in _MODULES.items() for name in names.split())
 _INTERNALS = "jax._src.", "jax.interpreters.", "jax.extend."
 _PLAIN_DATA = str, int, float, type(None)
@@ -66,7 +61,7 @@ def may_stand_in(module: str, name: str, who: Asker) -> bool:
     """Whether a name that xlafront lacks is served to this asker, as a placeholder."""
     if name.startswith("__"):
         return False
-    if name in _NAMES.get(module, "").split():
+    if name in _NAMES.get(module, "").split() or _GENERATOR_STEP.fullmatch(f"{module}.{name}"):
         return True
     if is_absent_module(f"{module}.{name}"):
         return who.demands or not name.startswith("_")
