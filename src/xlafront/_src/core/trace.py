@@ -13,7 +13,7 @@ import numpy as np
 
 from xlafront._src.base import errors
 from xlafront._src.base.config import local
-from xlafront._src.base.source import LIBRARY, describe, user_source
+from xlafront._src.base.source import LIBRARY, describe, text_of, user_source
 from xlafront._src.core.primitive import Params, Primitive
 from xlafront._src.core.sizes import size_value_p
 from xlafront._src.values.array import Array
@@ -163,13 +163,11 @@ class Tracer(Array):
         return value
 
     def __bool__(self) -> bool:
-        return bool(
-            self._value_for(
-                errors.TracerBoolConversionError,
-                "Python needs a truth value (for if, while, and, or, not)",
-                "Use lax.cond, lax.while_loop or xlafront.numpy.where, or <way out>.",
-            )
-        )
+        if not self._trace.finished and (value := self._known()) is not None:
+            return bool(value)
+        is_assert = text_of(user_source()).startswith(("assert ", "assert("))
+        use = "Python needs a truth value (for if, while, and, or, not)"
+        self._refuse(errors.TracerBoolConversionError, use, _ASSERT if is_assert else _BRANCH)
 
     def __int__(self) -> int:
         return int(self._value_for(errors.ConcretizationTypeError, "int() needs a value", _STATIC))
@@ -185,7 +183,9 @@ class Tracer(Array):
         self._refuse(errors.ConcretizationTypeError, "complex() needs a value", _ASTYPE)
 
     def item(self, *args: Any) -> Any:
-        self._refuse(errors.ConcretizationTypeError, "item() needs a value", _STATIC)
+        """Under a `grad` that no `jit` surrounds, the value without its derivative."""
+        use = "item() needs a value"
+        return self._value_for(errors.ConcretizationTypeError, use, _STATIC).item(*args)
 
     def tolist(self) -> Any:
         self._refuse(errors.ConcretizationTypeError, "tolist() needs a value", _STATIC)
@@ -226,6 +226,14 @@ class Tracer(Array):
         return f"Traced<{self.aval}>"
 
 
+_BRANCH = (
+    "Decorate the function with xlafront.traceable, which compiles Python's control flow. Or use "
+    "lax.cond, lax.while_loop or xlafront.numpy.where, or <way out>."
+)
+_ASSERT = (
+    'To check it at run time, write debug.check(condition, "message"), or decorate the function '
+    "with xlafront.traceable."
+)
 _STATIC = "Compute the value from shapes or with NumPy, or <way out>."
 LEAK_ADVICE = (
     "It leaked through a global, a closure or a mutated object. Pass it as an argument and return "

@@ -91,6 +91,14 @@ def may_return_operand(fun: F) -> F:
     return fun
 
 
+def retried(error: IndexError, fun: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """A selection such as `x[mask]` has no size, but serves many functions in its own way."""
+    retry = getattr(error, "retry", None)
+    if retry is None or (result := retry(fun, args, kwargs)) is NotImplemented:
+        raise error
+    return result
+
+
 def library_function(fun: F, name: str | None = None) -> F:
     """`fun`, with only its arguments judged. It checks them as `name`, by default its own.
 
@@ -115,6 +123,8 @@ def library_function(fun: F, name: str | None = None) -> F:
                 result = enter(args, kwargs)
             else:
                 result = fun(*args, **kwargs)
+        except IndexError as error:
+            result = retried(error, fun, *args, **kwargs)
         except FloatingPointError:
             if not local.settings.watches_values or _has_function((args, kwargs)):
                 raise

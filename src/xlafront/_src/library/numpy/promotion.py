@@ -11,11 +11,13 @@ from xlafront._src.base.strictness import judges
 from xlafront._src.base.tracebacks import with_line
 from xlafront._src.core.primitive import Primitive
 from xlafront._src.ops.pointwise.elementwise import convert
+from xlafront._src.ops.shape.shapes import reshape
 from xlafront._src.values import dtypes
-from xlafront._src.values.array import SMALL, Array, ConcreteArray
+from xlafront._src.values.array import SMALL, Array, ArrayLike, ConcreteArray
 from xlafront._src.values.convert import PYTHON_SCALARS, as_array, is_array_like, literal
 from xlafront._src.values.dtypes import DType
-from xlafront._src.values.exports import library_function, needs_no_guard
+from xlafront._src.values.exports import library_function, needs_no_guard, retried
+from xlafront._src.values.types import as_axis
 
 F = TypeVar("F", bound=Callable[..., Any])
 Widening = Callable[[DType], DType] | None
@@ -131,7 +133,10 @@ def unary_function(
 
     def function(x: Any, /) -> Array:
         if not isinstance(x, Array):
-            x = operand(name, x)
+            try:
+                x = operand(name, x)
+            except IndexError as error:
+                return retried(error, function, x)
         if x.aval.kind in kinds:
             return local.trace.process(primitive, (x,), {})
         return (in_one_pass if is_large(x) else promoting)(x)
@@ -182,7 +187,10 @@ def binary_function(
                     return local.trace.process(primitive, (x, literal(y, a.dtype, True)), {})
         elif (type(x) is float or type(x) is int) and isinstance(y, Array) and y.aval.kind == "f":
             return local.trace.process(primitive, (literal(x, y.aval.dtype, True), y), {})
-        return (in_one_pass if is_large(x) or is_large(y) else promoting)(x, y)
+        try:
+            return (in_one_pass if is_large(x) or is_large(y) else promoting)(x, y)
+        except IndexError as error:
+            return retried(error, function, x, y)
 
     return needs_no_guard(named(function, name, doc, "xlafront.numpy"))
 
@@ -202,3 +210,9 @@ def twos_complement(x: Any, y: Any) -> tuple[Any, Any]:
 def refuse_out(name: str, out: Any) -> None:
     if out is not None:
         raise NotImplementedError(f"{name} does not support out=, since arrays are immutable.")
+
+
+def along(name: str, a: ArrayLike, axis: int | None) -> tuple[Array, int]:
+    """An array and a non-negative axis. An axis of None flattens the array."""
+    x = operand(name, a)
+    return (reshape(x, (x.size,)), 0) if axis is None else (x, as_axis(axis, x.ndim))

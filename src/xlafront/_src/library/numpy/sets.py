@@ -7,8 +7,8 @@ import numpy as np
 
 from xlafront._src.api.staging.composite import composite
 from xlafront._src.library.numpy.index.masks import masked, value_without_size
-from xlafront._src.library.numpy.index.taking import along, take
-from xlafront._src.library.numpy.promotion import operand, promote
+from xlafront._src.library.numpy.index.taking import take
+from xlafront._src.library.numpy.promotion import along, operand, promote
 from xlafront._src.library.numpy.searching import isin, searchsorted
 from xlafront._src.library.numpy.sorting import lexsort
 from xlafront._src.ops.index.sort import sort_key_val

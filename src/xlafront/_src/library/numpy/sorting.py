@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from xlafront._src.api.staging.fused import fused
-from xlafront._src.library.numpy.index.taking import along, take_along_axis
-from xlafront._src.library.numpy.promotion import operand
+from xlafront._src.library.numpy.index.taking import take_along_axis
+from xlafront._src.library.numpy.promotion import along, operand
 from xlafront._src.ops.index import sort as ops
 from xlafront._src.ops.pointwise.elementwise import convert
 from xlafront._src.ops.shape.broadcasting import filled

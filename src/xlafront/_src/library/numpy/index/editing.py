@@ -10,9 +10,9 @@ from xlafront._src.core.trace import concrete_value
 from xlafront._src.library.numpy.comparisons import truth
 from xlafront._src.library.numpy.index.expressions import index_array
 from xlafront._src.library.numpy.index.masks import true_positions
-from xlafront._src.library.numpy.index.taking import along, along_axis_shape, positions, take
+from xlafront._src.library.numpy.index.taking import along_axis_shape, positions, take
 from xlafront._src.library.numpy.index.updates import fit
-from xlafront._src.library.numpy.promotion import operand
+from xlafront._src.library.numpy.promotion import along, operand
 from xlafront._src.library.numpy.sorting import argsort
 from xlafront._src.ops.index.index_maps import Mode, as_index, clamped, index_dtype
 from xlafront._src.ops.pointwise.elementwise import convert, convert_element_type, select

@@ -10,8 +10,8 @@ import numpy as np
 from xlafront._src.api.staging.composite import composite
 from xlafront._src.core.trace import concrete_value
 from xlafront._src.library.numpy.comparisons import truth
-from xlafront._src.library.numpy.index.taking import along, take
-from xlafront._src.library.numpy.promotion import operand, refuse_out
+from xlafront._src.library.numpy.index.taking import take
+from xlafront._src.library.numpy.promotion import along, operand, refuse_out
 from xlafront._src.ops.index.index_maps import index_vectors
 from xlafront._src.ops.pointwise.elementwise import convert, convert_element_type, select
 from xlafront._src.ops.reduce.cumulative import cumsum

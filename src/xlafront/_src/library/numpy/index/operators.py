@@ -7,6 +7,7 @@ from xlafront._src.base.tracebacks import with_line
 from xlafront._src.core.trace import Tracer
 from xlafront._src.library.numpy.index.reads import getitem
 from xlafront._src.library.numpy.index.updates import At
+from xlafront._src.library.numpy.selections import selected
 from xlafront._src.ops.reduce.reductions import reduce_or
 from xlafront._src.ops.shape.shapes import reshape_p
 from xlafront._src.ops.shape.slicing import split
@@ -40,6 +41,7 @@ def _contains(x: Array, value: Any) -> bool:
 
 
 def install() -> None:
+    selected.install()
     members = {
         "__getitem__": getitem,
         "__setitem__": _refuse_assignment,

@@ -10,16 +10,18 @@ import numpy as np
 from xlafront._src.base.config import local
 from xlafront._src.core.stage import evaluates_eagerly
 from xlafront._src.library.numpy.index.expressions import Index, Span, parse, window, windows
+from xlafront._src.library.numpy.selections.indexing import read_selection, selects
 from xlafront._src.ops.index.dynamic_slicing import dynamic_slice
 from xlafront._src.ops.index.gather import default_fill, gather
 from xlafront._src.ops.index.index_checks import check_indices
 from xlafront._src.ops.index.index_maps import FILL_OR_DROP, ONE_HOT, GatherScatterMode
-from xlafront._src.ops.pointwise.elementwise import convert, operands
+from xlafront._src.ops.pointwise.elementwise import convert, operands, select
 from xlafront._src.ops.shape.broadcasting import broadcast_to, filled
 from xlafront._src.ops.shape.shapes import reshape, reshape_p, rev
 from xlafront._src.ops.shape.slicing import slice_p
 from xlafront._src.run.eager import EVAL
 from xlafront._src.run.host import is_at_hand, numpy_is_allowed
+from xlafront._src.transforms.jvp import JVPTracer
 from xlafront._src.values.aliases import aliased
 from xlafront._src.values.array import SMALL, Array, ConcreteArray, from_host
 from xlafront._src.values.convert import from_numpy
@@ -36,12 +38,28 @@ def getitem(x: Array, index: Any) -> Array:
             return _read_on_host(x, index)
     if local.settings.is_strict:
         return _read_strictly(x, index)
-    part = read(x, parse(index, x.aval.shape))
+    try:
+        parsed = parse(index, x.aval.shape)
+    except IndexError:
+        if not selects(index):
+            raise
+        return read_selection(x, index)
+    part = read(_without_rows(x, index) if type(x) is not ConcreteArray else x, parsed)
     return aliased(x) if part is x else part
+
+
+def _without_rows(x: Array, index: Any) -> Array:
+    """What a known mask leaves out cannot poison a gradient, as if the mask were traced."""
+    is_mask = isinstance(index, (Array, np.ndarray)) and index.dtype == bool and index.ndim > 0
+    if not is_mask or type(x) is not JVPTracer or index.shape != x.shape[: index.ndim]:
+        return x
+    return select(reshape(index, (*index.shape, *[1] * (x.ndim - index.ndim))), x, 0)
 
 
 @functools.partial(library_function, name="a read")
 def _read_strictly(x: Array, index: Any) -> Array:
+    if selects(index):
+        return read_selection(x, index)
     parsed = parse(index, x.aval.shape)
     if local.settings.debug_indices:
         check_indices("a read", parsed.array_entries())

@@ -7,7 +7,7 @@ from xlafront._src.base.config import local
 from xlafront._src.core.trace import concrete_value
 from xlafront._src.library.numpy.index.expressions import index_array
 from xlafront._src.library.numpy.index.reads import read_nothing
-from xlafront._src.library.numpy.promotion import operand, refuse_out
+from xlafront._src.library.numpy.promotion import along, operand, refuse_out
 from xlafront._src.ops.index.gather import gather, gather_along
 from xlafront._src.ops.index.index_checks import check_indices
 from xlafront._src.ops.index.index_maps import (
@@ -24,13 +24,6 @@ from xlafront._src.ops.shape.broadcasting import broadcast_shapes
 from xlafront._src.ops.shape.shapes import reshape
 from xlafront._src.ops.shape.slicing import replaced
 from xlafront._src.values.array import Array, ArrayLike
-from xlafront._src.values.types import as_axis
-
-
-def along(name: str, a: ArrayLike, axis: int | None) -> tuple[Array, int]:
-    """An array and a non-negative axis. An axis of None flattens the array."""
-    x = operand(name, a)
-    return (reshape(x, (x.size,)), 0) if axis is None else (x, as_axis(axis, x.ndim))
 
 
 def wrapped(indices: Array, size: int) -> Array:

@@ -12,6 +12,7 @@ from xlafront._src.library.numpy.index.applying import scatter_apply
 from xlafront._src.library.numpy.index.expressions import Index, parse, window, windows
 from xlafront._src.library.numpy.index.reads import has_no_steps, read
 from xlafront._src.library.numpy.promotion import promote
+from xlafront._src.library.numpy.selections.indexing import read_selection, selects, write_selection
 from xlafront._src.ops.index.dynamic_slicing import dynamic_slice, dynamic_update_slice
 from xlafront._src.ops.index.gather import scatter_add
 from xlafront._src.ops.index.index_checks import check_indices
@@ -154,9 +155,17 @@ def _method(name: str, doc: str, how: Scatter, finish: Any = None) -> Callable[.
         wrap_negative_indices: bool = True,
     ) -> Array:
         x = self.array
+        try:
+            index = self._parse(f"at[].{name}", mode, False, wrap_negative_indices)
+        except IndexError:
+            if not selects(self.index):
+                raise
+            combine = finish or _COMBINE.get(how, lambda old, new: new)
+            combined = lambda old, new: combine(*_common(old, new, how is scatter))
+            return place(write_selection(x, self.index, values, combined), out_sharding)
         result = update(
             x if finish is None else filled(x.aval, 1),
-            self._parse(f"at[].{name}", mode, False, wrap_negative_indices),
+            index,
             values,
             how,
             mode,
@@ -203,6 +212,8 @@ class Selection:
     ) -> Array:
         """`x[index]`. With a `mode`, an integer out of bounds follows it instead of raising."""
         x = self.array
+        if mode is None and selects(self.index):
+            return read_selection(x, self.index)
         index = self._parse("at[].get", mode, mode is None, wrap_negative_indices)
         possible = {"static_slice": not index.arrays, "dynamic_slice": index.is_window}
         if not (strategy in ("auto", "gather") or possible.get(strategy)):

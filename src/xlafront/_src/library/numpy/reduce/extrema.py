@@ -4,8 +4,7 @@ from collections.abc import Callable
 from typing import Any, Protocol
 
 from xlafront._src.base.naming import named
-from xlafront._src.library.numpy.index.taking import along
-from xlafront._src.library.numpy.promotion import operand, refuse_out
+from xlafront._src.library.numpy.promotion import along, operand, refuse_out
 from xlafront._src.ops.pointwise.elementwise import select
 from xlafront._src.ops.reduce import arg_reductions
 from xlafront._src.ops.reduce.reductions import highest, lowest, reduce_and, reduce_max, reduce_min

@@ -4,9 +4,9 @@ import math
 from typing import NamedTuple
 
 from xlafront._src.api.staging.composite import composite
-from xlafront._src.library.numpy.index.taking import along, take_along_axis
+from xlafront._src.library.numpy.index.taking import take_along_axis
 from xlafront._src.library.numpy.joining import concatenate
-from xlafront._src.library.numpy.promotion import operand, promote_inexact
+from xlafront._src.library.numpy.promotion import along, operand, promote_inexact
 from xlafront._src.library.numpy.reduce import moments, reductions
 from xlafront._src.library.numpy.reduce.extrema import argmax
 from xlafront._src.library.numpy.sorting import argsort, sort

@@ -1,0 +1,1 @@
+"""`x[mask]` and `x[:n]` with traced operands. XLA needs sizes, so the whole array is kept."""
