@@ -6,7 +6,7 @@ from typing import Any
 
 from xlafront._src.api.flow.loops import fori_loop
 from xlafront._src.api.flow.scan import scan
-from xlafront._src.ops.pointwise.elementwise import add_p, mul_p, operands
+from xlafront._src.ops.pointwise.elementwise import add_p, convert, mul_p, operands
 from xlafront._src.ops.shape.broadcasting import broadcast_shapes, broadcast_to, filled
 from xlafront._src.ops.shape.shapes import expand_dims
 from xlafront._src.ops.shape.slicing import concatenate
@@ -48,7 +48,8 @@ def nd_loop(
     def from_point(point: tuple[Array, ...], carry: Any) -> Any:
         if len(point) == len(sizes):
             return body_fun(*point) if init is None else body_fun(*point, carry)
-        return fori_loop(0, sizes[len(point)], lambda i, now: from_point((*point, i), now), carry)
+        step = lambda i, now: from_point((*point, convert(i, i.dtype)), now)
+        return fori_loop(0, sizes[len(point)], step, carry)
 
     return from_point((), init)
 
