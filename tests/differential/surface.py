@@ -9,6 +9,7 @@ import importlib
 import inspect
 import json
 import sys
+import types
 import warnings
 from pathlib import Path
 
@@ -56,40 +57,88 @@ def parameters(function):
 
 
 def describe(value):
-    if isinstance(value, type):
-        return {"callable": True, "parameters": None}
     return {"callable": callable(value), "parameters": parameters(value)}
+
+
+def describe_member(owner, name):
+    """None if there is no such member. One that refuses to be read, as `mT` may, is there."""
+    try:
+        value = getattr(owner, name)
+    except AttributeError:
+        return None
+    except Exception:
+        value = None
+    return describe(value if inspect.isroutine(value) else None)
 
 
 def _module(name):
     return importlib.import_module(f"jax.{name}".rstrip("."))
 
 
-def of_jax(left_out):
-    """For each module of the installed JAX, a description of each name."""
-    found = {}
+def held_objects():
+    """One of each kind of object that users hold. A class does not show all that these have."""
+    jax, sparse = _module(""), _module("experimental.sparse")
+    x, mesh = jax.numpy.eye(2), jax.make_mesh((1,), ("x",))
+    jitted, rotations = jax.jit(lambda x: x), _module("scipy.spatial.transform")
+    lowered = jitted.lower(x)
+    return {
+        "AbstractMesh": mesh.abstract_mesh,
+        "Array": x,
+        "Array.at[]": x.at[0],
+        "BCOO": sparse.BCOO.fromdense(x),
+        "BCSR": sparse.BCSR.fromdense(x),
+        "Compiled": lowered.compile(),
+        "custom_jvp": jax.custom_jvp(lambda x: x),
+        "custom_vjp": jax.custom_vjp(lambda x: x),
+        "DotAlgorithmPreset": types.SimpleNamespace(**jax.lax.DotAlgorithmPreset.__members__),
+        "Exported": _module("export").export(jitted)(x),
+        "gaussian_kde": _module("scipy.stats").gaussian_kde(x[0]),
+        "jit()": jitted,
+        "Layout": _module("experimental.layout").Layout((0, 1)),
+        "Lowered": lowered,
+        "Mesh": mesh,
+        "NamedSharding": jax.NamedSharding(mesh, jax.P("x")),
+        "PartitionSpec": jax.P("x"),
+        "Ref": jax.new_ref(x),
+        "Rotation": rotations.Rotation.identity(),
+        "ShapeDtypeStruct": jax.ShapeDtypeStruct((), "float32"),
+        "Shard": x.addressable_shards[0],
+        "SingleDeviceSharding": x.sharding,
+        "Traced": jitted.trace(x),
+        "ufunc": jax.numpy.add,
+    }
+
+
+def of_jax(is_left_out):
+    """A description of each name in each module, and of each member of each held object."""
+    modules, members = {}, {}
     with warnings.catch_warnings(action="ignore"):
         for name, path in public_modules(Path(_module("").__file__).parent):
-            if not left_out(name):
-                module = _module(name)
-                found[name] = {x: describe(getattr(module, x)) for x in public_names(module, path)}
-    return found
+            module = None if is_left_out(name) else _module(name)
+            names = public_names(module, path) if module else []
+            modules[name] = {x: describe(getattr(module, x)) for x in names}
+        for kind, held in held_objects().items():
+            found = {x: describe_member(held, x) for x in dir(held) if not x.startswith("_")}
+            members[kind] = {x: member for x, member in found.items() if member}
+    return {"modules": modules, "members": members}
 
 
 def of_alias(wanted):
-    """The same for those of the `wanted` modules and names that the alias really has."""
+    """The same for those of the `wanted` names that the alias really has."""
     from xlafront import compat
 
     compat.install()
-    found = {}
-    for name, names in wanted.items():
+    modules, members = {}, {}
+    for name, names in wanted["modules"].items():
         try:
             module = _module(name)
         except ModuleNotFoundError:
-            continue
+            module = None
         values = {x: getattr(module, x) for x in names if hasattr(module, x)}
-        found[name] = {x: describe(value) for x, value in values.items() if _is_real(value)}
-    return found
+        modules[name] = {x: describe(value) for x, value in values.items() if _is_real(value)}
+    for kind, held in held_objects().items():
+        members[kind] = {x: describe_member(held, x) for x in wanted["members"][kind]}
+    return {"modules": modules, "members": members}
 
 
 def _is_real(value):
@@ -98,8 +147,8 @@ def _is_real(value):
     return all(getattr(owner, "__module__", None) != home for owner in owners)
 
 
-def problems(ours, theirs):
-    """The calls that JAX accepts and that would not mean the same here."""
+def unlike_parameters(ours, theirs):
+    """The parameters with which a call that JAX accepts would not mean the same here, and why."""
     kinds = inspect.Parameter
     by_name = {p[0]: p for p in ours}
     positional = [p for p in ours if p[1] <= kinds.POSITIONAL_OR_KEYWORD]
@@ -113,17 +162,32 @@ def problems(ours, theirs):
             found = by_name.get(name)
         if found is None:
             if not (takes_any_number and kind == kinds.POSITIONAL_ONLY):
-                yield f"no parameter {name}"
+                yield name, "is missing"
         elif kind == kinds.POSITIONAL_OR_KEYWORD and (
             found[1] != kind or positional.index(found) != position
         ):
-            yield f"{name} is not both a keyword and at position {position}"
+            yield name, f"is not both a keyword and at position {position}"
         elif kind == kinds.KEYWORD_ONLY and found[1] == kinds.POSITIONAL_ONLY:
-            yield f"{name} is not a keyword"
+            yield name, "is not a keyword"
         elif default != REQUIRED and found[2] == REQUIRED:
-            yield f"{name} has no default"
+            yield name, "has no default"
         elif default not in (REQUIRED, COMPUTED) and found[2] != default:
-            yield f"{name} defaults to {found[2]}, not {default}"
+            yield name, f"defaults to {found[2]}, not {default}"
+
+
+def gaps(ours, theirs):
+    """What is wrong, for each `owner.name` and `owner.name(parameter)` that is not as in JAX."""
+    for part in "modules", "members":
+        for owner, names in theirs[part].items():
+            for name, wanted in names.items():
+                path, found = f"{owner}.{name}".lstrip("."), ours[part][owner].get(name)
+                if found is None:
+                    yield path, "is missing"
+                elif part == "modules" and wanted["callable"] and not found["callable"]:
+                    yield path, "is not callable"
+                elif wanted["parameters"] and found["parameters"] is not None:
+                    for x, why in unlike_parameters(found["parameters"], wanted["parameters"]):
+                        yield f"{path}({x})", why
 
 
 if __name__ == "__main__":
