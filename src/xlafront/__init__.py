@@ -90,6 +90,7 @@ from xlafront._src.base.modules import (
 from xlafront._src.base.naming import publish as _publish
 from xlafront._src.base.source import named_call as named_call, named_scope as named_scope
 from xlafront._src.base.tracebacks import tidy_uncaught_errors as _tidy_uncaught_errors
+from xlafront._src.base.user_contexts import make_user_context as make_user_context
 from xlafront._src.base.version import __version__ as __version__
 from xlafront._src.debug.environment import print_environment_info as print_environment_info
 from xlafront._src.debug.live_memory import live_arrays as live_arrays

@@ -6,6 +6,7 @@ from xlafront._src.extend.jax_ffi import (
     ffi_call as ffi_call,
     include_dir as include_dir,
     register_ffi_target as register_ffi_target,
+    register_ffi_type as register_ffi_type,
 )
 
 _publish(globals())

@@ -6,6 +6,7 @@ from xlafront._src.api.staging.stages import (
     CompilerOptions as CompilerOptions,
     Lowered as Lowered,
     Traced as Traced,
+    Wrapped as Wrapped,
 )
 from xlafront._src.base.naming import publish as _publish
 

@@ -22,7 +22,7 @@ def check(program, cwd=None):
 def folder_with_jax(tmp_path):
     (tmp_path / "jax").mkdir()
     (tmp_path / "jax" / "__init__.py").write_text("installed = True")
-    (tmp_path / "jax" / "pallas.py").touch()
+    (tmp_path / "jax" / "executor.py").touch()
     return tmp_path
 
 
@@ -35,9 +35,9 @@ def test_it_shadows_an_installed_jax_and_leaves_xlafront_as_it_was(folder_with_j
         assert jax.jit is xlafront.jit and jnp.sin is xlafront.numpy.sin
         assert erf is xlafront.scipy.special.erf and jax.lax.linalg.qr is xlafront.lax.linalg.qr
         assert jax.__version__ == jaxlib.version.__version__
-        assert not hasattr(jax, "installed") and not hasattr(jax, "pallas")
-        with pytest.raises(ModuleNotFoundError, match="jax.pallas"):
-            import jax.pallas
+        assert not hasattr(jax, "installed") and not hasattr(jax, "executor")
+        with pytest.raises(ModuleNotFoundError, match="jax.executor"):
+            import jax.executor
         jax.jit = None
         assert xlafront.jit and not hasattr(xlafront, "interpreters") and jax.interpreters.ad
     """
@@ -49,7 +49,7 @@ def test_it_is_refused_once_jax_is_imported(folder_with_jax):
         import jax
         with pytest.raises(RuntimeError, match="already imported"):
             xlafront.compat.install()
-        import jax.pallas
+        import jax.executor
         assert jax.installed
     """
     check(program, folder_with_jax)

@@ -207,3 +207,25 @@ def test_functions_that_jax_has_retired():
     with mesh:
         assert thread_resources.env.physical_mesh == mesh
     assert thread_resources.env.physical_mesh.empty
+
+
+def test_names_that_xlafront_loads_on_first_use():
+    np.testing.assert_allclose(jnp.poly(jnp.array([1.0, 2.0])), [1, -3, 2])
+    assert resolve("numpy.polyfit") is resolve("_src.numpy.polynomial.polyfit")
+
+
+def test_pjit_takes_options_by_position():
+    repeat = resolve("experimental.pjit.pjit")(lambda x, n: jnp.tile(x, n), None, None, 1)
+    assert repeat(jnp.ones(2), 3).shape == (6,)
+
+
+def test_threefry_gives_the_published_test_vector():
+    """From the known-answer tests of Random123, for 20 rounds."""
+    key, words = np.uint32([0x13198A2E, 0x03707344]), np.uint32([0x243F6A88, 0x85A308D3])
+    assert resolve("extend.random.threefry_2x32")(key, words).tolist() == [0xC4923A9C, 0x483DF7A0]
+
+
+def test_the_bindings_of_mlir_are_jaxlibs():
+    from jaxlib.mlir import ir
+
+    assert resolve("extend.mlir.ir.Context") is ir.Context

@@ -86,3 +86,18 @@ def test_misuse(tmp_path):
     with xf.profiler.trace(tmp_path), pytest.raises(RuntimeError, match="already"):
         xf.profiler.start_trace(tmp_path)
     assert events_in(tmp_path)
+
+
+def test_a_profile_in_memory_can_be_read_and_written_later(tmp_path):
+    with xf.profiler.trace() as session:
+        with xf.profiler.TraceAnnotation("in memory"):
+            pass
+        with pytest.raises(RuntimeError, match="stopped"):
+            session.export_profile_data(tmp_path)
+    lines = [line for plane in session.profile_data.planes for line in plane.lines]
+    assert "in memory" in [event.name for line in lines for event in line.events]
+    xf.profiler.export_profile_data(session, tmp_path, session_id="named")
+    assert "in memory" in [event.get("name") for event in events_in(tmp_path)]
+    assert [run.name for run in tmp_path.glob("plugins/profile/*")] == ["named"]
+    with pytest.raises(ValueError, match="needs a log_dir"):
+        xf.profiler.start_trace(create_perfetto_trace=True)

@@ -61,13 +61,11 @@ def describe(value):
 
 
 def describe_member(owner, name):
-    """None if there is no such member. One that refuses to be read, as `mT` may, is there."""
+    """None if there is no such member, or if it exists only to raise an error, as `flat` does."""
     try:
         value = getattr(owner, name)
-    except AttributeError:
+    except (AttributeError, RuntimeError, ValueError):
         return None
-    except Exception:
-        value = None
     return describe(value if inspect.isroutine(value) else None)
 
 

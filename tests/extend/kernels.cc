@@ -61,3 +61,25 @@ static ffi::Error note(In x, ffi::Result<In> y) {
   return ffi::Error::Success();
 }
 XLA_FFI_DEFINE_HANDLER_SYMBOL(Note, note, ffi::Ffi::Bind().Arg<In>().Ret<In>());
+
+
+// A kernel with state, which is made when the program is compiled.
+struct Offset {
+  static inline ffi::TypeId id = {};
+  float value;
+};
+static ffi::TypeInfo offset_info = ffi::MakeTypeInfo<Offset>();
+extern "C" void* offset_pointer(int which) { return which ? (void*)&offset_info : &Offset::id; }
+
+static ffi::ErrorOr<std::unique_ptr<Offset>> make_offset(float by) {
+  return std::make_unique<Offset>(Offset{by});
+}
+XLA_FFI_DEFINE_HANDLER_SYMBOL(MakeOffset, make_offset,
+                              ffi::Ffi::BindInstantiate().Attr<float>("by"));
+
+static ffi::Error shift(Offset* offset, In x, Out y) {
+  y->typed_data()[0] = x.typed_data()[0] + offset->value;
+  return ffi::Error::Success();
+}
+XLA_FFI_DEFINE_HANDLER_SYMBOL(Shift, shift,
+                              ffi::Ffi::Bind().Ctx<ffi::State<Offset>>().Arg<In>().Ret<In>());

@@ -160,3 +160,14 @@ def test_jaxs_names(library, logged):
     assert logged() == [2, -1, 4, -1, 16, -1]
     with pytest.raises(NotImplementedError, match="typed FFI"):
         xf.ffi.ffi_call("jax.Scale", X, custom_call_api_version=2)
+
+
+def test_a_kernel_with_state(library):
+    library.offset_pointer.restype = ctypes.c_void_p
+    pointers = [xf.ffi.pycapsule(ctypes.c_void_p(library.offset_pointer(i))) for i in range(2)]
+    xf.ffi.register_ffi_type(f"{__name__}.Offset", dict(zip(["type_id", "type_info"], pointers)))
+    stages = {"instantiate": library.MakeOffset, "execute": library.Shift}
+    xf.ffi.register_ffi_target(f"{__name__}.Shift", stages)
+    assert kernel("Shift", SCALAR)(np.float32(1), by=np.float32(2.5)) == 3.5
+    with pytest.raises(ValueError, match="needs the entry 'execute'"):
+        xf.ffi.register_ffi_target("half", {"instantiate": library.MakeOffset})

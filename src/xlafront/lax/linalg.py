@@ -20,6 +20,7 @@ from xlafront._src.library.linalg.lu import (
     lu as lu,
     lu_pivots_to_permutation as lu_pivots_to_permutation,
 )
+from xlafront._src.library.linalg.polar import qdwh as qdwh
 from xlafront._src.library.linalg.qr import (
     householder_product as householder_product,
     ormqr as ormqr,

@@ -7,6 +7,7 @@ import xlafront.numpy as xnp
 import xlafront.scipy.linalg as sla
 from support.optable import Op, positive
 from support.optable.linalg import dominant
+from xlafront import lax
 
 
 def row(name, call, shapes, dtypes=("float32",), **options):
@@ -25,7 +26,16 @@ def tridiagonal(linalg, _, d, e):
     return w, v * v[0]
 
 
+def qdwh(a):
+    padded = lax.linalg.qdwh(xnp.pad(a, 1, constant_values=5)[1:, 1:], dynamic_shape=a.shape)
+    return padded[0][:-1, :-1], padded[1][:-1, :-1], lax.linalg.qdwh(a)[3]
+
+
 OPS = [
+    Op("lax.linalg.qdwh", qdwh, lambda a: (*scipy.linalg.polar(a), np.True_), [[(3, 2)]],
+       ("float32",), order=0, vmap=False, tolerance=5),
+    row("funm", lambda linalg, numpy, a: linalg.funm(a, numpy.sin).real, [[(3, 3)]],
+        sample=dominant, order=0, vmap=False, tolerance=20),
     row("patterns", patterns, [[(4,)], [(2,)]], ("float32", "int32"), order=1),
     row("companions", lambda linalg, _, a: (linalg.companion(a), linalg.fiedler_companion(a)),
         [[(6,)], [(5,)], [(2,)]], sample=positive, order=1),

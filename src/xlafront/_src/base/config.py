@@ -65,6 +65,9 @@ class Settings:
     metadata_scope: str = ""  # What `set_xla_metadata` has added to the scope.
     # True inside a callback from an accelerator, which takes no work until the callback returns.
     accelerator_waits: bool = False
+    # The values of `make_user_context`, from `with` blocks and from `set_global`.
+    user_values: frozenset[Any] = frozenset()
+    global_user_values: frozenset[Any] = frozenset()
     inside: str | None = None  # Whose code is running; `base/strictness.py` explains.
     is_strict: bool = dataclasses.field(init=False)  # Whether an option may judge that code.
 
@@ -196,6 +199,14 @@ def _apply(overrides: dict[str, Any]) -> None:
         local.shadow.refresh()
 
 
+def set_globally(**changes: Any) -> None:
+    """Change settings for all threads, except where they override them."""
+    with _lock:
+        ThreadState.settings = _changed(ThreadState.settings, changes)
+        for shadow in list(_shadows):
+            shadow.refresh()
+
+
 def set_locally(**changes: Any) -> None:
     """Change settings for this thread, until further notice."""
     _apply(local.overrides | changes)
@@ -226,10 +237,7 @@ class Config:
         change = _changes(name, val)
         if name in _reporting:
             _reporting.update(change)
-        with _lock:
-            ThreadState.settings = _changed(ThreadState.settings, change)
-            for shadow in list(_shadows):
-                shadow.refresh()
+        set_globally(**change)
 
     def read(self, name: str) -> Any:
         """The value of an option in this thread."""

@@ -52,14 +52,21 @@ def _is_module(name: str) -> bool:
     return _has_content(name) or is_in_folder or (is_absent_module(name) > is_absent_module(parent))
 
 
+def _own(module: str, name: str) -> object:
+    """What a module holds or its counterpart loads on first use, submodules aside; or `_NOTHING`."""
+    found = vars(importlib.import_module(module)).get(name, _NOTHING)
+    if found is _NOTHING and not name.startswith("_") and (own := _counterpart(module)):
+        found = getattr(sys.modules[own], name, _NOTHING)
+    return _NOTHING if isinstance(found, ModuleType) else found
+
+
 def _elsewhere(module: str, name: str, seen: set[tuple[str, str]]) -> object:
     """The real object that has `module.name` as one of its other paths, or `_NOTHING`."""
     for path in paths.other_paths(module, name):
         if path in seen or not _has_content(path[0]):
             continue
         seen.add(path)
-        found = vars(importlib.import_module(path[0])).get(path[1], _NOTHING)
-        if found is _NOTHING or isinstance(found, ModuleType):
+        if (found := _own(*path)) is _NOTHING:
             found = _elsewhere(*path, seen)
         if found is not _NOTHING:
             return found
@@ -74,6 +81,8 @@ def _attribute(module: str, name: str) -> object:
     if _is_module(path):
         return importlib.import_module(path)
     if (found := made_on_demand(module, name)) is not None:
+        return found
+    if (found := _own(module, name)) is not _NOTHING:
         return found
     if (found := _elsewhere(module, name, set())) is not _NOTHING:
         return found

@@ -82,7 +82,12 @@ def add_attributes() -> None:
             "_addressable_device_assignment": property(lambda s: tuple(s._local_devices)),
         },
         Trace: {"main": property(lambda trace: trace)},
-        BaseMesh: {f"are_all_axes_{kind.name.lower()}": _all_axes_are(kind) for kind in AxisType},
+        BaseMesh: {
+            **{f"are_all_axes_{kind.name.lower()}": _all_axes_are(kind) for kind in AxisType},
+            "are_all_axes_explicit_or_manual": property(
+                lambda mesh: bool(mesh.axis_types) and not mesh.auto_axes
+            ),
+        },
         Config: {"parse_flags_with_absl": _refuse_flags, "config_with_absl": _refuse_flags},
     }
     for cls, attributes in (

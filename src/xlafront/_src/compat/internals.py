@@ -90,7 +90,8 @@ _KEYS = {"PRNGImpl": pickles.PRNGImpl, "PRNGKeyArray": pickles.PRNGKeyArray}
 # Libraries enter their subclasses of `ndarray` in these tables. xlafront takes those unasked.
 _AVAL_MAPPINGS = {"pytype_aval_mappings": {np.ndarray: typeof}}
 _CANONICALIZERS = {"canonicalize_dtype_handlers": {np.ndarray: as_array}}
-_CACHE = dict.fromkeys(["initialize_cache", "set_cache_dir"], retired.set_cache_dir)
+_CACHE: dict[str, Any] = dict.fromkeys(["initialize_cache", "set_cache_dir"], retired.set_cache_dir)
+_CACHE["reset_cache"] = retired.reset_cache
 
 INTERNALS: dict[str, dict[str, Any]] = {
     "jax": {

@@ -8,10 +8,12 @@ from xlafront._src.base.config import Switch, switched
 from xlafront._src.base.errors import TypePromotionError
 from xlafront._src.compat import (
     classes,
+    generators,
     jaxpr,
     monitoring,
     optimizers,
     processes,
+    retired,
     stax,
     tracing,
 )
@@ -84,8 +86,13 @@ NAMES: dict[str, dict[str, Any]] = {
     "jax.experimental.hijax": dict.fromkeys(
         ["aval_method", "aval_property", "register_hitype"], Declaration
     ),
-    "jax.experimental.pjit": {"pjit": xlafront.jit},
-    "jax.extend.backend": _from(processes, "backends get_backend"),
+    "jax.experimental.pjit": {"pjit": retired.pjit},
+    "jax.extend.backend": {
+        **_from(processes, "backends get_backend"),
+        "clear_in_memory_compilation_cache": xlafront.clear_caches,
+        "get_default_device": devices.current_device,
+    },
+    "jax.extend.random": generators.NAMES,
     "jax.extend.core": _CORE,
     "jax.extend.linear_util": _from(tracing, "WrappedFun wrap_init"),
     "jax.extend.source_info_util": _from(tracing, "register_exclusion"),

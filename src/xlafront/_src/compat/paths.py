@@ -50,6 +50,8 @@ SHARED = {
     "jax.lib.xla_bridge": ["jax._src.xla_bridge"],
     "jax.lib.xla_extension": ["jax.lib.xla_client"],
     "jax.linear_util": ["jax.extend.linear_util"],
+    "jax.pallas": ["jax.experimental.pallas"],
+    "jax.pallas.tpu": ["jax.experimental.pallas.tpu"],
     "jax.util": ["jax._src.util"],
 }
 _TREES = "all flatten leaves map structure transpose unflatten"

@@ -1,5 +1,6 @@
 """Functions that JAX has dropped or is dropping, and that libraries still call."""
 
+import inspect
 import types
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -26,6 +27,21 @@ def shard_map(
     )
 
 
+def pjit(*args: Any, **options: Any) -> Any:
+    """`jit`, with any of its arguments by position."""
+    given = _PJIT.bind(*args, **options).arguments
+    fun = given.pop("fun", None)
+    return xlafront.jit(**given) if fun is None else xlafront.jit(fun, **given)
+
+
+_PJIT = vars(pjit)["__signature__"] = inspect.Signature(
+    [
+        parameter.replace(kind=parameter.POSITIONAL_OR_KEYWORD)
+        for parameter in inspect.signature(xlafront.jit).parameters.values()
+    ]
+)
+
+
 def device_put_sharded(shards: Sequence[Any], devices: Sequence[Any]) -> Any:
     """Stack pytrees along a new first axis, with each one on its device."""
     if len(shards) != len(devices):
@@ -50,6 +66,10 @@ def disable_x64() -> Switch:
 
 def set_cache_dir(path: str) -> None:
     config.update("compilation_cache_dir", path)
+
+
+def reset_cache() -> None:
+    """JAX needs this before it heeds a new folder. xlafront reads the option at each use."""
 
 
 class _ThreadResources:

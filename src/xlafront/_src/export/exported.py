@@ -79,9 +79,10 @@ class Exported:
         """
         return Exported(self._artifact.vjp, *flat_trees(self._artifact.vjp))
 
-    def mlir_module(self) -> str:
-        """The StableHLO, as text."""
-        return str(xla_artifacts.deserialize(self.mlir_module_serialized))
+    def mlir_module(self, serialized: bool = True) -> Any:
+        """The StableHLO as text, or with `serialized=False` as MLIR's module."""
+        module = xla_artifacts.deserialize(self.mlir_module_serialized)
+        return str(module) if serialized else module
 
     @boundary
     def serialize(self, vjp_order: int = 0) -> bytearray:
@@ -95,15 +96,21 @@ class Exported:
         """
         return store(self._artifact, self.in_tree, self.out_tree, vjp_order)
 
-    def in_shardings_jax(self, mesh: BaseMesh) -> tuple[NamedSharding | None, ...]:
+    def in_shardings_jax(self, mesh: BaseMesh | None = None) -> tuple[NamedSharding | None, ...]:
         """How the arguments' leaves are split over the devices of `mesh`; None if that is open."""
         return self._over(mesh, self._artifact.in_shardings)
 
-    def out_shardings_jax(self, mesh: BaseMesh) -> tuple[NamedSharding | None, ...]:
+    def out_shardings_jax(self, mesh: BaseMesh | None = None) -> tuple[NamedSharding | None, ...]:
         """How the result's leaves are split over the devices of `mesh`; None if that is open."""
         return self._over(mesh, self._artifact.out_shardings)
 
-    def _over(self, mesh: BaseMesh, shardings: Sequence[Any]) -> tuple[NamedSharding | None, ...]:
+    def _over(
+        self, mesh: BaseMesh | None, shardings: Sequence[Any]
+    ) -> tuple[NamedSharding | None, ...]:
+        """Without a mesh, the shardings keep the abstract one that they were stored with."""
+        if mesh is None:
+            return tuple(shardings)
+
         def moved(sharding: NamedSharding) -> NamedSharding:
             own = sharding.mesh
             if own.axis_names and own.axis_sizes != mesh.axis_sizes:

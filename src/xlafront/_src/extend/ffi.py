@@ -40,22 +40,55 @@ def pycapsule(funcptr: Any) -> object:
     return _new_capsule(ctypes.cast(funcptr, ctypes.c_void_p), None, None)
 
 
-def register_ffi_target(name: str, handler: Any, platform: str = "cpu") -> None:
-    """Name a kernel for "cpu" or "cuda": a PyCapsule, or a function of a `ctypes` library."""
-    if isinstance(handler, ctypes._CFuncPtr):  # type: ignore[attr-defined]
-        handler = pycapsule(handler)
-    if type(handler).__name__ != "PyCapsule":
+def _as_capsule(name: str, pointer: Any) -> Any:
+    if isinstance(pointer, ctypes._CFuncPtr):  # type: ignore[attr-defined]
+        return pycapsule(pointer)
+    if type(pointer).__name__ != "PyCapsule":
         raise TypeError(
             f"The handler of {name} must be a PyCapsule or a function of a ctypes library, got "
-            f"{type(handler).__name__}. To call Python, use pure_callback."
+            f"{type(pointer).__name__}. To call Python, use pure_callback."
         )
-    if platform.lower() in ("cuda", "gpu"):
-        xla_plugins.register_cuda_kernel(name, handler)
-    elif platform.lower() == "cpu":
+    return pointer
+
+
+def _as_capsules(name: str, given: Mapping[str, Any], required: str, *optional: str) -> Any:
+    if required not in given or not given.keys() <= {required, *optional}:
+        raise ValueError(
+            f"{name} needs the entry {required!r}, and may have {optional}; got {tuple(given)}."
+        )
+    return {key: _as_capsule(name, pointer) for key, pointer in given.items()}
+
+
+def _is_for_cuda(platform: str) -> bool:
+    if platform.lower() == "cpu":
         local_devices(backend="cpu")  # Without a client, jaxlib puts off the work and its errors.
-        xla.register_cpu_kernel(name, handler)
-    else:
+    elif platform.lower() not in ("cuda", "gpu"):
         raise ValueError(f"A kernel's platform is 'cpu' or 'cuda', got {platform!r}.")
+    return platform.lower() != "cpu"
+
+
+def register_ffi_target(name: str, handler: Any, platform: str = "cpu") -> None:
+    """Name a kernel for "cpu" or "cuda": a PyCapsule, or a function of a `ctypes` library.
+
+    A kernel with state is a dict of those: "execute", and any of "instantiate", "prepare" and
+    "initialize".
+    """
+    if isinstance(handler, Mapping):
+        handler = _as_capsules(name, handler, "execute", "instantiate", "prepare", "initialize")
+    else:
+        handler = _as_capsule(name, handler)
+    if _is_for_cuda(platform):
+        xla_plugins.register_cuda_kernel(name, handler)
+    else:
+        xla.register_cpu_kernel(name, handler)
+
+
+def register_state_type(name: str, pointers: Mapping[str, Any], platform: str) -> None:
+    capsules = _as_capsules(name, pointers, "type_id", "type_info")
+    if _is_for_cuda(platform):
+        xla_plugins.register_cuda_kernel_type(name, capsules)
+    else:
+        xla.register_cpu_kernel_type(name, capsules)
 
 
 class _Kernel(NamedTuple):

@@ -20,13 +20,32 @@ def register_ffi_target(name: str, fn: Any, platform: str = "cpu", api_version: 
 
     Args:
         name: the target's name.
-        fn: a PyCapsule, or a function of a `ctypes` library.
+        fn: a PyCapsule, or a function of a `ctypes` library. For a kernel with state, a dict of
+            those, with the keys "instantiate" and "execute".
         platform: "cpu" or "Host"; "gpu" or "CUDA".
         api_version: must be 1.
     """
     if api_version != 1:
         raise NotImplementedError(_UNTYPED.format(f"api_version={api_version}"))
-    ffi.register_ffi_target(name, fn, "cpu" if platform.lower() == "host" else platform)
+    ffi.register_ffi_target(name, fn, _platform(platform))
+
+
+def register_ffi_type(
+    name: str, type_registration: Mapping[str, Any], platform: str = "cpu"
+) -> None:
+    """Make the type of a kernel's state known to XLA, before that kernel is registered.
+
+    Args:
+        name: unique in the process.
+        type_registration: PyCapsules, of its `TypeId` under "type_id" and of its `TypeInfo` under
+            "type_info".
+        platform: as for `register_ffi_target`.
+    """
+    ffi.register_state_type(name, type_registration, _platform(platform))
+
+
+def _platform(name: str) -> str:
+    return "cpu" if name.lower() == "host" else name
 
 
 def ffi_call(

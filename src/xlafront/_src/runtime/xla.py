@@ -140,6 +140,10 @@ def address(buffer: Buffer) -> int:
     return without_importing_jax(buffer.unsafe_buffer_pointer)
 
 
+def size_on_devices(buffer: Buffer) -> int:
+    return without_importing_jax(buffer.on_device_size_in_bytes)
+
+
 def start_fetch(buffer: Buffer) -> None:
     """Begin the transfer that `fetch` will wait for."""
     without_importing_jax(buffer._copy_single_device_array_to_host_async)
@@ -230,6 +234,10 @@ def sharding_inspector(relay: Callable[[Any], None]) -> bytes:
 
 def register_cpu_kernel(name: str, handler: object) -> None:
     xla_client.register_custom_call_target(name, handler, "cpu", 1)
+
+
+def register_cpu_kernel_type(name: str, capsules: dict[str, Any]) -> None:
+    xla_client.register_custom_type(name, capsules, "cpu")
 
 
 def result_handler(kind: BufferType, sharding: Any) -> Callable[..., Buffer]:
@@ -328,6 +336,21 @@ def profiler() -> Any:
     from jaxlib import _profiler
 
     return _profiler
+
+
+def profile_classes() -> Any:
+    from jaxlib import _profile_data
+
+    return _profile_data
+
+
+def profile_exporter(data: Any) -> Callable[[str], None]:
+    """A function that writes a `ProfileData` to a folder."""
+    if VERSION < (0, 12, 2):
+        raise NotImplementedError(
+            f"jaxlib {jaxlib_version} cannot write a ProfileData. Pass its ProfileSession instead."
+        )
+    return functools.partial(profiler().export_to_xprof, data)
 
 
 @functools.cache

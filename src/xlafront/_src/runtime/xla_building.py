@@ -10,8 +10,9 @@ LIBRARIES = "ir", "chlo", "func", "stablehlo"
 
 
 def library(name: str) -> Any:
-    """MLIR's `ir`, or a dialect."""
-    return importlib.import_module(f"jaxlib.mlir.{name if name == 'ir' else f'dialects.{name}'}")
+    """MLIR's `ir` or `passmanager`, or a dialect."""
+    folder = "" if name in ("ir", "passmanager") else ".dialects"
+    return importlib.import_module(f"jaxlib.mlir{folder}.{name}")
 
 
 def function_module(

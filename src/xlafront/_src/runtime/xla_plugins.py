@@ -173,6 +173,11 @@ def register_cuda_kernel(name: str, handler: Any) -> None:
     _cuda_extension().register_custom_call_target(api, name, handler, "CUDA", 1, 0)
 
 
+def register_cuda_kernel_type(name: str, capsules: dict[str, Any]) -> None:
+    api = _load_cuda()
+    _cuda_extension().register_custom_type(api, name, capsules)
+
+
 @functools.cache
 def load_hybrid_kernels() -> None:
     """Give LAPACK to the GPU's kernels that call it."""

@@ -316,6 +316,17 @@ class ConcreteArray(Array):
     def unsafe_buffer_pointer(self) -> int:
         return xla.address(self._on_device())
 
+    def on_device_size_in_bytes(self) -> int:
+        """Of all its blocks and their copies, with padding and packing."""
+        return xla.size_on_devices(self._on_device())
+
+    def platform(self) -> str:
+        return self.sharding._devices[0].platform
+
+    def clone(self) -> "ConcreteArray":
+        """A second array on the same memory, which outlives the deletion of this one."""
+        return self._alias()
+
     def item(self, *args: Any) -> Any:
         return self._numbers().item(*args)
 

@@ -119,7 +119,7 @@ class BaseMesh(Interned):
     explicit_axes = property(lambda self: self._axes_of_type(AxisType.Explicit))
     manual_axes = property(lambda self: self._axes_of_type(AxisType.Manual))
 
-    def update(self, **changes: Any) -> Self:
+    def update(self, *, axis_types: Any = None) -> Self:
         raise NotImplementedError
 
     def update_axis_types(self, name_to_type: dict[Hashable, AxisType]) -> Self:
@@ -139,6 +139,10 @@ class BaseMesh(Interned):
     def __repr__(self) -> str:
         axes = "".join(f"{name!r}: {size}, " for name, size in self.shape_tuple)
         return f"{type(self).__name__}({axes}axis_types={self.axis_types})"
+
+
+def _fields(mesh: BaseMesh, **changes: Any) -> dict[str, Any]:
+    return {name: getattr(mesh, name) if x is None else x for name, x in changes.items()}
 
 
 class AbstractDevice(NamedTuple):
@@ -171,8 +175,10 @@ class AbstractMesh(BaseMesh):
         }
         return cls._instance(tuple(axes.values()), lambda: axes)
 
-    def update(self, **changes: Any) -> Self:
-        fields = {name: getattr(self, name) for name in ("axis_sizes", "axis_names", "axis_types")}
+    def update(
+        self, axis_sizes: Any = None, axis_names: Any = None, axis_types: Any = None, **changes: Any
+    ) -> Self:
+        fields = _fields(self, axis_sizes=axis_sizes, axis_names=axis_names, axis_types=axis_types)
         return type(self)(**fields | {"abstract_device": self.abstract_device} | changes)
 
     def __reduce__(self) -> Any:
@@ -208,9 +214,27 @@ class Mesh(BaseMesh):
         key = (flat, *axes.values())
         return cls._instance(key, lambda: axes | {"devices": grid, "_devices": flat})
 
-    def update(self, **changes: Any) -> Self:
-        fields = {name: getattr(self, name) for name in ("devices", "axis_names", "axis_types")}
-        return type(self)(**fields | changes)
+    def update(self, devices: Any = None, axis_names: Any = None, axis_types: Any = None) -> Self:
+        fields = _fields(self, devices=devices, axis_names=axis_names, axis_types=axis_types)
+        return type(self)(**fields)
+
+    @property
+    def is_scalar(self) -> bool:
+        """Whether it is one device, with no axes."""
+        return self.size == 1 and not self.axis_names
+
+    @property
+    def local_mesh(self) -> Self:
+        """The block of this process's devices, with the same axes."""
+        if not self._devices:
+            return self
+        is_local = np.reshape(list(map(runtime.is_local, self._devices)), self.axis_sizes)
+        block = tuple(
+            slice(min(at, default=0), max(at, default=-1) + 1) for at in is_local.nonzero()
+        )
+        if not is_local.any() or not is_local[block].all():
+            raise ValueError(f"The devices of this process do not form one block of {self}.")
+        return self.update(devices=self.devices[block])
 
     @property
     def device_ids(self) -> np.ndarray:
@@ -357,8 +381,8 @@ class PartitionSpec:
         groups = map(as_axis_names, partitions)
         self.partitions = tuple([g if len(g) > 1 else g[0] if g else None for g in groups])
 
-    def update(self, *, partitions: Sequence[Any]) -> "PartitionSpec":
-        return PartitionSpec(*partitions)
+    def update(self, partitions: Sequence[Any] | None = None) -> "PartitionSpec":
+        return self if partitions is None else PartitionSpec(*partitions)
 
     def index(self, value: Any) -> int:
         return self.partitions.index(value)

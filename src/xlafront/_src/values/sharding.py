@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -76,6 +76,10 @@ class Sharding(Interned):
     @property
     def addressable_devices(self) -> set[Any]:
         return set(self._local_devices)
+
+    @property
+    def has_addressable_devices(self) -> bool:
+        return bool(self._local_devices)
 
     @property
     def is_fully_addressable(self) -> bool:
@@ -240,6 +244,11 @@ class NamedSharding(Sharding):
     @property
     def num_devices(self) -> int:
         return self.mesh.size
+
+    @property
+    def replicated_axes(self) -> frozenset[Hashable]:
+        """The mesh axes that the spec does not name."""
+        return frozenset(self.mesh.axis_names).difference(*self._axes(len(self.spec)))
 
     @property
     def is_fully_replicated(self) -> bool:

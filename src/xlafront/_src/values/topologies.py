@@ -6,7 +6,7 @@ import re
 from typing import Any
 
 from xlafront._src.runtime import grids, xla_plugins
-from xlafront._src.runtime.devices import platform_named, state
+from xlafront._src.runtime.devices import devices as devices_here, platform_named, state
 from xlafront._src.values import mesh
 
 # XLA's GpuTargetConfigProto, with the figures of the 80 GB SXM card. The versions decide which
@@ -32,7 +32,7 @@ gpu_device_info {
 
 @dataclasses.dataclass(frozen=True)
 class TopologyDescription:
-    """Devices that shardings and meshes may name, and on which nothing runs."""
+    """Devices that shardings and meshes may name. Nothing runs on those that are not here."""
 
     devices: list[Any]
 
@@ -42,6 +42,11 @@ def _devices(platform: str, name: str, options: tuple[tuple[str, Any], ...]) -> 
     devices = xla_plugins.absent_devices(platform, name, dict(options))
     state.absent.add(devices[0].client)
     return tuple(devices)
+
+
+def get_attached_topology(platform: str | None = None) -> TopologyDescription:
+    """The real devices of `platform`, or of the default one."""
+    return TopologyDescription(devices_here(platform))
 
 
 def get_topology_desc(

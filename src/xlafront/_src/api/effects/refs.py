@@ -108,9 +108,13 @@ def _is_whole(index: Any) -> bool:
     return index is ... or (type(index) is tuple and not index)
 
 
-def get(ref: Any, idx: Any = ...) -> Array:
-    """Read `ref[idx]`, by default all of it. Later writes do not change the array returned."""
-    whole = get(ref.base, ref.index) if isinstance(ref, View) else get_p.bind(_checked(ref))
+def get(ref: Any, idx: Any = None) -> Array:
+    """Read `ref[idx]`, or with None all of it. Later writes do not change the array returned."""
+    return _getitem(ref, ... if idx is None else idx)
+
+
+def _getitem(ref: Any, idx: Any) -> Array:
+    whole = _getitem(ref.base, ref.index) if isinstance(ref, View) else get_p.bind(_checked(ref))
     if window := window_of(idx, whole.shape):
         return window.read(whole)[window.within]
     return whole if _is_whole(idx) else whole[idx]
@@ -167,7 +171,7 @@ class _Views:
 
 
 _METHODS: dict[str, Any] = {
-    "__getitem__": get,
+    "__getitem__": _getitem,
     "__setitem__": set,
     "at": property(_Views),
     "get": get,

@@ -3,7 +3,7 @@
 import dataclasses
 import itertools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -24,6 +24,7 @@ from xlafront._src.backend.request import Request
 from xlafront._src.base.config import local
 from xlafront._src.base.source import warn
 from xlafront._src.core.boundary import boundary
+from xlafront._src.core.effects import Effects
 from xlafront._src.core.jaxpr import Jaxpr
 from xlafront._src.core.stage import Closure, eval_jaxpr, rebind, stage
 from xlafront._src.core.trace import Tracer
@@ -98,8 +99,36 @@ class ArgInfo:
         return self._aval.dtype
 
 
+@runtime_checkable
+class Wrapped(Protocol):
+    """A function that can be traced and lowered ahead of time, as `jit` returns it."""
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any: ...
+    def trace(self, /, *args: Any, **kwargs: Any) -> "Traced": ...
+    def lower(self, /, *args: Any, **kwargs: Any) -> "Lowered": ...
+
+
+class _Stage:
+    """What each stage derives from its `args_info`."""
+
+    if TYPE_CHECKING:
+
+        @property
+        def args_info(self) -> Any: ...
+
+    @property
+    def in_avals(self) -> Any:
+        """`(args, kwargs)`, with the type of each leaf."""
+        return tree.tree_map(lambda info: info._aval, self.args_info)
+
+    @property
+    def donate_argnums(self) -> tuple[int, ...]:
+        """The positions of the donated leaves, among all leaves."""
+        return tuple(i for i, info in enumerate(tree.leaves(self.args_info)) if info.donated)
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
-class Traced:
+class Traced(_Stage):
     """A function traced at some argument types.
 
     `in_tree` is the structure of `(args, kwargs)`, less the static arguments.
@@ -115,6 +144,36 @@ class Traced:
     @property
     def jaxpr(self) -> ClosedJaxpr:
         return ClosedJaxpr(self._closure)
+
+    @property
+    def fun_name(self) -> str:
+        return self._request.name
+
+    @property
+    def effects(self) -> Effects:
+        return self._closure.jaxpr.effects
+
+    @property
+    def out_avals(self) -> Any:
+        """The result, with the type of each leaf."""
+        return self.out_tree.unflatten(self._closure.out_avals)
+
+    def closure_convert(self) -> tuple[list[Any], Callable[..., Any]]:
+        """The arrays that were captured, and the function with those as a new first argument."""
+
+        def closed(consts: Any, /, *args: Any, **kwargs: Any) -> Any:
+            operands, in_tree = flatten_operands((args, kwargs), "The argument (args, kwargs)")
+            if in_tree != self.in_tree:
+                problem = tree.structure_mismatch(self.in_tree, in_tree)
+                raise TypeError(f"{self.fun_name} was traced for other (args, kwargs): {problem}.")
+            operands = flatten_operands(consts, "The argument consts")[0] + operands
+            jaxpr = self._closure.jaxpr
+            given, wanted = [x.aval for x in operands], list(jaxpr.in_avals)
+            if len(given) != len(wanted) or not all(map(ShapedArray.matches, wanted, given)):
+                raise TypeError(f"{self.fun_name} was traced for {wanted}, but got {given}.")
+            return self.out_tree.unflatten(eval_jaxpr(jaxpr, operands))
+
+        return list(self._closure.consts), closed
 
     @property
     def args_info(self) -> Any:
@@ -193,7 +252,7 @@ class Traced:
         return request, places._replace(inputs=places.inputs[len(consts) :])
 
 
-class Lowered:
+class Lowered(_Stage):
     """A function as a StableHLO module."""
 
     def __init__(self, traced: Traced, program: Listing, platforms: Sequence[str] = ()) -> None:
@@ -251,7 +310,7 @@ class Lowered:
         return program
 
 
-class Compiled:
+class Compiled(_Stage):
     """An executable. Call it with the arguments that are not static, of the traced types."""
 
     def __init__(self, traced: Traced, program: Program, loaded: Executable | None = None) -> None:

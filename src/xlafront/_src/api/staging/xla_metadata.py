@@ -3,7 +3,7 @@
 import bisect
 import contextlib
 import functools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from xlafront._src.api.trees import check_callable, flatten_operands, stage_tree
@@ -158,3 +158,45 @@ def xla_metadata_call2(
         return out_tree.unflatten(bind_call(metadata_call_p, body, operands, params))
 
     return marked
+
+
+def scheduling_group(name: str) -> Any:
+    """Decorator: make a function a call, whose operations XLA schedules as the group `name`."""
+    return xla_metadata_call(scheduling_group=name)
+
+
+def fuse_limit() -> Any:
+    """Context manager: ask XLA's TPU compiler to fuse nothing across the operations inside."""
+    return set_xla_metadata(FUSE_LIMIT=True)
+
+
+def must_fuse_call(
+    identifier: object,
+    buffering_level: int | None = None,
+    kernel_window_bounds: Sequence[int] | None = None,
+    output_window_bounds: Sequence[int] | None = None,
+    scoped_vmem_limit_kib: int | None = None,
+    integer_config: int | None = None,
+) -> Any:
+    """Ask XLA's TPU compiler to make one fusion of a function.
+
+    Args:
+        identifier: names the fusion.
+        buffering_level, kernel_window_bounds, output_window_bounds: its pipeline and its tiles.
+        scoped_vmem_limit_kib: the vector memory that it may use.
+        integer_config: the compiler's own code for a pipeline and tiles, in place of those three.
+
+    Returns:
+        A decorator.
+    """
+    listed = lambda bounds: None if bounds is None else ",".join(map(str, bounds))
+    shape = {
+        "buffering_level": buffering_level,
+        "kernel_window_bounds": listed(kernel_window_bounds),
+        "output_window_bounds": listed(output_window_bounds),
+    }
+    if integer_config is not None and (given := [k for k, x in shape.items() if x is not None]):
+        raise ValueError(f"must_fuse_call takes integer_config or {given[0]}, but not both.")
+    found = shape | {"scoped_vmem_limit_kib": scoped_vmem_limit_kib, "integer": integer_config}
+    attributes = {name: str(x) for name, x in found.items() if x is not None}
+    return xla_metadata_call(MUST_FUSE=str(identifier), **attributes)

@@ -126,6 +126,9 @@ _MLIR_HOMES = "jax.interpreters.mlir", "jax._src.interpreters.mlir", "jax._src.l
 
 def mlir_library(module: str, name: str) -> object | None:
     """jaxlib's Python bindings of MLIR, by JAX's paths to them. They are slow to import."""
+    parent, _, library = module.rpartition(".")
+    if parent.removesuffix(".dialects") == "jax.extend.mlir" and library != "dialects":
+        return getattr(xla_building.library(library), name, None)
     is_there = module.removesuffix(".dialects") in _MLIR_HOMES
     name = "stablehlo" if name == "hlo" else name
     return xla_building.library(name) if is_there and name in xla_building.LIBRARIES else None

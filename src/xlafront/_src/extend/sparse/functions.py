@@ -72,6 +72,11 @@ def bcoo_sum_duplicates(mat: BCOO, nse: int | None = None) -> BCOO:
     return mat.sum_duplicates(nse, remove_zeros=False)
 
 
+def bcoo_eliminate_zeros(mat: BCOO, nse: int | None = None) -> BCOO:
+    """As `mat.sum_duplicates(nse)`, which drops the entries that are zero."""
+    return mat.sum_duplicates(nse)
+
+
 def bcoo_update_layout(
     mat: BCOO,
     *,
@@ -261,6 +266,11 @@ def bcsr_todense(mat: BCSR) -> Array:
 def bcsr_sum_duplicates(mat: BCSR, nse: int | None = None) -> BCSR:
     """As `mat.sum_duplicates(nse, remove_zeros=False)`."""
     return mat.sum_duplicates(nse, remove_zeros=False)
+
+
+def bcsr_eliminate_zeros(mat: BCSR, nse: int | None = None) -> BCSR:
+    """As `mat.sum_duplicates(nse)`, which drops the entries that are zero."""
+    return mat.sum_duplicates(nse)
 
 
 def bcsr_extract(indices: ArrayLike, indptr: ArrayLike, mat: ArrayLike) -> Array:

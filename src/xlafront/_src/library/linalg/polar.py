@@ -17,11 +17,14 @@ from xlafront._src.library.linalg.matrices import (
     conjugated,
     dot,
     hermitian_part,
+    matrix_operand,
 )
-from xlafront._src.library.linalg.svd import polar_factor, svd
+from xlafront._src.library.linalg.svd import halley_weights, polar_factor, svd
+from xlafront._src.library.numpy.conversion import asarray
+from xlafront._src.library.numpy.ranges import arange
 from xlafront._src.ops.pointwise.elementwise import select
 from xlafront._src.values import dtypes
-from xlafront._src.values.array import Array
+from xlafront._src.values.array import Array, ArrayLike
 
 _Linear = Callable[[Array], Array]
 
@@ -33,6 +36,46 @@ def unitary_factor(x: Array, by_svd: bool, eps: float | None, max_iterations: in
         return _unitary(x, polar_factor(stop_gradient(x), eps, max_iterations))
     u, _, vh = svd(stop_gradient(x), full_matrices=False)
     return _unitary(x, dot(u, vh))
+
+
+def qdwh(
+    x: ArrayLike,
+    *,
+    is_hermitian: bool = False,
+    max_iterations: int | None = None,
+    eps: float | None = None,
+    dynamic_shape: tuple[ArrayLike, ArrayLike] | None = None,
+) -> tuple[Array, Array, Array, Array]:
+    """The polar decomposition `x = u @ h`, by the dynamically weighted Halley iteration.
+
+    Args:
+        x: matrices of full rank, with at least as many rows as columns.
+        is_hermitian: `x` is Hermitian, and `u` is made exactly so.
+        max_iterations: the most steps to take.
+        eps: the precision to aim for; by default the dtype's.
+        dynamic_shape: the numbers of rows and columns that count, which may be traced. The others
+            are zero in the results.
+
+    Returns:
+        `u` with orthonormal columns, the Hermitian `h`, the number of steps, and whether those
+        were enough.
+    """
+    x = matrix_operand("qdwh", x)
+    m, n = x.shape[-2:]
+    if m < n or (is_hermitian and m != n):
+        wanted = "square" if is_hermitian else "square or tall"
+        raise ValueError(f"qdwh needs a matrix that is {wanted}, got shape {x.shape}.")
+    if dynamic_shape is not None:
+        inside = as_column(arange(m) < dynamic_shape[0]) & (arange(n) < dynamic_shape[1])
+        x = select(inside, x, 0)
+    u = unitary_factor(x, False, eps, max_iterations)
+    if dynamic_shape is not None:
+        u = select(inside, u, 0)
+    if is_hermitian:
+        u = hermitian_part(u)
+    needed = len(halley_weights(x.dtype, eps))
+    steps = needed if max_iterations is None else min(needed, max_iterations)
+    return u, hermitian_part(dot(adjoint(u), x)), asarray(steps), asarray(steps == needed)
 
 
 @custom_jvp

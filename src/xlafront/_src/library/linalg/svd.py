@@ -51,6 +51,8 @@ from xlafront._src.values.dtypes import DType
 from xlafront._src.values.sizes.dims import min_dim, surely_above, surely_at_least
 from xlafront._src.values.types import ShapedArray
 
+_MOST_HALLEY_STEPS = 10  # Six are enough in float64.
+
 
 class SvdAlgorithm(enum.Enum):
     """How to compute an SVD. CPUs and GPUs have QR, and all platforms have POLAR.
@@ -224,31 +226,41 @@ def _through_polar(x: Array, *, full_matrices: bool) -> list[Array]:
     return [s, concatenate([dot(q[..., :n], u), q[..., n:]], -1), adjoint(v)]
 
 
-def polar_factor(x: Array, eps: float | None = None, max_iterations: int | None = None) -> Array:
-    """The unitary polar factor of a matrix that is not wide.
+def halley_weights(dtype: DType, eps: float | None) -> list[tuple[float, float, float]]:
+    """Those of each step of `polar_factor`, until it has converged.
 
-    This is the QR-based dynamically weighted Halley iteration (Nakatsukasa, Bai and Gygi, 2010).
-    Starting from `eps` as the bound on the least singular value fixes its weights in advance.
+    Starting from `eps` as the bound on the least singular value fixes them in advance.
     """
-    m = x.shape[-2]
-    eps = float(dtypes.finfo(x.dtype).eps if eps is None else eps)
+    eps = float(dtypes.finfo(dtype).eps if eps is None else eps)
     if not 0 < eps < 1:
         raise ValueError(f"polar: eps must lie between 0 and 1, got {eps}.")
-    size = abs(stop_gradient(x))
-    norm_bound = sqrt(size.sum(-1).max(-1, initial=0)) * sqrt(size.sum(-2).max(-1, initial=0))
-    x = x / convert(select(norm_bound == 0, 1, norm_bound), x.dtype)[..., None, None]
-    identity, low = identity_like(x[..., : x.shape[-1], :]), eps
-    for _ in range(10 if max_iterations is None else max_iterations):
+    weights, low = [], eps
+    while len(weights) < _MOST_HALLEY_STEPS:
         d = math.cbrt(4 * (1 - low**2) / low**4)
         root = math.sqrt(1 + d)
         a = root + math.sqrt(8 - 4 * d + 8 * (2 - low**2) / (low**2 * root)) / 2
         b = (a - 1) ** 2 / 4
         c = a + b - 1
-        q, _ = qr(concatenate([math.sqrt(c) * x, identity], -2), full_matrices=False)
-        x = b / c * x + (a - b / c) / math.sqrt(c) * dot(q[..., :m, :], adjoint(q[..., m:, :]))
+        weights.append((a, b, c))
         low *= (a + b * low**2) / (1 + c * low**2)
         if 1 - low < 5 * eps:
             break
+    return weights
+
+
+def polar_factor(x: Array, eps: float | None = None, max_iterations: int | None = None) -> Array:
+    """The unitary polar factor of a matrix that is not wide.
+
+    This is the QR-based dynamically weighted Halley iteration (Nakatsukasa, Bai and Gygi, 2010).
+    """
+    m = x.shape[-2]
+    size = abs(stop_gradient(x))
+    norm_bound = sqrt(size.sum(-1).max(-1, initial=0)) * sqrt(size.sum(-2).max(-1, initial=0))
+    x = x / convert(select(norm_bound == 0, 1, norm_bound), x.dtype)[..., None, None]
+    identity = identity_like(x[..., : x.shape[-1], :])
+    for a, b, c in halley_weights(x.dtype, eps)[:max_iterations]:
+        q, _ = qr(concatenate([math.sqrt(c) * x, identity], -2), full_matrices=False)
+        x = b / c * x + (a - b / c) / math.sqrt(c) * dot(q[..., :m, :], adjoint(q[..., m:, :]))
     return x
 
 

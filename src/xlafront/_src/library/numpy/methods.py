@@ -56,9 +56,17 @@ def _round(self: Array, ndigits: int | None = None) -> Array:
     return floats.round(self).astype(int) if ndigits is None else floats.round(self, ndigits)
 
 
-def _compress(self: Array, condition: Any, axis: int | None = None, **options: Any) -> Array:
+def _compress(
+    self: Array,
+    condition: Any,
+    axis: int | None = None,
+    *,
+    out: None = None,
+    size: int | None = None,
+    fill_value: Any = 0,
+) -> Array:
     """The slices along an axis for which `condition` holds."""
-    return masks.compress(condition, self, axis, **options)
+    return masks.compress(condition, self, axis, out=out, size=size, fill_value=fill_value)
 
 
 # Functions that take the array first, and then what the method of the same name takes.

@@ -305,9 +305,13 @@ def _legacy_words(key: Array, count: int) -> Array:
     half = -(-count // 2)
     positions = broadcasted_iota(uint32, (2 * half,), 0)
     positions = select(positions < literal(count, uint32), positions, 0)
-    counter = _paired_halves(positions)
-    words = random_unwrap_p.bind(threefry2x32_p.bind(key, counter, dtype=dtypes.key_dtype))
-    return slice_in_dim(reshape(words, (2 * half,), (1, 0)), 0, count)
+    return slice_in_dim(encrypt_words(key, positions), 0, count)
+
+
+def encrypt_words(key: Array, words: Array) -> Array:
+    """For an even number of uint32. The two halves of the vector give the halves of the blocks."""
+    blocks = threefry2x32_p.bind(key, _paired_halves(words), dtype=dtypes.key_dtype)
+    return reshape(random_unwrap_p.bind(blocks), words.shape, (1, 0))
 
 
 def _paired_halves(words: Array) -> Array:
