@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from jax.example_libraries import optimizers
+from jax.example_libraries import optimizers, stax
 from jax.experimental.layout import Format
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
@@ -26,10 +26,35 @@ def test_a_primitive_with_rules_in_tables():
         np.testing.assert_array_equal(run(jnp.arange(3.0)), [0, 18, 36])
 
 
+def test_a_primitive_with_rules_in_a_subclass():
+    class Both(Primitive):
+        multiple_results = True
+
+        def impl(self, x):
+            return np.asarray(x), -np.asarray(x)
+
+        def abstract_eval(self, x):
+            return (x, x), jax.core.no_effects
+
+    both_p = Both("both")
+    mlir.register_lowering(both_p, mlir.lower_fun(lambda x: [x, -x]))
+    for run in both_p.bind, jax.jit(both_p.bind):
+        assert [(isinstance(x, jax.Array), x) for x in run(2.0)] == [(True, 2), (True, -2)]
+
+
+def test_a_network_of_stax_keeps_its_batch_size_open():
+    layers = stax.Conv(2, (2, 2)), stax.AvgPool((2, 2), (2, 2)), stax.Flatten, stax.Dense(3)
+    init, apply = stax.serial(*layers)
+    shape, params = init(jax.random.key(0), (-1, 5, 5, 1))
+    assert shape == (-1, 3) and jax.eval_shape(apply, params, np.ones((7, 5, 5, 1))).shape == (7, 3)
+
+
 def test_a_jaxpr_runs_with_other_constants():
     weights = jnp.ones(2)
     closed = jax.make_jaxpr(lambda x: x @ weights)(weights)
     assert jax.core.eval_jaxpr(closed.jaxpr, [2 * weights], np.arange(2.0)) == [2]
+    rebuilt = jax.extend.core.ClosedJaxpr(jaxpr=closed.jaxpr, consts=[3 * weights])
+    assert jax.extend.core.jaxpr_as_fun(rebuilt)(np.arange(2.0)) == [3]
 
 
 @pytest.mark.parametrize("transform", [jax.jit, lambda f: f])

@@ -1,5 +1,7 @@
 """How the alias finds names, and what it does about the missing. `test_alias.py` runs these."""
 
+import collections
+import dataclasses
 import importlib
 import importlib.util
 import inspect
@@ -229,3 +231,22 @@ def test_the_bindings_of_mlir_are_jaxlibs():
     from jaxlib.mlir import ir
 
     assert resolve("extend.mlir.ir.Context") is ir.Context
+
+
+def test_the_registry_of_pytrees_takes_nodes_apart_and_rebuilds_them():
+    from jax._src.tree_util import _registry
+
+    @jax.tree_util.register_dataclass
+    @dataclasses.dataclass
+    class Late:
+        x: object
+        label: str = dataclasses.field(metadata={"static": True})
+
+    inner = [1, 2]
+    mappings = {"b": inner, "a": 3}, collections.OrderedDict(b=inner, a=3)
+    for node in (inner, 3), [inner], None, Late(inner, "late"), *mappings:
+        children, static = _registry[type(node)].to_iter(node)
+        rebuilt = _registry[type(node)].from_iter(static, iter(children))
+        assert type(rebuilt) is type(node) and rebuilt == node and hash(static) is not None
+        assert node is None or any(child is inner for child in children)
+    assert Late in _registry and _registry.get(int) is None

@@ -1,6 +1,7 @@
 """What each module of the alias has beyond xlafront's public API."""
 
 import functools
+from types import ModuleType
 from typing import Any
 
 import xlafront
@@ -14,8 +15,10 @@ from xlafront._src.compat import (
     optimizers,
     processes,
     retired,
+    schedules,
     stax,
     tracing,
+    tree_registry,
 )
 from xlafront._src.compat.placeholders import Declaration
 from xlafront._src.core.effects import Effect
@@ -32,6 +35,17 @@ from xlafront._src.values.convert import typeof
 
 def _from(module: Any, names: str) -> dict[str, Any]:
     return {name: getattr(module, name) for name in names.split()}
+
+
+def _defined_in(module: ModuleType) -> dict[str, Any]:
+    """What a module has besides its imports and its private names."""
+    return {
+        name: x
+        for name, x in vars(module).items()
+        if not name.startswith("_")
+        and not isinstance(x, ModuleType)
+        and getattr(x, "__module__", "xlafront").startswith(("xlafront", "functools"))
+    }
 
 
 # Libraries branch on JAX's version, and JAX's is that of the jaxlib that it was released with.
@@ -76,13 +90,8 @@ NAMES: dict[str, dict[str, Any]] = {
     "jax.version": _VERSION,
     "jax.api_util": _from(tracing, "debug_info flatten_fun flatten_fun_nokwargs"),
     "jax.core": _CORE,
-    "jax.example_libraries.optimizers": _from(
-        optimizers,
-        "Optimizer OptimizerState adagrad adam momentum optimizer rmsprop rmsprop_momentum sgd",
-    ),
-    "jax.example_libraries.stax": _from(
-        stax, "Elu FanInSum FanOut Identity Relu elementwise parallel serial"
-    ),
+    "jax.example_libraries.optimizers": _defined_in(optimizers) | _defined_in(schedules),
+    "jax.example_libraries.stax": _defined_in(stax),
     "jax.experimental.hijax": dict.fromkeys(
         ["aval_method", "aval_property", "register_hitype"], Declaration
     ),
@@ -123,7 +132,7 @@ NAMES: dict[str, dict[str, Any]] = {
         **_from(tracing, "api_boundary include_frame register_exclusion"),
     },
     "jax._src.tree_util": {
-        "_registry": tree.node_types,
+        "_registry": tree_registry.Registry(),
         **_from(tree_functions, "flatten_one_level flatten_one_level_with_keys"),
     },
     "jax._src.xla_bridge": {"_backends": devices.state.clients},

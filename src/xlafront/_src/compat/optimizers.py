@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from xlafront import numpy as jnp, tree, tree_util
+from xlafront._src.compat.schedules import make_schedule
 
 
 class Optimizer(NamedTuple):
@@ -50,7 +51,7 @@ def optimizer(opt_maker: Callable[..., Any]) -> Callable[..., Optimizer]:
 
 def _descent(step_size: Any, slots: int, direction: Callable[..., Any]) -> tuple[Any, ...]:
     """`direction(step, gradient, *slots)` gives what to subtract, per unit step, and new slots."""
-    rate = step_size if callable(step_size) else lambda step: step_size
+    rate = make_schedule(step_size)
 
     def advance(step: Any, gradient: Any, state: Any) -> tuple[Any, ...]:
         change, *kept = direction(step, gradient, *state[1:])
@@ -76,6 +77,17 @@ def momentum(step_size: Any, mass: float) -> Any:
 
 
 @optimizer
+def nesterov(step_size: Any, mass: float) -> Any:
+    """Gradient descent with Nesterov's momentum."""
+
+    def direction(step: Any, g: Any, speed: Any) -> Any:
+        speed = mass * speed + g
+        return mass * speed + g, speed
+
+    return _descent(step_size, 1, direction)
+
+
+@optimizer
 def adagrad(step_size: Any, momentum: float = 0.9) -> Any:
     """Adagrad, with a moving average of its steps."""
 
@@ -98,7 +110,7 @@ def rmsprop_momentum(
     step_size: Any, gamma: float = 0.9, eps: float = 1e-8, momentum: float = 0.9
 ) -> Any:
     """RMSProp with momentum, which accumulates whole steps."""
-    rate = step_size if callable(step_size) else lambda step: step_size
+    rate = make_schedule(step_size)
 
     def direction(step: Any, g: Any, power: Any, speed: Any) -> Any:
         power = _blend(power, g * g, gamma)
@@ -118,3 +130,61 @@ def adam(step_size: Any, b1: float = 0.9, b2: float = 0.999, eps: float = 1e-8) 
         return unbiased(mean, b1) / (jnp.sqrt(unbiased(power, b2)) + eps), mean, power
 
     return _descent(step_size, 2, direction)
+
+
+@optimizer
+def adamax(step_size: Any, b1: float = 0.9, b2: float = 0.999, eps: float = 1e-8) -> Any:
+    """Adam with a decaying maximum in place of the second moment."""
+
+    def direction(step: Any, g: Any, mean: Any, peak: Any) -> Any:
+        mean, peak = _blend(mean, g, b1), jnp.maximum(b2 * peak, abs(g))
+        bias = 1 - jnp.asarray(b1, mean.dtype) ** (step + 1)
+        return mean / bias / (peak + eps), mean, peak
+
+    return _descent(step_size, 2, direction)
+
+
+@optimizer
+def sm3(step_size: Any, momentum: float = 0.9) -> Any:
+    """Adagrad that keeps only a bound on its sums for each row, column and so on."""
+
+    def largest_by_axis(sums: Any) -> list[Any]:
+        axes = range(sums.ndim)
+        return [sums.max([a for a in axes if a != kept], keepdims=True) for kept in axes] or [sums]
+
+    def direction(step: Any, g: Any, average: Any, bounds: list[Any]) -> Any:
+        sums = functools.reduce(jnp.minimum, bounds) + g * g
+        average = _blend(average, g * jnp.where(sums > 0, sums**-0.5, 0), momentum)
+        return average, average, largest_by_axis(sums)
+
+    start, advance, read = _descent(step_size, 1, direction)
+    return lambda x: (*start(x), largest_by_axis(jnp.zeros_like(x))), advance, read
+
+
+def l2_norm(tree: Any) -> Any:
+    """The Euclidean norm of all leaves together."""
+    return jnp.sqrt(sum(jnp.vdot(x, x) for x in tree_util.tree_leaves(tree)))
+
+
+def clip_grads(grad_tree: Any, max_norm: Any) -> Any:
+    """Shrink a pytree as a whole, if its `l2_norm` is above `max_norm`."""
+    norm = l2_norm(grad_tree)
+    return tree.map(lambda g: jnp.where(norm < max_norm, g, g * (max_norm / norm)), grad_tree)
+
+
+class JoinPoint:
+    """Makes a leaf of the state that belongs to one parameter."""
+
+    def __init__(self, subtree: Any) -> None:
+        self.subtree = subtree
+
+
+def unpack_optimizer_state(opt_state: OptimizerState) -> Any:
+    """A pytree like the parameters, of `JoinPoint`s."""
+    return opt_state.treedef.unflatten(list(map(JoinPoint, opt_state.states)))
+
+
+def pack_optimizer_state(marked_pytree: Any) -> OptimizerState:
+    """The inverse of `unpack_optimizer_state`."""
+    points, treedef = tree.flatten(marked_pytree)
+    return OptimizerState([point.subtree for point in points], treedef)

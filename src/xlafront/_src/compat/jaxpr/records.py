@@ -131,7 +131,7 @@ class Jaxpr:
 
     def __init__(
         self,
-        constvars: Any,
+        constvars: Any = None,
         invars: Any = None,
         outvars: Any = None,
         eqns: Any = None,
@@ -139,9 +139,11 @@ class Jaxpr:
         debug_info: DebugInfo | None = None,
         is_high: bool = False,
         consts: Sequence[Any] | None = None,
+        *,
+        jaxpr: "Jaxpr | None" = None,
     ) -> None:
-        if isinstance(constvars, Jaxpr):  # `ClosedJaxpr(jaxpr, consts)`
-            vars(self).update(vars(constvars.with_consts(invars or consts or ())))
+        if isinstance(inner := jaxpr or constvars, Jaxpr):  # `ClosedJaxpr(jaxpr, consts)`
+            vars(self).update(vars(inner.with_consts(invars or consts or ())))
             return
         self.constvars, self.invars, self.outvars = list(constvars), list(invars), list(outvars)
         self.effects, self.debug_info = effects, debug_info or DebugInfo()

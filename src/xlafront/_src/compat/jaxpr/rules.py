@@ -40,14 +40,21 @@ class _AlsoBuiltIns(type):
 
 
 class Primitive(core.Primitive, metaclass=_AlsoBuiltIns):
-    """A library's own operation. Its parameters need not be hashable."""
+    """A library's own operation. Its parameters need not be hashable.
 
-    call_primitive = map_primitive = ref_primitive = False
+    A subclass may give `multiple_results`, `impl` and `abstract_eval` as members of its own.
+    """
+
+    call_primitive = map_primitive = ref_primitive = multiple_results = False
 
     def __init__(self, name: str) -> None:
-        super().__init__(name, impl=self._no_impl, opaque=True)
+        impl = self.impl
+        super().__init__(name, multiple_results=self.multiple_results, opaque=True)
+        self.def_impl(impl)
+        if type(self).abstract_eval is not Primitive.abstract_eval:
+            self.def_effectful_abstract_eval(self.abstract_eval)
 
-    def _no_impl(self, /, *args: Any, **params: Any) -> Any:
+    def impl(self, /, *args: Any, **params: Any) -> Any:  # type: ignore[override]
         raise self.missing("evaluation")
 
     def bind(self, /, *args: Any, **params: Any) -> Any:
@@ -56,7 +63,7 @@ class Primitive(core.Primitive, metaclass=_AlsoBuiltIns):
         return super().bind(*map(as_operand, args), **params)
 
     def def_impl(self, impl: Rule) -> Rule:
-        self.impl = lambda *args, **params: _arrays(self, impl(*args, **params))
+        vars(self)["impl"] = lambda *args, **params: _arrays(self, impl(*args, **params))
         return impl
 
     def def_abstract_eval(self, abstract_eval: Rule) -> Rule:
