@@ -7,13 +7,9 @@ import os
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
-
-HERE = Path(__file__).parent
-UNSHARE = ["unshare", "-n" if os.geteuid() == 0 else "-rn"]
-ALIAS = {"xlafront": ["-m", "xlafront"], "jax": []}
+from ecosystem.comparing import ALIAS, HERE, UNSHARE
 
 
 def run_job(folder, implementation, count, *, saves=False, restores=()):
