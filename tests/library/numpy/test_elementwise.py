@@ -236,7 +236,7 @@ def test_the_barrier_is_the_identity_and_reaches_xla():
         (lambda: xnp.select([True], [1, 2]), ValueError, "as many"),
         (lambda: xnp.where(True, 1), ValueError, "both"),
         (lambda: xnp.where(True, 1, 2, size=1), ValueError, "size"),
-        (lambda: lax.exp(1.0, accuracy=1), NotImplementedError, "accuracy"),
+        (lambda: lax.exp(1.0, accuracy=1), TypeError, "accuracy"),
         (lambda: lax.select_n(True, 1, 2, 3), TypeError, "3 cases"),
         (lambda: lax.complex(*[np.float16(1)] * 2), TypeError, "float32"),
         (lambda: lax.reduce_precision(1.0, 0, 3), ValueError, "exponent_bits"),

@@ -147,6 +147,11 @@ def elu(x, alpha=1):
     return x if x > 0 else alpha * mp.expm1(x)
 
 
+def loggamma(z):
+    is_pole = mp.isnpint(z.real) and abs(z.imag) < 1e-26  # But for the step off the axis.
+    return mp.nan if is_pole else mp.loggamma(z)
+
+
 def log_rising(z, m):
     return mp.loggamma(z + m) - mp.loggamma(z)
 
@@ -261,7 +266,7 @@ SPECIAL = [
     special("boxcox1p", lambda x, y: mp.expm1(y * mp.log1p(x)) / y, real, real),
     *both("scipy.special.gamma", mp.gamma, real),
     special("gammaln", lambda x: mp.loggamma(x).real, real),
-    special("loggamma", mp.loggamma, plane),
+    special("loggamma", loggamma, plane),
     special("digamma", mp.digamma, real),
     *[with_first("polygamma", n, mp.polygamma, positive) for n in (1, 6)],
     special("factorial", mp.factorial, positive),

@@ -66,7 +66,7 @@ def from_log_sf(logsf):
 
 def exp(x):
     """An exponential that is itself an exponent must not be astronomic."""
-    return mp.exp(min(x, 800))
+    return mp.exp(x) if x < 800 else mp.inf
 
 
 def normal_mass(a, b):

@@ -43,12 +43,12 @@ def _nudged(args, position, bits):
     ]
 
 
-def _results(case, args):
+def _results(case, args, step_bits=_STEP_BITS):
     """The value and the slopes. A slope is a difference quotient, with the digits that it needs."""
     value = case.reference(*args)
     results = [value]
     for position in case.smooth if case.slopes else []:
-        moved = _nudged(args, position, _STEP_BITS)
+        moved = _nudged(args, position, step_bits)
         change = case.reference(*moved) - value
         if abs(change) < mp.ldexp(abs(value), 70 - mp.prec):
             with mp.extraprec(1100):
@@ -79,8 +79,11 @@ def _careful(case, point):
     """The results with many more digits, and the condition number of each."""
     with mp.workprec(320 + 3 * _bits(point)):
         args = list(map(_exact, point))
-        results = _results(case, args)
-        moved = [_results(case, _nudged(args, i, _NUDGE_BITS)) for i in case.smooth]
+        step = _STEP_BITS + _bits(
+            [max(abs(x.real), abs(x.imag), 1) for x in point]
+        )  # Within a period.
+        results = _results(case, args, step)
+        moved = [_results(case, _nudged(args, i, _NUDGE_BITS), step) for i in case.smooth]
         changes = [sum(abs(row[i] - y) for row in moved) for i, y in enumerate(results)]
         conditions = [
             mp.ldexp(d / abs(y), _NUDGE_BITS) if y else mp.inf for d, y in zip(changes, results)

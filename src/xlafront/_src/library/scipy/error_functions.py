@@ -148,9 +148,8 @@ def _owens_slope(h: Array, a: Array) -> Array:
     return exp(-h * h / 2) * inner / (-2 * _ROOT_TWO * _ROOT_PI)
 
 
-_owens_t = by_formula(
-    "owens_t", _owens_t_formula, {0: _owens_slope, 1: _owens_integrand}, scipy=True
-)
+# SciPy's is wrong for a large `h` with a tiny `a`.
+_owens_t = by_formula("owens_t", _owens_t_formula, {0: _owens_slope, 1: _owens_integrand})
 
 
 def owens_t(h: ArrayLike, a: ArrayLike) -> Array:

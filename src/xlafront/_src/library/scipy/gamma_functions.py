@@ -117,7 +117,7 @@ def factorial(n: ArrayLike, exact: bool = False) -> Array:
     return select(n < 0, 0, gamma(n + 1))
 
 
-def _rising(z: Array, m: Array) -> tuple[Array, Array]:
+def signed_log_rising(z: Array, m: Array) -> tuple[Array, Array]:
     """The sign and the logarithm of `gamma(z + m) / gamma(z)`. Two poles cancel."""
     cancel = is_pole(z) & is_pole(z + m)
     sign = select(
@@ -134,7 +134,7 @@ def _signed_exp(sign: Array, logarithm: Array) -> Array:
     return sign * exp(logarithm)
 
 
-_poch = by_formula("poch", lambda z, m: _signed_exp(*_rising(z, m)))
+_poch = by_formula("poch", lambda z, m: _signed_exp(*signed_log_rising(z, m)))
 
 
 def poch(z: ArrayLike, m: ArrayLike) -> Array:
@@ -146,7 +146,7 @@ def _beta(a: Array, b: Array) -> tuple[Array, Array]:
     """The sign and the logarithm of the beta function."""
     swap = is_pole(a) | ((a > b) & ~is_pole(b))
     a, b = select(swap, b, a), select(swap, a, b)
-    sign, logarithm = _rising(b, a)
+    sign, logarithm = signed_log_rising(b, a)
     infinite = is_pole(a) | (is_pole(b) & ~is_pole(a + b) & (a == a))
     sign = select(infinite, 1, gammasgn(a) * sign)
     return sign, select(infinite, math.inf, lgamma(a) - logarithm)

@@ -11,10 +11,9 @@ from typing import NamedTuple
 
 from xlafront._src.library.numpy.promotion import real_operands
 from xlafront._src.library.scipy.formulas import Formula, by_formula, converged, derivative
-from xlafront._src.library.scipy.gamma_functions import gammasgn, is_pole
+from xlafront._src.library.scipy.gamma_functions import gammasgn, is_pole, signed_log_rising
 from xlafront._src.ops.pointwise.arithmetic import max, min
 from xlafront._src.ops.pointwise.elementwise import select, stop_gradient_p
-from xlafront._src.ops.pointwise.log_weights import log_rising
 from xlafront._src.ops.pointwise.series import State, matters
 from xlafront._src.ops.pointwise.special import lgamma
 from xlafront._src.ops.pointwise.transcendental import exp, log, log1p, rsqrt
@@ -70,48 +69,58 @@ def _series(above: list[Array], below: list[Array], x: Array, thorough: bool) ->
     return _Sum(total * select(is_spoilt, math.nan, one), stretch, scale * -math.log(_SHRINK))
 
 
-def _continued(
-    start: _Sum, x: Array, end: Array, bend: int, c: Array, drift: Array, force: Array
-) -> _Sum:
-    """Carry a solution of `x * (1 - bend * x) * f'' + (c - drift * x) * f' = force * f` to `end`.
+class _Equation(NamedTuple):
+    """`x * y * f'' + (left * y + right * x) * f' = force * f`, where `y` is `1 - bend * x`."""
 
-    A step changes `x` by a fraction of itself, so it stays within reach of the singular point zero.
+    bend: int
+    left: Array
+    right: Array
+    force: Array
+
+
+def _continued(equation: _Equation, start: _Sum, x: Array, end: Array, end_y: Array) -> _Sum:
+    """Carry a solution from `x` to `end`, where `y` is `end_y`.
+
+    A step is a fraction of `x * y`, so it stays within reach of the singular points. Within the
+    loop, `stretch` is that product times the derivative.
     """
+    bend, left, right, force = equation
+    drift = bend * left - right
 
     def step(_: Array, state: State, *args: Array) -> tuple[Array, State]:
-        x, value, stretch, scale = state
-        reach = min(0.5, 1.5 * rsqrt(abs(force) * x))
-        if not bend:
-            reach = min(reach, 8 / max(abs(c), x))
-        fraction = stop_gradient_p.bind(min(max((end - x) / x, -reach), reach))
-        is_last = ~(abs(end - x) > reach * x)
-        fraction = select(is_last, (end - x) / x, fraction)
+        x, y, value, stretch, scale = state
+        span, friction = x * y, left * y + right * x
+        reach = min(min(0.5, 1.5 * rsqrt((abs(force) + abs(drift)) * span)), 8 / abs(friction))
+        rest = (select(x < 0.5, end - x, y - end_y) if bend else end - x) / span
+        is_last = ~(rest > reach)
+        fraction = select(is_last, rest, stop_gradient_p.bind(reach))
 
         def add(n: Array, sums: State) -> tuple[Array, State]:
             # `earlier` is the term of order `n - 1`, and `later` the next one over `fraction`.
             earlier, later, value, slope = sums
             k = n - 1
-            pull = (bend * k * (k - 1) + drift * k + force) * x * earlier
-            push = n * ((1 - 2 * bend * x) * k + c - drift * x) * later
-            following = fraction * (pull - push) / ((1 - bend * x) * n * (n + 1))
-            sums = (
-                fraction * later,
-                following,
-                value + fraction * following,
-                slope + (n + 1) * following,
-            )
-            return matters(n * (abs(later) + abs(following)), abs(value) + abs(slope)) | (
-                n < 3
-            ), sums
+            pull = (bend * k * (k - 1) + drift * k + force) * span * earlier
+            push = n * ((y - bend * x) * k + friction) * later
+            following = fraction * (pull - push) / (n * (n + 1))
+            going = matters(n * (abs(later) + abs(following)), abs(value) + abs(slope)) | (n < 3)
+            value, slope = value + fraction * following, slope + (n + 1) * following
+            return going, (fraction * later, following, value, slope)
 
         first = value, stretch, value + fraction * stretch, stretch
         _, _, value, slope = converged(first, add, limit=_MOST_TERMS)
-        size = stop_gradient_p.bind(abs(value) + abs(slope))
-        size = select(size > 1 / _SHRINK, size, 1)
-        state = x + x * fraction, value / size, slope * (1 + fraction) / size, scale + log(size)
-        return ~is_last & (value == value), state
+        stretch = slope * (1 + fraction * y) * (1 - bend * fraction * x)
+        size = stop_gradient_p.bind(abs(value) + abs(stretch))
+        size = select((size > 1 / _SHRINK) | ((size < _SHRINK) & (size > 0)), size, 1)
+        point = x + fraction * span, y - bend * fraction * span
+        return ~is_last & (value == value), (
+            *point,
+            value / size,
+            stretch / size,
+            scale + log(size),
+        )
 
-    return _Sum(*converged((x, *start), step, end, c, drift, force, limit=_MOST_STEPS)[1:])
+    first = x, 1 - bend * x, start.value, start.stretch * (1 - bend * x), start.scale
+    return _Sum(*converged(first, step, end, end_y, left, right, force, limit=_MOST_STEPS)[2:])
 
 
 def _scaled(value: Array, scale: Array) -> Array:
@@ -133,7 +142,8 @@ def _kummer_formula(a: Array, b: Array, x: Array, thorough: bool = False) -> Arr
     start = select(oscillates, stop_gradient_p.bind(safe), select(is_far, 0, size))
     near = _series([top], [b], start, thorough)
     path = [select(oscillates, point, 1) for point in (start, size)]
-    moved = _continued(near, *path, bend=0, c=b, drift=scalar_like(x, 1), force=top)
+    one = scalar_like(x, 1)
+    moved = _continued(_Equation(0, b, -one, top), near, path[0], path[1], one)
     value, scale = (select(oscillates, moved[i], near[i]) for i in (0, 2))
     result = _scaled(value, scale + select(flips, x, 0))
 
@@ -142,7 +152,7 @@ def _kummer_formula(a: Array, b: Array, x: Array, thorough: bool = False) -> Arr
         return is_far & (n < 40), (term, state[1] + term)
 
     far = converged([0 * top + 0 * size + 1] * 2, add)[1] * gammasgn(b) * gammasgn(top)
-    ratio = select(flips, -log_rising(b, -a), lgamma(b) - lgamma(a))
+    ratio = select(flips, -signed_log_rising(b, -a)[1], lgamma(b) - lgamma(a))
     far = _scaled(far, ratio - rest * log(size) + select(flips, 0, x))
     result = select((x == 0) | ((a == 0) & (not thorough)), 1, select(is_far, far, result))
     return select(is_pole(b) & ~(is_pole(a) & (a >= b)), math.inf, result)
@@ -167,18 +177,18 @@ def _gauss_formula(a: Array, b: Array, c: Array, x: Array, thorough: bool = Fals
     scale = scale + select(turns, excess * log(y), 0)
     a, b = select(turns, c - a, a), select(turns, c - b, b)
     ends = is_finite_sum | ((is_pole(a) | is_pole(b)) & (not thorough))
-    goes_on = (z > _SERIES_UP_TO) & (y > 0) & ~ends & (excess < 12)
+    safe = stop_gradient_p.bind(min(4 * max(c, 1) / abs(a * b), _SERIES_UP_TO))
+    # Near one, the equation loses a polynomial to the other solution if that grows.
+    oscillates = (min(a, b) < -2) & (a * b < 0) & (c > 0) & (~ends | (excess >= 0) | (z < 0.5))
+    start = select(oscillates, safe, _SERIES_UP_TO)
+    goes_on = (z > start) & (y > 0) & (oscillates | (~ends & (excess < 12)))
     skipped = ~ends & (y <= 0)
-    near = _series([a, b], [c], select(goes_on, _SERIES_UP_TO, select(skipped, 0, z)), thorough)
-    # In `y = 1 - z` the equation has the same form.
-    first = near._replace(stretch=near.stretch * (1 - 1 / _SERIES_UP_TO))
-    begin = scalar_like(x, 1 - _SERIES_UP_TO)
-    moved = _continued(
-        first, begin, select(goes_on, y, begin), 1, c=1 - excess, drift=a + b + 1, force=a * b
-    )
+    near = _series([a, b], [c], select(goes_on, start, select(skipped, 0, z)), thorough)
+    path = [select(goes_on, point, 0.5) for point in (start, z, y)]
+    moved = _continued(_Equation(1, c, excess - 1, a * b), near, *path)
     value, gained = (select(goes_on, moved[i], near[i]) for i in (0, 2))
     signs = gammasgn(c) * gammasgn(excess) * gammasgn(c - a) * gammasgn(c - b)
-    at_one = signs * exp(log_rising(c - a, a) - log_rising(excess, a))
+    at_one = signs * exp(signed_log_rising(c - a, a)[1] - signed_log_rising(excess, a)[1])
     at_one = select(is_pole(c - a) | is_pole(c - b), 0, at_one)
     diverges = (skipped & ((y < 0) | (excess <= 0))) | is_singular
     result = select(skipped, at_one, _scaled(value, scale + gained))

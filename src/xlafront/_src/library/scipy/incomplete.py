@@ -9,8 +9,10 @@ import math
 
 from xlafront._src.library.numpy.arithmetic import maximum, minimum
 from xlafront._src.library.numpy.promotion import real_operands
+from xlafront._src.library.numpy.transcendental import logaddexp
 from xlafront._src.library.scipy.formulas import Formula, by_formula, converged, derivative
 from xlafront._src.ops.pointwise import tails
+from xlafront._src.ops.pointwise.accuracy import AccuracyMode
 from xlafront._src.ops.pointwise.elementwise import select
 from xlafront._src.ops.pointwise.incomplete import beta_density, gamma_density
 from xlafront._src.ops.pointwise.log_weights import (
@@ -109,7 +111,8 @@ def _gamma_quantile(a: Array, y: Array, *, upper: bool) -> Array:
     return select((a >= 0) & (tail >= 0), x, math.nan)
 
 
-def _beta_quantile(a: Array, b: Array, y: Array) -> Array:
+def _beta_logit_formula(a: Array, b: Array, y: Array) -> Array:
+    """The logit of the quantile, which unlike the quantile keeps its digits near one."""
     valid, above, tail = (a > 0) & (b > 0), y > 0.5, minimum(y, 1 - y)
     a, b = select(above, b, a), select(above, a, b)
     target = log(tail)
@@ -130,37 +133,53 @@ def _beta_quantile(a: Array, b: Array, y: Array) -> Array:
     guess = _log_gamma_guess(a, tail, never) - _log_gamma_guess(b, tail, ~never)
     (t,) = converged([minimum(maximum(guess, low), high)], newton)
     t = select(tail == 0, -math.inf, t)
-    return select(valid & (tail >= 0), logistic(select(above, -t, t)), math.nan)
+    return select(valid & (tail >= 0), select(above, -t, t), math.nan)
 
 
-def _inverse(
-    name: str, formula: Formula, log_tail: Formula, density: Formula, upper: bool
-) -> Formula:
-    """The inverse of a tail in its last operand. Its slopes are those of an implicit function."""
-    shapes = 1 if density is gamma_density else 2
+def _gamma_inverse(name: str, upper: bool) -> Formula:
+    """Its slopes are those of an implicit function."""
 
-    def in_shape(position: int) -> Formula:
-        def slope(*args: Array) -> Array:
-            x = inverse(*args)
-            rise = derivative(log_tail, position)(*args[:-1], x, upper=upper) * args[-1]
-            slope = (rise if upper else -rise) / density(*args[:-1], x)
-            return select((x == 0) | (args[-1] == 0) | (args[-1] == 1), 0, slope)
+    def in_y(a: Array, y: Array) -> Array:
+        return (-1 if upper else 1) / gamma_density(a, inverse(a, y))
 
-        return slope
+    def in_a(a: Array, y: Array) -> Array:
+        x = inverse(a, y)
+        slope = -derivative(log_gamma_tail, 0)(a, x, upper=upper) * y * in_y(a, y)
+        return select((x == 0) | (y == 0) | (y == 1), 0, slope)
 
-    slopes = {position: in_shape(position) for position in range(shapes)}
-    slopes[shapes] = lambda *args: (-1 if upper else 1) / density(*args[:-1], inverse(*args))
-    inverse = by_formula(name, formula, slopes, scipy=True)
+    formula = functools.partial(_gamma_quantile, upper=upper)
+    inverse = by_formula(name, formula, {0: in_a, 1: in_y}, scipy=True)
     return inverse
 
 
-_gammaincinv, _gammainccinv = (
-    _inverse(
-        name, functools.partial(_gamma_quantile, upper=upper), log_gamma_tail, gamma_density, upper
-    )
-    for name, upper in (("gammaincinv", False), ("gammainccinv", True))
+def _beta_inverse_slope(a: Array, b: Array, y: Array, *, position: int, of_logit: bool) -> Array:
+    t = _beta_logit(a, b, y)
+    args = a, b, *[logistic(side, accuracy=AccuracyMode.HIGHEST) for side in (t, -t)]
+    growth = -log_beta_weight(*args)
+    if not of_logit:
+        growth = growth - logaddexp(t, 0) - logaddexp(-t, 0)
+    is_at_end = (args[2] == 0) | (args[3] == 0)
+    if position == 2:
+        return select(is_at_end, 1 / beta_density(a, b, args[2]), exp(growth))
+    rise = derivative(_beta_tail, position)(*args, upper=False, logarithm=True)
+    return select(is_at_end, 0, -rise * exp(growth + log(y)))
+
+
+def _beta_inverse_slopes(of_logit: bool) -> dict[int, Formula]:
+    return {
+        i: functools.partial(_beta_inverse_slope, position=i, of_logit=of_logit) for i in range(3)
+    }
+
+
+_gammaincinv = _gamma_inverse("gammaincinv", upper=False)
+_gammainccinv = _gamma_inverse("gammainccinv", upper=True)
+_beta_logit = by_formula("beta_logit", _beta_logit_formula, _beta_inverse_slopes(of_logit=True))
+_betaincinv = by_formula(
+    "betaincinv",
+    lambda a, b, y: logistic(_beta_logit(a, b, y)),
+    _beta_inverse_slopes(of_logit=False),
+    scipy=True,
 )
-_betaincinv = _inverse("betaincinv", _beta_quantile, log_beta_tail, beta_density, upper=False)
 
 
 def gammaincinv(a: ArrayLike, y: ArrayLike) -> Array:

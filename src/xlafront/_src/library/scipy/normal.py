@@ -137,7 +137,7 @@ def _standardized(name: str, x: ArrayLike, loc: ArrayLike, scale: ArrayLike) -> 
 def logpdf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
     """The logarithm of the normal density."""
     z, scale = _standardized("norm.logpdf", x, loc, scale)
-    return -0.5 * z**2 - log(_ROOT_TAU * abs(scale))
+    return -0.5 * z**2 - (log(abs(scale)) + math.log(_ROOT_TAU))
 
 
 @checks_as("logpdf")

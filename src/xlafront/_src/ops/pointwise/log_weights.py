@@ -169,16 +169,18 @@ def log_share(x: Array, y: Array) -> Array:
     return select(x < 0.5, log(x), log1p(-y))
 
 
-def log_large_beta_weight(a: Array, b: Array, x: Array, y: Array) -> Array:
-    """`log_beta_weight`, for large `a` and `b`."""
-    n, gap = a + b, a * y - b * x
+def log_large_beta_weight(
+    a: Array, b: Array, x: Array, y: Array, gap: Array | None = None
+) -> Array:
+    """`log_beta_weight`, for large `a` and `b`. `gap` is `a * y - b * x`, if it is known better."""
+    n, gap = a + b, a * y - b * x if gap is None else gap
     errors = stirling_error(n) - stirling_error(a) - stirling_error(b)
-    peak = (log(a / n * b) - LOG_TAU) / 2 + errors
+    peak = (log(a) + log(b) - log(n) - LOG_TAU) / 2 + errors
     return peak - deviance(a, n * x, gap) - deviance(b, n * y, -gap)
 
 
-def log_beta_weight(a: Array, b: Array, x: Array, y: Array) -> Array:
+def log_beta_weight(a: Array, b: Array, x: Array, y: Array, gap: Array | None = None) -> Array:
     """`log(x**a * y**b / beta(a, b))`, where `y` is `1 - x`."""
     plain = a * log_share(x, y) + b * log_share(y, x) - log_beta(a, b)
     are_large = (a >= STIRLING_FROM) & (b >= STIRLING_FROM)
-    return select(are_large, log_large_beta_weight(a, b, x, y), plain)
+    return select(are_large, log_large_beta_weight(a, b, x, y, gap), plain)

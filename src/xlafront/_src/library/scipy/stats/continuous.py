@@ -22,7 +22,7 @@ from xlafront._src.library.scipy.incomplete import (
     log_beta_tail,
     log_gamma_tail,
 )
-from xlafront._src.library.scipy.stats.families import Functions, continuous
+from xlafront._src.library.scipy.stats.families import Functions, continuous, log_of
 from xlafront._src.ops.pointwise.bessel import bessel_i0e
 from xlafront._src.ops.pointwise.elementwise import select
 from xlafront._src.ops.pointwise.log_weights import (
@@ -78,13 +78,25 @@ def _cauchy_ppf(q: Array) -> Array:
     return select(abs(q - 0.5) < 0.25, tan(math.pi * (q - 0.5)), ends)
 
 
+def _cauchy_cdf(z: Array) -> Array:
+    return arctan2(1, -z) / math.pi
+
+
+def _cauchy_logcdf(z: Array) -> Array:
+    """Far out, the density in the quotient for the slope would underflow."""
+    usual = log_of(_cauchy_cdf, lambda z: _cauchy_cdf(-z))(z)
+    return select(z < -1e10, -log(-z) - math.log(math.pi), usual)
+
+
 CAUCHY = continuous(
     "cauchy",
     "",
     _LINE,
     lambda z: -_log1p_square(z) - math.log(math.pi),
-    cdf=lambda z: arctan2(1, -z) / math.pi,
-    sf=lambda z: arctan2(1, z) / math.pi,
+    cdf=_cauchy_cdf,
+    sf=lambda z: _cauchy_cdf(-z),
+    logcdf=_cauchy_logcdf,
+    logsf=lambda z: _cauchy_logcdf(-z),
     ppf=_cauchy_ppf,
     isf=lambda q: -_cauchy_ppf(q),
 )
@@ -140,6 +152,11 @@ GENNORM = continuous(
 )
 
 
+_gumbel_logpdf = by_formula(
+    "gumbel_density", lambda z: z - exp(z), {0: lambda z: -expm1(z)}, double=False
+)
+
+
 def _gumbel_logcdf(z: Array) -> Array:
     """Of the left-skewed one. Far out, the exponential underflows and `z` is the answer."""
     return select(z < -40, z, select(z > 7, 0, log_complement(-exp(z))))
@@ -158,7 +175,7 @@ GUMBEL_L = continuous(
     "gumbel_l",
     "",
     _LINE,
-    lambda z: z - exp(z),
+    _gumbel_logpdf,
     cdf=_gumbel_cdf,
     sf=_gumbel_rest,
     logcdf=_gumbel_logcdf,
@@ -170,7 +187,7 @@ GUMBEL_R = continuous(
     "gumbel_r",
     "",
     _LINE,
-    lambda z: -z - exp(-z),
+    lambda z: _gumbel_logpdf(-z),
     cdf=lambda z: _gumbel_rest(-z),
     sf=lambda z: _gumbel_cdf(-z),
     logcdf=lambda z: -exp(-z),
@@ -238,7 +255,7 @@ def _student_logpdf(z: Array, df: Array) -> Array:
     series = polynomial([1 / (2 * k + 1) for k in range(6 if z.dtype.itemsize == 4 else 13)], s * s)
     near = z * (z / (2 + ratio)) * (1 + 1 / df) * series
     far = (df + 1) / 2 * select(ratio > 1e30, 2 * log(abs(z)) - log(df), log1p(ratio))
-    return _student_constant(df) - select(ratio < 0.5, near, far)
+    return _student_constant(df) - select((ratio < 0.5) & (df > 1), near, far)
 
 
 STUDENT = continuous("t", "df", _LINE, _student_logpdf)

@@ -4,7 +4,7 @@ import math
 
 from xlafront._src.library.numpy.transcendental import exp, log
 from xlafront._src.library.scipy.exponentials import xlog1py, xlogy
-from xlafront._src.library.scipy.formulas import converged
+from xlafront._src.library.scipy.formulas import converged, derivative
 from xlafront._src.library.scipy.gamma_functions import log_choose
 from xlafront._src.library.scipy.incomplete import gamma_above
 from xlafront._src.library.scipy.stats.families import discrete, public
@@ -74,14 +74,19 @@ def _betabinom_logpmf(k: Array, n: Array, a: Array, b: Array) -> Array:
     """
     hits, misses = a + k, b + (n - k)
     p, q = hits / (hits + misses), misses / (hits + misses)
-    likelihood = log_large_beta_weight(k, n - k, p, q) - log(k / n * (n - k))
-    by_bayes = likelihood + log_beta_weight(a, b, p, q) - log_large_beta_weight(hits, misses, p, q)
+    gap = k * (b / (hits + misses)) - (n - k) * (a / (hits + misses))
+    likelihood = log_large_beta_weight(k, n - k, p, q, gap) - log(k / n * (n - k))
+    posterior = log_large_beta_weight(hits, misses, p, q, scalar_like(p, 0))
+    by_bayes = likelihood + log_beta_weight(a, b, p, q, -gap) - posterior
     # Where one count is small, the rising factorials pair up so that their large parts cancel.
     few, mine, other = (select(k > n / 2, *pair) for pair in ((n - k, k), (b, a), (a, b)))
     many = n - few
     step, offset = select(many < mine, many, mine), select(many < mine, mine, many)
     paired = log_rising(other, step) - log_rising(other + offset, step)
-    paired = paired + log_rising(mine, few) - log_rising(a + b + many, few) + log_choose(n, k)
+    # With two short steps, that is a second difference of `lgamma`.
+    curvature = derivative(derivative(log_gamma, 0), 0)(other + (step + offset) / 2)
+    paired = select(offset < 2e-5 * other, -step * (offset * curvature), paired)
+    paired = paired + (log_rising(mine, few) - log_rising(a + b + many, few) + log_choose(n, k))
     return select(few < STIRLING_FROM, paired, by_bayes)
 
 

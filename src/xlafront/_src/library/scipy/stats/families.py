@@ -61,7 +61,12 @@ def all_positive(*parameters: Array) -> Array | bool:
     return functools.reduce(lambda found, x: (x > 0) & found, parameters, True)
 
 
-def _log_of(tail: Formula, other: Formula) -> Formula:
+def _exponential(x: Array) -> Array:
+    """What has long underflowed is flat, even if the slope of its logarithm has overflowed."""
+    return select(x < -1500, 0, exp(x))
+
+
+def log_of(tail: Formula, other: Formula) -> Formula:
     """A tail that is nearly everything has rounded away what the `other` one still holds."""
     return lambda *args: select(tail(*args) < 0.5, log(tail(*args)), log1p(-other(*args)))
 
@@ -118,11 +123,11 @@ def continuous(
 
     density = standard(logpdf, -math.inf, -math.inf)
     found: Functions = {"logpdf": lambda *args: density(*args) - log(args[-1])}
-    found["pdf"] = lambda *args: exp(found["logpdf"](*args))
+    found["pdf"] = lambda *args: _exponential(found["logpdf"](*args))
     if cdf is not None and sf is not None:
         found |= {"cdf": standard(cdf, 0, 1), "sf": standard(sf, 1, 0)}
-        found["logcdf"] = standard(logcdf or _log_of(cdf, sf), -math.inf, 0)
-        found["logsf"] = standard(logsf or _log_of(sf, cdf), 0, -math.inf)
+        found["logcdf"] = standard(logcdf or log_of(cdf, sf), -math.inf, 0)
+        found["logsf"] = standard(logsf or log_of(sf, cdf), 0, -math.inf)
     found |= {name: quantile(f) for name, f in (("ppf", ppf), ("isf", isf)) if f is not None}
     return {
         name: public(
@@ -166,7 +171,7 @@ def discrete(
         result = select(k < least, 0, select(is_past, 1, cdf(k, *values)))
         return select(valid(*values) & (k == k), result, math.nan)
 
-    found: Functions = {"logpmf": mass, "pmf": lambda *args: exp(mass(*args))}
+    found: Functions = {"logpmf": mass, "pmf": lambda *args: _exponential(mass(*args))}
     if cdf is not None:
         found["cdf"] = total
     return {

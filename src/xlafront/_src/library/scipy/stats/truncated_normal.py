@@ -7,7 +7,7 @@ import math
 
 from xlafront._src.library.numpy.transcendental import exp, log, log1p, logaddexp
 from xlafront._src.library.scipy.error_functions import erf, gauss_legendre
-from xlafront._src.library.scipy.formulas import by_formula
+from xlafront._src.library.scipy.formulas import Formula, by_formula
 from xlafront._src.library.scipy.normal import log_ndtr, mills_ratio, ndtri_exp
 from xlafront._src.library.scipy.stats.families import continuous
 from xlafront._src.ops.pointwise.arithmetic import max, min
@@ -70,17 +70,29 @@ def _ppf_formula(q: Array, a: Array, b: Array) -> Array:
     return select(q == 0, a, select(q == 1, b, z))
 
 
-def _ppf_slope(share: Array, end: Array, z: Array) -> Array:
-    return select(abs(end) == math.inf, 0, share * exp(_fall(end, z)))
+def _depth(q: Array, a: Array, b: Array) -> Array:
+    """`_fall` at the quantile. In a tail the quantile is too coarse, and the masses give it."""
+    z = _ppf(q, a, b)
+    near, far, kept, lost = (
+        select(b < 0, *pair) for pair in ((-b, a), (-a, b), (q, 1 - q), (1 - q, q))
+    )
+    beyond = select(far == math.inf, 0, exp(_fall(far, near)) * mills_ratio(far))
+    in_tail = log((kept * mills_ratio(near) + lost * beyond) / mills_ratio(abs(z)))
+    return select(near > 1, in_tail, _fall(z, _summit(a, b)))
 
 
-_ppf = by_formula(
+def _end_slope(share: Array, end: Array, q: Array, a: Array, b: Array) -> Array:
+    growth = exp(_fall(end, _summit(a, b)) - _depth(q, a, b))
+    return select((abs(end) == math.inf) | (share == 0), 0, share * growth)
+
+
+_ppf: Formula = by_formula(
     "truncated_quantile",
     _ppf_formula,
     {
-        0: lambda q, a, b: exp(-_logpdf(_ppf(q, a, b), a, b)),
-        1: lambda q, a, b: _ppf_slope(1 - q, a, _ppf(q, a, b)),
-        2: lambda q, a, b: _ppf_slope(q, b, _ppf(q, a, b)),
+        0: lambda q, a, b: _mass(a, b) * exp(-_depth(q, a, b)),
+        1: lambda q, a, b: _end_slope(1 - q, a, q, a, b),
+        2: lambda q, a, b: _end_slope(q, b, q, a, b),
     },
 )
 
