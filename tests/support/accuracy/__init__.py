@@ -42,6 +42,13 @@ def above(least):
     return lambda rng, count, info: least + positive(rng, count, info)
 
 
+def near(centre):
+    """On either side, at distances from 0.001 to 1."""
+    return lambda rng, count, info: (
+        centre + rng.choice([-1, 1], count) * 10 ** rng.uniform(-3, 0, count)
+    )
+
+
 def between(low, high):
     return lambda rng, count, info: rng.uniform(low, high, count)
 

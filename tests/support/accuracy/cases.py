@@ -12,6 +12,7 @@ from support.accuracy import (
     above,
     between,
     decades,
+    near,
     negative,
     plane,
     positive,
@@ -26,6 +27,8 @@ from support.accuracy.tails import (
     gamma_tail,
     log_ndtr,
     ndtr,
+    ndtri,
+    ndtri_exp,
     near_beta_mean,
     near_each_other,
     solve,
@@ -89,14 +92,6 @@ def erfcx(z):
         return mp.exp(z * z) * mp.erfc(z)
     series = mp.fsum((-1) ** k * mp.fac2(2 * k - 1) / (2 * z * z) ** k for k in range(8))
     return series / z / mp.sqrt(mp.pi) + (2 * mp.exp(z * z) if z.real < 0 else 0)
-
-
-def ndtri_exp(y):
-    return solve(log_ndtr, y, scipy.special.ndtri_exp(float(y)))
-
-
-def ndtri(p):
-    return -ndtri(1 - p) if p > 0.5 else ndtri_exp(mp.log(p))
 
 
 def gamma_quantile(upper, a, y):
@@ -201,6 +196,16 @@ ELEMENTARY = [
         real,
         real,
     ),
+    of("lax.sinpi", mp.sinpi, real),
+    of("lax.cospi", mp.cospi, real),
+    of("lax.tanpi", lambda x: mp.sinpi(x) / mp.cospi(x), real),
+    of("lax.asinpi", lambda x: mp.asin(x) / mp.pi, signed_unit),
+    of("lax.acospi", lambda x: mp.acos(x) / mp.pi, signed_unit),
+    of("lax.atanpi", lambda x: mp.atan(x) / mp.pi, real),
+    of("lax.atan2pi", lambda x, y: mp.atan2(x, y) / mp.pi, real, real),
+    of("lax.exp2m1", lambda x: mp.expm1(x * mp.ln2), real),
+    of("lax.log2p1", lambda x: mp.log1p(x) / mp.ln2, real),
+    of("lax.one_minus_square", lambda x: 1 - x * x, real),
     of("numpy.deg2rad", mp.radians, real),
     of("numpy.rad2deg", mp.degrees, real),
     of_parts("abs", lambda xnp, z: xnp.abs(z), mp.hypot),
@@ -266,9 +271,25 @@ SPECIAL = [
     special("boxcox1p", lambda x, y: mp.expm1(y * mp.log1p(x)) / y, real, real),
     *both("scipy.special.gamma", mp.gamma, real),
     special("gammaln", lambda x: mp.loggamma(x).real, real),
+    *[special("gammaln", mp.loggamma, near(root), label=f".near.{root}") for root in (1, 2)],
+    special("gammasgn", lambda x: mp.sign(mp.gamma(x)), real, slopes=False),
+    Case(
+        "special.multigammaln",
+        lambda xf: lambda a: xf.scipy.special.multigammaln(a, 2),
+        lambda a: mp.log(mp.pi) / 2 + mp.loggamma(a) + mp.loggamma(a - 0.5),
+        (above(0.51),),
+    ),
     special("loggamma", loggamma, plane),
     special("digamma", mp.digamma, real),
     *[with_first("polygamma", n, mp.polygamma, positive) for n in (1, 6)],
+    with_first("polygamma", 2, mp.polygamma, between(-40, 0), ".negative"),
+    of(
+        "lax.polygamma",
+        lambda n, x: mp.polygamma(int(n), x),
+        whole,
+        real,
+        arrange=lambda rng, n, x: (n % 7, np.where(x < -40, -x, x)),
+    ),
     special("factorial", mp.factorial, positive),
     special("beta", lambda a, b: mp.exp(mp.loggamma(a) - log_rising(b, a)), positive, positive),
     special("betaln", lambda a, b: mp.loggamma(a) - log_rising(b, a), positive, positive),
@@ -281,6 +302,10 @@ SPECIAL = [
         arrange=choosing,
     ),
     special("zeta", mp.zeta, lambda *args: 1 + decades(-3, 1.5)(*args), decades(-6, 9)),
+    special("zeta", mp.zeta, between(-30, 30), label=".riemann"),
+    of(
+        "lax.igamma", lambda a, x: gamma_tail(a, x, False), SHAPE, positive, arrange=near_each_other
+    ),
     special(
         "gammainc",
         lambda a, x: gamma_tail(a, x, False),
@@ -335,4 +360,4 @@ SPECIAL = [
         (between(0, 3.14), between(0, 6.28)),
     ),
 ]
-CASES = ELEMENTARY + ACTIVATIONS + SPECIAL + DISTRIBUTIONS
+CASES = {case.name: case for case in ELEMENTARY + ACTIVATIONS + SPECIAL + DISTRIBUTIONS}

@@ -7,12 +7,13 @@ import numpy as np
 import scipy.special
 from mpmath import mp
 
-from support.accuracy import Case, above, between, positive, real, unit, whole
+from support.accuracy import Case, above, between, decades, positive, real, unit, whole
 from support.accuracy.tails import (
     beta_tail,
     gamma_tail,
     log_tail,
     ndtr,
+    ndtri,
     near_beta_mean,
     nearby,
     solve,
@@ -54,6 +55,38 @@ def log_beta(a, b):
 
 def log_choose(n, k):
     return lgamma(n + 1) - lgamma(k + 1) - lgamma(n - k + 1)
+
+
+def log_beta_density(x, a, b):
+    return (a - 1) * log(x) + (b - 1) * mp.log1p(-x) - log_beta(a, b)
+
+
+def log_binomial_mass(k, n, p):
+    return log_choose(n, k) + k * log(p) + (n - k) * mp.log1p(-p)
+
+
+def dirichlet(xf):
+    """Of two shares. The first is over a half, so that the second is exact."""
+    stack = xf.numpy.stack
+    return xf.vmap(
+        lambda x, a, b: xf.scipy.stats.dirichlet.logpdf(stack([x, 1 - x]), stack([a, b]))
+    )
+
+
+def multinomial(xf):
+    """Of two categories, like `dirichlet`."""
+    stack = xf.numpy.stack
+    logpmf = xf.scipy.stats.multinomial.logpmf
+    return xf.vmap(lambda k, n, p: logpmf(stack([k, n - k]).astype(int), n, stack([p, 1 - p])))
+
+
+def shares_near_mean(rng, x, _, b):
+    return x, nearby(rng, b * x / (1 - x), b), b
+
+
+def counts_near_mean(rng, k, n, p):
+    n = np.floor(10 ** rng.uniform(0, 7, len(n)))
+    return count_around(operator.mul, most=True)(rng, k, n, p)
 
 
 def symmetric(cdf):
@@ -130,11 +163,12 @@ DISTRIBUTIONS = [
         lambda x, loc, scale, upper: ndtr((loc - x if upper else x - loc) / scale),
         arrange=lambda rng, x, loc, scale: (nearby(rng, loc + 5 * scale, x), loc, scale),
     ),
+    *family("norm", "ppf isf", (real,), None, ppf=ndtri),
     *family(
         "beta",
         CUMULATIVE,
         (unit, positive, positive),
-        lambda x, a, b: (a - 1) * log(x) + (b - 1) * mp.log1p(-x) - log_beta(a, b),
+        log_beta_density,
         lambda x, a, b, upper: beta_tail(a, b, x, upper),
         arrange=beta_points,
     ),
@@ -156,7 +190,7 @@ DISTRIBUTIONS = [
     ),
     *family(
         "chi2",
-        "logpdf logsf",
+        CUMULATIVE,
         (positive, positive),
         lambda x, df: (df / 2 - 1) * log(x / 2) - x / 2 - lgamma(df / 2) - mp.ln2,
         lambda x, df, upper: gamma_tail(df / 2, x / 2, upper),
@@ -197,7 +231,7 @@ DISTRIBUTIONS = [
     ),
     *family(
         "laplace",
-        f"{DENSITY} cdf",
+        f"{DENSITY} cdf sf",
         (real,),
         lambda x: -abs(x) - mp.ln2,
         symmetric(lambda x: mp.exp(x) / 2 if x < 0 else 1 - mp.exp(-x) / 2),
@@ -259,7 +293,7 @@ DISTRIBUTIONS = [
         "binom",
         MASS,
         (whole, whole, unit),
-        lambda k, n, p: log_choose(n, k) + k * log(p) + (n - k) * mp.log1p(-p),
+        log_binomial_mass,
         arrange=count_around(operator.mul, most=True),
     ),
     *family(
@@ -290,6 +324,20 @@ DISTRIBUTIONS = [
         lambda k, mu: k * log(mu) - mu - lgamma(k + 1),
         lambda k, mu, _: gamma_tail(k + 1, mu, True),
         arrange=count_around(lambda mu: mu),
+    ),
+    Case(
+        "stats.dirichlet.logpdf",
+        dirichlet,
+        log_beta_density,
+        (between(0.5, 0.999), positive, decades(-3, 7)),
+        shares_near_mean,
+    ),
+    Case(
+        "stats.multinomial.logpmf",
+        multinomial,
+        log_binomial_mass,
+        (whole, whole, between(0.5, 0.999)),
+        counts_near_mean,
     ),
     Case(
         "stats.poisson.entropy",

@@ -79,9 +79,9 @@ def _careful(case, point):
     """The results with many more digits, and the condition number of each."""
     with mp.workprec(320 + 3 * _bits(point)):
         args = list(map(_exact, point))
-        step = _STEP_BITS + _bits(
-            [max(abs(x.real), abs(x.imag), 1) for x in point]
-        )  # Within a period.
+        # The step stays within a period, which may be one or another argument.
+        sizes = [max(abs(x.real), abs(x.imag)) for x in point]
+        step = _STEP_BITS + _bits([max(*sizes, 1)]) + _bits([min(*sizes, 1)]) * (len(point) > 1)
         results = _results(case, args, step)
         moved = [_results(case, _nudged(args, i, _NUDGE_BITS), step) for i in case.smooth]
         changes = [sum(abs(row[i] - y) for row in moved) for i, y in enumerate(results)]

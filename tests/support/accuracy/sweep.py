@@ -2,10 +2,13 @@
 
 import collections
 import dataclasses
+import importlib
 
 import numpy as np
 
 from support.accuracy import BOUNDS, WELL_CONDITIONED
+
+_REFUSALS = (NotImplementedError, TypeError, ValueError, RuntimeError)
 
 
 @dataclasses.dataclass
@@ -26,9 +29,15 @@ class Miss:
         )
 
 
-def _results(xf, case, args, compiled):
-    """The value, and the slope in each argument by reverse mode. One that is refused is NaN."""
-    function = case.call(xf)
+def load(frontend):
+    for module in ("numpy", "nn", "scipy.special", "scipy.stats"):
+        importlib.import_module(f"{frontend}.{module}")
+    return importlib.import_module(frontend)
+
+
+def evaluate(xf, case, args, compiled):
+    """The value, and the slope in each argument by reverse mode. One that is refused is None."""
+    function, positions = case.call(xf), case.smooth if case.slopes else []
 
     def with_slopes(positions, *args):
         def of_chosen(*chosen):
@@ -42,36 +51,35 @@ def _results(xf, case, args, compiled):
 
     def run(positions):
         f = lambda *args: with_slopes(positions, *args)
-        return list(map(np.asarray, (xf.jit(f) if compiled else f)(*map(xf.numpy.asarray, args))))
-
-    def slope_or_nan(position):
         try:
-            return run([position])[1]
-        except (NotImplementedError, ValueError):
-            return np.full(args[0].shape, np.nan)
+            results = (xf.jit(f) if compiled else f)(*map(xf.numpy.asarray, args))
+        except _REFUSALS:
+            return None
+        return list(map(np.asarray, results))
 
-    try:
-        return run(case.smooth if case.slopes else [])
-    except (NotImplementedError, ValueError):
-        return [*run([]), *map(slope_or_nan, case.smooth)]
+    with xf.enable_x64(args[0].real.dtype == np.float64):
+        if results := run(positions):
+            return results
+        return [(run(chosen) or [None])[-1] for chosen in [[], *[[i] for i in positions]]]
 
 
 def _error(got, want, info):
     """The relative error, or None if the dtype has no normal number for the result."""
-    size = max(abs(want.real), abs(want.imag))
-    if want != want or not float(info.tiny) * 1.001 <= size <= float(info.max) * 0.999:
+    size, tiny = max(abs(want.real), abs(want.imag)), float(info.tiny)
+    if want != want or not tiny * 1.001 <= size <= float(info.max) * 0.999:
         return None
-    error = abs(np.complex128(got) / size - want / size) / abs(want / size)
+    pairs = (got.real, want.real), (got.imag, want.imag)
+    # A subnormal part of a complex number may have been flushed.
+    gaps = [0 if x == 0 and abs(y) < tiny else x / size - y / size for x, y in pairs]
+    error = np.hypot(*gaps) / abs(want / size)
     return error if error == error else np.inf
 
 
-def sweep(xf, case, references, dtype, count, compiled):
-    """How many results were compared and how many had no reference, and the misses."""
-    args, info, bound = case.points(dtype, count), np.finfo(dtype), BOUNDS[dtype]
-    with xf.enable_x64(dtype == "float64"):
-        results = _results(xf, case, args, compiled)
-    assert all(y.dtype.itemsize in (info.bits // 8, info.bits // 4) for y in results), case.name
-    names = ["value", *[f"slope {i}" for i in case.smooth]]
+def judge(case, references, args, results):
+    """A tally of the results that were compared, refused or without a reference, and the misses."""
+    info = np.finfo(args[0].dtype)
+    bound, names = BOUNDS[info.dtype.name], ["value", *[f"slope {i}" for i in case.smooth]]
+    assert all(y is None or y.real.dtype == info.dtype for y in results), case.name
     tally, misses = collections.Counter(), []
     for row, point in enumerate(zip(*[x.tolist() for x in args])):
         wanted = references.quick(point)
@@ -79,17 +87,17 @@ def sweep(xf, case, references, dtype, count, compiled):
             tally["unknown"] += len(results)
             continue
         for i, (name, result, want) in enumerate(zip(names, results, wanted)):
-            got = complex(result[row])
-            with np.errstate(all="ignore"):
-                error = _error(got, want, info)
-                tally["compared"] += error is not None
-                if error is None or error < bound:
-                    continue
-                if (careful := references.careful(point)) is None:
-                    tally.update(compared=-1, unknown=1)
-                    continue
-                want, condition = careful[0][i], careful[1][i]
-                error = _error(got, want, info)
+            got = complex(np.nan if result is None else result[row])
+            if (error := _error(got, want, info)) is None:
+                continue
+            tally["refused" if result is None else "compared"] += 1
+            if result is None or error < bound:
+                continue
+            if (careful := references.careful(point)) is None:
+                tally.update(compared=-1, unknown=1)
+                continue
+            want, condition = careful[0][i], careful[1][i]
+            error = _error(got, want, info)
             if error is not None and error >= bound and condition <= WELL_CONDITIONED:
                 misses.append(Miss(name, point, got, want, condition, error))
     return tally, misses

@@ -1,6 +1,7 @@
 """Tails of distributions in mpmath, in forms that it can evaluate for huge and tiny arguments."""
 
 import numpy as np
+import scipy.special
 from mpmath import mp
 
 
@@ -67,6 +68,14 @@ def solve(function, target, start):
             return point - step
         before, missed, point = point, miss, point - step
     raise ValueError("No convergence.")
+
+
+def ndtri_exp(y):
+    return solve(log_ndtr, y, scipy.special.ndtri_exp(float(y)))
+
+
+def ndtri(p):
+    return -ndtri(1 - p) if p > 0.5 else ndtri_exp(mp.log(p))
 
 
 def nearby(rng, centre, other):

@@ -27,6 +27,7 @@ from xlafront._src.ops.pointwise.elementwise import (
     select,
 )
 from xlafront._src.ops.pointwise.gate import gate
+from xlafront._src.ops.pointwise.log_weights import polynomial
 from xlafront._src.ops.pointwise.special import erfc
 from xlafront._src.ops.pointwise.transcendental import exp, expm1, log, log1p, logistic, sqrt, tanh
 from xlafront._src.ops.shape.slicing import split
@@ -109,21 +110,23 @@ def silu(x: ArrayLike) -> Array:
 _GELU_SCALE, _GELU_CUBIC = math.sqrt(2 / math.pi), 0.044715
 
 
-def _gelu_tanh(x: Array) -> Array:
-    return tanh(_GELU_SCALE * (x + _GELU_CUBIC * (x * x * x)))
+def _gelu_logit(x: Array, sign: int = 1) -> Array:
+    """`(1 + tanh(u)) / 2` cancels on the left, so it is computed as `logistic(2 * u)`."""
+    scale = 2 * sign * _GELU_SCALE
+    return x * (scale + (scale * _GELU_CUBIC) * (x * x))
 
 
 def _gelu_tanh_slope(x: Array) -> Array:
-    inner = _gelu_tanh(x)
-    damped = _GELU_SCALE * x * ((1 - inner) * (1 + inner))  # Zero before the cubic can overflow.
-    return 0.5 * (1 + inner + damped + damped * x * x * (3 * _GELU_CUBIC))
+    gate = logistic(_gelu_logit(x))
+    damped = x * (gate * (1 - gate)) * (2 * _GELU_SCALE)  # Zero before the cubic can overflow.
+    return gate + damped + damped * x * x * (3 * _GELU_CUBIC)
 
 
 def _normal_cdf(x: Array) -> Array:
     return 0.5 * erfc(x * -math.sqrt(0.5))
 
 
-gelu_tanh_p = _fused("gelu_tanh", lambda x: x * (0.5 * (1 + _gelu_tanh(x))), _gelu_tanh_slope)
+gelu_tanh_p = _fused("gelu_tanh", lambda x: x / (1 + exp(_gelu_logit(x, -1))), _gelu_tanh_slope)
 gelu_p = _fused(
     "gelu",
     lambda x: x * _normal_cdf(x),
@@ -182,11 +185,30 @@ def elu(x: ArrayLike, alpha: ArrayLike = 1.0) -> Array:
     return where(x > 0, x, expm1(select(x > 0, 0, x)) * alpha)
 
 
+def _celu_alpha_partial(t: Array, out: Array, x: Array, alpha: Array) -> Array:
+    """Near zero its two terms cancel, and a series takes over."""
+    ratio = x / alpha
+    series = polynomial([(1 - k) / math.factorial(k) for k in range(2, 17)], ratio) * ratio * ratio
+    plain = expm1(ratio) - select(ratio == -math.inf, 0, ratio * exp(ratio))
+    return t * select(abs(ratio) < 0.5, series, plain)
+
+
+_celu_left_p = elementwise(
+    "celu_left",
+    INEXACT,
+    None,
+    None,
+    lambda t, out, x, alpha: t * exp(x / alpha),
+    _celu_alpha_partial,
+    expand=lambda x, alpha: expm1(x / alpha) * alpha,
+)
+
+
 @composite()
 def celu(x: ArrayLike, alpha: ArrayLike = 1.0) -> Array:
     """`x` where it is positive, and otherwise `alpha * (exp(x / alpha) - 1)`."""
     x = _meeting("celu", x)
-    return where(x > 0, x, expm1(select(x > 0, 0, x) / alpha) * alpha)
+    return where(x > 0, x, _celu_left_p.bind(*promote("celu", select(x > 0, 0, x), alpha)))
 
 
 @composite()

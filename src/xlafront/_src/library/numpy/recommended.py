@@ -29,6 +29,7 @@ from xlafront._src.ops.pointwise.transcendental import (
     expm1,
     log,
     log1p,
+    over_squared_length,
     rsqrt,
     sin,
 )
@@ -78,11 +79,6 @@ def _arc_slope(x: Array) -> Array:
     return rsqrt(one_minus_square(x)) / _PI
 
 
-def _angle_slope(along: Array, x: Array, y: Array) -> Array:
-    radius = transcendental.hypot(x, y)
-    return along / radius / radius / _PI
-
-
 sinpi_p = _primitive("sinpi", _sinpi, lambda x, _: _PI * cospi(x))
 cospi_p = _primitive("cospi", _cospi, lambda x, _: -_PI * sinpi(x))
 tanpi_p = _primitive("tanpi", lambda x: _sinpi(x) / _cospi(x), lambda _, y: _PI * (1 + y * y))
@@ -92,11 +88,11 @@ atanpi_p = _primitive("atanpi", lambda x: atan(x) / _PI, lambda x, _: 1 / (_PI *
 atan2pi_p = _primitive(
     "atan2pi",
     lambda x, y: atan2(x, y) / _PI,
-    lambda x, y, _: _angle_slope(y, x, y),
-    lambda x, y, _: _angle_slope(-x, x, y),
+    lambda x, y, _: over_squared_length(y, x) / _PI,
+    lambda x, y, _: over_squared_length(x, y) / -_PI,
 )
 exp2m1_p = _primitive("exp2m1", _exp2m1, lambda x, _: _LN2 * exp2(x))
-log2p1_p = _primitive("log2p1", _log2p1, lambda x, _: 1 / (_LN2 * (1 + x)))
+log2p1_p = _primitive("log2p1", _log2p1, lambda x, _: (1 / _LN2) / (1 + x))
 one_minus_square_p = _primitive(
     "one_minus_square", lambda x: (1 - x) * (1 + x), lambda x, _: -2 * x, kinds=NUMBER
 )

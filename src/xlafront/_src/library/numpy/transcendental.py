@@ -90,7 +90,7 @@ def _logarithm(name: str, ufunc: np.ufunc, base: int, of_two: tuple[float, float
         rest = exponent * of_two[1] + log(fraction) / math.log(base)
         return convert(exponent * of_two[0] + rest, x.dtype, x.weak_type)
 
-    slope = lambda t, out, x: t / (x * math.log(base))
+    slope = lambda t, out, x: t * (1 / math.log(base) / x)
     # Some of NumPy's single-precision kernels miss the exact powers too.
     numpy = lambda x: ufunc(x.astype(np.complex128 if x.dtype.kind == "c" else np.float64))
     return elementwise(name, INEXACT, numpy, None, slope, expand=expand)

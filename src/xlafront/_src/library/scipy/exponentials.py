@@ -23,6 +23,7 @@ from xlafront._src.ops.pointwise.elementwise import INEXACT, elementwise, select
 from xlafront._src.ops.pointwise.log_weights import deviance, log_ratio_p, polynomial
 from xlafront._src.ops.pointwise.transcendental import logistic, logistic_p, logistic_slope
 from xlafront._src.values.array import Array, ArrayLike
+from xlafront._src.values.convert import scalar_like
 from xlafront._src.values.dtypes import to_inexact
 
 # Unlike `sigmoid`, it has an accurate slope in the right tail.
@@ -113,9 +114,16 @@ def _outside_is_infinite(inside: Array, p: Array, q: Array, at_zero: Array | flo
     return select(outside, math.inf, select((p == 0) & (q >= 0), at_zero, inside))
 
 
+def _relative_gap(p: Array, q: Array) -> Array:
+    """`(p - q) / q`. Tiny numbers are scaled first, or their difference would be flushed."""
+    scale = select((p < 1e-20) & (q < 1e-20), 2.0**64, scalar_like(q, 1))
+    return (p * scale - q * scale) / (q * scale)
+
+
 def _log_ratio(p: Array, q: Array) -> Array:
     """Where the two are close, their difference is exact and their quotient is not."""
-    return select(abs(p - q) < q / 2, log1p((p - q) / q), log_ratio_p.bind(p, q))
+    gap = _relative_gap(p, q)
+    return select(abs(gap) < 0.5, log1p(gap), log_ratio_p.bind(p, q))
 
 
 def _in_domain(slope: Array, p: Array, q: Array) -> Array:
@@ -137,7 +145,7 @@ _kl_div = by_formula(
     lambda p, q: _outside_is_infinite(deviance(p, q, p - q), p, q, q),
     {
         0: lambda p, q: select((p == 0) & (q >= 0), -1, _in_domain(_log_ratio(p, q), p, q)),
-        1: lambda p, q: select((p == 0) & (q >= 0), 1, _in_domain((q - p) / q, p, q)),
+        1: lambda p, q: select((p == 0) & (q >= 0), 1, _in_domain(0 - _relative_gap(p, q), p, q)),
     },
     double=False,
 )

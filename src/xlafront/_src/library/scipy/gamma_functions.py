@@ -29,6 +29,7 @@ from xlafront._src.ops.pointwise.log_weights import (
     stirling_error,
 )
 from xlafront._src.ops.pointwise.special import lgamma
+from xlafront._src.ops.pointwise.zeta import zeta_series
 from xlafront._src.ops.shape.broadcasting import reduce_sum
 from xlafront._src.ops.shape.shapes import expand_dims
 from xlafront._src.values import dtypes
@@ -198,7 +199,7 @@ def multigammaln(a: ArrayLike, d: ArrayLike) -> Array:
 def _riemann_formula(x: Array) -> Array:
     is_left = x < -0.1  # Nearer to zero, the reflection meets the pole, and the series holds.
     s = select(is_left, 1 - x, x)
-    value = special.zeta_series(s, scalar_like(x, 1))
+    value = zeta_series(s, scalar_like(x, 1))
     # The sine's argument is reduced first, so that the trivial zeros are exact.
     half_turns = floor(x / 2 + 0.5)
     wave = (1 - 2 * (half_turns % 2)) * sin(math.pi * (x / 2 - half_turns))
@@ -207,12 +208,15 @@ def _riemann_formula(x: Array) -> Array:
 
 
 _riemann_zeta = by_formula("riemann_zeta", _riemann_formula)
+_hurwitz_zeta = by_formula(
+    "hurwitz_zeta", special.zeta, {1: lambda x, q: -x * special.zeta(x + 1, q)}
+)
 
 
 def zeta(x: ArrayLike, q: ArrayLike | None = None) -> Array:
     """The Hurwitz zeta function, or without `q` the Riemann zeta function."""
     if q is not None:
-        return special.zeta(*real_operands("zeta", x, q))
+        return _hurwitz_zeta(*real_operands("zeta", x, q))
     return _riemann_zeta(*real_operands("zeta", x))
 
 

@@ -6,14 +6,15 @@ import numpy as np
 
 from xlafront._src.library.numpy.floats import trunc
 from xlafront._src.library.numpy.promotion import real_operands, strong
-from xlafront._src.library.numpy.transcendental import cos, exp, log, log1p, sinc
+from xlafront._src.library.numpy.transcendental import cos, exp, log, log1p, sin
 from xlafront._src.library.scipy.formulas import by_formula, converged
 from xlafront._src.ops.pointwise.arithmetic import max, sign
 from xlafront._src.ops.pointwise.complex_parts import complex, imag, real
 from xlafront._src.ops.pointwise.elementwise import select
 from xlafront._src.ops.pointwise.log_weights import polynomial
 from xlafront._src.ops.pointwise.series import State, matters
-from xlafront._src.ops.pointwise.special import BERNOULLI, digamma, lgamma
+from xlafront._src.ops.pointwise.special import digamma, lgamma
+from xlafront._src.ops.pointwise.zeta import BERNOULLI
 from xlafront._src.values.array import Array, ArrayLike
 from xlafront._src.values.convert import scalar_like
 
@@ -100,9 +101,14 @@ def _sici_formula(x: Array, *, sine: bool) -> Array:
     return select(x == -math.inf, math.nan, result)
 
 
-_sici = by_formula(
-    "sici", _sici_formula, {0: lambda x, sine: sinc(x / math.pi) if sine else cos(x) / x}
-)
+def _sici_slope(x: Array, *, sine: bool) -> Array:
+    if not sine:
+        return cos(x) / x
+    series = polynomial([(-1) ** k / math.factorial(2 * k + 1) for k in range(10)], x * x)
+    return select(abs(x) < 1, series, select(abs(x) == math.inf, 0, sin(x) / x))
+
+
+_sici = by_formula("sici", _sici_formula, {0: _sici_slope})
 
 
 def sici(x: ArrayLike) -> tuple[Array, Array]:

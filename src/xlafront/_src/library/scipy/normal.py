@@ -33,7 +33,7 @@ def mills_ratio(x: Array) -> Array:
 def _hazard(x: Array) -> Array:
     """The density over the distribution function."""
     ratio, density = mills_ratio(select(x < 0, -x, x)), exp(-x / 2 * x) / _ROOT_TAU
-    return select(x < 0, 1 / ratio, density / (1 - density * ratio))
+    return select(x < 0, select(x < -1e15, -x, 1 / ratio), density / (1 - density * ratio))
 
 
 def _log_left_tail(x: Array) -> Array:

@@ -11,9 +11,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from xlafront._src.ops.pointwise.elementwise import FLOAT, elementwise, select
-from xlafront._src.ops.pointwise.rounding import is_finite
-from xlafront._src.ops.pointwise.special import BERNOULLI
 from xlafront._src.ops.pointwise.transcendental import exp, expm1, log, log1p
+from xlafront._src.ops.pointwise.zeta import BERNOULLI
 from xlafront._src.values.array import Array
 from xlafront._src.values.convert import scalar_like
 
@@ -127,9 +126,9 @@ def log_beta(a: Array, b: Array) -> Array:
 
 
 def _log_ratio(p: Array, q: Array) -> Array:
-    """The quotient is the more accurate, unless it overflows or underflows."""
+    """The quotient is the more accurate, unless it nears an end of the range."""
     ratio = log(p / q)
-    return select(is_finite(ratio), ratio, log(p) - log(q))
+    return select(abs(ratio) < 80, ratio, log(p) - log(q))
 
 
 # Left to the chain rule, the slopes would divide twice, and XLA would multiply the divisors.

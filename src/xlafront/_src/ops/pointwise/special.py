@@ -1,5 +1,6 @@
 """The error function, the gamma function, and their relatives."""
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -10,6 +11,7 @@ from xlafront._src.backend.emit import Value
 from xlafront._src.base.scipy_kernels import scipy_function
 from xlafront._src.core.primitive import ONE_BY_ONE, Primitive
 from xlafront._src.ops.pointwise import erf_inv_single
+from xlafront._src.ops.pointwise.double import evaluate, lower_in_double
 from xlafront._src.ops.pointwise.elementwise import (
     FLOAT,
     convert,
@@ -18,14 +20,16 @@ from xlafront._src.ops.pointwise.elementwise import (
     operands,
     select,
     unary,
-    widened,
 )
+from xlafront._src.ops.pointwise.gamma_roots import repaired_digamma, repaired_lgamma
 from xlafront._src.ops.pointwise.narrow import widened_below
 from xlafront._src.ops.pointwise.rounding import floor
-from xlafront._src.ops.pointwise.transcendental import approximated, exp, pow
-from xlafront._src.values.array import Array, ArrayLike
+from xlafront._src.ops.pointwise.transcendental import approximated, exp
+from xlafront._src.ops.pointwise.zeta import hurwitz, polygamma_of_order
+from xlafront._src.values.array import Array, ArrayLike, Literal
 
 _ERF_SLOPE = 2 / math.sqrt(math.pi)
+_KNOWN_ORDERS = range(1, 21)  # Of `polygamma`, where a constant order has a cheaper formula.
 
 
 def from_scipy(name: str) -> Callable[..., np.ndarray]:
@@ -78,14 +82,14 @@ lgamma_p = elementwise(
     "lgamma",
     FLOAT,
     _lgamma_numpy,
-    patched("chlo.lgamma", lambda y, x: select(x == 1, 0, y)),  # jaxlib 0.10 gives 5e-7.
+    patched("chlo.lgamma", repaired_lgamma),
     lambda t, y, x: t * digamma(x),
 )
 digamma_p = elementwise(
     "digamma",
     FLOAT,
     from_scipy("psi"),
-    patched("chlo.digamma", lambda y, x: select(x == 0, -1 / x, y)),
+    patched("chlo.digamma", repaired_digamma),
     lambda t, y, x: t * polygamma(1, x),
 )
 
@@ -99,13 +103,29 @@ def no_derivative(function: str, argument: str) -> Callable[..., Any]:
     return refuse
 
 
+def _polygamma(m: Array, x: Array) -> Array:
+    """XLA's own is wrong below -9, and zero for a huge `x`."""
+    size = exp(lgamma(m + 1)) * hurwitz(m + 1, x)
+    result = select(m == 0, digamma(x), select(floor(m / 2) == m / 2, -size, size))
+    return select((m >= 0) & (m == floor(m)), result, math.nan)
+
+
 polygamma_p: Primitive = elementwise(
     "polygamma",
     FLOAT,
-    from_scipy("polygamma"),
-    patched("chlo.polygamma", lambda y, m, x: select((x == math.inf) & (m > 0), 0, y)),
+    None,
+    lower_in_double(_polygamma),
     no_derivative("polygamma", "its order"),
     lambda t, out, m, x: t * polygamma(m + 1, x),
+    expand=functools.partial(evaluate, _polygamma, double=True),
+)
+_known_polygamma_p: Primitive = elementwise(
+    "known_polygamma",
+    FLOAT,
+    None,
+    lower_in_double(polygamma_of_order),
+    lambda t, out, x, order: t * polygamma(order + 1, x),
+    expand=functools.partial(evaluate, polygamma_of_order, double=True),
 )
 
 erf = unary(erf_p, "The error function.")
@@ -117,45 +137,18 @@ digamma: Callable[..., Array] = unary(digamma_p, "The derivative of `lgamma`.")
 
 def polygamma(m: ArrayLike, x: ArrayLike) -> Array:
     """The derivative of order `m` of `digamma` at `x`. Both are floats of one dtype."""
-    return polygamma_p.bind(*operands(m, x))
-
-
-# The Bernoulli numbers B2, B4, and so on.
-BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510)
-
-
-def zeta_series(s: Array, q: Array) -> Array:
-    """The Hurwitz zeta function for `s >= 0`: a few terms, and Euler and Maclaurin's tail."""
-    terms = 12
-    edge = q + terms
-    tail: Any = 0.0
-    for k, number in reversed(list(enumerate(BERNOULLI, 1))):
-        growth = (s + (2 * k - 1)) / edge * ((s + 2 * k) / edge)
-        tail = tail * growth + number / math.factorial(2 * k)
-    last = pow(edge, -s)
-    total = pow(edge, 1 - s) / (s - 1) + select(last == 0, 0, last * (0.5 + tail * s / edge))
-    for k in reversed(range(terms)):
-        total = total + pow(q + k, -s)
-    return total
-
-
-def _zeta(x: Array, q: Array) -> Array:
-    s, shift = widened(x), widened(q)
-    # For negative q the terms up to zero are split off, and counted from the other side.
-    negative, fraction = shift < 0, shift - floor(shift)
-    mirror = zeta_series(s, 1 - fraction) - zeta_series(s, 1 - shift)
-    result = zeta_series(s, select(negative, fraction, shift))
-    result = result + select(negative, pow(-1, s) * mirror, 0)
-    result = select((s == 1) | ((shift <= 0) & (fraction == 0)), math.inf, result)
-    result = select((s >= 1) & (shift == shift), result, math.nan)
-    return convert(result, x.dtype, x.weak_type and q.weak_type)
+    m, x = operands(m, x)
+    if type(m) is Literal and m.dtype == x.dtype and (order := m.val.item()) in _KNOWN_ORDERS:
+        x = convert(x, x.dtype, m.weak_type and x.weak_type)
+        return _known_polygamma_p.bind(x, order=int(order))
+    return polygamma_p.bind(m, x)
 
 
 def _zeta_numpy(x: np.ndarray, q: np.ndarray) -> np.ndarray:
     return np.where((x == np.inf) & (q > 1), 0, from_scipy("zeta")(x, q))
 
 
-zeta_p = elementwise("zeta", FLOAT, _zeta_numpy, None, expand=_zeta)
+zeta_p = elementwise("zeta", FLOAT, _zeta_numpy, None, expand=hurwitz)
 
 
 def zeta(x: ArrayLike, q: ArrayLike) -> Array:

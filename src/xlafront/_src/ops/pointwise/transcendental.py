@@ -63,7 +63,7 @@ def _reciprocal_numpy(x: np.ndarray) -> np.ndarray:
 
 
 def _lower_wave(op: str, of_parts: Callable[[Array, Array], Array]) -> Callable[..., Value]:
-    """XLA's complex sine and cosine subtract exponentials, and lose a small imaginary part."""
+    """XLA's complex sines and cosines subtract exponentials, and lose a small part."""
 
     def lower(ctx: Emitter, out: ShapedArray, x: Value) -> Value:
         if out.kind == "c":
@@ -74,15 +74,22 @@ def _lower_wave(op: str, of_parts: Callable[[Array, Array], Array]) -> Callable[
     return lower
 
 
-def _lower_root(op: str, turn: int) -> Callable[..., Value]:
-    """On the cut, XLA's complex roots ignore the sign of the zero. `turn` is that of the power."""
+def _lower_with_cuts(op: str, turn: int, is_odd: bool = False) -> Callable[..., Value]:
+    """On a cut, XLA's complex functions ignore the sign of the zero, which picks the side.
 
-    def on_its_side(root: Array, z: Array) -> Array:
-        return complex(real(root), copysign_p.bind(imag(root), imag(z) if turn > 0 else -imag(z)))
+    Args:
+        op: XLA's function.
+        turn: the sign of the result's imaginary part in the upper half plane.
+        is_odd: the real part has the sign of the operand's too.
+    """
+
+    def on_its_side(y: Array, z: Array) -> Array:
+        across = copysign_p.bind(real(y), real(z)) if is_odd else real(y)
+        return complex(across, copysign_p.bind(imag(y), imag(z) if turn > 0 else -imag(z)))
 
     def lower(ctx: Emitter, out: ShapedArray, x: Value) -> Value:
-        root = by_xla(ctx, out, x)
-        return ctx.call(on_its_side, root, x) if out.kind == "c" else root
+        result = by_xla(ctx, out, x)
+        return ctx.call(on_its_side, result, x) if out.kind == "c" else result
 
     by_xla = hlo(op)
     return lower
@@ -99,6 +106,14 @@ def _sin_of_parts(a: Array, b: Array) -> Array:
 
 def _cos_of_parts(a: Array, b: Array) -> Array:
     return complex(cos(a) * cosh(b), -_times(sin(a), sinh(b)))
+
+
+def _sinh_of_parts(a: Array, b: Array) -> Array:
+    return complex(sinh(a) * cos(b), _times(sin(b), cosh(a)))
+
+
+def _cosh_of_parts(a: Array, b: Array) -> Array:
+    return complex(cosh(a) * cos(b), _times(sin(b), sinh(a)))
 
 
 def _safe_scale(size: Array, like: Array) -> Array:
@@ -171,7 +186,7 @@ logistic_p = _smooth(
 sqrt_p = _smooth(
     "sqrt",
     np.sqrt,
-    _lower_root("stablehlo.sqrt", 1),
+    _lower_with_cuts("stablehlo.sqrt", 1),
     lambda x, y: 0.5 / y,
     numpy_limit=ONE_PASS,
     exact=True,
@@ -179,7 +194,7 @@ sqrt_p = _smooth(
 rsqrt_p = _smooth(
     "rsqrt",
     lambda x: _reciprocal_numpy(np.sqrt(x)),
-    _lower_root("stablehlo.rsqrt", -1),
+    _lower_with_cuts("stablehlo.rsqrt", -1),
     lambda x, y: -0.5 * (y / x),
     numpy_limit=ONE_PASS,
 )
@@ -204,11 +219,15 @@ tan_p = _smooth(
     "tan",
     lambda x, y: _sech_squared(complex(-imag(x), real(x))) if x.aval.kind == "c" else 1 + y * y,
 )
-asin_p = _smooth("asin", np.arcsin, "chlo.asin", lambda x, y: _asin_slope(x))
-acos_p = _smooth("acos", np.arccos, "chlo.acos", lambda x, y: -_asin_slope(x))
-atan_p = _smooth("atan", np.arctan, "chlo.atan", lambda x, y: 1 / (1 + x * x))
-sinh_p = _smooth("sinh", np.sinh, "chlo.sinh", lambda x, y: cosh(x))
-cosh_p = _smooth("cosh", np.cosh, "chlo.cosh", lambda x, y: sinh(x))
+asin_p = _smooth(
+    "asin", np.arcsin, _lower_with_cuts("chlo.asin", 1, is_odd=True), lambda x, y: _asin_slope(x)
+)
+acos_p = _smooth("acos", np.arccos, _lower_with_cuts("chlo.acos", -1), lambda x, y: -_asin_slope(x))
+atan_p = _smooth(
+    "atan", np.arctan, _lower_with_cuts("chlo.atan", 1, is_odd=True), lambda x, y: 1 / (1 + x * x)
+)
+sinh_p = _smooth("sinh", np.sinh, _lower_wave("chlo.sinh", _sinh_of_parts), lambda x, y: cosh(x))
+cosh_p = _smooth("cosh", np.cosh, _lower_wave("chlo.cosh", _cosh_of_parts), lambda x, y: sinh(x))
 tanh_p = _smooth(
     "tanh",
     np.tanh,
@@ -216,11 +235,19 @@ tanh_p = _smooth(
     lambda x, y: _sech_squared(x) if x.aval.kind == "c" else (1 + y) * (1 - y),
     numpy_limit=FEW_PASSES,
 )
-asinh_p = _smooth("asinh", np.arcsinh, "chlo.asinh", _asinh_slope)
+asinh_p = _smooth("asinh", np.arcsinh, _lower_with_cuts("chlo.asinh", 1, is_odd=True), _asinh_slope)
 acosh_p = _smooth(
-    "acosh", np.arccosh, "chlo.acosh", lambda x, y: rsqrt(_shifted(x, -1)) * rsqrt(_shifted(x, 1))
+    "acosh",
+    np.arccosh,
+    _lower_with_cuts("chlo.acosh", 1),
+    lambda x, y: rsqrt(_shifted(x, -1)) * rsqrt(_shifted(x, 1)),
 )
-atanh_p = _smooth("atanh", np.arctanh, "chlo.atanh", lambda x, y: 1 / ((1 - x) * (1 + x)))
+atanh_p = _smooth(
+    "atanh",
+    np.arctanh,
+    _lower_with_cuts("chlo.atanh", 1, is_odd=True),
+    lambda x, y: 1 / ((1 - x) * (1 + x)),
+)
 
 
 def _atan2_numpy(x: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -229,7 +256,7 @@ def _atan2_numpy(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     return np.arctan2(x, y)
 
 
-def _over_squared_length(x: Array, y: Array) -> Array:
+def over_squared_length(x: Array, y: Array) -> Array:
     """`x / (x * x + y * y)`, even where the squares overflow or underflow."""
     scale = _safe_scale(abs(x) + abs(y), x)
     x, y = x * scale, y * scale
@@ -242,8 +269,8 @@ atan2_p = elementwise(
     INEXACT,
     _atan2_numpy,
     "atan2",
-    lambda t, out, x, y: t * _over_squared_length(y, x),
-    lambda t, out, x, y: t * -_over_squared_length(x, y),
+    lambda t, out, x, y: t * over_squared_length(y, x),
+    lambda t, out, x, y: t * -over_squared_length(x, y),
 )
 
 
