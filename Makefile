@@ -7,7 +7,7 @@ NEWEST_PYTHON ?= $(shell $(PYTHON) tools/newest_python.py)
 # Tests start many processes, and each would compile every module again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint format api fuzz stress extended bench differential install-check clean
+.PHONY: demo test lint format api fuzz stress accuracy accuracy-jax extended bench differential install-check clean
 
 demo: $(VENV)/.runtime
 	$(BIN)/python examples/char_transformer.py $(if $(TEXT),"$(TEXT)") $(ARGS)
@@ -38,6 +38,14 @@ stress: $(VENV)/.dev
 	PYTHONPATH=tests $(BIN)/python -m stress.growth
 	PYTHONPATH=tests $(BIN)/python -m stress.miscompiles --minutes $(MINUTES)
 	PYTHONPATH=tests $(BIN)/python -m stress.cliffs --minutes $(MINUTES)
+
+# ARGS picks functions by a pattern, as in ARGS="gamma --points 1000".
+accuracy: $(VENV)/.dev
+	PYTHONPATH=tests $(BIN)/python -m support.accuracy $(ARGS)
+
+accuracy-jax: .venv-jax/.ready
+	.venv-jax/bin/python -m pip install -q mpmath
+	PYTHONPATH=tests .venv-jax/bin/python -m support.accuracy --frontend jax $(ARGS)
 
 extended: .venv-torch/.ready
 	.venv-torch/bin/python -m pytest -q tests/extended $(ARGS)

@@ -31,9 +31,9 @@ from xlafront._src.ops.pointwise.log_weights import (
     log_beta,
     log_complement,
     log_factorial,
-    log_gamma,
     log_large_beta_weight,
     log_poisson,
+    log_ratio_p,
     log_rising,
     polynomial,
 )
@@ -45,7 +45,7 @@ _LINE, _HALF_LINE, _UNIT = (-math.inf, math.inf), (0, math.inf), (0, 1)
 _LOG_TWO = math.log(2)
 
 # Shapes are mostly scalars, so their normalizing constants can afford double precision.
-_log_gamma = by_formula("gamma_constant", log_gamma)
+_gamma_constant = by_formula("gamma_constant", lambda a: a * log(a) - log_factorial(a))
 
 
 def _beta_logpdf(z: Array, a: Array, b: Array) -> Array:
@@ -103,7 +103,9 @@ CAUCHY = continuous(
 
 
 def gamma_logpdf(z: Array, a: Array) -> Array:
-    plain = xlogy(a - 1, z) - z - _log_gamma(a)
+    """`z` is measured in units of `a`, or for a small `a` their logarithms would cancel."""
+    power = select(z == 0, xlogy(a - 1, z), (1 - a) * log_ratio_p.bind(a, z))
+    plain = power - z + _gamma_constant(a)
     return select((a > STIRLING_FROM) & (z > 0), log_poisson(a - 1, z), plain)
 
 
