@@ -1,29 +1,6 @@
 """Where the differential tests find that xlafront differs from JAX 0.12.2, and why."""
 
-
-def _without(*names):
-    return [f"no parameter {name}" for name in names]
-
-
-SIGNATURES = {
-    # Options of JAX 0.12 that xlafront lacks. Passing one raises TypeError.
-    "custom_gradient": ["fun has no default", *_without("with_logs", "remat", "with_accums")],
-    "grad": _without("with_logs"),
-    "value_and_grad": _without("with_logs"),
-    "linearize": _without("in_nzs"),
-    "vjp": _without("saveable_args", "in_nzs"),
-    "vmap": _without("sum_match"),
-    "new_ref": _without("memory_space", "grad", "reread", "pin", "kind"),
-    "random.bits": _without("order"),
-    # The function is passed by position, so that it may have a keyword named `fun` itself.
-    "eval_shape": ["fun is not both a keyword and at position 0"],
-    # A profile always goes to a folder.
-    "profiler.trace": ["log_dir has no default"],
-    # The key dtype is accepted by default.
-    "dtypes.canonicalize_dtype": ["allow_extended_dtype defaults to True, not False"],
-}
-
-# From here on, each row of the table maps to the operand types for which it differs.
+# Each row of the table maps to the operand types for which it differs.
 VALUES = {
     # Narrow integers accumulate in the default integer, as the Array API requires.
     "numpy.cumulative_prod": {"int8"},

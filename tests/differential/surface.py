@@ -108,13 +108,20 @@ def held_objects():
 
 
 def of_jax(is_left_out):
-    """A description of each name in each module, and of each member of each held object."""
+    """A description of each name in each module, and of each member of each held object.
+
+    A module that is left out is not imported, since some need other packages. It gets None.
+    """
     modules, members = {}, {}
     with warnings.catch_warnings(action="ignore"):
         for name, path in public_modules(Path(_module("").__file__).parent):
-            module = None if is_left_out(name) else _module(name)
-            names = public_names(module, path) if module else []
-            modules[name] = {x: describe(getattr(module, x)) for x in names}
+            if is_left_out(name):
+                modules[name] = None
+            else:
+                module = _module(name)
+                modules[name] = {
+                    x: describe(getattr(module, x)) for x in public_names(module, path)
+                }
         for kind, held in held_objects().items():
             found = {x: describe_member(held, x) for x in dir(held) if not x.startswith("_")}
             members[kind] = {x: member for x, member in found.items() if member}
@@ -131,7 +138,10 @@ def of_alias(wanted):
         try:
             module = _module(name)
         except ModuleNotFoundError:
-            module = None
+            modules[name] = {}
+            continue
+        if names is None:
+            names = [x for x, value in vars(module).items() if x[0] != "_" and callable(value)]
         values = {x: getattr(module, x) for x in names if hasattr(module, x)}
         modules[name] = {x: describe(value) for x, value in values.items() if _is_real(value)}
     for kind, held in held_objects().items():
@@ -177,7 +187,9 @@ def gaps(ours, theirs):
     """What is wrong, for each `owner.name` and `owner.name(parameter)` that is not as in JAX."""
     for part in "modules", "members":
         for owner, names in theirs[part].items():
-            for name, wanted in names.items():
+            if names is None and not ours[part][owner]:
+                yield owner, "is missing"
+            for name, wanted in (names or {}).items():
                 path, found = f"{owner}.{name}".lstrip("."), ours[part][owner].get(name)
                 if found is None:
                     yield path, "is missing"

@@ -1,61 +1,53 @@
-"""Each name of JAX's API that we cover exists, and takes JAX's parameters."""
+"""Each public name of the installed JAX exists with JAX's parameters, or the manual says why not.
 
-import inspect
-import warnings
+The table under "Names" in `docs/differences.md` is the one list of exceptions.
+"""
+
+import fnmatch
+import json
+import re
+import subprocess
+import sys
 from pathlib import Path
 
-import jax
 import pytest
-from differential.known import SIGNATURES
+from differential import surface
 from differential.twins import lookup
 
 import xlafront
 
-NAMES = Path(__file__).with_name("api-names.txt").read_text(encoding="utf-8").split()
-LITERALS = (bool, int, float, str, tuple, type(None))
+HERE = Path(__file__).parent
+MANUAL = (HERE.parents[1] / "docs" / "differences.md").read_text(encoding="utf-8")
+TABLE = MANUAL.partition("\n### Names\n")[2].partition("\n#")[0]
+ROWS = [row.split("|")[1:3] for row in TABLE.splitlines() if row.startswith("| `")]
+LISTED = [pattern for names, _ in ROWS for pattern in re.findall("`(.+?)`", names)]
 
 
-def parameters(function):
-    try:
-        found = inspect.signature(function).parameters.values()
-    except (TypeError, ValueError):
-        return None
-    return [p for p in found if not p.name.startswith("_")]
+def covers(pattern, path):
+    """A module stands for all that is below it."""
+    return fnmatch.fnmatchcase(path, pattern) or path.startswith(f"{pattern}.")
 
 
-def problems(ours, theirs):
-    """The calls that JAX accepts and that would not mean the same here."""
-    kinds = inspect.Parameter
-    by_name = {p.name: p for p in ours}
-    positional = [p for p in ours if p.kind <= kinds.POSITIONAL_OR_KEYWORD]
-    has = lambda kind: any(p.kind == kind for p in ours)
-    for position, wanted in enumerate(theirs):
-        if wanted.kind in (kinds.VAR_POSITIONAL, kinds.VAR_KEYWORD):
-            continue
-        if wanted.kind == kinds.POSITIONAL_ONLY:
-            found = positional[position] if position < len(positional) else None
-        else:
-            found = by_name.get(wanted.name)
-        if found is None:
-            if not (has(kinds.VAR_POSITIONAL) and wanted.kind == kinds.POSITIONAL_ONLY):
-                yield f"no parameter {wanted.name}"
-        elif wanted.kind == kinds.POSITIONAL_OR_KEYWORD and (
-            found.kind != wanted.kind or positional.index(found) != position
-        ):
-            yield f"{wanted.name} is not both a keyword and at position {position}"
-        elif wanted.kind == kinds.KEYWORD_ONLY and found.kind == kinds.POSITIONAL_ONLY:
-            yield f"{wanted.name} is not a keyword"
-        elif wanted.default is not kinds.empty and found.default is kinds.empty:
-            yield f"{wanted.name} has no default"
-        elif isinstance(wanted.default, LITERALS) and repr(found.default) != repr(wanted.default):
-            yield f"{wanted.name} defaults to {found.default!r}, not {wanted.default!r}"
+@pytest.fixture(scope="module")
+def gaps():
+    is_left_out = lambda module: any(f"{module}.".startswith(f"{x}.") for x in LISTED)
+    theirs = surface.of_jax(is_left_out)
+    assert len(theirs["modules"]["numpy"]) > 400 and len(theirs["members"]["Array"]) > 50
+    command = [sys.executable, surface.__file__]
+    ours = subprocess.check_output(command, input=json.dumps(theirs), text=True)
+    return dict(surface.gaps(json.loads(ours), theirs))
 
 
-@pytest.mark.parametrize("name", NAMES)
-def test_name_and_parameters(name):
-    ours = lookup(xlafront, name)
-    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-        theirs = lookup(jax, name)
-    assert callable(ours) or not callable(theirs)
-    if callable(theirs) and not isinstance(theirs, type) and parameters(theirs) is not None:
-        assert list(problems(parameters(ours), parameters(theirs))) == SIGNATURES.get(name, [])
+def test_the_manual_lists_what_is_missing_and_nothing_else(gaps):
+    unlisted = [f"{x} {why}" for x, why in gaps.items() if not any(covers(p, x) for p in LISTED)]
+    outdated = [p for p in LISTED if not any(covers(p, x) for x in gaps)]
+    assert not unlisted and not outdated, f"Not listed: {unlisted}\nNot missing: {outdated}"
+
+
+def test_each_row_has_a_reason():
+    assert ROWS and all(reason.strip() for _, reason in ROWS)
+
+
+def test_the_core_of_the_api_needs_no_alias():
+    for name in (HERE / "api-names.txt").read_text(encoding="utf-8").split():
+        lookup(xlafront, name)

@@ -7,6 +7,13 @@ from typing import Any
 from xlafront._src.runtime import xla
 
 LIBRARIES = "ir", "chlo", "func", "stablehlo"
+CONVERSIONS = {
+    name: getattr(xla.native.mlir, name)
+    for name in (
+        *("deserialize_portable_artifact", "serialize_portable_artifact"),
+        *("hlo_to_stablehlo", "refine_polymorphic_shapes"),
+    )
+}
 
 
 def library(name: str) -> Any:

@@ -126,6 +126,8 @@ _MLIR_HOMES = "jax.interpreters.mlir", "jax._src.interpreters.mlir", "jax._src.l
 
 def mlir_library(module: str, name: str) -> object | None:
     """jaxlib's Python bindings of MLIR, by JAX's paths to them. They are slow to import."""
+    if module == "jax.extend.mlir":
+        return xla_building.CONVERSIONS.get(name)
     parent, _, library = module.rpartition(".")
     if parent.removesuffix(".dialects") == "jax.extend.mlir" and library != "dialects":
         return getattr(xla_building.library(library), name, None)

@@ -109,6 +109,10 @@ def _csr_product(data: Array, rhs: Array, indices: Array, indptr: Array) -> Arra
         return kernel(data, indptr.clip(0, len(data)), columns, padded)
 
     portable = lambda: _scaled_sum(data, rhs, *_csr_places(indices, indptr), out.shape)
+    if math.prod(rhs.shape[1:]) == 1:
+        # For one column the kernel uses one thread, and spends longer on each entry than finding
+        # its row and scattering it take. The price is the rows, 4 bytes for each entry.
+        return portable()
     return platform_dependent(cpu=native, default=portable)
 
 
