@@ -139,3 +139,11 @@ MISTAKES = {
 def test_mistakes(message):
     with pytest.raises(ValueError, match=message):
         MISTAKES[message]()
+
+
+def test_reciprocal_and_broadcast_to():
+    def kernel(x, out):
+        out[...] = pl.broadcast_to(pl.reciprocal(x[...], approx=True), out.shape)
+
+    got = pl.pallas_call(kernel, xf.ShapeDtypeStruct((2, 2), "float32"))(np.float32([2, 4]))
+    assert got.tolist() == [[0.5, 0.25]] * 2

@@ -155,8 +155,11 @@ def test_jacobians_have_the_pattern_of_their_argument(transformation):
 def test_the_csr_kernel_has_derivatives_and_ignores_bad_indices():
     indices, indptr = np.int32([1, -1, 2**30, 0, -9, 2]), np.int32([0, 3, 3, 5])
     f = lambda data, x: sparse.BCSR((data, indices, indptr), shape=(3, 4)) @ x
-    assert "cpu_csr_sparse_dense" in xf.jit(f).lower(np.ones(6), V).as_text()
-    assert_close(f(np.float32([1, 2, 7, 3, 7, 7]), V), np.float32([8, 0, 3]))
+    data, expected = np.float32([1, 2, 7, 3, 7, 7]), np.float32([8, 0, 3])
+    for scales, has_kernel in (np.float32([1, 2]), True), (np.float32(1), False):
+        x = np.multiply.outer(V, scales)
+        assert ("cpu_csr_sparse_dense" in xf.jit(f).lower(data, x).as_text()) == has_kernel
+        assert_close(f(data, x), np.multiply.outer(expected, scales))
     with xf.enable_x64():
         check_derivatives(f, [np.arange(6.0), np.float64(M.T)], order=1)
 

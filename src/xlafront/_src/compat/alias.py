@@ -53,7 +53,7 @@ def _is_module(name: str) -> bool:
 
 
 def _own(module: str, name: str) -> object:
-    """What a module holds or its counterpart loads on first use, submodules aside; or `_NOTHING`."""
+    """What a module holds, or its counterpart loads on first use. Submodules do not count."""
     found = vars(importlib.import_module(module)).get(name, _NOTHING)
     if found is _NOTHING and not name.startswith("_") and (own := _counterpart(module)):
         found = getattr(sys.modules[own], name, _NOTHING)

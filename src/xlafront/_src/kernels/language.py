@@ -15,6 +15,8 @@ from xlafront._src.api.flow.cond import cond
 from xlafront._src.api.flow.loops import fori_loop
 from xlafront._src.api.trees import flatten_operands
 from xlafront._src.kernels.call import on_refs, zeros_for
+from xlafront._src.library.numpy import shapes
+from xlafront._src.library.numpy.conversion import asarray
 from xlafront._src.values.array import Array, ArrayLike
 from xlafront._src.values.dtypes import DTypeLike
 from xlafront._src.values.types import ShapeDtypeStruct
@@ -166,3 +168,13 @@ class CompilerParams:
 
     def __init__(self, **options: object) -> None:
         vars(self).update(options)
+
+
+def broadcast_to(a: ArrayLike, shape: Sequence[int]) -> Array:
+    """As `numpy.broadcast_to`."""
+    return shapes.broadcast_to(a, tuple(shape))
+
+
+def reciprocal(x: ArrayLike, *, approx: bool = False, full_range: bool = True) -> Array:
+    """`1 / x`. `approx` and `full_range` allow hardware a rougher result; this one is exact."""
+    return 1 / asarray(x)

@@ -18,6 +18,7 @@ from xlafront._src.kernels.grid import num_programs as num_programs, program_id 
 from xlafront._src.kernels.language import (
     CostEstimate as CostEstimate,
     align_to as align_to,
+    broadcast_to as broadcast_to,
     cdiv as cdiv,
     debug_check as debug_check,
     debug_print as debug_print,
@@ -26,6 +27,7 @@ from xlafront._src.kernels.language import (
     loop as loop,
     multiple_of as multiple_of,
     next_power_of_2 as next_power_of_2,
+    reciprocal as reciprocal,
     run_scoped as run_scoped,
     run_state as run_state,
     strides_from_shape as strides_from_shape,

@@ -8,6 +8,7 @@ from xlafront._src.kernels.blocks import (
 from xlafront._src.kernels.language import (
     CompilerParams as CompilerParams,
     GridDimensionSemantics as GridDimensionSemantics,
+    reciprocal as reciprocal,
 )
 
 HBM, VMEM, SMEM = MemorySpace.HBM, MemorySpace.VMEM, MemorySpace.SMEM
