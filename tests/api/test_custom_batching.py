@@ -81,5 +81,10 @@ def test_sequential_vmap_is_a_loop(capsys):
     assert {e.invars[0].aval.shape for e in extend.walk(jaxpr) if e.primitive.name == "sin"} == {()}
 
 
+def test_a_rule_cannot_use_the_axis_that_it_replaces():
+    with pytest.raises(NameError, match="Move the collective out"):
+        xf.vmap(sequential_vmap(lambda x: lax.psum(x, "i")), axis_name="i")(XS)
+
+
 def test_vmap_can_sum_what_the_lanes_do_not_share():
     assert xf.vmap(lambda x: (x, 2.0), out_axes=None, sum_match=True)(XS) == (3.5, 2)

@@ -44,8 +44,9 @@ def test_gradients_are_accumulated_or_skipped():
     _, pull = xf.vjp(xnp.dot, np.eye(3, dtype="f"), X)
     only_x = pull.with_refs(ad.DontWant(), ad.GradValue())
     assert only_x(X)[0] == ad.DidntWant() and only_x(X)[1].tolist() == [1, 2, 3]
-    assert str(xf.make_jaxpr(lambda ct: only_x(ct)[1])(X)).count("dot_general") == 1
-    xf.jit(lambda bound: bound(X) and None)(pull.with_refs(ad.DontWant(), total))
+    assert str(xf.make_jaxpr(only_x)(X)).count("dot_general") == 1
+    markers = xf.jit(lambda bound: bound(X))(pull.with_refs(ad.DontWant(), total))
+    assert markers == (ad.DidntWant(), ad.GradRef())
     assert total[...].tolist() == [5, 6, 3]
     with pytest.raises(TypeError, match=r"for the argument\[0\]"):
         pull.with_refs(total, total)

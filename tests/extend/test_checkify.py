@@ -55,9 +55,32 @@ def test_the_first_failure_is_found_on_either_side_of_each_transformation(name):
 
 
 def test_a_branch_that_a_lane_does_not_take_cannot_fail():
-    safe = xf.vmap(lambda x: lax.cond(x > 0, log, xnp.abs, x))
-    assert checkify.checkify(safe, checkify.all_checks)(xnp.array([1.0, 2.0]))[0].get() is None
-    assert checkify.checkify(safe)(xnp.array([1.0, -2.0]))[0].get() is None
+    safe = xf.jit(xf.vmap(lambda x: lax.cond(x > 0, log, xnp.abs, x)))
+    for errors in checkify.user_checks, checkify.all_checks:
+        for xs in [1.0, -2.0], [-1.0, -2.0]:
+            assert checkify.checkify(safe, errors)(xnp.array(xs))[0].get() is None
+    unsafe = xf.vmap(lambda x: lax.cond(x < 0, xnp.log, xnp.abs, x))
+    assert "log" in checkify.checkify(unsafe, checkify.nan_checks)(xnp.array([1.0, -2]))[0].get()
+
+
+def test_a_lane_that_has_left_a_loop_cannot_fail():
+    def product(start, x):
+        step = lambda now: (now[0] + 1, now[1] * xnp.arange(1, 4)[now[0]])
+        return lax.while_loop(lambda now: now[0] < 3, step, (start, x))[1]
+
+    checked = checkify.checkify(xf.vmap(xf.grad(product, 1)), checkify.all_checks)
+    error, slopes = xf.jit(checked)(xnp.array([0, 2, 7]), xnp.ones(3))
+    assert error.get() is None and slopes.tolist() == [6, 3, 1]
+
+
+def test_an_idle_lane_repeats_the_inner_loops_of_an_active_one():
+    def f(weights, x):
+        count = lambda: lax.while_loop(lambda y: y < 2, lambda y: y + x, 0.0)
+        return lax.cond(x > 0, lambda: (weights / count()).sum(), lambda: 0.0)
+
+    total = lambda weights: xf.vmap(f, (None, 0))(weights, xnp.array([1.0, -1.0])).sum()
+    error, slopes = checkify.checkify(xf.grad(total), checkify.all_checks)(xnp.ones(2))
+    assert error.get() is None and slopes.tolist() == [0.5, 0.5]
 
 
 def test_shard_map_on_either_side():

@@ -62,5 +62,7 @@ def test_effects_happen_once_and_mistakes_are_named(capsys):
     assert capsys.readouterr().out == "2.0\n"
     with pytest.raises(ValueError, match=r"lengths \[1, 2\]"):
         jet(xnp.add, [1.0, 2.0], [[1.0], [1.0, 0.0]])
+    with pytest.raises(ValueError, match="factorial of 40"):
+        jet(xnp.exp, [0.0], [[1.0] * 40])
     with pytest.raises(TypeError, match="term 1 of the series of primal 0"):
         jet(xnp.sin, [np.ones(2)], [[np.ones(3)]])

@@ -62,6 +62,8 @@ class Settings:
     mesh_is_home: bool = False  # Whether it is from `set_mesh`, and so gets new arrays.
     checked_axes: frozenset[Hashable] = frozenset()  # The manual axes that `vma` tracks.
     kernel_grid: tuple[int | None, ...] = ()  # Inside a Pallas kernel, its known sizes.
+    # Whether `checkify` will judge every operation, so that idle lanes must compute nothing wrong.
+    checks_operations: bool = False
     metadata_scope: str = ""  # What `set_xla_metadata` has added to the scope.
     # True inside a callback from an accelerator, which takes no work until the callback returns.
     accelerator_waits: bool = False

@@ -39,7 +39,7 @@ class _Option:
 def made_on_demand(module: str, name: str) -> object | None:
     return (
         _Option(name)
-        if module == "jax._src.config" and is_option(name)
+        if module == "jax._src.config" and is_option(name.removeprefix("jax_"))
         else jaxpr.mlir_library(module, name)
     )
 

@@ -8,7 +8,7 @@ from typing import Any
 from xlafront._src.backend.emit import Emitter, KnownIndex, Value
 from xlafront._src.backend.emit_control import emit_case
 from xlafront._src.base.lists import Mask, cut, drop, either, keep, merge, spread
-from xlafront._src.control.lanes import call_for_lanes, select_lanes, shares_arrays
+from xlafront._src.control.lanes import call_for_lanes, needs_stand_in, select_lanes
 from xlafront._src.core.check import check_operands
 from xlafront._src.core.jaxpr import Eqn, Jaxpr, inner_effects
 from xlafront._src.core.primitive import Holds, Params, Primitive
@@ -137,7 +137,7 @@ def _transpose(cts: Sequence[Any], index: Any, *args: Any, branches: Branches) -
 
 
 def _branch_for_lanes(axis: Axis, branch: Jaxpr, mask: Any, args: Any, dims: Dims) -> list[Any]:
-    if not shares_arrays(branch, axis, dims):
+    if not needs_stand_in(branch, axis, dims):
         return call_for_lanes(axis, branch, mask, args, dims)
     run = stage(lambda: call_for_lanes(axis, branch, mask, args, dims), [])
     skip = stage(lambda: [filled(aval, 0) for aval in run.out_avals], [])

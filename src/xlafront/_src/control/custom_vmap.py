@@ -42,7 +42,15 @@ def _batch(
         return batch_flat(Closure(jaxpr), axis, args, dims)
     pairs = zip(args, dims, strict=True)
     operands = [x if dim is None else move_axis(x, dim, 0) for x, dim in pairs]
-    results, batched = rule(axis.size, is_batched(dims), operands)
+    try:
+        results, batched = rule(axis.size, is_batched(dims), operands)
+    except NameError as error:
+        if axis.name in jaxpr.named_axes:
+            error.add_note(
+                f"The vmap rule of {name} runs outside the vmap, so it cannot use the axis "
+                f"{axis.name!r}. Move the collective out of {name}."
+            )
+        raise
     return results, leading(batched)
 
 

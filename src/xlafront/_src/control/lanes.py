@@ -7,8 +7,9 @@ and from adding NaN to gradients.
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from xlafront._src.base.config import local
 from xlafront._src.core.jaxpr import Jaxpr
-from xlafront._src.core.primitive import Primitive
+from xlafront._src.core.primitive import Holds, Primitive
 from xlafront._src.core.stage import Closure
 from xlafront._src.ops.index.gather import gather
 from xlafront._src.ops.index.index_maps import GatherDimensionNumbers
@@ -37,16 +38,25 @@ def select_lanes(mask: Any, on_true: Any, on_false: Any, dim: int = 0) -> Any:
     return select(broadcast_in_dim(mask, on_true.shape, [dim]), on_true, on_false)
 
 
-def shares_arrays(jaxpr: Jaxpr, axis: Axis, dims: Dims) -> bool:
-    """Whether it reads a differentiable array that all lanes share.
+def needs_stand_in(jaxpr: Jaxpr, axis: Axis, dims: Dims) -> bool:
+    """Whether idle lanes must repeat an active one's computation, instead of doing their own.
 
-    The gradient of such an array sums over lanes, so masking it afterwards is too late, and
-    masking it beforehand would copy it to every lane.
+    They must if `checkify` would take their NaNs and indices for failures. They also must if the
+    body reads a differentiable array that all lanes share. The gradient of such an array sums over
+    lanes, so masking it afterwards is too late, and masking it beforehand would copy it to every
+    lane.
     """
     inputs = zip(jaxpr.in_avals, dims, dce(jaxpr, None)[1], strict=True)
-    return axis.size > 0 and any(
+    shares_arrays = any(
         used and dim is None and aval.kind in "fc" and aval.size > 1 for aval, dim, used in inputs
     )
+    return axis.size > 0 and (shares_arrays or local.settings.checks_operations)
+
+
+def _is_safe_to_repeat(jaxpr: Jaxpr) -> bool:
+    """Whether a second lane with the same inputs takes the same steps, and nobody can tell."""
+    guards = (p for p in jaxpr.primitives if p.guard and not p.passes_guard_on)
+    return not (jaxpr.effects or jaxpr.named_axes) and all(p.holds is Holds.LOOP for p in guards)
 
 
 def _lane_at(x: Any, position: Any, dim: int) -> Any:
@@ -61,10 +71,10 @@ def call_for_lanes(
 ) -> list[Any]:
     """The results of `jaxpr` along axis 0. Those of lanes outside `mask` mean nothing.
 
-    If `shares_arrays`, one lane at least must be active: the idle ones repeat its computation,
+    If `needs_stand_in`, one lane at least must be active: the idle ones repeat its computation,
     which is finite wherever the true result is.
     """
-    stand_in = shares_arrays(jaxpr, axis, dims)
+    stand_in = needs_stand_in(jaxpr, axis, dims)
     if stand_in:
         positions = select(mask, iota(dtypes.int32, axis.size), axis.size - 1)
         first = reshape(reduce_min(positions, [0]), (1, 1))
@@ -81,6 +91,8 @@ def call_for_lanes(
     def lane(active: Any, *xs: Any) -> list[Any]:
         pairs = zip(xs, dims, strict=True)
         inputs = [_active_p.bind(active, x) if masked(x, dim) else x for x, dim in pairs]
+        if stand_in and _is_safe_to_repeat(jaxpr):  # A guard would skip the idle lanes' loops.
+            return Closure(jaxpr)(*inputs)
         return guarded(active, Closure(jaxpr), *inputs)
 
     return stack_lanes(lane, axis, [mask, *args], [0, *dims])

@@ -10,6 +10,8 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+import ml_dtypes
+
 from xlafront._src.api.trees import as_operands, check_callable, stage_tree
 from xlafront._src.base.lists import Mask, cut, keep, spread
 from xlafront._src.base.source import describe
@@ -213,6 +215,11 @@ def _as_input(position: int, x: Array, given: Sequence[Any], scales: Sequence[fl
     terms = as_operands(given, describe_term, refs=False)
     if x.aval.kind not in "fc":
         raise TypeError(f"jet needs real or complex primals, but primal {position} is {x.aval}.")
+    if scales[-1] * float(ml_dtypes.finfo(x.dtype).tiny) > 1:
+        raise ValueError(
+            f"jet divides term {len(terms)} by the factorial of {len(terms)}, which is too large "
+            f"for primal {position}, a {x.aval}. Use a wider dtype, or factorial_scaled=False."
+        )
     for k, term in enumerate(terms):
         if term.shape not in ((), x.shape) or (term.aval.kind, x.aval.kind) == ("c", "f"):
             raise TypeError(f"{describe_term(k)} is {term.aval}, but the primal is {x.aval}.")

@@ -47,7 +47,7 @@ class NotSaveable:
     """In `args_res`: the backward pass reads this argument, which the caller must put back."""
 
 
-for _empty in NotNeeded, NotSaveable:
+for _empty in GradRef, DidntWant, NotNeeded, NotSaveable:
     tree.register_node(_empty, lambda x: ((), type(x)), lambda kind, _: kind())
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from xlafront._src.api.arguments import wraps
 from xlafront._src.api.trees import check_callable, stage_tree
-from xlafront._src.base.config import local
+from xlafront._src.base.config import local, override
 from xlafront._src.base.generics import P, R
 from xlafront._src.base.lists import cut
 from xlafront._src.base.source import Source, within
@@ -76,12 +76,14 @@ def checkify(
     check_callable(f, "checkify")
     if not isinstance(errors, Collection) or not all_checks.issuperset(errors):
         raise TypeError(f"errors must be a union of sets such as user_checks, got {errors!r}.")
+    is_automatic = not user_checks.issuperset(errors)
 
     @wraps(f)
     @boundary
     def checked(*args: P.args, **kwargs: P.kwargs) -> tuple[Error, R]:
         call = wraps(f)(lambda: f(*args, **kwargs))
-        (jaxpr, consts), out_tree = stage_tree(call, tree.structure(()), [], "checkify")
+        with override(checks_operations=is_automatic or local.settings.checks_operations):
+            (jaxpr, consts), out_tree = stage_tree(call, tree.structure(()), [], "checkify")
         error, results = _run_checked(jaxpr, consts, frozenset(errors), None)
         return error, out_tree.unflatten(results)
 
