@@ -41,6 +41,17 @@ def test_a_jaxpr_that_was_changed_runs_as_changed():
         core.check_jaxpr(changed.replace(eqns=[]))
 
 
+def test_a_norm_is_shown_in_primitives_of_jax_and_keeps_its_slope_at_zero():
+    def names(jaxpr):
+        inner = (name for body in core.subjaxprs(jaxpr) for name in names(body))
+        return {*(eqn.primitive.name for eqn in jaxpr.eqns), *inner}
+
+    closed = jax.make_jaxpr(jnp.linalg.norm)(jnp.ones(2))
+    assert {"sqrt"} <= names(closed) <= {"jit", "custom_jvp_call", "mul", "reduce_sum", "sqrt"}
+    slope = jax.vmap(jax.grad(lambda x: core.jaxpr_as_fun(closed)(x)[0]))
+    np.testing.assert_allclose(slope(jnp.array([[0.0, 0], [3, 4]])), [[0, 0], [0.6, 0.8]], 1e-6)
+
+
 def test_a_policy_is_asked_about_the_primitives_of_lax():
     def residuals(policy):
         f = jax.checkpoint(lambda x: jnp.sin(jnp.exp(x @ x)), policy=policy)

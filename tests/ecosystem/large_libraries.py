@@ -22,11 +22,11 @@ def run_example(name, *arguments):
 
 
 def test_the_crystal_of_jax_md_conserves_energy_and_shares_it_out():
-    lines = run_example("jax_md_melting.py", "--cells=4", "--steps=300").splitlines()
-    steps, temperatures, energies, _ = np.loadtxt(lines, skiprows=1, unpack=True)
+    table = run_example("jax_md_melting.py", "--cells=4", "--steps=300", "--temperature=0.2")
+    steps, temperatures, energies, _ = np.loadtxt(table.splitlines(), skiprows=1, unpack=True)
     assert steps.tolist() == [0, 100, 200, 300]
     np.testing.assert_allclose(energies, energies[0], rtol=1e-3)
-    # By equipartition, about half of the kinetic energy becomes potential energy.
+    # A cold crystal is nearly harmonic, so half of the kinetic energy becomes potential energy.
     np.testing.assert_allclose(temperatures[1:], temperatures[0] / 2, rtol=0.15)
 
 

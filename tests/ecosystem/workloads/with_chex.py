@@ -39,3 +39,12 @@ def fakes():
     with chex.fake_pmap_and_jit():
         concrete = jax.jit(lambda x: x + 1 if x > 0 else x)(jnp.ones(()))
         return concrete, jax.pmap(lambda x: x / jax.lax.psum(x, "i"), "i")(jnp.arange(5.0))
+
+
+def assertions_on_values_inside_jit():
+    def logarithm(x):
+        chex.assert_tree_all_finite(y := jnp.log(x))
+        return y
+
+    checked = chex.chexify(jax.jit(logarithm), async_check=False)
+    return checked(jnp.arange(1.0, 3.0)), raises(AssertionError, checked, jnp.arange(2.0))

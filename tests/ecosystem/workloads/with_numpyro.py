@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpyro
 import numpyro.distributions as dist
 from numpyro import infer, optim
-from numpyro.infer.autoguide import AutoMultivariateNormal, AutoNormal
+from numpyro.infer.autoguide import AutoLaplaceApproximation, AutoMultivariateNormal, AutoNormal
 from numpyro.infer.inspect import get_dependencies
 from numpyro.nn import AutoregressiveNN
 
@@ -64,3 +64,10 @@ def optimizers():
 def model_structure():
     found = get_dependencies(_model, (Y,))
     return [str([sorted(parents) for parents in part.values()]) for part in found.values()]
+
+
+def laplace_approximation_by_bfgs():
+    guide = AutoLaplaceApproximation(_model)
+    svi = infer.SVI(_model, guide, optim.Minimize(), infer.Trace_ELBO())
+    state, loss = svi.update(svi.init(jax.random.key(0), Y), Y)
+    return jnp.float32(loss), jax.tree.map(jnp.float32, guide.median(svi.get_params(state)))

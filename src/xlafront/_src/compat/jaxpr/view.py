@@ -37,9 +37,11 @@ from xlafront._src.core import jaxpr as ir
 from xlafront._src.core.primitive import Params, Primitive
 from xlafront._src.core.stage import Closure, stage
 from xlafront._src.extend import primitive as extension
+from xlafront._src.library.numpy.reduce.moments import root_of_squares_p
 from xlafront._src.ops.index.index_maps import wrap_index_p
 from xlafront._src.ops.pointwise.arithmetic import clamp_p
 from xlafront._src.ops.pointwise.elementwise import select, select_n_p
+from xlafront._src.ops.pointwise.transcendental import sqrt_p
 from xlafront._src.ops.shape.broadcasting import broadcast_to
 from xlafront._src.ops.shape.creation import constant_p
 from xlafront._src.transforms.jvp import jvp_flat
@@ -129,6 +131,8 @@ def _with_explicit_broadcasts(eqn: ir.Eqn) -> Callable[..., list[Any]] | None:
 def _in_simpler_terms(eqn: ir.Eqn) -> Callable[..., list[Any]] | None:
     """An operation that JAX lacks, as others. A derivative of its own stays attached."""
     primitive, params, expand = eqn.primitive, eqn.params, eqn.primitive.expand
+    if primitive is root_of_squares_p:  # It differs from `sqrt` only in its slope at zero.
+        expand = sqrt_p.bind
     if primitive is wrap_index_p:
         return lambda i: [select(i < 0, i + params["size"], i)]
     if isinstance(primitive, extension.Primitive):
