@@ -1,5 +1,6 @@
 """The seeded part of the sweep against mpmath. `make accuracy` runs the whole."""
 
+import itertools
 import types
 
 import numpy as np
@@ -34,6 +35,8 @@ HARD = {
     "special.log_ndtr": [[-1.2e38]],
     "special.sici.0": [[1.4e18], [0.3]],
     "special.i0e": [[3e4]],
+    "stats.dirichlet.logpdf": [[0.97648, 3.19e7, 1.175e6], [0.7, 2, 3]],
+    "stats.t.logpdf": [[-5.8, 1.8e-28], [1.6e7, 4e-14], [1e25, 3]],
     "stats.gamma.logpdf": [[1.36e-38, 1.2e-38], [1.05e-6, 1e-6]],
 }
 # Their values are exact, or they are not elementwise.
@@ -51,7 +54,12 @@ def sweep(case, args, compiled, references=None):
 
 @pytest.mark.parametrize("name", CASES)
 def test_the_first_points_of_the_sweep(name):
-    tally, misses = sweep(CASES[name], CASES[name].points("float32", 4), compiled=False)
+    """Of those whose values neither overflow nor underflow."""
+    case, references = CASES[name], References(CASES[name])
+    args = case.points("float32", 100)
+    values = (references.quick(point) or [0] for point in zip(*[x.tolist() for x in args]))
+    rows = list(itertools.islice((i for i, y in enumerate(values) if 1e-37 < abs(y[0]) < 1e37), 3))
+    tally, misses = sweep(case, [x[rows] for x in args], False, references)
     assert not list(map(str, misses))
     assert tally["compared"] and not tally["refused"]
 

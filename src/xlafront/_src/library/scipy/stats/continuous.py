@@ -250,13 +250,36 @@ def _student_constant_formula(df: Array) -> Array:
 _student_constant = by_formula("student_constant", _student_constant_formula)
 
 
+def _log_spread_formula(z: Array, df: Array) -> Array:
+    """`log(1 + z * z / df)`."""
+    ratio = z * (z / df)
+    return select(ratio > 1e30, 2 * log(abs(z)) - log(df), log1p(ratio))
+
+
+def _half_spread_slope(z: Array, df: Array) -> Array:
+    """`z / (df + z * z)`, where the square may overflow."""
+    return select(abs(z) < 1, z / (df + z * z), 1 / (df / z + z))
+
+
+# By the chain rule, the slopes would pass through `z * z / df**2`, which overflows.
+_log_spread = by_formula(
+    "log_spread",
+    _log_spread_formula,
+    {
+        0: lambda z, df: 2 * _half_spread_slope(z, df),
+        1: lambda z, df: -(z * _half_spread_slope(z, df)) / df,
+    },
+    double=False,
+)
+
+
 def _student_logpdf(z: Array, df: Array) -> Array:
     """For a small ratio, `log1p(ratio) / ratio` is a series. Its slope in `df` would cancel."""
     ratio = z * (z / df)
     s = ratio / (2 + ratio)
     series = polynomial([1 / (2 * k + 1) for k in range(6 if z.dtype.itemsize == 4 else 13)], s * s)
     near = z * (z / (2 + ratio)) * (1 + 1 / df) * series
-    far = (df + 1) / 2 * select(ratio > 1e30, 2 * log(abs(z)) - log(df), log1p(ratio))
+    far = (df + 1) / 2 * _log_spread(z, df)
     return _student_constant(df) - select((ratio < 0.5) & (df > 1), near, far)
 
 

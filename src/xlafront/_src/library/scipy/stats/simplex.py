@@ -19,7 +19,7 @@ from xlafront._src.library.scipy.formulas import by_formula
 from xlafront._src.library.scipy.stats.continuous import gamma_logpdf
 from xlafront._src.library.scipy.stats.counts import poisson_logpmf
 from xlafront._src.ops.pointwise.elementwise import FLOAT, elementwise, select
-from xlafront._src.ops.pointwise.log_weights import STIRLING_FROM
+from xlafront._src.ops.pointwise.log_weights import STIRLING_FROM, log_gamma
 from xlafront._src.ops.pointwise.special import lgamma
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array, ArrayLike
@@ -30,6 +30,14 @@ _gamma_term = by_formula(
 )
 _poisson_term = by_formula(
     "poisson_term", lambda k, n, p: poisson_logpmf(k, n * p), dict.fromkeys(range(3))
+)
+# For any constant `unit`, the terms less the normalizer are the Dirichlet's logarithm. With the sum
+# of the shapes as `unit`, the slopes of each are small, so that nothing cancels between them.
+_dirichlet_term = by_formula(
+    "dirichlet_term", lambda x, a, unit: xlogy(a - 1, x) + a * log(unit) - log_gamma(a), {2: None}
+)
+_dirichlet_normalizer = by_formula(
+    "dirichlet_normalizer", lambda total, unit: total * log(unit) - log_gamma(total), {1: None}
 )
 # The value of the first operand, with the derivative of the second.
 _corrected = elementwise(
@@ -55,8 +63,8 @@ def _dirichlet_logpdf(x: Array, alpha: Array) -> Array:
     if x.shape[0] < count:
         x = concatenate([x, 1 - reductions.sum(x, 0, keepdims=True)])
     total, shapes = reductions.sum(alpha), alpha.reshape(count, *[1] * (x.ndim - 1))
-    plain = reductions.sum(xlogy(shapes - 1, x), 0) + (
-        lgamma(total) - reductions.sum(lgamma(alpha))
+    plain = reductions.sum(_dirichlet_term(x, shapes, total), 0) - _dirichlet_normalizer(
+        total, total
     )
     large = reductions.sum(_gamma_term(x, shapes, total), 0) + (count - 1) * log(total)
     large = large - _gamma_term(1 + 0 * total, total, total)
