@@ -1,5 +1,9 @@
 """Libraries that choose their back end by the arrays that they are given."""
 
+import os
+
+os.environ["SCIPY_ARRAY_API"] = "1"
+
 import autoray
 import jax
 import jax.numpy as jnp
