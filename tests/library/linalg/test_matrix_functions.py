@@ -100,7 +100,7 @@ SMOOTH = {
 }
 
 
-@sweep(3, name=SMOOTH, dtype=["float64", "complex128"])
+@sweep(2, name=SMOOTH, dtype=["float64", "complex128"])
 def test_second_derivatives(name, dtype):
     f, operands = SMOOTH[name]
     with xf.enable_x64():

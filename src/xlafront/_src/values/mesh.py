@@ -179,7 +179,8 @@ class AbstractMesh(BaseMesh):
         self, axis_sizes: Any = None, axis_names: Any = None, axis_types: Any = None, **changes: Any
     ) -> Self:
         fields = _fields(self, axis_sizes=axis_sizes, axis_names=axis_names, axis_types=axis_types)
-        return type(self)(**fields | {"abstract_device": self.abstract_device} | changes)
+        fields["abstract_device"] = self.abstract_device
+        return type(self)(**fields | changes)
 
     def __reduce__(self) -> Any:
         make = functools.partial(type(self), abstract_device=self.abstract_device)

@@ -36,7 +36,7 @@ if TYPE_CHECKING:
 
 
 @composite("sizes")
-def _coordinates(indices: Array, indptr: Array, sizes: tuple[int, int]) -> Array:
+def _coordinates(indices: Array, indptr: Array, sizes: tuple[int, ...]) -> Array:
     """The index vectors of a `BCOO`."""
     dtype = working_dtype(sizes, indices, indptr)
     find_rows = functools.partial(rows_of, indices.shape[-1])

@@ -95,7 +95,7 @@ def eye(
     blank = all_padding(BCOO, ShapedArray(shape, _value_dtype(dtype)), index_dtype, **kwds)
     if blank.n_dense or not blank.n_sparse:
         nse = len(range(max(0, -k), min(N, shape[1] - k))) if blank.n_sparse else 1
-        dense = diagonals.eye(*shape, k, blank.dtype)
+        dense = diagonals.eye(shape[0], shape[1], k, blank.dtype)
         result = BCOO.fromdense(dense, nse=nse, index_dtype=index_dtype, **kwds)
     else:
         result = _diagonal(blank, k)

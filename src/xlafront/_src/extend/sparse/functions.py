@@ -109,6 +109,11 @@ def bcoo_extract(sparr: BCOO, arr: ArrayLike, *, assume_unique: bool | None = No
     return sparr._replace(data=only_where(firsts, data))
 
 
+def _promoted_dot(lhs: Array, rhs: Array, *options: Any) -> Array:
+    lhs, rhs = promote_together("dot_general", lhs, rhs)
+    return dot_general(lhs, rhs, *options)
+
+
 def bcoo_dot_general(
     lhs: Operand,
     rhs: Operand,
@@ -121,7 +126,7 @@ def bcoo_dot_general(
     """As `lax.dot_general`. The result is a `BCOO` if both operands are, and otherwise dense."""
     _refuse_sharding(out_sharding)
     options = dimension_numbers, precision, preferred_element_type
-    return run(lambda x, y: dot_general(*promote_together("dot_general", x, y), *options), lhs, rhs)
+    return run(lambda x, y: _promoted_dot(x, y, *options), lhs, rhs)
 
 
 def bcoo_dot_general_sampled(
@@ -129,7 +134,8 @@ def bcoo_dot_general_sampled(
 ) -> Array:
     """The data that `lax.dot_general(A, B)` has at a `BCOO`'s `indices`, computed only there."""
     lhs, rhs = promote_together("bcoo_dot_general_sampled", A, B)
-    numbers = tuple(tuple(map(as_shape, pair)) for pair in dimension_numbers)
+    contracted, shared = ((as_shape(left), as_shape(right)) for left, right in dimension_numbers)
+    numbers = contracted, shared
     shape = eval_shape(functools.partial(dot_general, dimension_numbers=numbers), lhs, rhs).shape
     *batch, nse, n_sparse = (vectors := asarray(indices)).shape
     blank = zeros((*[1] * len(batch), nse, *shape[len(batch) + n_sparse :]), bool)
@@ -292,7 +298,7 @@ def bcsr_dot_general(
     """As `lax.dot_general`. The result is sparse if both operands are, and otherwise dense."""
     _refuse_sharding(out_sharding)
     options = dimension_numbers, precision, preferred_element_type
-    return run(lambda x, y: dot_general(*promote_together("dot_general", x, y), *options), lhs, rhs)
+    return run(lambda x, y: _promoted_dot(x, y, *options), lhs, rhs)
 
 
 def bcsr_broadcast_in_dim(

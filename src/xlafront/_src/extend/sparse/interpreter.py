@@ -134,8 +134,10 @@ class Sparsify(Interpreter):
         if primitive is dot_general_p:
             lhs, rhs = _accumulating(eqn, values)
             shortcut = self._shortcuts.get(id(values[0]))
-            result = self._dot(lhs, rhs, params["dimension_numbers"], params["precision"], shortcut)
-            return [_in_dtype(result, eqn.outvars[0].aval.dtype)]
+            product = self._dot(
+                lhs, rhs, params["dimension_numbers"], params["precision"], shortcut
+            )
+            return [_in_dtype(product, eqn.outvars[0].aval.dtype)]
         if primitive is conv_general_dilated_p:
             out, (lhs, rhs) = eqn.outvars[0].aval, _all_sparse(_accumulating(eqn, values))
             unused = ("precision", "preferred_element_type")  # Terms are multiplied one by one.

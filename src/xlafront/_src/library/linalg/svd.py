@@ -234,7 +234,8 @@ def halley_weights(dtype: DType, eps: float | None) -> list[tuple[float, float, 
     eps = float(dtypes.finfo(dtype).eps if eps is None else eps)
     if not 0 < eps < 1:
         raise ValueError(f"polar: eps must lie between 0 and 1, got {eps}.")
-    weights, low = [], eps
+    weights: list[tuple[float, float, float]] = []
+    low = eps
     while len(weights) < _MOST_HALLEY_STEPS:
         d = math.cbrt(4 * (1 - low**2) / low**4)
         root = math.sqrt(1 + d)

@@ -79,8 +79,8 @@ def _arc_slope(x: Array) -> Array:
     return rsqrt(one_minus_square(x)) / _PI
 
 
-sinpi_p = _primitive("sinpi", _sinpi, lambda x, _: _PI * cospi(x))
-cospi_p = _primitive("cospi", _cospi, lambda x, _: -_PI * sinpi(x))
+sinpi_p: Primitive = _primitive("sinpi", _sinpi, lambda x, _: _PI * cospi_p.bind(x))
+cospi_p: Primitive = _primitive("cospi", _cospi, lambda x, _: -_PI * sinpi_p.bind(x))
 tanpi_p = _primitive("tanpi", lambda x: _sinpi(x) / _cospi(x), lambda _, y: _PI * (1 + y * y))
 asinpi_p = _primitive("asinpi", lambda x: asin(x) / _PI, lambda x, _: _arc_slope(x))
 acospi_p = _primitive("acospi", lambda x: acos(x) / _PI, lambda x, _: -_arc_slope(x))

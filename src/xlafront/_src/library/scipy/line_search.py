@@ -80,7 +80,7 @@ def line_search(
         best = either(is_best, (trial.length, new_value, new_gradient), s[:3])
         near, far = either(is_allowed & (trial.slope < 0), (trial, s.far), (s.near, trial))
         length = where(isfinite(far.length), _between(near, far), _GROWTH * trial.length)
-        return Search(*best, s.evaluations + 1, is_done, length, near, far)
+        return Search._make([*best, s.evaluations + 1, is_done, length, near, far])
 
     origin = _Trial(zeros_like(slope), value, slope)
     beyond = origin._replace(length=origin.length + math.inf)

@@ -86,8 +86,8 @@ def minimize(
     """
     solver = choose("minimize", "method", str(method).lower(), _METHODS)
     known = list(inspect.signature(solver).parameters)[2:]
-    settings = {name: tol for name in ("gtol", "ftol") if name in known and tol is not None}
-    settings |= options or {}
+    tolerances = [name for name in known if name in ("gtol", "ftol") and tol is not None]
+    settings = {**dict.fromkeys(tolerances, tol), **(options or {})}
     if unknown := [name for name in settings if name not in known]:
         raise TypeError(f"minimize: {method} has no option {unknown[0]!r}; it takes {known}.")
     (given,) = promote_inexact("minimize", asarray(x0))

@@ -45,7 +45,10 @@ def _squared_length(x: Array) -> Array:
 
 
 def _series(coefficients: Sequence[float], x: Array) -> Any:
-    return functools.reduce(lambda total, c: total * x + c, reversed(coefficients))
+    total: Any = coefficients[-1]
+    for coefficient in reversed(coefficients[:-1]):
+        total = total * x + coefficient
+    return total
 
 
 def _unit(q: Array) -> Array:

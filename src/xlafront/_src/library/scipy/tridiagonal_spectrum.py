@@ -4,6 +4,7 @@ A small matrix, or one with many of its vectors wanted, is handed to `eigh` whol
 stays in proportion to the result, except under differentiation, which always takes the first way.
 """
 
+import functools
 import operator
 from collections.abc import Sequence
 from typing import Any, Literal, overload
@@ -80,16 +81,16 @@ def _inverse_iteration(d: Array, e: Array, w: Array, key: Array) -> Array:
     above, below = pad(e, (0, 1)), pad(conjugated(e), (1, 0))
     # Shifts a little off keep the vectors of equal eigenvalues from collapsing into one.
     shifts = w + 2 * float(dtypes.finfo(w.dtype).eps)
-    bands = broadcast_arrays(below, d - as_column(shifts), above)
+    dl, diagonal, du = broadcast_arrays(below, d - as_column(shifts), above)
 
     def improve(_: Any, v: Array) -> Array:
-        v = tridiagonal_solve(*bands, as_column(v.T), perturb_singular=True)[..., 0].T
+        v = tridiagonal_solve(dl, diagonal, du, as_column(v.T), perturb_singular=True)[..., 0].T
         return qr(v / abs(v).max(0), full_matrices=False)[0]
 
     start = uniform(key, (d.size, w.size), w.dtype, -1, 1)
     v = fori_loop(0, _INVERSE_ITERATIONS, improve, convert(start, d.dtype))
     # Close eigenvalues leave their vectors mixed. The matrix on their span separates them.
-    image = sum(as_column(x) * roll(v, k, 0) for x, k in [(below, 1), (d, 0), (above, -1)])
+    image = as_column(below) * roll(v, 1, 0) + as_column(d) * v + as_column(above) * roll(v, -1, 0)
     return _oriented(dot(v, hermitian_spectrum(dot(adjoint(v), image), True, True, True)[0]))
 
 
@@ -107,7 +108,9 @@ def _spectrum(
 ) -> tuple[Array, ...]:
     n, chosen = d.shape[-1], slice(start, stop)
     whole = lambda d, e, *_: _whole(d, e, chosen, vectors)
-    in_bands = differentiated_as(whole, lambda *args: _in_bands(*args, chosen, vectors))
+    in_bands = differentiated_as(
+        whole, functools.partial(_in_bands, chosen=chosen, vectors=vectors)
+    )
 
     def of_one(d: Array, e: Array) -> Any:
         if n <= _LARGEST_WHOLE or (vectors and 4 * (stop - start) > n):

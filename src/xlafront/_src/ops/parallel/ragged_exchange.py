@@ -1,6 +1,7 @@
 """`ragged_all_to_all`, from the collectives that every platform has."""
 
 from collections.abc import Hashable, Sequence
+from typing import Any
 
 from xlafront._src.ops.parallel.collective_functions import all_gather, all_to_all
 from xlafront._src.ops.pointwise.elementwise import select
@@ -46,7 +47,7 @@ def ragged_all_to_all(
         raise ValueError(f"ragged_all_to_all needs integer vectors of one length, got {found}.")
     if not x.ndim or x.shape[1:] != result.shape[1:] or x.dtype != result.dtype:
         raise ValueError(f"ragged_all_to_all cannot put rows of {x.aval} into {result.aval}.")
-    groups = {"axis_index_groups": axis_index_groups}
+    groups: dict[str, Any] = {"axis_index_groups": axis_index_groups}
     everyone = all_gather(x, axis_name, **groups)
     sources, sizes, targets = all_to_all(vectors[:3], axis_name, 0, 0, tiled=True, **groups)
     within = iota("int32", len(result)) - targets.astype("int32")[:, None]
