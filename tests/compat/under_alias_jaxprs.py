@@ -52,6 +52,13 @@ def test_a_norm_is_shown_in_primitives_of_jax_and_keeps_its_slope_at_zero():
     np.testing.assert_allclose(slope(jnp.array([[0.0, 0], [3, 4]])), [[0, 0], [0.6, 0.8]], 1e-6)
 
 
+def test_a_call_refuses_shardings_that_it_would_not_apply():
+    (eqn,) = jax.make_jaxpr(jax.jit(lambda x: x + 1))(1.0).eqns
+    assert eqn.primitive.bind(1.0, **eqn.params) == [2]
+    with pytest.raises(NotImplementedError, match="out_shardings"):
+        eqn.primitive.bind(1.0, **eqn.params | {"out_shardings": (jnp.ones(()).sharding,)})
+
+
 def test_a_policy_is_asked_about_the_primitives_of_lax():
     def residuals(policy):
         f = jax.checkpoint(lambda x: jnp.sin(jnp.exp(x @ x)), policy=policy)

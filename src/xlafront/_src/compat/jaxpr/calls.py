@@ -16,6 +16,7 @@ from xlafront._src.control.custom_rule import bind_custom
 from xlafront._src.core.primitive import Params, Zero
 from xlafront._src.core.stage import stage
 from xlafront._src.values.convert import as_operand
+from xlafront._src.values.sharding import Sharding
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,7 +59,10 @@ class ScanParams(dict[str, Any]):
         return {"num_consts": consts, "num_carry": carry, "linear": linear}[name]
 
 
-def _call(*args: Any, jaxpr: Jaxpr, name: str = "call", **placement: object) -> list[Any]:
+def _call(*args: Any, jaxpr: Jaxpr, name: str = "call", **placement: Any) -> list[Any]:
+    for side in "in_shardings", "out_shardings":
+        if any(isinstance(x, Sharding) for x in placement.get(side, ())):
+            raise NotImplementedError(f"Under xlafront, jit_p takes no {side}. Use jax.jit.")
     operands = list(map(as_operand, args))
     return call(as_closure(jaxpr, [x.aval for x in operands]), operands, name)
 
