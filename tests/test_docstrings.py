@@ -5,6 +5,7 @@ import importlib
 import inspect
 import pkgutil
 import re
+import typing
 
 import numpy as np
 import pytest
@@ -37,7 +38,8 @@ def own_callables(module):
 
 
 def functions(module):
-    return {name: f for name, f in own_callables(module).items() if not inspect.isclass(f)}
+    is_type = lambda x: isinstance(x, (type, typing.NewType))
+    return {name: f for name, f in own_callables(module).items() if not is_type(f)}
 
 
 def listed_arguments(doc):

@@ -44,6 +44,9 @@ RETURNING_ANY = {
     "experimental.multihost_utils.host_local_array_to_global_array",
     "experimental.multihost_utils.process_allgather",
     *("export.symbolic_args_specs", "experimental.pallas.empty_like"),
+    *("custom_derivatives.custom_vjp_primal_tree_values", "experimental.ode.odeint", "lax.nd_loop"),
+    # Dense or one of the sparse formats, by the operands or by a format's name.
+    *(f"experimental.sparse.{x}" for x in ("bcoo_dot_general", "bcsr_dot_general", "empty", "eye")),
     # An integer or an array, by the kind of grid.
     "experimental.pallas.num_programs",
     # Each is also a decorator or a context manager.

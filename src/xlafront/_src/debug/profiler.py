@@ -9,7 +9,7 @@ import tempfile
 import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from xlafront._src.base.generics import P, R
 from xlafront._src.base.source import function_name
@@ -18,7 +18,10 @@ from xlafront._src.runtime import xla, xla_plugins
 from xlafront._src.runtime.devices import default_backend
 
 ProfileOptions: Any = xla.profiler().ProfileOptions
-ProfileData: Any = xla.profile_classes().ProfileData
+if TYPE_CHECKING:
+    from xlafront._src.runtime.xla_classes import ProfileData as ProfileData
+else:
+    ProfileData = xla.profile_classes().ProfileData
 ProfileEvent: Any = xla.profile_classes().ProfileEvent
 ProfileLine: Any = xla.profile_classes().ProfileLine
 ProfilePlane: Any = xla.profile_classes().ProfilePlane
@@ -107,7 +110,7 @@ class ProfileSession:
             _running.append(self)
         return self
 
-    def stop(self) -> Any:
+    def stop(self) -> ProfileData:
         """Return the `profile_data`, and write it if there is a `log_dir`."""
         with _lock:
             if not self.is_running:
@@ -198,7 +201,7 @@ def start_trace(
     ProfileSession(log_dir, create_perfetto_link, create_perfetto_trace, profiler_options).start()
 
 
-def stop_trace() -> Any:
+def stop_trace() -> ProfileData:
     """Stop recording, write the profile if it has a folder, and return its `ProfileData`."""
     for session in list(_running):
         return session.stop()

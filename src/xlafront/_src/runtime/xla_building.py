@@ -1,9 +1,9 @@
 """Building MLIR through jaxlib's Python bindings, for the rules of libraries that do that."""
 
-import importlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from xlafront._src.base.modules import load_submodule
 from xlafront._src.runtime import xla
 
 LIBRARIES = "ir", "chlo", "func", "stablehlo"
@@ -19,7 +19,7 @@ CONVERSIONS = {
 def library(name: str) -> Any:
     """MLIR's `ir` or `passmanager`, or a dialect."""
     folder = "" if name in ("ir", "passmanager") else ".dialects"
-    return importlib.import_module(f"jaxlib.mlir{folder}.{name}")
+    return load_submodule(f"jaxlib.mlir{folder}", name)
 
 
 def function_module(

@@ -39,3 +39,9 @@ class FlattenedIndexKey:
     __match_args__ = ("key",)
     key: int
     def __init__(self, key: int) -> None: ...
+
+class ProfileData:
+    planes: Iterable[Any]
+    @staticmethod
+    def from_serialized_xspace(data: bytes, /) -> ProfileData: ...
+    def __getattr__(self, name: str) -> Any: ...  # The rest differs between releases of jaxlib.

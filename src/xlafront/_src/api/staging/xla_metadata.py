@@ -8,7 +8,8 @@ from typing import Any
 
 from xlafront._src.api.trees import check_callable, flatten_operands, stage_tree
 from xlafront._src.backend.emit import Emitter, Value
-from xlafront._src.base.config import local, override
+from xlafront._src.base.config import Switch, local, override
+from xlafront._src.base.generics import P, R
 from xlafront._src.base.source import LIBRARY, function_name, located
 from xlafront._src.base.xla_metadata import Attributes, as_attributes, with_attributes
 from xlafront._src.control.call import bind_call
@@ -160,12 +161,12 @@ def xla_metadata_call2(
     return marked
 
 
-def scheduling_group(name: str) -> Any:
+def scheduling_group(name: str) -> Callable[[Callable[P, R]], Callable[P, R]]:
     """Decorator: make a function a call, whose operations XLA schedules as the group `name`."""
     return xla_metadata_call(scheduling_group=name)
 
 
-def fuse_limit() -> Any:
+def fuse_limit() -> Switch:
     """Context manager: ask XLA's TPU compiler to fuse nothing across the operations inside."""
     return set_xla_metadata(FUSE_LIMIT=True)
 
@@ -177,7 +178,7 @@ def must_fuse_call(
     output_window_bounds: Sequence[int] | None = None,
     scoped_vmem_limit_kib: int | None = None,
     integer_config: int | None = None,
-) -> Any:
+) -> Callable[[Callable[P, R]], Callable[P, R]]:
     """Ask XLA's TPU compiler to make one fusion of a function.
 
     Args:
