@@ -79,7 +79,7 @@ def test_every_primitive_has_its_rules():
         assert p.lower or p.expand or p.name in ("get", "set", "freeze"), p
         assert p.batch or p.on_batch or p.elementwise or p.expand or p.name in NEVER_BATCHED, p
         if p.linear or LINEAR in (p.partials or ()):
-            assert p.transpose or p.name in ("select_n", "gate"), p
+            assert p.transpose or p.name in ("select_n", "select_by_pattern", "gate"), p
 
 
 def test_scalar_arrays_of_an_enclosing_trace_are_constants():

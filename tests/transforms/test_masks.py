@@ -3,6 +3,8 @@
 The oracle is the same function on data whose unread part is harmless.
 """
 
+import math
+
 import numpy as np
 import pytest
 from support.checks import assert_close
@@ -80,8 +82,21 @@ ROWS = {
     "scan": recurrent,
     "scan with checkpoints": lambda w, x: recurrent(w, x, checkpoints=2),
     "scan over rows": lambda w, x: lax.map(lambda row: xnp.tanh(row @ w), root(w, x)),
+    "eigenvectors": lambda w, x: (
+        xnp.linalg.eigh(root(w, x)[:, None] * root(w, x)[..., None])[1][:, 0, 2] ** 2
+    ),
+    "shared matrix": lambda w, x: xnp.linalg.solve(xnp.diag(w) + 0.1, x.T).sum(0),
+    "label": lambda w, x: xf.nn.log_softmax(x @ xnp.diag(w))[np.arange(4), np.arange(4) % 3],
+    "gates": lambda w, x: math.prod(map(xnp.tanh, xnp.split(x @ xnp.diag(w), 3, 1)))[:, 0],
+    "running product": lambda w, x: root(w, x).cumprod(1)[:, 2],
+    "fold": lambda w, x: lax.reduce(root(w, x), 1.0, lambda a, b: a * b + a + b, (1,)),
+    "own kernels": lambda w, x: xf.vmap(xnp.convolve)(root(w, x), x * w).sum(1),
+    "scaled in place": lambda w, x: root(w, x).at[:, np.array([0, 0])].multiply(x[:, :2])[:, 0],
+    "barrier": lambda w, x: lax.optimization_barrier(root(w, x)).sum(1),
     "while": lambda w, x: doubled(root(w, x)).sum(1),
 }
+kept = xf.custom_vjp(lambda y: xnp.where(KEEP, y, 0).sum())
+kept.defvjp(lambda y: (kept(y), None), lambda _, ct: (xnp.where(KEEP, ct, 0),))
 # Each adds up the rows that are kept.
 TOTALS = {
     "where": lambda y: xnp.where(KEEP, y, 0).sum(),
@@ -94,6 +109,10 @@ TOTALS = {
     "cond": lambda y: lax.cond(True, lambda: xnp.where(KEEP, y, 0), lambda: xnp.zeros(4)).sum(),
     "const": lambda y: lax.fori_loop(0, 2, lambda i, s: s + xnp.where(KEEP, y, 0).sum(), 0.0),
     "scan": lambda y: lax.scan(lambda s, r: (s + xnp.where(*r, 0), None), 0.0, (KEEP, y))[0],
+    "custom_vjp": kept,
+    "traced index": lambda y: lax.fori_loop(
+        0, 4, lambda i, s: s + lax.cond(xnp.asarray(KEEP)[i], lambda: y[i], lambda: 0.0), 0.0
+    ),
     "branch": lambda y: xf.jit(
         lambda keep: sum(lax.cond(k, lambda v: v, lambda v: 0.0, v) for k, v in zip(keep, y))
     )(KEEP),

@@ -4,12 +4,19 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from xlafront._src.base.lists import Mask, either, keep, spread
-from xlafront._src.control.loop import CARRY, Loop, Role
+from xlafront._src.control.loop import CARRY, CONST, Loop, Role
 from xlafront._src.core.primitive import Zero
 from xlafront._src.core.stage import Closure
 from xlafront._src.ops.pointwise.elementwise import add_tangents
 from xlafront._src.ops.shape.broadcasting import broadcast_to
-from xlafront._src.transforms.masks.crossing import Slot, Slots, fill, joined_slots, strong_slots
+from xlafront._src.transforms.masks.crossing import (
+    Slot,
+    Slots,
+    as_one,
+    fill,
+    joined_slots,
+    strong_slots,
+)
 from xlafront._src.transforms.masks.masked import unmasked
 from xlafront._src.transforms.transpose_bodies import (
     Given,
@@ -47,7 +54,9 @@ def accumulated(total: Any, part: Any) -> Any:
 
 
 def _per_step(slots: Slots) -> Slots:
-    return tuple([Slot(tuple([axis - 1 for axis in slot.axes if axis])) for slot in slots])
+    return tuple(
+        [Slot(tuple([axis - 1 for axis in slot.axes if axis]), slot.cause) for slot in slots]
+    )
 
 
 def _given_arrays(ct: Any, role: Role, slots: Slots) -> list[Any]:
@@ -88,6 +97,11 @@ def backward_step(
         if grown == masks:
             break
         masks = grown
+    # The steps' masks of a const are joined by "or", which is exact only for a single factor.
+    found = [
+        own and as_one(own) if role is CONST else own
+        for own, role in zip(found, loop.ins, strict=True)
+    ]
     slots = tuple(keep(found, transposed.nonzero))
     given = [
         _given_arrays(*entry)

@@ -124,7 +124,8 @@ def _transpose(cts: Sequence[Any], index: Any, *args: Any, branches: Branches) -
     linear, types, wanted = linear_mask(args), given_types(cts), wanted_masks(args)
 
     def transform(branch: Jaxpr, force: Mask | None) -> tuple[Transposed, Mask]:
-        transposed = transpose_jaxpr(branch, linear, types, force, wanted)
+        # A branch that leaves an operand alone acts as a `where`, beside which gaps count.
+        transposed = transpose_jaxpr(branch, linear, types, force, wanted, None, True)
         return transposed, transposed.nonzero
 
     found, mask = _joined(tuple([diverging(b, index.aval.vma) for b in branches]), transform)

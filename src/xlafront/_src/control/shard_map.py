@@ -1,6 +1,6 @@
 """The primitive behind `shard_map`: a jaxpr that each device runs on its own blocks."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from xlafront._src.backend import spmd
@@ -14,17 +14,26 @@ from xlafront._src.core.jaxpr import Eqn, Jaxpr, inner_effects
 from xlafront._src.core.primitive import Holds, Params, Primitive
 from xlafront._src.core.stage import Closure, memoized, stage
 from xlafront._src.ops.parallel.collective_functions import psum
-from xlafront._src.ops.shape.shapes import move_axis
+from xlafront._src.ops.shape.shapes import move_axis, past
 from xlafront._src.ops.shape.slicing import inserted
 from xlafront._src.transforms.batch import Axis, Dims, axis_aware, batch_jaxpr
 from xlafront._src.transforms.dce import dce
 from xlafront._src.transforms.discharge import bind_stateless, ref_use
 from xlafront._src.transforms.guard import guard_jaxpr
 from xlafront._src.transforms.jvp import jvp_jaxpr, nonzero, unpack_jvp
+from xlafront._src.transforms.masks.crossing import Slot, Slots, fill, strong_slots
+from xlafront._src.transforms.masks.masked import unmasked
 from xlafront._src.transforms.replay import Policy, replay_jaxpr
 from xlafront._src.transforms.split import Router, split_jaxpr
 from xlafront._src.transforms.transpose import linear_mask
-from xlafront._src.transforms.transpose_bodies import Given, transpose_jaxpr
+from xlafront._src.transforms.transpose_bodies import (
+    Given,
+    transpose_jaxpr,
+    unflattened,
+    wanted_masks,
+    with_slots,
+)
+from xlafront._src.transforms.wide import type_of
 from xlafront._src.values.mesh import AxisNames, AxisType, BaseMesh, Mesh, PartitionSpec
 from xlafront._src.values.sharding import NamedSharding
 from xlafront._src.values.tilings import axes_of, tiling_for
@@ -217,30 +226,57 @@ def _split(router: Router, args: Sequence[Any], params: Params) -> list[Any]:
 
 @memoized
 def _with_sums(jaxpr: Jaxpr, axes: tuple[AxisNames, ...]) -> Jaxpr:
-    """Each output summed over its entry of `axes`."""
-    return stage(lambda *xs: list(map(psum, Closure(jaxpr)(*xs), axes)), jaxpr.in_avals).jaxpr
+    """Each output summed over its entry of `axes`. A mask holds where that of any device does."""
+    total = lambda x, names: psum(x, names) > 0 if x.aval.kind == "b" else psum(x, names)
+    return stage(lambda *xs: list(map(total, Closure(jaxpr)(*xs), axes)), jaxpr.in_avals).jaxpr
+
+
+def _with_splits(slots: Iterable[Slot], layout: Layout) -> Slots:
+    """A mask is laid out as its cotangent is, so it has the whole length of each split axis."""
+    split = {axis for axis, names in enumerate(layout.splits) if names}
+    return tuple(sorted({Slot(tuple(sorted(split.union(axes))), cause) for axes, cause in slots}))
+
+
+def _block_slots(ct: Any, layout: Layout) -> Slots:
+    extra = bool(layout.stacked)
+    in_block = lambda axes: tuple([axis - extra for axis in axes if axis >= extra])
+    return _with_splits([Slot(in_block(axes), cause) for axes, cause in strong_slots(ct)], layout)
+
+
+def _whole_slots(slots: Slots, layout: Layout) -> Slots:
+    if not layout.stacked:
+        return slots
+    return tuple([Slot((0, *past(axes, 0)), cause) for axes, cause in slots])
+
+
+def _repeated(layouts: Sequence[Layout], slots: Sequence[Slots]) -> list[Layout]:
+    """Each cotangent's layout, and the same again for each array of its mask."""
+    return [x for x, own in zip(layouts, slots, strict=True) for _ in range(1 + len(own))]
 
 
 def _transpose(cts: Sequence[Any], *args: Any, **params: Any) -> list[Any]:
     (jaxpr, region, ins, outs), linear, given = _unpacked(params), linear_mask(args), nonzero(cts)
     cts, outs = keep(cts, given), keep(outs, given)
-    types = [region.block_type(ct.aval, layout) for ct, layout in zip(cts, outs, strict=True)]
+    types = list(map(region.block_type, map(type_of, cts), outs))
+    entering = list(map(_block_slots, cts, outs))
+    # Without types to say where copies are made, each copy of an output takes a share of its
+    # cotangent, and the copies of an input add theirs up at the end.
+    copied = lambda layout: () if region.checked else region.copied_along(layout)
     with region.scope():
-        cotangents = tuple(spread(given, map(Given, types)))
-        body, nonzero_in, _ = transpose_jaxpr(
-            jaxpr, linear, cotangents, None, (False,) * len(linear)
-        )
-        wanted = keep(ins, nonzero_in)
+        cotangents = tuple(spread(given, map(Given, types, entering)))
+        transposed = transpose_jaxpr(jaxpr, linear, cotangents, None, wanted_masks(args))
+        wanted = keep(ins, transposed.nonzero)
+        leaving = tuple(map(_with_splits, transposed.slots, wanted))
+        body, wanted = with_slots(transposed, leaving), _repeated(wanted, leaving)
         if not region.checked:
-            # Without types to say where copies are made, each copy of an output takes a share
-            # of its cotangent, and the copies of an input add theirs up at the end.
-            summed = _with_sums(body.jaxpr, tuple(map(region.copied_along, wanted)))
-            body = Closure(summed, body.consts)
-    if not region.checked:
-        copies = [region.mesh._count(region.copied_along(layout)) for layout in outs]
-        cts = [ct / count if count > 1 else ct for ct, count in zip(cts, copies, strict=True)]
-    results = bind_manual(region, body, drop(args, linear) + cts, drop(ins, linear) + outs, wanted)
-    return spread(nonzero_in, results)
+            body = Closure(_with_sums(body.jaxpr, tuple(map(copied, wanted))), body.consts)
+    operands = drop(args, linear)
+    for ct, layout, slots in zip(cts, outs, entering, strict=True):
+        value, count = unmasked(ct), region.mesh._count(copied(layout))
+        operands += [value / count if count > 1 else value, *fill(ct, _whole_slots(slots, layout))]
+    layouts = drop(ins, linear) + _repeated(outs, entering)
+    results = bind_manual(region, body, operands, layouts, wanted)
+    return spread(transposed.nonzero, unflattened(results, leaving))
 
 
 def _batch(axis: Axis, args: Sequence[Any], dims: Dims, **params: Any) -> Any:
@@ -308,6 +344,7 @@ shard_map_p: Primitive = Primitive(
     jvp=_jvp,
     split=_split,
     transpose=_transpose,
+    takes_masks=True,
     on_batch=axis_aware(lambda: shard_map_p, _batch),
     dce=_dce,
     guard=_guard,

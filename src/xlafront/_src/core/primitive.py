@@ -125,7 +125,8 @@ class Primitive:
         named_axes: `(**params)`, the named axes that the operation communicates over.
         split, dce, replay: the rules of those that hold jaxprs; see the pass of the same name.
         takes_masks: `transpose` accepts masked cotangents; see `transforms/masks`.
-        batch_rank: `(*types, **params)`, how many leading axes it treats as a batch.
+        slicewise: `(*types, **params) -> (count, axes)`. It is linear in its last `count` operands,
+            and along `axes` a slice of a result depends only on their matching slices.
         users_transpose: `(**params)`, whether `transpose` calls a user's rule, which may use refs
             and make something of zero cotangents.
     """
@@ -169,7 +170,7 @@ class Primitive:
         sets_variance: bool = False,
         takes_refs: bool = False,
         takes_masks: bool = False,
-        batch_rank: Rule | None = None,
+        slicewise: Rule | None = None,
         users_transpose: Rule | None = None,
     ) -> None:
         self.name, self.infer, self.multiple_results = name, infer, multiple_results
@@ -188,7 +189,7 @@ class Primitive:
         default = None if self.sets_variance else by_broadcasting if elementwise else by_position
         self.tiling, self.retypes = tiling or default, retypes
         self.takes_masks, self.users_transpose = takes_masks, users_transpose
-        self.takes_refs, self.batch_rank = takes_refs or holds is not None, batch_rank
+        self.takes_refs, self.slicewise = takes_refs or holds is not None, slicewise
 
     @property
     def higher_order(self) -> bool:

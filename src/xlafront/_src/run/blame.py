@@ -21,7 +21,7 @@ from xlafront._src.core.stage import Closure, rebind, stage
 from xlafront._src.ops.index.dynamic_slicing import dynamic_slice_p, dynamic_update_slice_p
 from xlafront._src.ops.index.gather import gather_p
 from xlafront._src.ops.pointwise.elementwise import select_n_p
-from xlafront._src.ops.pointwise.gate import gate_p
+from xlafront._src.ops.pointwise.gate import gate_p, select_by_pattern_p
 from xlafront._src.ops.shape.broadcasting import broadcast_in_dim_p
 from xlafront._src.ops.shape.shapes import reshape_p, rev_p, transpose_p
 from xlafront._src.ops.shape.slicing import concatenate_p, pad_p, slice_p, split_p
@@ -39,7 +39,7 @@ GIVEN = FINITE - 1  # It came with an input.
 
 _MOVES_DATA = frozenset(
     [broadcast_in_dim_p, reshape_p, rev_p, transpose_p, concatenate_p, pad_p, slice_p, split_p]
-) | {dynamic_slice_p, dynamic_update_slice_p, gate_p, gather_p, select_n_p}
+) | {dynamic_slice_p, dynamic_update_slice_p, gate_p, gather_p, select_by_pattern_p, select_n_p}
 _DETAILED_STEPS = 64  # Of loops whose carry is spoilt already. Later ones run compiled.
 
 

@@ -21,9 +21,12 @@ from xlafront._src.core.stage import (
     stage_with,
 )
 from xlafront._src.core.trace import INTERNAL, Origin, Trace, under
+from xlafront._src.ops.pointwise.elementwise import select_n_p
+from xlafront._src.ops.pointwise.gate import select_by_pattern_p
 from xlafront._src.transforms.dce import prune
 from xlafront._src.transforms.discharge import without_gone_refs
 from xlafront._src.transforms.jvp import jvp_flat, nonzero, zero_for
+from xlafront._src.transforms.masks.patterns import is_pattern
 
 
 class Router(StagingTrace):
@@ -44,6 +47,8 @@ class Router(StagingTrace):
             if not (self.hoisting and primitive.effects and primitive.effects(**params)):
                 return self.parent.process(primitive, args, params)
         if primitive.split is None:
+            if primitive is select_n_p and not self.hoisting and is_pattern(args[0]):
+                primitive = select_by_pattern_p  # The late half will not see where it came from.
             return self.append(primitive, args, params)
         with under(self.parent):
             return primitive.split(self, args, params)

@@ -17,9 +17,9 @@ from xlafront._src.ops.parallel.transfers import retype, to_memory
 from xlafront._src.ops.parallel.variance import match_variance
 from xlafront._src.ops.pointwise.arithmetic import div_p
 from xlafront._src.ops.pointwise.elementwise import add_p, mul_p, select_n_p
-from xlafront._src.ops.pointwise.gate import gate_p
+from xlafront._src.ops.pointwise.gate import gate_p, select_by_pattern_p
 from xlafront._src.ops.shape.broadcasting import unbroadcast
-from xlafront._src.transforms.masks.factors import strong
+from xlafront._src.transforms.masks.factors import GATE, PATTERN, WHERE, strong
 from xlafront._src.transforms.masks.masked import (
     Masked,
     add_masked,
@@ -45,6 +45,7 @@ from xlafront._src.transforms.wide import (
 )
 from xlafront._src.values.types import ShapedArray, tangent_type, with_tiling
 
+_SELECTS = {select_n_p: WHERE, select_by_pattern_p: PATTERN}
 _NOT_LINEAR = (
     "Cannot transpose {}, which is not linear. Reverse mode needs every custom_jvp rule to be "
     "linear in its tangents, and linear_transpose needs a linear function."
@@ -62,7 +63,9 @@ def _conform(ct: Any, aval: ShapedArray) -> Any:
     if have.shape != aval.shape:
         ct = (unbroadcast_masked if type(ct) is Masked else unbroadcast)(ct, aval.shape)
     if have.vma != aval.vma or any(not x.test.vma <= aval.vma for x in factors_of(ct)):
-        ct = match_variance(unmasked(ct), aval.vma)
+        # A sum over devices keeps the zeros on which they all agree.
+        agreed = tuple([x for x in factors_of(ct) if x.test.vma <= aval.vma])
+        ct = with_mask(match_variance(unmasked(ct), aval.vma), agreed)
     return ct if aval.tiling is None or type(ct) is Masked else retype(ct, aval.tiling)
 
 
@@ -87,13 +90,13 @@ def _transpose(eqn: Eqn, cts: list[Any], operands: list[Any], wants: "_Wants") -
                 operands = widened_operands(operands, result, have.dtype)
             else:
                 cts = [ct := with_dtype(ct, result.dtype)]
-        if primitive is select_n_p and type(operands[0]) is not UndefinedPrimal:
+        if (cause := _SELECTS.get(primitive)) and type(operands[0]) is not UndefinedPrimal:
             return [None] + [
-                restrict(ct, operands[0], sense, True) if type(side) is UndefinedPrimal else None
+                restrict(ct, operands[0], sense, cause) if type(side) is UndefinedPrimal else None
                 for sense, side in zip((False, True), operands[1:], strict=True)
             ]
         if primitive is gate_p:
-            return [None, restrict(ct, operands[0], True, False)]
+            return [None, restrict(ct, operands[0], True, GATE)]
     rule = primitive.transpose
     if rule is None:
         raise NotImplementedError(_NOT_LINEAR.format(primitive))
@@ -112,7 +115,11 @@ def _transpose(eqn: Eqn, cts: list[Any], operands: list[Any], wants: "_Wants") -
         cts = [with_mask(x.apply(), strong(x.factors)) if type(x) is Masked else x for x in cts]
         factors = list(strong(factors))
     run = lambda plain: rule(primitive.packed(plain), *operands, **eqn.params)
-    return watched(run, cts, notes_gaps) if factors or notes_gaps else run(cts)
+    # A user's rule has the `where` of its function written out, as a select of the cotangent.
+    notes_selects = eqn.has_users_transpose and any(atom in wants for atom in eqn.invars)
+    if factors or notes_gaps or notes_selects:
+        return watched(run, cts, notes_gaps, notes_selects)
+    return run(cts)
 
 
 class _Wants:

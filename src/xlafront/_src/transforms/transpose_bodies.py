@@ -14,11 +14,13 @@ from xlafront._src.transforms.masks.crossing import (
     Slot,
     Slots,
     fill,
+    gap_slots,
     rebuilt,
     slot_types,
     strong_slots,
 )
 from xlafront._src.transforms.masks.factors import (
+    WHERE,
     Factor,
     Factors,
     Positions,
@@ -74,7 +76,7 @@ def unflattened(values: Sequence[Any], slots: Sequence[Slots]) -> list[Any]:
 
 
 def zeros_with_mask(ct: Any) -> Any:
-    return with_mask(instantiate(ct), (nowhere(True),)) if type(ct) is Zero else ct
+    return with_mask(instantiate(ct), (nowhere(WHERE),)) if type(ct) is Zero else ct
 
 
 def _stage_backward(
@@ -108,9 +110,11 @@ def transpose_jaxpr(
     force: Mask | None,
     wanted: Mask,
     narrow: Mask | None = None,
+    keeps_gaps: bool = False,
 ) -> Transposed:
     """`force` marks the inputs whose cotangent is returned even if it is zero, `wanted` those
-    where it keeps its strong mask, and `narrow` those where it must not be a wide one.
+    where it keeps its strong mask, and `narrow` those where it must not be a wide one. With
+    `keeps_gaps`, a wanted cotangent that has no strong mask keeps its gaps.
     """
 
     def finish(_: list[Any], cts: list[Any]) -> tuple[list[Any], Any]:
@@ -124,7 +128,7 @@ def transpose_jaxpr(
                 for ct, f, w in inputs
             ]
         present = keep(cts, nonzero(cts))
-        slots = tuple(map(strong_slots, present))
+        slots = tuple([strong_slots(x) or (gap_slots(x) if keeps_gaps else ()) for x in present])
         return flattened(present, slots), (tuple(spread(linear_in, nonzero(cts), False)), slots)
 
     body, found = _stage_backward(jaxpr, linear_in, types, wanted, finish)
@@ -173,7 +177,7 @@ def _transpose_called(
                 elif type(factor.test) is Positions:
                     own.append(factor)
                 else:
-                    own.append(Slot(axes_of([factor]), factor.is_strong))
+                    own.append(Slot(axes_of([factor]), factor.cause))
                     outs.append(all_hold([factor], type_of(ct).shape))
             described.append(own)
         return outs, (tuple(spread(linear_in, nonzero(results), False)), described)
@@ -203,7 +207,7 @@ def transpose_call(
 ) -> list[Any]:
     """Transpose a call through `bind(body, operands)`. Weak masks pass through it too."""
     linear, wanted, present = linear_mask(args), wanted_masks(args), keep(cts, nonzero(cts))
-    slots_of = lambda ct: tuple(Slot(axes_of([x]), x.is_strong) for x in factors_of(ct))
+    slots_of = lambda ct: tuple(Slot(axes_of([x]), x.cause) for x in factors_of(ct))
     types = tuple([None if type(ct) is Zero else Given(type_of(ct), slots_of(ct)) for ct in cts])
     body, nonzero_in, described = _transpose_called(jaxpr, linear, types)
     body, used = _trimmed(body, types, described, keep(wanted, nonzero_in))

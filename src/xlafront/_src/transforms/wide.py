@@ -22,7 +22,7 @@ from xlafront._src.ops.pointwise.elementwise import (
     select_n_p,
     sub_p,
 )
-from xlafront._src.ops.pointwise.gate import gate_p
+from xlafront._src.ops.pointwise.gate import gate_p, select_by_pattern_p
 from xlafront._src.ops.shape.broadcasting import broadcast_in_dim_p, reduce_sum_p
 from xlafront._src.ops.shape.shapes import reshape_p, rev_p, transpose_p
 from xlafront._src.ops.shape.slicing import concatenate_p, pad_p, slice_p
@@ -40,6 +40,7 @@ TAKE_WIDE_COTANGENTS: frozenset[Primitive] = frozenset(
         device_put_p,
         dynamic_slice_p,
         gate_p,
+        select_by_pattern_p,
         gather_p,
         neg_p,
         pad_p,

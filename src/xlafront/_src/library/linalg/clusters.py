@@ -153,6 +153,10 @@ def _turn_back_jvp(primals: Sequence[Array], tangents: Sequence[Any], **params: 
     return [result], [select(result == 0, 0, _undefined_p.bind(instantiate(change)))]
 
 
+def _by_matrix(first: ShapedArray, *linear: ShapedArray, **_: object) -> tuple[int, range]:
+    return len(linear), range(first.ndim - 2)
+
+
 def _over_gaps(name: str, **rules: Any) -> Primitive:
     """An operation that is linear in all but its first operand, the gaps."""
 
@@ -160,7 +164,7 @@ def _over_gaps(name: str, **rules: Any) -> Primitive:
         results = primitive.bind(*batch_all_first(args, axes), **params)
         return results, [0] * len(results)
 
-    primitive = Primitive(name, multiple_results=True, batch=batch, **rules)
+    primitive = Primitive(name, multiple_results=True, batch=batch, slicewise=_by_matrix, **rules)
     return primitive
 
 
@@ -187,6 +191,7 @@ _times_zero_p: Primitive = Primitive(
     partials=[lambda t, out, x, y: dot(t, y), LINEAR],
     transpose=lambda ct, x, y: [None, times_zero(transposed(x), ct)],
     batch=lambda args, axes: (times_zero(*batch_all_first(args, axes)), 0),
+    slicewise=_by_matrix,
 )
 
 

@@ -109,7 +109,6 @@ def routine(
         return found, [0] * len(found)
 
     defaults: dict[str, Any] = {"infer": infer, "numpy": evaluate, "lower": emit, "batch": batch}
-    defaults["batch_rank"] = lambda x, *_, **__: x.ndim - ranks[0]
     primitive = Primitive(name, multiple_results=True, **defaults | rules)
     return primitive
 

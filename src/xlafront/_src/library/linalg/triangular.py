@@ -125,6 +125,10 @@ def _transpose(cts: Sequence[Array], a: Any, b: Any, **params: bool) -> list[Any
     ]
 
 
+def _slicewise(a: ShapedArray, b: ShapedArray, **params: bool) -> tuple[int, Sequence[int]]:
+    return 1, [*range(b.ndim - 2), b.ndim - (1 if params["left_side"] else 2)]
+
+
 def _batch(args: Sequence[Array], axes: Sequence[Any], **params: bool) -> Batched:
     if axes[0] is not None:
         return triangular_solve_p.bind(*batch_all_first(args, axes), **params), [0]
@@ -152,5 +156,6 @@ triangular_solve_p: Primitive = routine(
     tiling=_tiling,
     jvp=_jvp,
     transpose=_transpose,
+    slicewise=_slicewise,
     batch=_batch,
 )

@@ -150,4 +150,5 @@ tridiagonal_solve_p: Primitive = routine(
     dict.fromkeys(["cpu", "gpu", "tpu"], _lower),
     jvp=_jvp,
     transpose=_transpose,
+    slicewise=lambda *avals, **_: (1, [*range(avals[3].ndim - 2), avals[3].ndim - 1]),
 )

@@ -1,4 +1,4 @@
-"""The select of a derivative rule, for functions that pass some elements and drop others."""
+"""Selects of tangents whose masks the backward pass follows less far than that of a `where`."""
 
 import numpy as np
 
@@ -12,7 +12,8 @@ def _numpy(is_open: np.ndarray, x: np.ndarray) -> np.ndarray:
     return select_n_p.numpy(is_open, np.zeros((), x.dtype), x)
 
 
-# The backward pass transposes it as it does `select_n`, but to a weak mask (`transforms/masks`).
+# For functions that pass some elements and drop others. The backward pass transposes it as it does
+# `select_n`, but to a weak mask (`transforms/masks`).
 gate_p: Primitive = Primitive(
     "gate",
     infer=lambda is_open, x: x.update(common_shape("gate", [is_open, x])),
@@ -27,3 +28,15 @@ gate_p: Primitive = Primitive(
 def gate(is_open: Array, x: Array) -> Array:
     """`x` where `is_open`, and zero elsewhere, even if `x` is infinite or NaN."""
     return gate_p.bind(is_open, x)
+
+
+# `select_n` by a predicate that `transforms/masks/patterns.py` has recognized.
+select_by_pattern_p = Primitive(
+    "select_by_pattern",
+    infer=select_n_p.infer,
+    numpy=select_n_p.numpy,
+    expand=select_n_p.bind,
+    linear=True,
+    elementwise=True,
+    cheap=True,
+)

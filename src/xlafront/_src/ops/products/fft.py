@@ -122,5 +122,5 @@ fft_p: Primitive = Primitive(
     linear=True,
     transpose=_transpose_fft,
     batch=_batch_fft,
-    batch_rank=lambda x, *, fft_lengths, **_: x.ndim - len(fft_lengths),
+    slicewise=lambda x, *, fft_lengths, **_: (1, range(x.ndim - len(fft_lengths))),
 )

@@ -35,7 +35,7 @@ from xlafront._src.values.sizes.dims import max_dim
 from xlafront._src.values.types import INDEX, ShapedArray, as_axis
 
 
-def _previous(x: Array, first: Any, axis: int, reverse: bool) -> Array:
+def previous(x: Array, first: Any, axis: int, reverse: bool) -> Array:
     """Each element's predecessor in the direction of travel."""
     edges = (-1, 1, 0) if reverse else (1, -1, 0)
     return pad(x, scalar_like(x, first), replaced([(0, 0, 0)] * x.ndim, axis, edges))
@@ -92,7 +92,7 @@ def _lower_recurrence(
 def _transpose_recurrence(ct: Array, decay: Any, x: Any, *, axis: int, reverse: bool) -> list[Any]:
     if is_undefined_primal(decay):
         raise TypeError("Cannot transpose a recurrence in its decay: the function is not linear.")
-    following = _previous(decay, 0, axis, not reverse)
+    following = previous(decay, 0, axis, not reverse)
     return [None, linear_recurrence_p.bind(following, ct, axis=axis, reverse=not reverse)]
 
 
@@ -104,7 +104,7 @@ linear_recurrence_p: Primitive = Primitive(
     expand=_solve_recurrence,
     partials=[
         lambda t, y, decay, x, **along: linear_recurrence_p.bind(
-            decay, t * _previous(y, 0, **along), **along
+            decay, t * previous(y, 0, **along), **along
         ),
         LINEAR,
     ],
@@ -148,7 +148,7 @@ def _cumulative(
     def partial(t: Array, out: Array, x: Array, *, axis: int, reverse: bool) -> Array:
         if slopes is None or x.shape[axis] in (0, 1):
             return t
-        decay, gain = slopes(_previous(out, identity(x.aval), axis, reverse), x, out)
+        decay, gain = slopes(previous(out, identity(x.aval), axis, reverse), x, out)
         return linear_recurrence_p.bind(decay, t * gain, axis=axis, reverse=reverse)
 
     def batch(args: Sequence[Array], axes: Sequence[int], *, axis: int, reverse: bool) -> Batched:

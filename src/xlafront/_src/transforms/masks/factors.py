@@ -3,6 +3,7 @@
 Keeping them apart keeps "this row is padding" recognizable after an elementwise mask has joined it.
 """
 
+import enum
 import functools
 import itertools
 import math
@@ -18,7 +19,7 @@ from xlafront._src.ops.shape.broadcasting import broadcast_to
 from xlafront._src.ops.shape.creation import iota
 from xlafront._src.ops.shape.shapes import reshape, transpose
 from xlafront._src.values import dtypes
-from xlafront._src.values.array import Array
+from xlafront._src.values.array import Array, ConcreteArray
 from xlafront._src.values.convert import from_numpy, literal
 from xlafront._src.values.types import Shape
 
@@ -88,19 +89,32 @@ class Positions(NamedTuple):
         return (index >= start) & (index < stop)
 
 
+class Cause(enum.IntEnum):
+    """Why elements are not read. It decides how far their factor is followed.
+
+    All pass through elementwise operations, shape operations and calls. Only a `strong` one goes
+    where that costs more than a select: through products, loops, branches and users' rules.
+    """
+
+    GATE = 0  # A function like `max` dropped them.
+    GAP = 1  # An index left them out.
+    PATTERN = 2  # A `where` by positions or by chance; see `patterns.py`.
+    WHERE = 3
+
+
+GATE, GAP, PATTERN, WHERE = Cause
+
+
 class Factor(NamedTuple):
     """The cotangent is zero wherever `test` is not `sense`.
 
     Attributes:
         axes: where the test's axes lie in the cotangent.
-        is_strong: it comes from a `where`, and not from indexing or from a function like `max`.
-            Only those go where they cost more than a select: through products, reductions, loops,
-            branches and users' rules.
     """
 
     test: Test | Deferred | Positions
     axes: Axes
-    is_strong: bool
+    cause: Cause
     sense: bool = True
 
     def placed(self, shape: Shape) -> Array:
@@ -130,16 +144,16 @@ def axes_of(factors: Iterable[Factor]) -> Axes:
     return tuple(sorted({axis for factor in factors for axis in factor.axes}))
 
 
-def factor_for(pred: Array, ndim: int, is_strong: bool, sense: bool = True) -> Factor:
+def factor_for(pred: Array, ndim: int, cause: Cause, sense: bool = True) -> Factor:
     """The factor of a predicate that broadcasts to a cotangent with `ndim` axes."""
-    return Factor(Test(pred), wide_axes(pred.shape, ndim - pred.ndim), is_strong, sense)
+    return Factor(Test(pred), wide_axes(pred.shape, ndim - pred.ndim), cause, sense)
 
 
 _NOTHING = Positions(0, 1)
 
 
-def nowhere(is_strong: bool) -> Factor:
-    return Factor(_NOTHING, (), is_strong)
+def nowhere(cause: Cause) -> Factor:
+    return Factor(_NOTHING, (), cause)
 
 
 def is_nowhere(factors: Iterable[Factor]) -> bool:
@@ -150,11 +164,26 @@ def at_positions(bits: int, size: int, axis: int) -> Factors:
     bits &= (1 << size) - 1
     if bits.bit_count() == size:
         return ()
-    return (Factor(Positions(bits, size), (axis,), False) if bits else nowhere(False),)
+    return (Factor(Positions(bits, size), (axis,), GAP) if bits else nowhere(GAP),)
 
 
 def strong(factors: Iterable[Factor]) -> Factors:
-    return tuple([factor for factor in factors if factor.is_strong])
+    """Those of a `where`, and beside one the gaps: `where(keep, y[0], 0)` chose those too."""
+    found = tuple([factor for factor in factors if factor.cause is not GATE])
+    return found if any(factor.cause >= PATTERN for factor in found) else ()
+
+
+def strongest(factors: Iterable[Factor]) -> Cause:
+    """The cause of a factor that is computed from these strong ones."""
+    return WHERE if any(factor.cause is WHERE for factor in factors) else PATTERN
+
+
+def worth_combining(factors: Iterable[Factor]) -> Factors:
+    """The strong factors, less the gaps that vary along several axes.
+
+    A label's gap in a cross-entropy is as large as the logits, and says nothing of their rows.
+    """
+    return tuple([x for x in strong(factors) if x.cause >= PATTERN or len(x.axes) < 2])
 
 
 def within(factors: Iterable[Factor], axes: Iterable[int]) -> Factors:
@@ -174,9 +203,9 @@ def compacted(factors: Factors, shape: Shape) -> Factors:
     """The same mask. If it has many factors, those of one kind become one."""
     if len(factors) <= _MOST_FACTORS:
         return factors
-    kinds: dict[tuple[Axes, bool], list[Factor]] = {}
+    kinds: dict[tuple[Axes, Cause], list[Factor]] = {}
     for factor in factors:
-        kinds.setdefault((axes_of([factor]), factor.is_strong), []).append(factor)
+        kinds.setdefault((axes_of([factor]), factor.cause), []).append(factor)
     return tuple(
         Factor(Deferred(functools.partial(all_hold, group, shape), group), *kind)
         if len(group) > 1
@@ -193,16 +222,38 @@ def moved(factors: Iterable[Factor], targets: Mapping[int, int]) -> Factors:
     )
 
 
-def summed(factors: Factors, shape: Shape, targets: Mapping[int, int]) -> Factors:
+def _mixed(factors: Sequence[Factor], targets: Mapping[int, int]) -> Factors:
+    return tuple([x for x in worth_combining(factors) if not targets.keys() >= set(x.axes)])
+
+
+def summed(factors: Sequence[Factor], shape: Shape, targets: Mapping[int, int]) -> Factors:
     """The mask of a sum over the axes that have no target: it is read if any of its terms is."""
+    mixed = _mixed(factors, targets)
+    if not mixed:
+        return moved(factors, targets)
+    gone = [axis for axis in axes_of(mixed) if axis not in targets]
+    test = Deferred(lambda: reduce_or(all_hold(mixed, shape), gone), mixed)
+    axes = tuple([targets[axis] for axis in axes_of(mixed) if axis in targets])
+    return (*moved(factors, targets), Factor(test, axes, strongest(mixed)))
 
-    def any_term(factor: Factor) -> Factor:
-        gone = [axis for axis in factor.axes if axis not in targets]
-        test = Deferred(lambda: reduce_or(all_hold([factor], shape), sorted(gone)), [factor])
-        return Factor(test, tuple([targets[a] for a in sorted(factor.axes) if a in targets]), True)
 
-    mixed = [factor for factor in strong(factors) if not targets.keys() >= set(factor.axes)]
-    return moved(factors, targets) + tuple(map(any_term, mixed))
+def projected(factors: Sequence[Factor], shape: Shape, targets: Mapping[int, int]) -> Factors:
+    """Like `summed`, but without a new factor that is not likely to be worth its select."""
+    mixed = _mixed(factors, targets)
+    is_useful = strongest(mixed) is WHERE and not targets.keys().isdisjoint(axes_of(mixed))
+    if not is_useful or (len(mixed) == 1 and _reads_every_sum(mixed[0], shape, targets)):
+        return moved(factors, targets)
+    return summed(factors, shape, targets)
+
+
+def _reads_every_sum(factor: Factor, shape: Shape, targets: Mapping[int, int]) -> bool:
+    """Whether a test that is at hand on the host shows that no sum is wholly masked."""
+    array = factor.test.array() if type(factor.test) is Test else None
+    if type(array) is not ConcreteArray or array._host is None:
+        return False
+    values = array._host.reshape([shape[axis] for axis in factor.axes])
+    gone = tuple([i for i, axis in enumerate(factor.axes) if axis not in targets])
+    return bool(values.any(gone).all() if factor.sense else not values.all(gone).any())
 
 
 def reshaped(factors: Factors, old: Shape, new: Shape) -> Factors:
@@ -224,7 +275,7 @@ def reshaped(factors: Factors, old: Shape, new: Shape) -> Factors:
         source, target = (sum(side, ()) for side in zip(*touched, strict=True))
         spread = lambda: broadcast_to(all_hold([factor], old), thin(old, source))
         test = Deferred(lambda: reshape(spread(), thin(new, target)), [factor])
-        return Factor(test, target, factor.is_strong)
+        return Factor(test, target, factor.cause)
 
     mixed = [factor for factor in factors if not whole.keys() >= set(factor.axes)]
     return moved(factors, whole) + tuple(map(regrouped, mixed))
@@ -251,7 +302,7 @@ def either(first: Factors, second: Factors, shape: Shape) -> Factors:
     sides = [tuple([x for x in side if x not in common]) for side in (first, second)]
     if not all(sides):
         return common
-    is_strong = any(map(strong, sides))
+    is_strong, cause = any(map(strong, sides)), strongest(sides[0] + sides[1])
     if not is_strong:
         for a, b in itertools.product(*sides):
             if type(a.test) is type(b.test) is Positions and a.axes == b.axes:
@@ -261,6 +312,11 @@ def either(first: Factors, second: Factors, shape: Shape) -> Factors:
     def along(axes: Axes) -> Factor:
         a, b = (within(side, axes) for side in sides)
         test = Deferred(lambda: all_hold(a, shape) | all_hold(b, shape), a + b)
-        return Factor(test, axes_of(a + b), is_strong)
+        return Factor(test, axes_of(a + b), cause if is_strong else min(x.cause for x in a + b))
 
-    return common + tuple(map(along, shared_axes([[x.axes for x in side] for side in sides])))
+    choices = shared_axes([[x.axes for x in side] for side in sides])
+    # Axis by axis, two cells in different rows and columns would count as four.
+    joint = axes_of(strong(sides[0] + sides[1]))
+    if is_strong and not any(set(axes).issuperset(joint) for axes in choices):
+        choices = (joint,) if all(within(side, joint) for side in sides) else choices
+    return common + tuple(map(along, choices))

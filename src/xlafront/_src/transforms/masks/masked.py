@@ -10,6 +10,8 @@ from xlafront._src.ops.pointwise.gate import gate
 from xlafront._src.ops.pointwise.logic import not_p
 from xlafront._src.ops.shape.broadcasting import unbroadcast
 from xlafront._src.transforms.masks.factors import (
+    PATTERN,
+    Cause,
     Factor,
     Factors,
     compacted,
@@ -37,7 +39,7 @@ def zeroed(value: Array, factors: Factors) -> Array:
     """One select for each factor, so that a second derivative finds the same ones."""
     for factor in factors:
         test = factor.placed(value.shape)
-        if factor.is_strong:
+        if factor.cause >= PATTERN:
             value = select(test, value, 0) if factor.sense else select(test, 0, value)
         else:
             value = gate(test if factor.sense else not_p.bind(test), value)
@@ -87,11 +89,11 @@ def factors_of(ct: Any) -> Factors:
     return ct.factors if type(ct) is Masked else ()
 
 
-def restrict(ct: Any, pred: Array, sense: bool, is_strong: bool) -> Any:
+def restrict(ct: Any, pred: Array, sense: bool, cause: Cause) -> Any:
     """The cotangent of one side of a select."""
     old = ct if type(ct) is Masked else Masked(ct, ())
     value = old.value
-    factor = factor_for(pred, value.ndim, is_strong, sense)
+    factor = factor_for(pred, value.ndim, cause, sense)
     if factor in old.factors or value.size == 0:
         return ct
     factors = compacted((*old.factors, factor), value.shape)

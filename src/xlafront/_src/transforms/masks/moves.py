@@ -14,6 +14,8 @@ from xlafront._src.ops.shape.broadcasting import broadcast_to, filled
 from xlafront._src.ops.shape.shapes import rev_p
 from xlafront._src.ops.shape.slicing import concatenate_p, pad_p, slice_p, split_p
 from xlafront._src.transforms.masks.factors import (
+    GAP,
+    Cause,
     Deferred,
     Factor,
     Factors,
@@ -23,9 +25,10 @@ from xlafront._src.transforms.masks.factors import (
     axes_of,
     is_nowhere,
     moved,
-    strong,
+    strongest,
     thin,
     wide_axes,
+    worth_combining,
 )
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array, Literal
@@ -81,7 +84,7 @@ def _untouched(move: Move, with_batches: bool) -> list[Targets]:
     return _unchanged(move, lambda axis: primitive is cumsum_p and axis == params["axis"])
 
 
-def _traced_through(move: Move, masks: Sequence[Factors | None], is_strong: bool) -> list[Factors]:
+def _traced_through(move: Move, masks: Sequence[Factors | None], cause: Cause) -> list[Factors]:
     """Apply the operation to ones and zeros, which are thin along the axes that do not matter."""
     targets = _untouched(move, with_batches=False)
     constant = (
@@ -113,7 +116,7 @@ def _traced_through(move: Move, masks: Sequence[Factors | None], is_strong: bool
     needs = [factor for mask in masks for factor in mask or ()]
     vma = [axis for x in move.args for axis in x.aval.vma]
     return [
-        (Factor(Deferred(lambda k=k: run(k), needs, vma), wide_axes(shape), is_strong),)  # type: ignore[misc]
+        (Factor(Deferred(lambda k=k: run(k), needs, vma), wide_axes(shape), cause),)  # type: ignore[misc]
         for k, shape in enumerate(shapes)
     ]
 
@@ -182,10 +185,13 @@ def masks_after(move: Move, notes_gaps: bool) -> list[Factors]:
     kept = tuple([x for x in carried[0] if all(x in others for others in carried)]) if live else ()
     rest = [mask and () for mask in move.masks]
     for i, mask in live.items():
-        rest[i] = tuple([x for x in strong(mask) if not set(moved([x], targets[i])) & set(kept)])
+        rest[i] = tuple(
+            [x for x in worth_combining(mask) if not set(moved([x], targets[i])) & set(kept)]
+        )
     found = [kept] * len(move.shapes)
     if any(rest) or (notes_gaps and _leaves_gaps(move)):
-        return [kept + new for new in _traced_through(move, rest, any(rest))]
+        cause = strongest(x for mask in live.values() for x in mask) if any(rest) else GAP
+        return [kept + new for new in _traced_through(move, rest, cause)]
     if notes_gaps or any(live.values()):
         still = _untouched(move, with_batches=True)[0]
         for axis in range(len(move.shapes[0])) if move.primitive in _BY_POSITION else ():

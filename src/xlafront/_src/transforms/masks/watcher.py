@@ -4,35 +4,45 @@ So no rule needs to know of masks, not even a user's. The values stay ordinary a
 """
 
 import functools
-import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from xlafront._src.base.lists import keep
 from xlafront._src.core.jaxpr import Jaxpr
 from xlafront._src.core.primitive import Holds, Params, Primitive
 from xlafront._src.core.stage import Closure, StagingTrace
 from xlafront._src.core.trace import Trace, under
+from xlafront._src.ops.barrier import optimization_barrier_p
+from xlafront._src.ops.index.scatter import scatter_mul_p
 from xlafront._src.ops.parallel.layouts import layout_constraint_p
 from xlafront._src.ops.parallel.transfers import device_put_p, retype_p
 from xlafront._src.ops.pointwise.arithmetic import div_p
-from xlafront._src.ops.pointwise.elementwise import mul_p
-from xlafront._src.ops.products.convolution import conv_general_dilated_p
-from xlafront._src.ops.products.dot import dot_general_p, free_axes
-from xlafront._src.ops.reduce.pooling import reduce_window_sum_p, select_and_scatter_add_p
+from xlafront._src.ops.pointwise.elementwise import mul_p, select_n_p
+from xlafront._src.ops.reduce.pooling import (
+    reduce_window_sum_p,
+    select_and_gather_add_p,
+    select_and_scatter_add_p,
+)
 from xlafront._src.ops.shape.broadcasting import broadcast_in_dim_p, reduce_sum_p
 from xlafront._src.ops.shape.shapes import reshape_p, transpose_p
+from xlafront._src.transforms.dce import dce
 from xlafront._src.transforms.masks.factors import (
     BOOL,
+    WHERE,
+    Deferred,
     Factor,
     Factors,
     Test,
+    all_hold,
+    axes_of,
     either,
+    factor_for,
     moved,
+    projected,
     reshaped,
     strong,
     summed,
     thin,
-    within,
 )
 from xlafront._src.transforms.masks.masked import (
     factors_of,
@@ -43,14 +53,18 @@ from xlafront._src.transforms.masks.masked import (
     zeroed,
 )
 from xlafront._src.transforms.masks.moves import MOVES, Move, masks_after
+from xlafront._src.transforms.masks.products import PRODUCTS, Masks
+from xlafront._src.transforms.masks.windows import under_window
 from xlafront._src.values.array import Array, Literal
-from xlafront._src.values.types import ShapedArray
+from xlafront._src.values.types import Shape, ShapedArray
 
 # Weak masks are followed only through these.
 REARRANGES = MOVES | {broadcast_in_dim_p, reduce_sum_p, reshape_p, transpose_p, retype_p}
 
 
-def _rearranged(primitive: Primitive, x: Array, mask: Factors, params: Params) -> Factors | None:
+def _rearranged(
+    primitive: Primitive, x: Array, out: Array, mask: Factors, params: Params
+) -> Factors | None:
     """The mask after an operation that only reads `x`, or None if it is not such a one."""
     if primitive is reshape_p:
         return reshaped(mask, x.shape, params["new_sizes"])
@@ -61,47 +75,38 @@ def _rearranged(primitive: Primitive, x: Array, mask: Factors, params: Params) -
     if primitive is reduce_sum_p:
         kept = [axis for axis in range(x.ndim) if axis not in params["axes"]]
         return summed(mask, x.shape, {old: new for new, old in enumerate(kept)})
-    if primitive in (reduce_window_sum_p, select_and_scatter_add_p):
-        entries = enumerate(zip(*params["window"], strict=True))
-        return within(mask, [axis for axis, entry in entries if entry == (1, 1, (0, 0), 1, 1)])
+    if primitive in (reduce_window_sum_p, select_and_gather_add_p):
+        return under_window(mask, x.shape, params["window"])
+    if primitive is select_and_scatter_add_p:
+        return under_window(mask, x.shape, params["window"].transposed(out.shape))
     return mask if primitive in (retype_p, device_put_p, layout_constraint_p) else None
 
 
-def _roles(primitive: Primitive, args: Sequence[Array], side: int, params: Params) -> list[Any]:
-    """How the axes of one operand of a product relate to others.
-
-    Returns where its batch axes and its free axes go in the result, and which axes of the other
-    operand its batch axes and its summed axes meet.
-    """
-    if primitive is conv_general_dilated_p:
-        *specs, out = params["dimension_numbers"]
-        mine, other = specs[side], specs[1 - side]
-        if params["batch_group_count"] > 1:  # The kernel's cotangent, of a grouped convolution.
-            return [{}, {}, {mine[1]: other[1]}]
-        summed_axes = {mine[1]: other[1]} if params["feature_group_count"] == 1 else {}
-        return [{}, {mine[0]: out[side]}, summed_axes]
-    summed_axes, batch = params["dimension_numbers"]
-    free = [free_axes(x.ndim, summed_axes[i], batch[i]) for i, x in enumerate(args)]
-    start = len(batch[0]) + side * len(free[0])
-    met = zip(batch[side] + summed_axes[side], batch[1 - side] + summed_axes[1 - side], strict=True)
-    return [
-        {axis: new for new, axis in enumerate(batch[side])},
-        {axis: new for new, axis in enumerate(free[side], start)},
-        dict(met),
+def _of_slices(axes: Sequence[int], args: Sequence[Array], masks: Masks, out: Array) -> Factors:
+    """The slices of `out` whose slices of all `args` are masked. It may sum over some `axes`."""
+    terms = [
+        projected(strong(mask), x.shape, {a: a for a in axes if x.shape[a] == out.shape[a]})
+        for x, mask in zip(args, masks, strict=True)
+        if mask is not None
     ]
+    return functools.reduce(lambda a, b: either(a, b, out.shape), terms) if terms else ()
 
 
 class Watcher(Trace):
-    """Passes each operation on, zeroes again what it may have spoilt, and notes its mask."""
+    """Passes each operation on, zeroes again what it may have spoilt, and notes its mask.
 
-    def __init__(self, notes_gaps: bool = False) -> None:
+    New masks begin at the zeros that indexing fills in, with `notes_gaps`, and at those that a
+    select chooses, with `notes_selects`.
+    """
+
+    def __init__(self, notes_gaps: bool = False, notes_selects: bool = False) -> None:
         super().__init__()
-        self.notes_gaps = notes_gaps
+        self.notes_gaps, self.notes_selects = notes_gaps, notes_selects
         # By id. The array is held, so that the id stays its own. A mask of None is all zeros.
         self.masks: dict[int, tuple[Array, Factors | None]] = {}
 
     def mask_of(self, x: Any) -> Factors | None:
-        if type(x) is Literal and x.aval.kind in "fc" and x.val == 0:
+        if x.aval.kind in "fc" and (x.val == 0 if type(x) is Literal else 0 in x.shape):
             return None
         return self.masks.get(id(x), (x, ()))[1]
 
@@ -116,14 +121,21 @@ class Watcher(Trace):
             with under(self):
                 return Closure(params["jaxpr"])(*args)
         with under(self.parent):
-            if any(masks) and primitive in (dot_general_p, conv_general_dilated_p):
-                return self._multiply(primitive, args, masks, params)
+            if any(masks) and primitive in PRODUCTS:
+                return self.note(*PRODUCTS[primitive](args, masks, params))
             result = self.parent.process(primitive, args, params)
             if primitive is broadcast_in_dim_p and masks[0] is None:
                 return self.note(result, None)
             outs = primitive.listed(result)
-            matters = any(masks) or (self.notes_gaps and primitive in MOVES)
-            if matters and all(x.aval.kind in "fc" and x.size != 0 for x in outs):
+            begins = self.notes_gaps and primitive in MOVES
+            if self.notes_selects and primitive is select_n_p and masks[1:].count(None) == 1:
+                begins = True
+            matters = any(masks) or begins
+            if (
+                matters
+                and all(x.aval.kind in "fc" for x in outs)
+                and any(x.size != 0 for x in outs)
+            ):
                 return primitive.packed(self._follow(primitive, args, masks, params, outs))
             return result
 
@@ -140,14 +152,19 @@ class Watcher(Trace):
         if primitive in MOVES:
             move = Move(primitive, args, masks, params, [x.shape for x in outs])
             return list(map(self.note, outs, masks_after(move, self.notes_gaps)))
-        if masks[0] and (mask := _rearranged(primitive, args[0], masks[0], params)) is not None:
+        if primitive is optimization_barrier_p:
+            return list(map(self.note, outs, masks))
+        mask = _rearranged(primitive, args[0], outs[0], masks[0], params) if masks[0] else None
+        if mask is not None:
             return [self.note(outs[0], mask)]
         found: Sequence[Factors] = [()] * len(outs)
-        if primitive.batch_rank and primitive.transpose:
-            batch = range(primitive.batch_rank(*[x.aval for x in args], **params))
-            found = [within(strong(next(filter(None, masks))), batch)] * len(outs)
+        if primitive is scatter_mul_p:
+            found = [masks[0] or ()]
+        elif primitive.slicewise:
+            count, axes = primitive.slicewise(*[x.aval for x in args], **params)
+            found = [_of_slices(axes, args[-count:], masks[-count:], out) for out in outs]
         elif primitive.holds is Holds.CALL:
-            found = _surviving(params["jaxpr"], masks)
+            found = _after_call(params["jaxpr"], args, masks)
         return [self.note(zeroed(x, mask), mask) for x, mask in zip(outs, found, strict=True)]
 
     def _elementwise(
@@ -164,61 +181,57 @@ class Watcher(Trace):
             return out
         terms = [m for x, m in zip(args, aligned, strict=True) if x.aval.kind in "fc"]
         live = [mask for mask in terms if mask is not None]
-        return self.note(out, functools.reduce(lambda a, b: either(a, b, out.shape), live))
-
-    def _multiply(
-        self, primitive: Primitive, args: Sequence[Array], masks: Sequence[Any], params: Params
-    ) -> Array:
-        """What a masked row meets in the other operand is zeroed too, since it may be NaN."""
-        side = 0 if masks[0] else 1
-        mask, operands, other = strong(masks[side]), list(args), args[1 - side]
-        batch, free, met = _roles(primitive, args, side, params)
-        shape = primitive.result_type([x.aval for x in args], params).shape
-        # A mask of whole products may go on the other operand or on the result.
-        whole = within(mask, batch)
-        is_smaller = all(type(n) is int for n in (*shape, other.size)) and other.size > math.prod(
-            shape
-        )
-        late = whole if is_smaller else ()
-        operands[1 - side] = zeroed(other, moved([x for x in mask if x not in late], met))
-        out = zeroed(self.parent.process(primitive, operands, params), moved(late, batch))
-        return self.note(out, moved(mask, batch | free))
+        mask = functools.reduce(lambda a, b: either(a, b, out.shape), live)
+        if self.notes_selects and primitive is select_n_p and len(live) == 1:
+            mask += (factor_for(args[0], out.ndim, WHERE, sense=masks[1] is None),)
+        return self.note(out, mask)
 
 
-def _surviving(jaxpr: Jaxpr, masks: Sequence[Factors | None]) -> list[Factors]:
-    """The operands' factors that still hold for each result of a call that must stay whole."""
-    # The trial is thrown away, so it gets tests of its own: a deferred one would be computed in it.
-    with StagingTrace() as trial, Watcher() as watcher:
-        real: dict[Any, Any] = {}
-        args = [trial.new_input(aval) for aval in jaxpr.in_avals]
-        for x, mask in zip(args, masks, strict=True):
-            stand_ins = []
-            for factor in strong(mask or ()):
-                test = Test(trial.new_input(ShapedArray(thin(x.shape, factor.axes), BOOL)))
+def _after_call(jaxpr: Jaxpr, args: Sequence[Array], masks: Masks) -> list[Factors]:
+    """The mask of each result of a call that must stay whole, from a trial run of its body."""
+    entering = [(i, factor) for i, mask in enumerate(masks) for factor in strong(mask or ())]
+    # The trial gets tests of its own, since a deferred one would be computed in it.
+    with StagingTrace() as trial:
+        inputs = [trial.new_input(aval) for aval in jaxpr.in_avals]
+        real: dict[Any, Factor] = {}
+        with Watcher() as watcher:
+            for i, factor in entering:
+                aval = ShapedArray(thin(args[i].shape, factor.axes), BOOL)
+                test = Test(trial.new_input(aval.update(vma=factor.test.vma)))
                 real[test] = factor
-                stand_ins.append(Factor(test, tuple(sorted(factor.axes)), True))
-            watcher.note(x, tuple(stand_ins))
-        found = [watcher.mask_of(x) or () for x in Closure(jaxpr)(*args)]
+                stand_in = Factor(test, axes_of([factor]), factor.cause)
+                watcher.note(inputs[i], (*(watcher.mask_of(inputs[i]) or ()), stand_in))
+            found = [(x, strong(watcher.mask_of(x) or ())) for x in Closure(jaxpr)(*inputs)]
 
-    def restored(factor: Factor) -> Factors:
-        source = real.get(factor.test)
-        return (
-            moved([source], dict(zip(sorted(source.axes), factor.axes, strict=True)))
-            if source
-            else ()
-        )
+        def outside(factor: Factor, shape: Shape) -> Factors:
+            if source := real.get(factor.test):
+                return moved([source], dict(zip(axes_of([source]), factor.axes, strict=True)))
+            if jaxpr.effects:  # Computing a test must not repeat them.
+                return ()
+            staged, consts = trial.close([all_hold([factor], shape)])
+            program, used = dce(staged, None)
 
-    return [sum(map(restored, mask), ()) for mask in found]
+            def compute() -> Array:
+                tests = [all_hold([x], args[i].shape) for i, x in entering]
+                return Closure(program)(*keep([*consts, *args, *tests], used))[0]
+
+            test = Deferred(compute, list(real.values()), program.out_avals[0].vma)
+            return (Factor(test, axes_of([factor]), factor.cause),)
+
+        return [sum((outside(factor, x.shape) for factor in mask), ()) for x, mask in found]
 
 
 def watched(
-    rule: Callable[[list[Any]], Sequence[Any]], cts: Sequence[Any], notes_gaps: bool
+    rule: Callable[[list[Any]], Sequence[Any]],
+    cts: Sequence[Any],
+    notes_gaps: bool,
+    notes_selects: bool,
 ) -> list[Any]:
     """`rule(cts)`, for a rule that knows nothing of masks."""
     plain = list(map(unmasked, cts))
-    with Watcher(notes_gaps) as watcher:
+    with Watcher(notes_gaps, notes_selects) as watcher:
         for ct, value in zip(cts, plain, strict=True):
             if mask := factors_of(ct):
                 watcher.note(value, mask)
         results = rule(plain)
-    return [with_mask(x, watcher.mask_of(x) or ()) for x in results]
+    return [with_mask(x, watcher.mask_of(x) or ()) if isinstance(x, Array) else x for x in results]

@@ -241,6 +241,10 @@ def _batch_attention(
     return results, [out.ndim - 1, *[None] * len(statistics)]
 
 
+def _by_example(*avals: ShapedArray, names: Names, **_: object) -> tuple[int, range]:
+    return len(avals) - len(names) - 3, range(avals[0].ndim - 3)
+
+
 def _cost(query: ShapedArray, key: ShapedArray, *_: ShapedArray, **__: object) -> int:
     return 2 * key.shape[-3]
 
@@ -265,6 +269,7 @@ tangent_p: Primitive = Primitive(
     lower=functools.partial(_lower, _push_forward),
     jvp=functools.partial(_higher_jvp, _tangent_of),
     transpose=_transpose_tangent,
+    slicewise=_by_example,
     batch=functools.partial(_batch, lambda: tangent_p),
 )
 cotangent_p: Primitive = Primitive(
@@ -276,5 +281,6 @@ cotangent_p: Primitive = Primitive(
     lower=functools.partial(_lower, _pull_back),
     jvp=functools.partial(_higher_jvp, _cotangents_of),
     transpose=_transpose_cotangent,
+    slicewise=_by_example,
     batch=functools.partial(_batch, lambda: cotangent_p),
 )
