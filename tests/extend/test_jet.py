@@ -13,7 +13,20 @@ straight = xf.custom_jvp(xnp.round)
 straight.defjvp(lambda xs, ts: (straight(*xs), xs[0] * ts[0]))
 steep = xf.custom_vjp(lambda x: x)
 steep.defvjp(lambda x: (steep(x), x), lambda x, ct: (x * ct,))
+
+
+def through_a_ref(x):
+    ref = xf.new_ref(x)
+
+    def step(i, _):
+        lax.cond(i > 0, lambda: xf.ref.set(ref, ..., xnp.sin(ref[...]) * x), lambda: None)
+
+    lax.fori_loop(0, 3, step, None)
+    return ref[...]
+
+
 FUNCTIONS = {
+    "refs": lambda x: through_a_ref(x) * xf.jit(through_a_ref)(x),
     "arithmetic": lambda x: (x * x + 1) / (x - 3) - 2 / x + xnp.exp(-x) * x**3,
     "by derivative": lambda x: xnp.sin(x) + xnp.tanh(xnp.log(x)) + xnp.sqrt(x) + x**x,
     "arrays": lambda x: xf.nn.softmax(W @ x).max() * xnp.sort(x)[::-1] @ x,

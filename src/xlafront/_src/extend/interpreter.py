@@ -15,6 +15,7 @@ from xlafront._src.control.custom_rule import custom_call_p
 from xlafront._src.control.custom_vmap import custom_vmap_p
 from xlafront._src.control.scan import scan_p
 from xlafront._src.control.shard_map import shard_map_p
+from xlafront._src.core.effects import STATE
 from xlafront._src.core.jaxpr import Eqn, Jaxpr, Var, inner_effects
 from xlafront._src.core.primitive import Holds
 from xlafront._src.core.stage import stage
@@ -26,8 +27,18 @@ from xlafront._src.extend.wrapped_bodies import (
     with_vmap_rule,
     within_shard_map,
 )
+from xlafront._src.ops.effects.refs import new_ref_p
+from xlafront._src.ops.shape.broadcasting import filled
 from xlafront._src.values import tree
 from xlafront._src.values.convert import is_array_like
+
+
+def _is_idle(ref: Var, jaxpr: Jaxpr) -> bool:
+    """Whether a ref's reads and writes have all become values.
+
+    Such a ref is still an operand of the loops and calls that used it.
+    """
+    return not any(eqn.effects & STATE and eqn.invars[0] is ref for eqn in jaxpr.eqns)
 
 
 class Interpreter:
@@ -67,8 +78,13 @@ class Interpreter:
         env = dict(zip(with_constvars(jaxpr).invars, inputs, strict=True))
         read = lambda atom: env[atom] if type(atom) is Var else self.lift(atom)
         for eqn in jaxpr.eqns:
+            operands = [read(atom) for atom in eqn.invars]
             with located(eqn.source):
-                results = self.apply(eqn, [read(atom) for atom in eqn.invars])
+                fits_no_ref = eqn.primitive is new_ref_p and not is_operand(operands[0])
+                if fits_no_ref and _is_idle(eqn.outvars[0], jaxpr):  # Any contents will do.
+                    results = [self.lift(*eval_eqn(eqn, filled(eqn.invars[0].aval, 0)))]
+                else:
+                    results = self.apply(eqn, operands)
             if type(results) is not list or len(results) != len(eqn.outvars):
                 raise TypeError(
                     f"For {eqn.primitive}, {type(self).__name__}.apply must return a list of "

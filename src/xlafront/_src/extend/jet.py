@@ -23,7 +23,7 @@ from xlafront._src.core.primitive import LINEAR, Holds
 from xlafront._src.core.stage import Closure, stage_with
 from xlafront._src.extend.interpreter import Interpreter
 from xlafront._src.extend.jaxprs import eval_eqn
-from xlafront._src.ops.effects.refs import new_ref_p, set_p
+from xlafront._src.ops.effects.refs import set_p
 from xlafront._src.ops.index.gather import gather_p
 from xlafront._src.ops.pointwise import elementwise
 from xlafront._src.ops.pointwise.arithmetic import div_p, max_p, min_p
@@ -74,7 +74,7 @@ class _Taylor(Interpreter):
         primitive, varies = eqn.primitive, tuple([type(x) is Series for x in values])
         if not any(varies):
             return eval_eqn(eqn, *values)
-        if primitive in (set_p, new_ref_p):
+        if primitive is set_p:
             raise NotImplementedError(
                 f"jet cannot follow a series into a Ref from outside, at {describe(eqn.source)}."
             )
