@@ -15,7 +15,7 @@ import xlafront
 LAYERS = [
     *["base", "runtime", "values", "core", "backend", "ops", "transforms", "control", "memory"],
     *["optimize", "run", "api", "library/numpy", "library/linalg", "library/random", "library/nn"],
-    *["library/scipy", "kernels", "debug", "storage", "export", "extend", "compat"],
+    *["library/scipy", "kernels", "debug", "storage", "export", "extend", "plain", "compat"],
 ]
 ROOT = Path(xlafront.__file__).parent
 SOURCES = sorted(path for path in (ROOT / "_src").glob("*/**/*.py*") if path.suffix != ".pyc")
@@ -127,7 +127,7 @@ HIDDEN_ROUTES = {
         [
             *["library/numpy/operators.py", "library/numpy/methods.py", "api/effects/refs.py"],
             *["library/numpy/index/operators.py", "compat/classes.py"],
-            "library/numpy/selections/selected.py",
+            "library/numpy/selections/selected.py", "plain/calls/protocols.py",
             *["base/config.py", "run/eager.py"],  # The defaults of all threads, and the root trace.
             "values/assigned_fields.py",  # It sets the fields of an instance.
         ],

@@ -176,10 +176,13 @@ if _typing.TYPE_CHECKING:  # These load on first use. With `__getattr__`, checke
         tree_util as tree_util,
         typing as typing,
     )
+    from xlafront._src.plain.traceable import traceable as traceable
 else:
 
     def __getattr__(name: str) -> _typing.Any:
+        if name == "traceable":
+            return _load_submodule("xlafront._src.plain", name).traceable
         return _load_submodule(__name__, name)
 
     def __dir__() -> list[str]:
-        return _with_submodules(globals())
+        return sorted([*_with_submodules(globals()), "traceable"])

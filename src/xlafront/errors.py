@@ -15,6 +15,7 @@ from xlafront._src.base.errors import (
     TracerBoolConversionError as TracerBoolConversionError,
     TracerIntegerConversionError as TracerIntegerConversionError,
     UnexpectedTracerError as UnexpectedTracerError,
+    UntraceableError as UntraceableError,
 )
 from xlafront._src.base.naming import publish as _publish
 from xlafront._src.runtime.xla import XlaRuntimeError as _XlaRuntimeError

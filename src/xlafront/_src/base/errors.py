@@ -17,6 +17,10 @@ class TracerBoolConversionError(ConcretizationTypeError):
     """A traced value was used as the condition of `if`, `while`, `and`, `or` or `not`."""
 
 
+class UntraceableError(ConcretizationTypeError):
+    """A `traceable` function does something that cannot be compiled with Python's meaning."""
+
+
 class TracerIntegerConversionError(JAXTypeError):
     """A traced value was used where Python needs an integer, such as a list index."""
 

@@ -84,6 +84,12 @@ def _drop_frames(error: BaseException) -> bool:
     return any(map(_is_ours, entries))
 
 
+def end_at_users_line(error: BaseException) -> None:
+    """For an error that the library raised on Python's behalf, whose message has to stay."""
+    if passed := [entry for entry in _entries(error) if not _is_ours(entry)]:
+        passed[-1].tb_next = None
+
+
 def tidy(error: BaseException) -> None:
     """Prepare an exception for the user. Follow it with a bare `raise`, which adds no frame."""
     with_line(error)

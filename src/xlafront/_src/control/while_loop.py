@@ -58,7 +58,7 @@ def bind_while(
     return bind_loop(while_p, body, [*consts, *carry], ins, [CARRY] * len(carry), params, 1)
 
 
-def _run(step: Callable[..., Sequence[Any]], carry: Sequence[Any], params: Params) -> list[Any]:
+def run_while(step: Callable[..., Sequence[Any]], carry: Sequence[Any], params: Params) -> list[Any]:
     """`carry = step(*carry)` while `carry[0]`. The types of the carry may only gain variance."""
     avals = [x.aval for x in carry]
     while True:
@@ -79,7 +79,7 @@ def repeat(
         after = step(*now)
         return [test(*after), *after]
 
-    return _run(body, [test(*state), *state], UNBOUNDED)[1:]
+    return run_while(body, [test(*state), *state], UNBOUNDED)[1:]
 
 
 def _infer(*avals: ShapedArray, **params: Any) -> list[ShapedArray]:
@@ -166,7 +166,7 @@ def _batch(axis: Axis, args: Sequence[Any], dims: Dims, **params: Any) -> Any:
             after[0] = and_p.bind(now[0], go)
         return [reduce_or(after[0], [0]), *after]
 
-    return _run(step, [reduce_or(carry[0], [0]), *carry], params)[1:], [0] * len(carry)
+    return run_while(step, [reduce_or(carry[0], [0]), *carry], params)[1:], [0] * len(carry)
 
 
 def _guard(mask: Any, args: Sequence[Any], params: Params) -> list[Any]:

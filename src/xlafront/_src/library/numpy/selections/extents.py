@@ -94,7 +94,7 @@ def _are_equal(a: Any, b: Any) -> bool:
 
 def of_mask(mask: Array, require: Require) -> Extent:
     flat = mask.ravel()
-    return Extent((mask,), flat, reduce_sum(convert(flat, dtypes.int32), [0]), require)
+    return Extent((mask,), flat, reduce_sum(convert(flat, dtypes.default_int()), [0]), require)
 
 
 def _bound(given: Any, default: int, size: int) -> Array:
@@ -103,7 +103,7 @@ def _bound(given: Any, default: int, size: int) -> Array:
         return as_array(default if given is None else slice(given, None).indices(size)[0])
     if given.ndim or given.aval.kind not in "iu":
         raise TypeError(f"slice indices must be integers or None, got {given.aval}.")
-    given = convert(given, dtypes.int32)
+    given = convert(given, dtypes.default_int())
     return arithmetic.clamp(0, select(given < 0, given + size, given), size)
 
 
@@ -120,7 +120,7 @@ def of_slice(item: slice, size: int, require: Require) -> tuple[Extent, Array | 
     if is_window and length is not None:
         offset = arithmetic.min(start, size - length)
         start, stop, size = start - offset, stop - offset, length
-    index = iota(dtypes.int32, size)
+    index = iota(dtypes.default_int(), size)
     mask = (index >= start) & (index < stop)
     if isinstance(step, Array):
         place = describe(user_source())
@@ -130,5 +130,5 @@ def of_slice(item: slice, size: int, require: Require) -> tuple[Extent, Array | 
         require(step <= 0, error, step)
     elif step == 1:
         return Extent(keys, mask, count, require, start, is_window), offset
-    count = convert((count + step - 1) // step, dtypes.int32)
+    count = convert((count + step - 1) // step, dtypes.default_int())
     return Extent(keys, mask & ((index - start) % step == 0), count, require), offset

@@ -57,8 +57,8 @@ class _Plan(NamedTuple):
     extents: tuple[Extent | None, ...]
 
     def corner(self, region: Array) -> list[Any]:
-        starts = {axis: convert(start, dtypes.int32) for axis, (start, _) in self.windows.items()}
-        return [starts.get(axis, np.int32(0)) for axis in range(region.ndim)]
+        starts = {axis: convert(start, dtypes.default_int()) for axis, (start, _) in self.windows.items()}
+        return [starts.get(axis, 0) for axis in range(region.ndim)]
 
     def window(self, region: Array) -> Array:
         if not self.windows:

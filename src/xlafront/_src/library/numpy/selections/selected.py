@@ -170,7 +170,7 @@ def aligned(x: Any, axis: int, target: Extent) -> Array | None:
     if not data.shape[axis]:
         return None
     index = arithmetic.clamp(
-        0, iota(dtypes.int32, len(target)) - target.first + first, data.shape[axis] - 1
+        0, iota(dtypes.default_int(), len(target)) - target.first + first, data.shape[axis] - 1
     )
     return data[(slice(None),) * axis + (index,)]
 

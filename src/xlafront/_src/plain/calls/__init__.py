@@ -1,0 +1,1 @@
+"""What operators, indices and calls mean on traced values."""

@@ -1,0 +1,143 @@
+"""Attributes and methods, of traced values and of all others."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from xlafront._src.library.numpy.selections.selected import Selected
+from xlafront._src.plain.calls import indexing
+from xlafront._src.plain.calls.containers import append, item, set_item
+from xlafront._src.plain.calls.numpy_calls import call_numpy, flat
+from xlafront._src.plain.state.owners import is_users_function
+from xlafront._src.plain.state.reading import has_traced, load, mapped
+from xlafront._src.plain.state.session import current, new, note_births
+from xlafront._src.plain.state.values import Mutable, Scalar, Traced, example, raw, wrap
+from xlafront._src.plain.state.views import TRANSPOSED, perhaps_shared, shadow
+from xlafront._src.values.array import Array
+from xlafront._src.values.convert import as_array
+
+# The methods that are the function of the same name, with the array first.
+_FUNCTIONS = frozenset(
+    ["all", "any", "argmax", "argmin", "argpartition", "argsort", "choose", "clip", "conj"]
+    + ["conjugate", "cumprod", "cumsum", "diagonal", "dot", "max", "mean", "min", "nonzero", "prod"]
+    + ["put", "ravel", "repeat", "round", "searchsorted", "squeeze", "std", "sum", "swapaxes"]
+    + ["take", "trace", "var"]
+)
+
+
+def _packed(args: tuple[Any, ...]) -> Any:
+    return args[0] if len(args) == 1 else args or None
+
+
+def _copy(x: Any, order: str = "C") -> Any:
+    if isinstance(x, Scalar):
+        return x
+    result = call_numpy(np.array, x, order=order)
+    if order == "C" and type(result) is Mutable:
+        result.cell.is_in_order = True
+    return result
+
+
+def _astype(x: Any, dtype: Any, copy: bool = True) -> Any:
+    result = call_numpy(np.array, x, dtype, copy=copy or None)
+    return wrap(raw(result)) if isinstance(x, Scalar) else result
+
+
+def _item(x: Any, *index: Any) -> Any:
+    found = item(flat(x) if len(index) == 1 else x, _packed(index)) if index else x
+    return wrap(_only_element(found), True)
+
+
+def _only_element(x: Any) -> Array:
+    value = as_array(raw(x))
+    if value.size != 1:
+        raise ValueError("can only convert an array of size 1 to a Python scalar")
+    return value.reshape(())
+
+
+def _tolist(x: Any) -> Any:
+    return new([_tolist(item(x, i)) for i in range(len(x))]) if np.ndim(x) else _item(x)
+
+
+def _sort(x: Any, *args: Any, **kwargs: Any) -> None:
+    set_item(x, ..., call_numpy(np.sort, x, *args, **kwargs), "the sorted array")
+
+
+_METHODS: dict[str, Callable[..., Any]] = {
+    **{name: functools.partial(call_numpy, getattr(np, name)) for name in _FUNCTIONS},
+    "astype": _astype,
+    "copy": _copy,
+    "fill": lambda x, value: set_item(x, ..., value, "the filled array"),
+    "flatten": lambda x, order="C": _copy(
+        call_numpy(np.ravel, x, order) if order != "C" else flat(x)
+    ),
+    "is_integer": lambda x: wrap(raw(x) % 1 == 0, True),
+    "item": _item,
+    "reshape": lambda x, *shape, **options: call_numpy(
+        np.reshape, x, _packed(shape) or (), **options
+    ),
+    "sort": _sort,
+    "tolist": _tolist,
+    "transpose": lambda x, *axes: call_numpy(np.transpose, x, *[_packed(axes)] * bool(axes)),
+}
+_WRITING = frozenset(["fill", "sort", "put", "partition", "resize", "setfield"])
+
+
+def traced_attribute(x: Traced, name: str) -> Any:
+    if name in ("real", "imag"):
+        return call_numpy(getattr(np, name), x)
+    if name == "flat":
+        return flat(x)
+    if name in _METHODS:
+        return functools.partial(_METHODS[name], x)
+    value = x.value if isinstance(x, Scalar) else x.read()
+    if name == "T" and type(x) is Mutable:
+        is_selection = type(value) is Selected
+        return (
+            perhaps_shared(x, value.T) if is_selection else Mutable(x.cell, (*x.steps, TRANSPOSED))
+        )
+    if name in ("shape", "size") and type(value) is Selected:
+        return call_numpy(getattr(np, name), x)
+    if name in ("shape", "size", "ndim", "dtype", "itemsize", "nbytes"):
+        return getattr(value, name)
+    if name.startswith("_") or not hasattr(Array, name):
+        raise AttributeError(f"A traced {type(example(x)).__name__} has no attribute {name!r}.")
+    return x if name == "T" else getattr(value, name)  # Such as `at`.
+
+
+def _real_method(x: np.ndarray, name: str, /, *args: Any, **kwargs: Any) -> Any:
+    """The array may have been shadowed while the arguments were evaluated."""
+    x = load(x)
+    target = indexing.writable(x, args, kwargs) if name in _WRITING or "out" in kwargs else x
+    if isinstance(target, np.ndarray) and (has_traced((args, kwargs)) or "out" in kwargs):
+        target = shadow(target)
+    if isinstance(target, Traced):
+        return traced_attribute(target, name)(*args, **kwargs)
+    args, kwargs = mapped(lambda y: y, (args, kwargs))
+    note_births(box := [getattr(x, name)(*args, **kwargs)])
+    return box[0]
+
+
+def attribute(x: Any, name: str) -> Any:
+    kind = type(x)
+    if isinstance(x, Traced):
+        return traced_attribute(x, name)
+    if kind is np.ndarray:
+        if name == "at":  # Code that was written for immutable arrays works too.
+            return as_array(x).at
+        if name == "flat" and (
+            type(target := indexing.writable(x)) is Mutable or x.flags.c_contiguous
+        ):
+            return flat(target) if type(target) is Mutable else x.reshape(-1)
+        if not name.startswith("_") and callable(getattr(kind, name, None)):
+            return functools.partial(_real_method, x, name)
+    elif kind is list and name == "append":
+        for region in current().regions:  # It was loaded, but its contents are not read.
+            region.lists_read[id(x)] -= 1
+        return functools.partial(append, x)
+    found = getattr(kind, name, None)
+    if isinstance(found, property) and is_users_function(found.fget):
+        return (current().convert(found.fget) or found.fget)(x)  # type: ignore[arg-type,misc]
+    return load(getattr(x, name))

@@ -1,0 +1,1 @@
+"""Turns a function into one that leaves each of its steps to `runtime`."""
