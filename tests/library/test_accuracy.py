@@ -35,6 +35,7 @@ HARD = {
     "special.log_ndtr": [[-1.2e38]],
     "special.sici.0": [[1.4e18], [0.3]],
     "special.i0e": [[3e4]],
+    "special.logit.complex": [[7.7e15 + 0.86j], [complex(2, -0.0)]],
     "stats.dirichlet.logpdf": [[0.97648, 3.19e7, 1.175e6], [0.7, 2, 3]],
     "stats.t.logpdf": [[-5.8, 1.8e-28], [1.6e7, 4e-14], [1e25, 3]],
     "stats.gamma.logpdf": [[1.36e-38, 1.2e-38], [1.05e-6, 1e-6]],

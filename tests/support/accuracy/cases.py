@@ -251,12 +251,12 @@ SPECIAL = [
     special("log_ndtr", log_ndtr, real),
     special("ndtri", ndtri, unit),
     special("ndtri_exp", ndtri_exp, negative),
-    special("expit", sigmoid, real),
-    special("logit", lambda p: mp.log(p / (1 - p)), unit),
-    special("cosm1", lambda x: -2 * mp.sin(x / 2) ** 2, real),
+    *both("scipy.special.expit", sigmoid, real),
+    *both("scipy.special.logit", lambda p: mp.log(p / (1 - p)), unit),
+    *both("scipy.special.cosm1", lambda x: -2 * mp.sin(x / 2) ** 2, real),
     special("entr", lambda x: -x * mp.log(x), positive),
-    special("xlogy", lambda x, y: x * mp.log(y), real, positive),
-    special("xlog1py", lambda x, y: x * mp.log1p(y), real, real),
+    *both("scipy.special.xlogy", lambda x, y: x * mp.log(y), real, positive),
+    *both("scipy.special.xlog1py", lambda x, y: x * mp.log(1 + y), real, real),
     special(
         "rel_entr", lambda p, q: p * mp.log(p / q), positive, positive, arrange=near_each_other
     ),
@@ -294,6 +294,8 @@ SPECIAL = [
     special("beta", lambda a, b: mp.exp(mp.loggamma(a) - log_rising(b, a)), positive, positive),
     special("betaln", lambda a, b: mp.loggamma(a) - log_rising(b, a), positive, positive),
     special("poch", lambda z, m: mp.exp(log_rising(z, m)), positive, positive),
+    special("poch", mp.rf, between(-20, 5), between(-20, 20), label=".negative"),
+    special("beta", mp.beta, between(-20, 5), between(-20, 20), label=".negative"),
     special(
         "comb",
         lambda n, k: mp.exp(log_rising(n - k + 1, k) - mp.loggamma(k + 1)),

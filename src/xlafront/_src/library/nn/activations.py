@@ -110,9 +110,9 @@ def silu(x: ArrayLike) -> Array:
 _GELU_SCALE, _GELU_CUBIC = math.sqrt(2 / math.pi), 0.044715
 
 
-def _gelu_logit(x: Array, sign: int = 1) -> Array:
+def _gelu_logit(x: Array) -> Array:
     """`(1 + tanh(u)) / 2` cancels on the left, so it is computed as `logistic(2 * u)`."""
-    scale = 2 * sign * _GELU_SCALE
+    scale = 2 * _GELU_SCALE
     return x * (scale + (scale * _GELU_CUBIC) * (x * x))
 
 
@@ -126,7 +126,7 @@ def _normal_cdf(x: Array) -> Array:
     return 0.5 * erfc(x * -math.sqrt(0.5))
 
 
-gelu_tanh_p = _fused("gelu_tanh", lambda x: x / (1 + exp(_gelu_logit(x, -1))), _gelu_tanh_slope)
+gelu_tanh_p = _fused("gelu_tanh", lambda x: x * logistic(_gelu_logit(x)), _gelu_tanh_slope)
 gelu_p = _fused(
     "gelu",
     lambda x: x * _normal_cdf(x),

@@ -19,6 +19,7 @@ from xlafront._src.library.numpy.transcendental import exp, expm1, log, log1p, s
 from xlafront._src.library.scipy.bessel import i0e as i0e, i1 as i1, i1e as i1e
 from xlafront._src.library.scipy.formulas import by_formula
 from xlafront._src.library.scipy.integrals import expi as expi
+from xlafront._src.ops.pointwise.complex_parts import complex, imag, real
 from xlafront._src.ops.pointwise.elementwise import INEXACT, elementwise, select
 from xlafront._src.ops.pointwise.log_weights import deviance, log_ratio_p, polynomial
 from xlafront._src.ops.pointwise.transcendental import logistic, logistic_p, logistic_slope
@@ -43,10 +44,16 @@ def expit(x: ArrayLike) -> Array:
     return _expit_p.bind(*promote_inexact("expit", x))
 
 
+def _log_odds(x: Array) -> Array:
+    if x.aval.kind == "c":  # The quotient would lose the small part that picks the side of the cut.
+        return log(x) - log(complex(1 - real(x), -imag(x)))
+    return log(x / (1 - x))
+
+
 def _logit(x: Array) -> Array:
     """Near one half, the odds would round the small result away."""
     is_central = abs(x - 0.5) < 0.25
-    return select(is_central, log1p((2 * x - 1) / (1 - x)), log(x / (1 - x)))
+    return select(is_central, log1p((2 * x - 1) / (1 - x)), _log_odds(x))
 
 
 _logit_p = elementwise(

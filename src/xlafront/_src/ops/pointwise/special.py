@@ -10,7 +10,7 @@ import numpy as np
 from xlafront._src.backend.emit import Value
 from xlafront._src.base.scipy_kernels import scipy_function
 from xlafront._src.core.primitive import ONE_BY_ONE, Primitive
-from xlafront._src.ops.pointwise import erf_inv_single
+from xlafront._src.ops.pointwise import erf_inv_single, zeta as zetas
 from xlafront._src.ops.pointwise.double import evaluate, lower_in_double
 from xlafront._src.ops.pointwise.elementwise import (
     FLOAT,
@@ -22,10 +22,11 @@ from xlafront._src.ops.pointwise.elementwise import (
     unary,
 )
 from xlafront._src.ops.pointwise.gamma_roots import repaired_digamma, repaired_lgamma
+from xlafront._src.ops.pointwise.log_weights import log_gamma
 from xlafront._src.ops.pointwise.narrow import widened_below
 from xlafront._src.ops.pointwise.rounding import floor
+from xlafront._src.ops.pointwise.series import State, lower_series
 from xlafront._src.ops.pointwise.transcendental import approximated, exp
-from xlafront._src.ops.pointwise.zeta import hurwitz, polygamma_of_order
 from xlafront._src.values.array import Array, ArrayLike, Literal
 
 _ERF_SLOPE = 2 / math.sqrt(math.pi)
@@ -103,9 +104,9 @@ def no_derivative(function: str, argument: str) -> Callable[..., Any]:
     return refuse
 
 
-def _polygamma(m: Array, x: Array) -> Array:
+def _polygamma_finish(state: State, m: Array, x: Array) -> Array:
     """XLA's own is wrong below -9, and zero for a huge `x`."""
-    size = exp(lgamma(m + 1)) * hurwitz(m + 1, x)
+    size = exp(log_gamma(m + 1)) * zetas.polygamma_sum(state, m, x)
     result = select(m == 0, digamma(x), select(floor(m / 2) == m / 2, -size, size))
     return select((m >= 0) & (m == floor(m)), result, math.nan)
 
@@ -114,18 +115,17 @@ polygamma_p: Primitive = elementwise(
     "polygamma",
     FLOAT,
     None,
-    lower_in_double(_polygamma),
+    lower_series(zetas.polygamma_start, zetas.polygamma_step, _polygamma_finish),
     no_derivative("polygamma", "its order"),
     lambda t, out, m, x: t * polygamma(m + 1, x),
-    expand=functools.partial(evaluate, _polygamma, double=True),
 )
 _known_polygamma_p: Primitive = elementwise(
     "known_polygamma",
     FLOAT,
     None,
-    lower_in_double(polygamma_of_order),
+    lower_in_double(zetas.polygamma_of_order),
     lambda t, out, x, order: t * polygamma(order + 1, x),
-    expand=functools.partial(evaluate, polygamma_of_order, double=True),
+    expand=functools.partial(evaluate, zetas.polygamma_of_order, double=True),
 )
 
 erf = unary(erf_p, "The error function.")
@@ -148,7 +148,7 @@ def _zeta_numpy(x: np.ndarray, q: np.ndarray) -> np.ndarray:
     return np.where((x == np.inf) & (q > 1), 0, from_scipy("zeta")(x, q))
 
 
-zeta_p = elementwise("zeta", FLOAT, _zeta_numpy, None, expand=hurwitz)
+zeta_p = elementwise("zeta", FLOAT, _zeta_numpy, None, expand=zetas.hurwitz)
 
 
 def zeta(x: ArrayLike, q: ArrayLike) -> Array:
