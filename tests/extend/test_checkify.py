@@ -128,6 +128,24 @@ def test_a_nan_that_is_only_passed_on_or_discarded_by_the_library_is_no_failure(
     assert checkify.checkify(f, checkify.all_checks)(xnp.array([1, np.nan]))[0].get() is None
 
 
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: xnp.unique(x, size=5),
+        lambda x: xnp.compress(x > 1, x, size=4),
+        lambda x: xnp.nonzero(x > 4, size=2),
+        lambda x: xnp.isin(x + 1, x, method="binary_search"),
+        lambda x: xnp.histogram(x, 3, (0, 3)),
+        lambda x: xnp.linalg.slogdet(x.reshape(2, 2), method="qr"),
+    ],
+)
+def test_what_the_library_drops_on_purpose_is_no_failure(f):
+    x = xnp.array([1.0, 2, 2, 5])
+    error, result = checkify.checkify(f, checkify.all_checks)(x)
+    assert error.get() is None
+    assert_close(result, f(x))
+
+
 def test_errors_raise_and_become_checks_again():
     error, _ = xf.vmap(checkify.checkify(log))(xnp.array([1.0, -2.0]))
     for raises in error.throw, lambda: checkify.check_error(error), lambda: log(xnp.array(-2.0)):

@@ -7,6 +7,7 @@ import xlafront as xf
 import xlafront.numpy as xnp
 from xlafront import lax
 from xlafront.experimental.jet import jet
+from xlafront.scipy import special
 
 W = np.array([[2.0, 0.3], [-0.4, 1.5]])
 straight = xf.custom_jvp(xnp.round)
@@ -29,6 +30,7 @@ FUNCTIONS = {
     "refs": lambda x: through_a_ref(x) * xf.jit(through_a_ref)(x),
     "arithmetic": lambda x: (x * x + 1) / (x - 3) - 2 / x + xnp.exp(-x) * x**3,
     "by derivative": lambda x: xnp.sin(x) + xnp.tanh(xnp.log(x)) + xnp.sqrt(x) + x**x,
+    "formula": special.entr,
     "arrays": lambda x: xf.nn.softmax(W @ x).max() * xnp.sort(x)[::-1] @ x,
     "solve": lambda x: xnp.linalg.solve(W + xnp.diag(x), x),
     "scan": lambda x: lax.scan(lambda c, y: (xnp.cos(c * y), c), 0.5, x),

@@ -87,7 +87,9 @@ class _Taylor(Interpreter):
             return super().apply(eqn, values)
         if all(var.aval.kind not in "fc" for var in eqn.outvars):
             return eval_eqn(eqn, *map(_value, values))
-        is_linear_in = [rule is LINEAR for rule in keep(primitive.partials or varies, varies)]
+        # An operation with any number of operands lists more partials than this equation needs.
+        partials = (primitive.partials or varies)[: len(varies)]
+        is_linear_in = [rule is LINEAR for rule in keep(partials, varies)]
         if primitive.linear or primitive in _PIECEWISE_LINEAR or is_linear_in == [True]:
             return self._termwise(eqn, values, varies)
         if is_linear_in == [True, True] and len(values) == 2:

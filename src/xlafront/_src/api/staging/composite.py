@@ -28,7 +28,7 @@ def _as_static(x: Any) -> Any:
 
 class _Composite(Jitted):
     _source, _reports = LIBRARY, False
-    _same_bits = False
+    _same_bits = _discards = False
 
     def _parse(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Call:
         try:
@@ -41,7 +41,9 @@ class _Composite(Jitted):
 
     def _bind(self, closure: Closure, operands: Sequence[Any]) -> list[Any]:
         jaxpr, consts = closure
-        if len(jaxpr.eqns) > _SPLICE_LIMIT:
+        if self._discards and local.settings.checks_operations:
+            splices = False
+        elif len(jaxpr.eqns) > _SPLICE_LIMIT:
             # An accelerator would compile each equation, if the operands turned out to be there.
             splices = evaluates_eagerly() and fits_numpy(jaxpr) and default_backend() == "cpu"
         else:  # Checked one operation at a time, it would raise for NaNs that it discards.
@@ -54,17 +56,20 @@ class _Composite(Jitted):
         return cheap_runner(closure.jaxpr, forms, self._name, self._same_bits)
 
 
-def composite(*static_argnames: str, same_bits: bool = False) -> Callable[[F], F]:
+def composite(
+    *static_argnames: str, same_bits: bool = False, discards: bool = False
+) -> Callable[[F], F]:
     """Decorator for library functions of many operations, which are traced once per signature.
 
     Unlike `jit`, small eager calls run on NumPy until they are hot, and short bodies are spliced
     into their caller. Python scalars arrive as weakly typed arrays. With `same_bits`, as samplers
-    need, a hot call gives the very result of a cold one.
+    need, a hot call gives the very result of a cold one. With `discards`, the function computes
+    NaNs or indices out of range on purpose, so `checkify` must see it as one call.
     """
 
     def decorate(fun: F) -> F:
         function = _Composite(library_function(fun), static_argnames=static_argnames)
-        function._same_bits = same_bits
+        function._same_bits, function._discards = same_bits, discards
         return cast(F, function)
 
     return decorate

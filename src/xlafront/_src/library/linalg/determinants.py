@@ -47,7 +47,7 @@ class SlogdetResult(NamedTuple):
     logabsdet: Array
 
 
-@composite("method")
+@composite("method", discards=True)
 def slogdet(a: ArrayLike, *, method: str | None = None) -> SlogdetResult:
     """The sign of the determinant and the logarithm of its size, by `method` "lu" or "qr"."""
     if method not in (None, "lu", "qr"):

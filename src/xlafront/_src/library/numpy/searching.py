@@ -142,7 +142,7 @@ def digitize(
     return select(falling, bins.size - found, found)
 
 
-@composite("assume_unique", "invert", "method")
+@composite("assume_unique", "invert", "method", discards=True)
 def isin(
     element: ArrayLike,
     test_elements: ArrayLike,

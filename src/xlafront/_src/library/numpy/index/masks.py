@@ -38,7 +38,7 @@ def checked_size(name: str, size: Any) -> int:
     return size
 
 
-@composite("size")
+@composite("size", discards=True)
 def true_positions(mask: Array, size: int) -> tuple[Array, Array]:
     """The first `size` true positions of a vector, padded with zeros, and which ones are real."""
     dtype = dtypes.default_int()
@@ -61,6 +61,12 @@ def padded(values: Array, real: Array, fill_value: ArrayLike, axis: int = 0) -> 
     return select(real, values, broadcast_to(fill, values.shape))
 
 
+@composite("axis", discards=True)
+def _real_slices(x: Array, positions: Array, real: Array, axis: int) -> Array:
+    """The slices at the positions that are real, and zeros at the others."""
+    return take(x, select(real, positions, x.shape[axis]), axis, fill_value=0)
+
+
 def masked(
     name: str, x: Array, mask: Array, size: int | None, fill_value: Any, axis: int = 0
 ) -> Array:
@@ -68,7 +74,7 @@ def masked(
     if size is None:
         return x[(slice(None),) * axis + (value_without_size(name, mask),)]
     positions, real = true_positions(mask, checked_size(name, size))
-    values = take(x, select(real, positions, x.shape[axis]), axis, fill_value=0)
+    values = _real_slices(x, positions, real, axis)
     if fill_value is None:
         fill_value = values[(slice(None),) * axis + (slice(1),)]
         return convert(padded(values, real, fill_value, axis), x.dtype, x.weak_type)

@@ -53,7 +53,7 @@ def histogram_bin_edges(
     return _even_edges(asarray(range[0], x.dtype), asarray(range[1], x.dtype), as_size(bins))
 
 
-@composite("density")
+@composite("density", discards=True)
 def _counts(columns: Sequence[Array], edges: Sequence[Array], weights: Any, density: bool) -> Array:
     shape = [max(bounds.size - 1, 0) for bounds in edges]
     cell: Any = 0
