@@ -30,6 +30,9 @@ COUNTS = {
     "segment_sum": lambda x: xf.ops.segment_sum(x, ZEROS, 1)[0],
     "bincount": lambda x: xnp.bincount(ZEROS, x, length=1)[0],
     "pool": lambda x: pool(x, 0.0, lax.add)[0],
+    "reduceat": lambda x: xnp.add.reduceat(x, np.int32([0]))[0],
+    "polyval": lambda x: xnp.polyval(x, x[0]),
+    "scan's slope": slope_at(lambda w: lax.map(lambda one: one * w[0], xnp.ones(COUNT, BF16)), 1),
     "gather's slope": slope_at(lambda w: w[ZEROS], 2),
     "broadcast's slope": slope_at(lambda w: w + xnp.zeros(COUNT, w.dtype), 1),
     "max pool's slope": slope_at(lambda w: pool(w, -np.inf, lax.max, [(COUNT - 1,) * 2]), 1),
@@ -40,6 +43,30 @@ def test_every_term_counts(maybe_jit):
     count = lambda x: {name: f(x) for name, f in COUNTS.items()}
     for name, total in maybe_jit(count)(xnp.ones(COUNT, BF16)).items():
         assert (total.dtype, float(total)) == (BF16, COUNT), name
+
+
+def test_a_weight_counts_every_step_and_every_use():
+    def repeated(w):
+        step = lambda state: (state[0] + 1, state[1] + w.astype("float32"))
+        return lax.while_loop(lambda state: state[0] < 300, step, (0, 0.0))[1]
+
+    unrolled = lambda w: sum(w.astype("float32") for _ in range(300))
+    for f in repeated, unrolled:
+        slope = xf.grad(f)(xnp.ones((), BF16))
+        assert (slope.dtype, float(slope)) == (BF16, 300)
+
+
+def test_a_recurrent_weight_counts_every_step():
+    run = lambda w, xs: lax.scan(lambda h, x: (x, h @ w), xs[0], xs)[1].astype("float32").sum()
+    slope = xf.jit(xf.grad(run))(xnp.ones((128, 128), BF16), xnp.ones((COUNT, 128), BF16))
+    assert slope.dtype == BF16 and (slope == COUNT).all()
+
+
+def test_layers_that_a_loop_indexes_need_no_wide_gradient():
+    run = lambda ws, x: lax.fori_loop(0, 32, lambda i, x: x * ws[i], x).sum()
+    assert "f32[32,8]" not in str(
+        xf.make_jaxpr(xf.grad(run))(*(xnp.ones(s, BF16) for s in [(32, 8), 8]))
+    )
 
 
 @pytest.mark.parametrize("mode", ["drop", "clip"])
@@ -86,6 +113,8 @@ ALONG_A_ROW = {
     "3-norm": lambda x: xnp.linalg.norm(x, 3),
     "standardize": lambda x: nn.standardize(x)[0],
     "std": xnp.std,
+    "slope of a tie": lambda x: xf.grad(lambda x: 1000 * x.min())(x)[1],
+    "logaddexp.accumulate": lambda x: xnp.logaddexp.accumulate(x - 1000)[-1],
 }
 
 

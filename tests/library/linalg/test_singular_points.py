@@ -2,10 +2,12 @@
 
 import numpy as np
 import pytest
+import scipy.linalg
 from support.checks import assert_close
 
 import xlafront as xf
 import xlafront.numpy as xnp
+from xlafront.scipy.linalg import lu
 
 RNG = np.random.default_rng(0)
 WEIGHTS = RNG.normal(size=(5, 5)).astype(np.float32)
@@ -122,6 +124,15 @@ def test_other_modes(name):
     assert_close(forward(line)(0.0), slope, 2e-4)
     assert_close(forward(forward(line))(0.0), curvature, 1e-3)
     assert_close(xf.vmap(xf.grad(xf.grad(line)))(np.zeros(2)), np.full(2, curvature), 1e-3)
+
+
+@pytest.mark.parametrize("columns", [2, 3])
+def test_lu_with_a_last_pivot_of_zero(columns):
+    a = np.float64([[2, 4, 1], [1, 2, 3]])[:, :columns]
+    total = lambda lu, a: sum(map(weighted, lu(a)[1:]))
+    step = 1e-5 * WEIGHTS[2:4, :columns].astype(float)
+    want = (total(scipy.linalg.lu, a + step) - total(scipy.linalg.lu, a - step)) / 2e-5
+    assert_close((xf.grad(total, 1)(lu, single(a)) * step).sum() / 1e-5, want, 2e-4)
 
 
 def test_compiled():

@@ -5,8 +5,10 @@ from typing import Any, NamedTuple
 
 from xlafront._src.base.lists import Mask, either, keep, spread
 from xlafront._src.control.loop import CARRY, CONST, Loop, Role
+from xlafront._src.core.jaxpr import Jaxpr, Var
 from xlafront._src.core.primitive import Zero
 from xlafront._src.core.stage import Closure
+from xlafront._src.ops.index.dynamic_slicing import dynamic_slice_p
 from xlafront._src.ops.pointwise.elementwise import add_tangents
 from xlafront._src.ops.shape.broadcasting import broadcast_to
 from xlafront._src.transforms.masks.crossing import (
@@ -26,7 +28,10 @@ from xlafront._src.transforms.transpose_bodies import (
     with_slots,
     zeros_with_mask,
 )
-from xlafront._src.transforms.wide import type_of
+from xlafront._src.transforms.wide import FEW_TERMS, narrowed, type_of, with_dtype
+from xlafront._src.values.dtypes import accumulator
+from xlafront._src.values.sizes.dims import surely_at_least
+from xlafront._src.values.types import ShapedArray
 
 
 class BackwardStep(NamedTuple):
@@ -34,23 +39,38 @@ class BackwardStep(NamedTuple):
 
     Attributes:
         roles: for each of its results, the role of the input whose cotangent or mask it is.
+        totals: for each, the type in which the loop keeps it. A const's may be wider.
     """
 
     body: Closure
     given: list[Any]
     given_roles: list[Role]
     roles: list[Role]
+    totals: list[ShapedArray]
     nonzero: Mask
     slots: tuple[Slots, ...]
 
     def cotangents(self, results: Sequence[Any]) -> list[Any]:
         """One for each operand, from the results of the whole backward loop."""
-        return spread(self.nonzero, unflattened(results, self.slots))
+        rounded = list(map(narrowed, results, self.body.out_avals))
+        return spread(self.nonzero, unflattened(rounded, self.slots))
 
 
 def accumulated(total: Any, part: Any) -> Any:
     """The sum of a const's cotangents over the steps. An element is read if any step reads it."""
-    return total | part if part.aval.kind == "b" else add_tangents(total, part)
+    return (
+        total | part
+        if part.aval.kind == "b"
+        else add_tangents(total, with_dtype(part, total.dtype))
+    )
+
+
+def _summed_over_steps(jaxpr: Jaxpr) -> set[Var]:
+    """What a step reads other than by slicing out its own part, as it would a layer's weights."""
+    others = (eqn for eqn in jaxpr.eqns if eqn.primitive is not dynamic_slice_p)
+    return {
+        x for xs in (jaxpr.outvars, *(eqn.invars for eqn in others)) for x in xs if type(x) is Var
+    }
 
 
 def _per_step(slots: Slots) -> Slots:
@@ -71,8 +91,9 @@ def _given_arrays(ct: Any, role: Role, slots: Slots) -> list[Any]:
 
 
 def backward_step(
-    loop: Loop, linear: Mask, cts: Sequence[Any], args: Sequence[Any]
+    loop: Loop, linear: Mask, cts: Sequence[Any], args: Sequence[Any], steps: int
 ) -> BackwardStep:
+    """`steps` is the most that the loop may take."""
     is_carry = tuple(role is CARRY for role in loop.ins)
     wanted = either(is_carry, wanted_masks(args))
     carries = loop.inputs(CARRY, range(len(loop.ins)))  # They come first among the outputs.
@@ -104,20 +125,31 @@ def backward_step(
     ]
     slots = tuple(keep(found, transposed.nonzero))
     given = [
-        _given_arrays(*entry)
-        for entry in zip(cts, loop.outs, masks, strict=True)
-        if entry[2] is not None
+        _given_arrays(ct, role, mask)
+        for ct, role, mask in zip(cts, loop.outs, masks, strict=True)
+        if mask is not None
     ]
-    roles = zip(keep(loop.ins, transposed.nonzero), slots, strict=True)
+    body = with_slots(transposed, slots)
+    roles: list[Role] = []
+    totals: list[ShapedArray] = []
+    long_sums = set() if surely_at_least(FEW_TERMS, steps) else _summed_over_steps(loop.jaxpr)
+    inputs = keep(list(zip(loop.ins, loop.jaxpr.invars, strict=True)), transposed.nonzero)
+    for (role, var), own in zip(inputs, slots, strict=True):
+        value, *tests = body.out_avals[len(roles) : len(roles) + 1 + len(own)]
+        if role is CONST and value.dtype.itemsize == 2 and var in long_sums:
+            value = value.update(dtype=accumulator(value.dtype))
+        roles += [role] * (1 + len(own))
+        totals += [value, *tests]
     return BackwardStep(
-        with_slots(transposed, slots),
+        body,
         [x for arrays in given for x in arrays],
         [
             role
             for role, arrays in zip(keep(loop.outs, nonzero_out), given, strict=True)
             for _ in arrays
         ],
-        [role for role, own in roles for _ in range(1 + len(own))],
+        roles,
+        totals,
         transposed.nonzero,
         slots,
     )

@@ -128,7 +128,7 @@ def transpose_by_replay(
     halves, linear = loop.split(undefined, False)
     # The cotangent of a result that does not depend on the linear inputs goes nowhere.
     cts = [ct if late else Zero(type_of(ct)) for ct, late in zip(cts, halves.late_out, strict=True)]
-    step = backward_step(loop, linear, cts, args)
+    step = backward_step(loop, linear, cts, args, most_steps)
     body, out_cts, out_roles, in_roles = step[:4]
     known_roles, known = drop(loop.ins, linear), drop(args, linear)
     is_state = [role is CARRY for role in known_roles]
@@ -162,7 +162,7 @@ def transpose_by_replay(
         next(final)
         if role is CARRY
         else filled(aval if role is CONST else with_axis(aval, 0, most_steps), 0)
-        for role, aval in zip(in_roles, body.out_avals, strict=True)
+        for role, aval in zip(in_roles, step.totals, strict=True)
     ]
     state = keep(known, is_state)
     return step.cotangents(

@@ -235,7 +235,7 @@ def _split(router: Router, args: Sequence[Any], params: Params) -> list[Any]:
 
 
 @memoized
-def _accumulating(body: Jaxpr, summed: Mask) -> Closure:
+def _accumulating(body: Jaxpr, summed: Mask, types: tuple[ShapedArray, ...]) -> Closure:
     """(totals, inputs) -> outputs, where each `summed` output is added to its total."""
 
     def step(*values: Any) -> list[Any]:
@@ -243,7 +243,7 @@ def _accumulating(body: Jaxpr, summed: Mask) -> Closure:
         outs = Closure(body)(*args)
         return merge(summed, map(accumulated, totals, keep(outs, summed)), drop(outs, summed))
 
-    return stage(step, keep(body.out_avals, summed) + body.in_avals)
+    return stage(step, [*types, *body.in_avals])
 
 
 def _transpose(cts: Sequence[Any], *args: Any, **params: Any) -> list[Any]:
@@ -255,13 +255,14 @@ def _transpose(cts: Sequence[Any], *args: Any, **params: Any) -> list[Any]:
             repeat, loop, cts, args, undefined, steps, length, slots, position
         )
     linear = tuple(bit or role is CARRY for bit, role in zip(undefined, loop.ins, strict=True))
-    step = backward_step(loop, linear, cts, args)
+    step = backward_step(loop, linear, cts, args, length)
     (body, consts), roles = step.body, step.roles
     summed = tuple(role is CONST for role in roles)
-    totals = [filled(aval, 0) for aval in keep(body.out_avals, summed)]
+    types = tuple(keep(step.totals, summed))
+    totals = [filled(aval, 0) for aval in types]
     results = bind_loop(
         scan_p,
-        _accumulating(body, summed),
+        _accumulating(body, summed, types),
         [*totals, *consts, *drop(args, linear), *step.given],
         [
             *[CARRY] * len(totals),

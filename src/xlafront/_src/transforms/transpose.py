@@ -35,6 +35,7 @@ from xlafront._src.transforms.masks.moves import READS_PART
 from xlafront._src.transforms.masks.watcher import REARRANGES, watched
 from xlafront._src.transforms.split import Router
 from xlafront._src.transforms.wide import (
+    FEW_TERMS,
     TAKE_WIDE_COTANGENTS,
     in_wider_dtype,
     is_wider,
@@ -43,6 +44,7 @@ from xlafront._src.transforms.wide import (
     widened_operands,
     with_dtype,
 )
+from xlafront._src.values.dtypes import accumulator
 from xlafront._src.values.types import ShapedArray, tangent_type, with_tiling
 
 _SELECTS = {select_n_p: WHERE, select_by_pattern_p: PATTERN}
@@ -158,6 +160,8 @@ def backward_pass(
     inputs = jaxpr.invars[len(consts) :]
     masked = masked or (False,) * len(inputs)
     wants = _Wants(jaxpr, keep(inputs, masked))
+    terms: dict[Var, int] = {}  # For a 16-bit variable, how many cotangents its sum has.
+    long_sums: set[Var] = set()
 
     def accumulate(var: Var, ct: Any, keeps_tiling: bool = False) -> None:
         if type(ct) is Masked or ct.aval is not var.aval:
@@ -173,10 +177,20 @@ def backward_pass(
         else:
             pending[var] = add_p.bind(earlier, ct)
 
+    def count_term(var: Var) -> None:
+        terms[var] = terms.get(var, 0) + 1
+        if terms[var] == FEW_TERMS + 1 and not is_wider(type_of(pending[var]), var.aval):
+            pending[var] = with_dtype(pending[var], accumulator(var.aval.dtype))
+            long_sums.add(var)
+
+    def complete(var: Var) -> Any:
+        ct = pending.pop(var)
+        return narrowed(ct, var.aval) if var in long_sums else ct
+
     def take(var: Var, keeps_mask: bool, wide: bool) -> Any:
-        ct = pending.pop(var, None)
-        if ct is None:
+        if var not in pending:
             return Zero(tangent_type(var.aval))
+        ct = complete(var)
         placed = to_memory(retype(unmasked(ct), var.aval.tiling), var.aval.memory)
         ct = with_mask(placed, factors_of(ct)) if keeps_mask else placed
         return ct if wide else narrowed(ct, var.aval)
@@ -205,7 +219,7 @@ def backward_pass(
             ]
             primitive = eqn.primitive
             if not primitive.multiple_results:
-                out_cts = [pending.pop(eqn.outvars[0])]
+                out_cts = [complete(eqn.outvars[0])]
             else:
                 # A call transposes its body for the cotangents as they are, even if they are wide.
                 is_call = primitive.takes_masks and primitive.holds is Holds.CALL
@@ -215,6 +229,9 @@ def backward_pass(
             results = _transpose(eqn, out_cts, operands, wants)
             for atom, operand, ct in zip(eqn.invars, operands, results, strict=True):
                 if type(operand) is UndefinedPrimal and ct is not None and type(ct) is not Zero:
+                    # Slices of one array, such as its layers, rarely add to the same elements.
+                    if atom.aval.dtype.itemsize == 2 and primitive not in READS_PART:
+                        count_term(atom)
                     accumulate(atom, ct, primitive.retypes)
     except Exception as error:
         blame_forward_line(error, local.source)

@@ -122,10 +122,10 @@ def transpose_jaxpr(
             inputs = zip(cts, keep(jaxpr.in_avals, linear_in), keep(narrow, linear_in), strict=True)
             cts = [narrowed(ct, aval) if bit else ct for ct, aval, bit in inputs]
         if force is not None:
-            inputs = zip(cts, keep(force, linear_in), keep(wanted, linear_in), strict=True)
+            wishes = zip(cts, keep(force, linear_in), keep(wanted, linear_in), strict=True)
             cts = [
                 (zeros_with_mask if w else instantiate)(ct) if f and type(ct) is Zero else ct
-                for ct, f, w in inputs
+                for ct, f, w in wishes
             ]
         present = keep(cts, nonzero(cts))
         slots = tuple([strong_slots(x) or (gap_slots(x) if keeps_gaps else ()) for x in present])
@@ -182,8 +182,8 @@ def _transpose_called(
             described.append(own)
         return outs, (tuple(spread(linear_in, nonzero(results), False)), described)
 
-    body, found = _stage_backward(jaxpr, linear_in, types, linear_in, finish)
-    return body, *found
+    body, (nonzero_in, entries) = _stage_backward(jaxpr, linear_in, types, linear_in, finish)
+    return body, nonzero_in, entries
 
 
 def _trimmed(

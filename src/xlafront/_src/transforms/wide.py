@@ -3,6 +3,8 @@
 In mixed-precision training, a `custom_vjp` may give a float32 cotangent for a bfloat16 weight. The
 backward pass keeps it wide while it only moves and adds elements. Any other operation meets values
 of the primal's dtype, so the cotangent is rounded to that dtype first.
+
+A long sum of 16-bit cotangents, as a loop makes for a weight, is also wide until it is complete.
 """
 
 from collections.abc import Sequence
@@ -30,6 +32,8 @@ from xlafront._src.transforms.masks.masked import Masked
 from xlafront._src.values.dtypes import DType
 from xlafront._src.values.types import ShapedArray
 
+# So many 16-bit cotangents are added in their own dtype, which spares a sum of twice the size.
+FEW_TERMS = 16
 # Primitives whose transpose rules work in whichever dtype the cotangent has.
 TAKE_WIDE_COTANGENTS: frozenset[Primitive] = frozenset(
     [

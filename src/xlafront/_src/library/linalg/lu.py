@@ -140,6 +140,9 @@ def _jvp(primals: Sequence[Array], tangents: Sequence[Array]) -> Any:
     u = resized(triu(packed), n, n)
     if m < n:
         u = select(as_column(iota(dtypes.int32, n)) < m, u, identity_like(u))
+    if m <= n:  # Nothing is divided by the last pivot, so it cancels, and may be zero.
+        is_last = (as_column(iota(dtypes.int32, n)) == m - 1) & (identity_like(u) == 1)
+        u = select(is_last & (u == 0), 1, u)
     dx = take_rows(tangents[0], order)
     dx = triangular_solve(l, dx, left_side=True, lower=True, unit_diagonal=True)
     both = triangular_solve(u, dx)  # l^-1 dl below the diagonal, du u^-1 on and above it.

@@ -13,7 +13,7 @@ from xlafront._src.library.numpy.joining import concatenate, stack, unstack
 from xlafront._src.library.numpy.promotion import operand, promote, promote_inexact, strong
 from xlafront._src.library.numpy.reduce.running import cumprod
 from xlafront._src.library.numpy.shapes import atleast_1d
-from xlafront._src.ops.pointwise.elementwise import convert
+from xlafront._src.ops.pointwise.elementwise import convert, widened
 from xlafront._src.ops.shape.broadcasting import broadcast_shapes, broadcast_to, filled
 from xlafront._src.ops.shape.creation import iota
 from xlafront._src.ops.shape.shapes import reshape
@@ -38,7 +38,9 @@ def polyval(p: ArrayLike, x: ArrayLike, *, unroll: int | None = None) -> Array:
         return filled(ShapedArray(shape, x.dtype), 0)
     value = broadcast_to(convert(p[0], x.dtype), shape)
     if not surely_at_least(_LONGEST_UNROLLED, p.shape[0]):
-        return scan(lambda y, c: (y * x + c, None), value, p[1:], unroll=unroll or 16)[0]
+        step = lambda y, c: (y * widened(x) + widened(c), None)
+        total = scan(step, widened(value), p[1:], unroll=unroll or 16)[0]
+        return convert(total, x.dtype, total.weak_type)
     for coefficient in unstack(p)[1:]:
         value = value * x + coefficient
     return value

@@ -14,11 +14,11 @@ from xlafront._src.library.numpy.joining import concatenate
 from xlafront._src.library.numpy.promotion import operand, refuse_out
 from xlafront._src.library.numpy.reduce.reductions import keep_dims
 from xlafront._src.library.numpy.vectorize import vectorize
-from xlafront._src.ops.pointwise.elementwise import convert_element_type
+from xlafront._src.ops.pointwise.elementwise import convert, convert_element_type, widened
 from xlafront._src.ops.shape.creation import iota
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array, ArrayLike
-from xlafront._src.values.dtypes import DTypeLike
+from xlafront._src.values.dtypes import DType, DTypeLike
 from xlafront._src.values.exports import library_function
 from xlafront._src.values.types import ShapeDtypeStruct, as_axes, as_axis
 
@@ -52,7 +52,7 @@ class ufunc:
         self.__doc__, self.__module__ = func.__doc__, getattr(func, "__module__", __name__)
         self.nin, self.nout, self.identity = operator.index(nin), operator.index(nout), identity
         self.nargs = nargs or self.nin
-        self._call = call or vectorize(called_back(func))
+        self._call, self._is_builtin = call or vectorize(called_back(func)), call is not None
         self._reduce, self._accumulate = reduce or self._fold, accumulate or self._fold_running
         self._at, self._reduceat = at or self._apply_at, reduceat or self._fold_segments
         self._definition = (func, self.__name__, nin, nout, call, reduce, accumulate, at, reduceat)
@@ -85,12 +85,13 @@ class ufunc:
         refuse_out(name, out)
         return operand(name, a)
 
-    def _leading(self, x: Array, axis: int, dtype: DTypeLike) -> Array:
-        """`x` with the axis first, in the dtype that the fold carries."""
+    def _leading(self, x: Array, axis: int, dtype: DTypeLike) -> tuple[Array, DType]:
+        """`x` with the axis first, in the dtype that the fold carries; and the result's dtype."""
         if dtype is None:
             element = ShapeDtypeStruct((), x.dtype)
             dtype = eval_shape(self._call, element, element).dtype
-        return shapes.moveaxis(asarray(x, dtype), axis, 0)
+        rows = shapes.moveaxis(asarray(x, dtype), axis, 0)
+        return widened(rows) if self._is_builtin else rows, rows.dtype
 
     def _combine(self, total: Array, *others: Array) -> Array:
         return asarray(self._call(total, *others), total.dtype)
@@ -129,7 +130,7 @@ class ufunc:
             new = self._combine(total, row[0])
             return new if row[1] is None else selection.where(row[1], new, total), None
 
-        rows = self._leading(as_rows(x), 0, dtype)
+        rows, dtype = self._leading(as_rows(x), 0, dtype)
         if initial is None and (where is not None or not rows.shape[0]):
             if self.identity is None:
                 raise ValueError(f"{self.__name__} has no identity, so it cannot reduce nothing.")
@@ -139,6 +140,7 @@ class ufunc:
         else:
             first = shapes.broadcast_to(convert_element_type(initial, rows.dtype), kept)
         result = scan(step, first, (rows, None if where is None else as_rows(where)))[0]
+        result = convert(result, dtype, result.weak_type)
         return keep_dims(result, x.shape, axes) if keepdims else result
 
     @library_function
@@ -152,11 +154,11 @@ class ufunc:
         return self._accumulate(x, as_axis(axis, x.ndim), dtype)
 
     def _fold_running(self, x: Array, axis: int, dtype: DTypeLike) -> Array:
-        rows = self._leading(x, axis, dtype)
+        rows, dtype = self._leading(x, axis, dtype)
         if rows.shape[0]:
             rest = scan(lambda total, row: (self._combine(total, row),) * 2, rows[0], rows[1:])[1]
             rows = concatenate([rows[:1], rest])
-        return shapes.moveaxis(rows, 0, axis)
+        return shapes.moveaxis(convert(rows, dtype, rows.weak_type), 0, axis)
 
     @library_function
     def reduceat(
@@ -169,7 +171,7 @@ class ufunc:
         return self._reduceat(x, starts, as_axis(axis, x.ndim), dtype)
 
     def _fold_segments(self, x: Array, starts: Array, axis: int, dtype: DTypeLike) -> Array:
-        rows, starts = self._leading(x, axis, dtype), asarray(starts, dtypes.int32)
+        (rows, dtype), starts = self._leading(x, axis, dtype), asarray(starts, dtypes.int32)
         ends = concatenate([starts, asarray([rows.shape[0]], starts.dtype)])[1:]
 
         def step(totals: Array, numbered: tuple[Array, Array]) -> tuple[Array, None]:
@@ -178,7 +180,7 @@ class ufunc:
             return selection.where(inside, self._combine(totals, row[None]), totals), None
 
         result = scan(step, rows[starts], (iota(starts.dtype, rows.shape[0]), rows))[0]
-        return shapes.moveaxis(result, 0, axis)
+        return shapes.moveaxis(convert(result, dtype, result.weak_type), 0, axis)
 
     @library_function
     def at(

@@ -9,7 +9,7 @@ import numpy as np
 from xlafront._src.backend.emit import Emitter, Value
 from xlafront._src.core.primitive import Primitive
 from xlafront._src.ops.parallel.placement import place
-from xlafront._src.ops.pointwise.elementwise import convert, select
+from xlafront._src.ops.pointwise.elementwise import convert, select, widened
 from xlafront._src.ops.pointwise.gate import gate
 from xlafront._src.ops.products.precision import refuse_reduction_order
 from xlafront._src.ops.shape.broadcasting import reduce_sum_p, reduce_with, reduction
@@ -46,8 +46,10 @@ def _extremum_partial(t: Array, out: Array, x: Array, *, axes: Shape) -> Array:
     """Ties share the derivative evenly."""
     best = expand_dims(out, axes)
     wins = (x == best) | (best != best)
-    winners = select(out != out, out, reduce_sum_p.bind(convert(wins, x.dtype), axes=axes))
-    return reduce_sum_p.bind(gate(wins, t), axes=axes) / winners
+    if x.dtype == dtypes.float16:  # It lacks the range to count a whole vocabulary.
+        t, out = widened(t), widened(out)
+    winners = select(out != out, out, reduce_sum_p.bind(convert(wins, out.dtype), axes=axes))
+    return convert(reduce_sum_p.bind(gate(wins, t), axes=axes) / winners, x.dtype, t.weak_type)
 
 
 def _product_partial(t: Array, out: Array, x: Array, *, axes: Shape) -> Array:

@@ -13,7 +13,7 @@ from typing import Any, TypeGuard
 
 from xlafront._src.control.scan import scan_p
 from xlafront._src.core.jaxpr import Atom, Eqn, Jaxpr, Var, last_uses
-from xlafront._src.ops.pointwise.elementwise import add_p
+from xlafront._src.ops.pointwise.elementwise import add_p, convert_element_type_p
 from xlafront._src.ops.products.dot import dot_general_p, free_axes
 from xlafront._src.ops.shape.shapes import move_axis, past, reshape_p, transpose_p
 from xlafront._src.ops.shape.slicing import concatenate_p, slice_in_dim, split_p
@@ -31,6 +31,7 @@ from xlafront._src.optimize.edit import (
 )
 from xlafront._src.optimize.scans.parts import Scan, computable, first_steps, over_chunks
 from xlafront._src.optimize.sines import with_stored_sines
+from xlafront._src.transforms.wide import is_wider
 
 MAX_ROWS = 16
 MIN_MATRIX = 1 << 10
@@ -205,10 +206,16 @@ def _is_outer_product(eqn: Eqn) -> bool:
     return terms <= MAX_ROWS and out.size >= max(MIN_MATRIX, x.size + y.size)
 
 
+def _keeps_values(eqn: Eqn) -> bool:
+    if eqn.primitive is convert_element_type_p:
+        return is_wider(eqn.outvars[0].aval, eqn.invars[0].aval)
+    return eqn.primitive in (transpose_p, reshape_p)
+
+
 def _summed_products(scan: Scan) -> dict[Var, list[list[Eqn]]]:
     """The carries that only add up outer products, as the gradient of a weight does.
 
-    Each term is a product, followed by the equations that rearrange its result.
+    Each term is a product, followed by the equations that rearrange or widen its result.
     """
     made_by = producers(scan.eqns)
     uses = collections.Counter[Any](x for e in scan.eqns for x in e.invars if type(x) is Var)
@@ -221,7 +228,7 @@ def _summed_products(scan: Scan) -> dict[Var, list[list[Eqn]]]:
             atom, path = pending.pop(), []
             while uses[atom] == 1 and atom in made_by:
                 path.append(made_by[atom])
-                if path[-1].primitive not in (transpose_p, reshape_p):
+                if not _keeps_values(path[-1]):
                     break
                 atom = path[-1].invars[0]
             if (
