@@ -67,7 +67,9 @@ def model_structure():
 
 
 def laplace_approximation_by_bfgs():
-    guide = AutoLaplaceApproximation(_model)
+    """From a random start, JAX's line search gives up, and so has no minimum to compare with."""
+    start = infer.init_to_value(values={"weights": jnp.array([0.8, -1.8]), "noise": 0.5})
+    guide = AutoLaplaceApproximation(_model, init_loc_fn=start)
     svi = infer.SVI(_model, guide, optim.Minimize(), infer.Trace_ELBO())
     state, loss = svi.update(svi.init(jax.random.key(0), Y), Y)
-    return jnp.float32(loss), jax.tree.map(jnp.float32, guide.median(svi.get_params(state)))
+    return loss, guide.median(svi.get_params(state))
