@@ -21,6 +21,8 @@ _GROUPS = [
     (WEAK, ["numpy.polydiv", "lax.polynomial"]),
     ({"weak int32"}, ["lax.reduce_and", "lax.reduce_or", "lax.reduce_xor"]),
     ({"weak float32"}, ["linalg.polar by svd", "linalg.scipy.schur"]),
+    ({"weak float32"}, ["scipy.linalg.eigh_tridiagonal"]),
+    (WEAK, ["signal.detrend"]),
     ({"weak float32"}, ["linalg.scipy.hessenberg{'calc_q': True}[(4, 4)]"]),
     ({"bool"}, ["nn.mish", "nn.softplus"]),
     # Complex operands raise an error where the function needs an order or a real number.
@@ -49,6 +51,9 @@ SHARDINGS = {
     # JAX leaves whole a result that has the shape of a split operand.
     "numpy.frexp": {"value", "vmap"},
     "numpy.histogram2d": {"vmap"},
+    # JAX leaves the product whole, though its columns or lanes are split.
+    "sparse.BCOO @": {"value", "vmap"},
+    "sparse.BCSR @": {"vmap"},
     # JAX's rule goes by the positions of the axes, where ours goes by their roles.
     "numpy.reshape-F": {"value"},
     "conv layouts": {"value", "strict"},

@@ -23,7 +23,7 @@ def patterns(linalg, _, a):
 
 def tridiagonal(linalg, _, d, e):
     w, v = linalg.eigh_tridiagonal(d, e)
-    return w, v * v[0]
+    return w, v * v[:1]
 
 
 def qdwh(a):

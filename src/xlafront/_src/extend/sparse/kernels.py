@@ -14,14 +14,16 @@ from xlafront._src.api.flow import loops
 from xlafront._src.api.flow.cond import platform_dependent
 from xlafront._src.api.staging.composite import composite
 from xlafront._src.api.vmap import vmap
+from xlafront._src.backend.emit import Emitter, Value
 from xlafront._src.control.custom_rule import bind_custom
-from xlafront._src.core.primitive import Zero, is_undefined_primal
+from xlafront._src.core.primitive import Primitive, Zero, is_undefined_primal
 from xlafront._src.core.stage import stage
+from xlafront._src.core.tiling_rules import whole
 from xlafront._src.extend.ffi import ffi_call
 from xlafront._src.extend.sparse.entries import read, summed_into
 from xlafront._src.library.numpy.creation import ones
 from xlafront._src.ops.index.index_maps import as_index
-from xlafront._src.ops.pointwise.elementwise import select
+from xlafront._src.ops.pointwise.elementwise import convert, select
 from xlafront._src.ops.shape.broadcasting import instantiate
 from xlafront._src.ops.shape.slicing import pad
 from xlafront._src.optimize.scatters import CHUNK_BYTES, FEWEST_CHUNKS
@@ -47,12 +49,12 @@ def _inner_products(x: Array, sources: Columns, y: Array, targets: Columns) -> A
     def of_entry(at: tuple[Columns, Columns]) -> Array:
         return (read(x, at[0]) * read(y, at[1])).sum(dtype=x.dtype)
 
-    whole = lambda: vmap(of_entry)((sources, targets))
+    at_once = lambda: vmap(of_entry)((sources, targets))
     count = CHUNK_BYTES // max(x.dtype.itemsize * math.prod(x.shape[len(sources) :]), 1)
     if not 0 < FEWEST_CHUNKS * count <= len(sources[0]):
-        return whole()
+        return at_once()
     in_chunks = lambda: loops.map(of_entry, (sources, targets), batch_size=count)
-    return platform_dependent(cpu=in_chunks, default=whole)
+    return platform_dependent(cpu=in_chunks, default=at_once)
 
 
 def _bilinear(
@@ -96,24 +98,46 @@ def _csr_places(indices: Array, indptr: Array) -> tuple[Columns, Columns]:
     return [indices], [rows_of(len(indices), indptr)]
 
 
+def _csr_type(
+    data: ShapedArray, rhs: ShapedArray, indices: ShapedArray, indptr: ShapedArray
+) -> ShapedArray:
+    return ShapedArray((indptr.shape[0] - 1, *rhs.shape[1:]), rhs.dtype)
+
+
+def _csr_by_entries(data: Array, rhs: Array, indices: Array, indptr: Array) -> Array:
+    out = _csr_type(data.aval, rhs.aval, indices.aval, indptr.aval)
+    result = _scaled_sum(data, rhs, *_csr_places(indices, indptr), out.shape)
+    return convert(result, out.dtype)
+
+
+def _csr_by_kernel(data: Array, rhs: Array, indices: Array, indptr: Array) -> Array:
+    """jaxlib's kernel checks no index. Those out of range are sent to a new row of zeros."""
+    xla.load_sparse_kernels()
+    columns = as_index(indices, dtypes.int32, len(rhs))
+    columns = select((columns < 0) | (columns > len(rhs)), len(rhs), columns)
+    padded = pad(rhs, scalar_like(rhs, 0), [(0, 1, 0), (0, 0, 0)])
+    out = _csr_type(data.aval, rhs.aval, indices.aval, indptr.aval)
+    kernel = ffi_call("cpu_csr_sparse_dense_ffi", out)
+    return kernel(data, indptr.clip(0, len(data)), columns, padded)
+
+
+def _lower_csr(ctx: Emitter, out: ShapedArray, *operands: Value) -> Value:
+    """Another release of jaxlib need not have the kernel, so an export does without it."""
+    has_kernel = ctx.platform == "cpu" and not ctx.module.target.is_portable
+    return ctx.call(_csr_by_kernel if has_kernel else _csr_by_entries, *operands)
+
+
+_csr_product_p = Primitive(
+    "csr_product", infer=_csr_type, tiling=whole, lower=_lower_csr, expand=_csr_by_entries
+)
+
+
 def _csr_product(data: Array, rhs: Array, indices: Array, indptr: Array) -> Array:
-    out = ShapedArray((len(indptr) - 1, *rhs.shape[1:]), rhs.dtype)
-
-    def native() -> Array:
-        """jaxlib's kernel checks no index. Those out of range are sent to a new row of zeros."""
-        xla.load_sparse_kernels()
-        columns = as_index(indices, dtypes.int32, len(rhs))
-        columns = select((columns < 0) | (columns > len(rhs)), len(rhs), columns)
-        padded = pad(rhs, scalar_like(rhs, 0), [(0, 1, 0)] + [(0, 0, 0)] * (rhs.ndim - 1))
-        kernel = ffi_call("cpu_csr_sparse_dense_ffi", out)
-        return kernel(data, indptr.clip(0, len(data)), columns, padded)
-
-    portable = lambda: _scaled_sum(data, rhs, *_csr_places(indices, indptr), out.shape)
     if math.prod(rhs.shape[1:]) == 1:
         # For one column the kernel uses one thread, and spends longer on each entry than finding
-        # its row and scattering it take. The price is the rows, 4 bytes for each entry.
-        return portable()
-    return platform_dependent(cpu=native, default=portable)
+        # its row and scattering it take. The price is 8 more bytes of scratch for each.
+        return _csr_by_entries(data, rhs, indices, indptr)
+    return _csr_product_p.bind(data, rhs, indices, indptr)
 
 
 @composite()

@@ -38,7 +38,7 @@ from xlafront._src.library.numpy.joining import concatenate
 from xlafront._src.library.numpy.promotion import promote_inexact
 from xlafront._src.library.numpy.shapes import broadcast_arrays
 from xlafront._src.library.numpy.transcendental import exp2, log2
-from xlafront._src.ops.pointwise.elementwise import convert, select
+from xlafront._src.ops.pointwise.elementwise import convert, select, widened
 from xlafront._src.ops.shape.broadcasting import broadcast_shapes, broadcast_to
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array, ArrayLike
@@ -158,7 +158,7 @@ def sqrtm(A: ArrayLike, blocksize: int = 1) -> Array:
 
     `blocksize`, which only tunes SciPy's speed, changes nothing.
     """
-    x = square_operand("sqrtm", A)
+    x = widened(square_operand("sqrtm", A))
     t, z = triangular_form(stop_gradient(x))
     return _root(x, (triangular_root(t), z))
 
