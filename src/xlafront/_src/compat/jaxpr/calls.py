@@ -78,7 +78,11 @@ def _scan(
 ) -> list[Any]:
     sizes = ScanParams(groups)
     consts, carry, xs = cut(args, sizes["num_consts"], sizes["num_carry"])
-    step = lambda now, rows: cut(jaxpr_as_fun(jaxpr)(*consts, *now, *rows), len(carry))
+
+    def step(now: list[Any], rows: list[Any]) -> tuple[list[Any], list[Any]]:
+        after, ys = cut(jaxpr_as_fun(jaxpr)(*consts, *now, *rows), len(carry))
+        return after, ys
+
     final, ys = lax.scan(step, carry, xs, length, reverse, unroll, **jaxpr.loop_options)
     return [*final, *ys]
 
@@ -98,12 +102,14 @@ def _cond(index: Any, *args: Any, branches: Sequence[Jaxpr]) -> list[Any]:
 
 def _reduce(*args: Any, jaxpr: Jaxpr, dimensions: Sequence[int], computation: Any = None) -> Any:
     combine = lambda xs, ys: jaxpr_as_fun(jaxpr)(*xs, *ys)
-    return lax.reduce(*cut(args, len(args) // 2), combine, dimensions)
+    operands, initial = cut(args, len(args) // 2)
+    return lax.reduce(operands, initial, combine, dimensions)
 
 
 def _reduce_window(*args: Any, jaxpr: Jaxpr, consts: Sequence[Any], **window: Any) -> Any:
     combine = lambda xs, ys: jaxpr_as_fun(jaxpr)(*consts, *xs, *ys)
-    return lax.reduce_window(*cut(args, len(args) // 2), combine, **window)
+    operands, initial = cut(args, len(args) // 2)
+    return lax.reduce_window(operands, initial, combine, **window)
 
 
 def _shard_map(

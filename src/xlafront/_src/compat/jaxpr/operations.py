@@ -94,13 +94,8 @@ for _name in _WITH_ACCURACY.split():
     _row(_name, accuracy=None)
 for _name in "and", "or", "xor", "not":
     _row(_name, getattr(lax, f"bitwise_{_name}"))
-for _order in 0, 1:
-    _row(
-        f"bessel_i{_order}e",
-        None,
-        lambda _, p, n=_order: {} if p["order"] == n else None,
-        own="bessel_ie",
-    )
+_row("bessel_i0e", None, lambda _, p: {} if p["order"] == 0 else None, own="bessel_ie")
+_row("bessel_i1e", None, lambda _, p: {} if p["order"] == 1 else None, own="bessel_ie")
 _row("mul", out_dtype=None)
 _row("regularized_incomplete_beta", lax.betainc)
 _row("stop_gradient", lambda x: lax.stop_gradient(as_array(x)))

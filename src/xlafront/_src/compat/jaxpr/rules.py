@@ -237,7 +237,7 @@ def defreducer(prim: Primitive) -> None:
     """For a reduction of one operand over its parameter `axes`."""
 
     def batch(xs: Sequence[Any], dims: Sequence[int], /, *, axes: Any, **params: Any) -> Any:
-        return prim.bind(bdim_at_front(*xs, *dims, 0), axes=past(axes, 0), **params), 0
+        return prim.bind(bdim_at_front(xs[0], dims[0], 0), axes=past(axes, 0), **params), 0
 
     primitive_batchers[prim] = batch
 

@@ -1,7 +1,7 @@
 """The kinds of failure, and `Error`, the value that records which check failed first."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from xlafront._src.core.stage import evaluates_eagerly
 from xlafront._src.core.trace import Tracer, concrete_value
 from xlafront._src.ops.effects.callbacks import Check, check_p
 from xlafront._src.values import tree
+from xlafront._src.values.array import ConcreteArray
 from xlafront._src.values.convert import as_array
 
 PASSED = -1  # The code of an `Error` in which no check failed.
@@ -108,8 +109,9 @@ class Error:
         advice = "Return the Error from the transformed function, or pass it to check_error."
         codes = concrete_value(as_array(self._code), "Reading an Error", advice)
         failures = {}
+        read: Callable[[Any], Any] = lambda x: cast(ConcreteArray, as_array(x))._peek()  # Keys too.
         for lane in map(tuple, np.argwhere(codes != PASSED).tolist()):
-            values = [as_array(x)._peek()[(*lane, ...)] for x in self._values[codes[lane]]]
+            values = [read(x)[(*lane, ...)] for x in self._values[codes[lane]]]
             failures[lane] = self._checks[codes[lane]].make_error(*values)
         return BatchedError(failures) if failures and codes.ndim else failures.get(())
 
