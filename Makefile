@@ -50,9 +50,9 @@ accuracy-jax: .venv-jax/.ready
 extended: .venv-torch/.ready
 	.venv-torch/bin/python -m pytest -q tests/extended $(ARGS)
 
-bench: .venv-newest/.dev .venv-jax/.ready
+bench: .venv-newest/.dev .venv-jax/.ready .venv-numba/.ready
 	.venv-newest/bin/python benchmarks/run.py --jax .venv-jax/bin/python \
-		$(if $(TORCH_PYTHON),--torch $(TORCH_PYTHON)) $(ARGS)
+		--numba .venv-numba/bin/python $(if $(TORCH_PYTHON),--torch $(TORCH_PYTHON)) $(ARGS)
 
 differential: .venv-jax/.ready
 	.venv-jax/bin/python -m pytest -q -n auto --dist worksteal tests/differential $(ARGS)
@@ -81,6 +81,12 @@ clean:
 	.venv-jax/bin/python -m pip install -q jax==$$version jaxlib==$$version \
 		autograd equinox flatbuffers huggingface_hub iree-base-compiler iree-base-runtime \
 		safetensors scipy pytest pytest-xdist
+	touch $@
+
+# Numba lags behind NumPy's releases, so it must not share JAX's environment.
+.venv-numba/.ready:
+	$(NEWEST_PYTHON) -m venv .venv-numba
+	.venv-numba/bin/python -m pip install -q numba
 	touch $@
 
 .venv-torch/.ready: .venv-torch/.dev

@@ -40,9 +40,9 @@ class Row:
         run: takes the frontend's module, xlafront or jax. With `cold` it takes its name instead,
             and the import is its own business.
         target: the least acceptable ratio of JAX's time to ours.
-        peers: the same job for other libraries, by label. A label that starts with "PyTorch" runs
-            in PyTorch's environment, one that starts with "xlafront" in ours, and any other in
-            JAX's. These functions take no argument.
+        peers: the same job for other libraries, by label. A label that starts with "PyTorch",
+            "Numba" or "xlafront" runs in that library's environment, and any other in JAX's.
+            These functions take no argument.
         baseline: the peer whose time `target` is about, if that is not JAX.
         warm_cache: both frontends get a disk cache that one untimed process has filled.
         env: extra environment variables.

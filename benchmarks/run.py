@@ -15,11 +15,11 @@ from typing import Any
 
 import numpy as np
 from harness import Row, all_rows
-from tables import print_programs, print_workloads
+from tables import print_plain, print_programs, print_workloads
 
 ROOT = Path(__file__).resolve().parent.parent
 FRONTENDS = ("xlafront", "jax")
-TABLES = {"workloads": print_workloads, "programs": print_programs}
+TABLES = {"workloads": print_workloads, "programs": print_programs, "plain": print_plain}
 
 
 def measure_here(name: str, library: str) -> None:
@@ -34,12 +34,17 @@ def measure_here(name: str, library: str) -> None:
     print(json.dumps({"times": times, "check": check, "bytes": result.bytes}))
 
 
+def python_for(library: str, options: Any) -> str | None:
+    """The interpreter of the environment that has this library, if one was given."""
+    others = {"xlafront": sys.executable, "PyTorch": options.torch, "Numba": options.numba}
+    return next((x for name, x in others.items() if library.startswith(name)), options.jax)
+
+
 def measure(row: Row, library: str, options: Any, cache: str) -> dict[str, Any] | None:
     """One measurement in a new process, or None if it ran out of time."""
-    python = options.torch if library.startswith("PyTorch") else options.jax
+    python = python_for(library, options)
     env = {**os.environ, **row.env, "XLAFRONT_CACHE_DIR": "", "PYTHONPATH": str(ROOT / "examples")}
     if library.startswith("xlafront"):
-        python = sys.executable
         env["PYTHONPATH"] += os.pathsep + str(ROOT / "src")
         env["XLAFRONT_CACHE_DIR"] = os.path.join(cache, library) if row.warm_cache else ""
     elif row.warm_cache:
@@ -59,7 +64,7 @@ def measure(row: Row, library: str, options: Any, cache: str) -> dict[str, Any] 
 
 def compare(row: Row, options: Any) -> dict[str, Any]:
     """The best measurement of each library, after checking that they agree."""
-    peers = [label for label in row.peers if options.torch or not label.startswith("PyTorch")]
+    peers = [label for label in row.peers if python_for(label, options)]
     best: dict[str, Any] = {}
     with tempfile.TemporaryDirectory() as cache:
         for library in FRONTENDS if row.warm_cache else ():
@@ -103,6 +108,7 @@ def main() -> int:
     parser.add_argument("--part", choices=TABLES, help="run only this part")
     parser.add_argument("--jax", help="the Python of an environment that has JAX")
     parser.add_argument("--torch", help="the Python of an environment that has PyTorch")
+    parser.add_argument("--numba", help="the Python of an environment that has Numba")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--timeout", type=float, default=120, help="seconds per process")
     parser.add_argument("--targets", action="store_true", help="add each row's intended ratio")

@@ -1,4 +1,4 @@
-"""The benchmark's two tables, in Markdown. A line is printed as soon as its row is measured."""
+"""The benchmark's tables, in Markdown. A line is printed as soon as its row is measured."""
 
 import argparse
 from collections.abc import Iterable
@@ -6,6 +6,7 @@ from statistics import geometric_mean
 from typing import Any
 
 from harness import Row
+from plain.timing import BY_HAND
 
 # Each row, with the best measurement of each library. That is None if the library ran out of time.
 Races = Iterable[tuple[Row, dict[str, Any]]]
@@ -85,6 +86,24 @@ def print_programs(races: Races, options: argparse.Namespace) -> None:
         print()
         print(summary("First calls", {name: ratio["first"] for name, ratio in ratios.items()}))
         print(summary("Warm calls", {name: ratio["seconds"] for name, ratio in ratios.items()}))
+
+
+def print_plain(races: Races, options: argparse.Namespace) -> None:
+    """Our times with `traceable`, and those of the others as multiples of ours."""
+    others = {BY_HAND: "By hand", "jax": "By hand, on JAX", "NumPy": "NumPy", "Numba": "Numba"}
+    print_header(["Plain program", "First call", "Warm", *others.values()])
+    for row, best in races:
+        ours = best["xlafront"]["times"]
+        cells = [row.name, duration(ours["first"]), duration(ours["seconds"])]
+        for label in others:
+            if not best.get(label):
+                cells.append("")
+                continue
+            ratio = best[label]["times"]["seconds"] / ours["seconds"]
+            target = {BY_HAND: PROGRAM_TARGET, "NumPy": row.target}.get(label) or 0
+            cells.append(f"{ratio:.3g}x" + " **missed**" * (options.targets and ratio < target))
+        print(line(cells), flush=True)
+    print()
 
 
 def summary(title: str, ratios: dict[str, float]) -> str:

@@ -127,7 +127,8 @@ HIDDEN_ROUTES = {
         [
             *["library/numpy/operators.py", "library/numpy/methods.py", "api/effects/refs.py"],
             *["library/numpy/index/operators.py", "compat/classes.py"],
-            "library/numpy/selections/selected.py", "plain/calls/protocols.py",
+            "library/numpy/selections/selected.py",
+            "plain/calls/protocols.py",
             *["base/config.py", "run/eager.py"],  # The defaults of all threads, and the root trace.
             "values/assigned_fields.py",  # It sets the fields of an instance.
         ],

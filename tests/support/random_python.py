@@ -101,6 +101,7 @@ class Writer:
     def simple(self):
         v, target = self.vector(), self.pick("a", "b", "o.t", "d['p']", "d['q'][0]")
         name, part = self.pick("x", "y", "z", "u", "w"), self.part(v)
+        shown = lambda: f"format({self.number(1)} + 7, '.3f')"
         return self.pick(
             *[lambda: f"{target} {self.pick('=', '+=')} np.sin({self.number()})"] * 3,
             *[lambda: f"{v}[{self.index()}] {self.pick('=', '-=')} np.cos({self.number()})"] * 3,
@@ -114,9 +115,7 @@ class Writer:
             lambda: f"{v}.fill(np.sin({self.number(1)}))",
             lambda: f"u = {self.pick('np.sin(u) + 0.1', 'x.copy()', 'np.ones(6)', 'z', 'u[::-1]')}",
             lambda: f"a, b = b, {self.pick('a', 'u[2]')}",
-            lambda: (
-                f"print('at {len(self.lines)}', {self.integer()}, format({self.number(1)} + 7, '.3f'))"
-            ),
+            lambda: f"print('at {len(self.lines)}', {self.integer()}, {shown()})",
             lambda: f"assert {self.number(0)} < 0.97, f'line {len(self.lines)}: {{k}}'",
         )
 
@@ -150,16 +149,14 @@ class Writer:
         i = f"i{self.names}"
         if kind == "while":
             add(f"{i} = 0")
-            add(
-                f"while {i} < {self.pick('n', '3', '10')}{self.pick('', lambda: ' and ' + self.test(0))}:"
-            )
+            more = self.pick("", lambda: f" and {self.test(0)}")
+            add(f"while {i} < {self.pick('n', '3', '10')}{more}:")
             add(f"    {i} += 1")
         else:
             ranges = ["2", "11", "n", "9, n, -2", lambda: f"{self.integer()} % 4, 5"]
             over = lambda: f"{i} in range({self.pick(*ranges)})"
-            add(
-                f"for {self.pick(over, over, over, lambda: f'{i}, a in enumerate({self.vector()})')}:"
-            )
+            elements = lambda: f"{i}, a in enumerate({self.vector()})"
+            add(f"for {self.pick(over, over, over, elements)}:")
         self.counters.append(i)
         self.block(depth + 1, True)
         self.counters.pop()

@@ -58,7 +58,9 @@ def bind_while(
     return bind_loop(while_p, body, [*consts, *carry], ins, [CARRY] * len(carry), params, 1)
 
 
-def run_while(step: Callable[..., Sequence[Any]], carry: Sequence[Any], params: Params) -> list[Any]:
+def run_while(
+    step: Callable[..., Sequence[Any]], carry: Sequence[Any], params: Params
+) -> list[Any]:
     """`carry = step(*carry)` while `carry[0]`. The types of the carry may only gain variance."""
     avals = [x.aval for x in carry]
     while True:

@@ -162,8 +162,8 @@ def traceable(fun: Callable[P, Any]) -> Callable[P, Any]:
         raise TypeError(f"traceable takes a function, got {type(fun).__name__}.")
     if inspect.isgeneratorfunction(fun) or inspect.iscoroutinefunction(fun):
         raise UntraceableError(
-            f"traceable cannot take {function_name(fun)}, which has `yield` or is `async`: it would "
-            "go on after its call has returned. Decorate the function that consumes it."
+            f"traceable cannot take {function_name(fun)}, which has `yield` or is `async`: it "
+            "would go on after its call has returned. Decorate the function that consumes it."
         )
     return _wrapped(fun)
 

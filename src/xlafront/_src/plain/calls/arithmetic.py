@@ -13,6 +13,7 @@ from xlafront._src.ops.pointwise.elementwise import convert, select
 from xlafront._src.plain.calls.stacking import stacked, with_layout
 from xlafront._src.plain.flow.branches import Truth, both, choose, negation, truth
 from xlafront._src.plain.flow.tapes import derived
+from xlafront._src.plain.state.bounds import REFLECTED, is_small_step, of_operation, with_facts
 from xlafront._src.plain.state.failures import fail
 from xlafront._src.plain.state.owners import users_method
 from xlafront._src.plain.state.reading import ATOMS, has_traced, load, mapped, resolved
@@ -20,7 +21,6 @@ from xlafront._src.plain.state.session import current, note_births, refusal, ref
 from xlafront._src.plain.state.text import Late, as_python, combined
 from xlafront._src.plain.state.values import (
     NUMBERS,
-    Bounds,
     Mutable,
     Scalar,
     Traced,
@@ -43,10 +43,8 @@ from xlafront._src.values.convert import as_array
 
 ARITHMETIC = ["add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul"]
 ARITHMETIC += ["and", "or", "xor", "lshift", "rshift"]
-COMPARISONS = {"eq": "eq", "ne": "ne", "lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}  # Reflected.
-OPERATORS = {name: getattr(operator, f"__{name}__") for name in [*ARITHMETIC, *COMPARISONS]}
+OPERATORS = {name: getattr(operator, f"__{name}__") for name in [*ARITHMETIC, *REFLECTED]}
 _GROWING = ("add", "sub", "mul", "pow", "lshift")
-_SMALL_STEP = 1024  # A count that goes up by no more than this is taken not to overflow.
 
 
 def raise_like(
@@ -66,24 +64,6 @@ def raise_like(
     fail(kind, failed, error, *map(raw, args))
 
 
-def _bounds(name: str, a: Any, b: Any) -> Bounds | None:
-    left, right = bounds_of(a), bounds_of(b)
-    if name == "mod" and right and right[0] > 0 and kind_of(a) in "iu":
-        return 0, min(left[1], right[1] - 1) if left and left[0] >= 0 else right[1] - 1
-    if not left or not right:
-        return None
-    is_monotone = name in ("add", "sub", "mul") or (name == "floordiv" and right[0] > 0)
-    if name in ("pow", "lshift", "rshift") and right[0] >= 0 and right[1] < 64:
-        is_monotone = left[0] >= (name == "pow" and right[0] < right[1])
-    if name == "pow" and left == (-1, -1) and right[0] >= 0:
-        return -1, 1
-    if name == "pow" and left[0] < 0 and right[0] == right[1] and 0 <= right[0] < 64:
-        most = max(-left[0], left[1]) ** right[0]
-        return fitting(-most, most)
-    corners = [OPERATORS[name](x, y) for x in left for y in right] if is_monotone else None
-    return fitting(min(corners), max(corners)) if corners else None
-
-
 def _as_int(x: Any) -> Any:
     if isinstance(x, Scalar) and kind_of(x) == "b":
         return Scalar(convert(x.value, dtypes.default_int(), True), True, (0, 1))
@@ -97,11 +77,10 @@ def as_float(x: Any) -> Any:
 
 def _grown(name: str, a: Any, b: Any) -> Scalar:
     """For an integer that may not fit."""
-    is_step = lambda x: (found := bounds_of(x)) and max(map(abs, found)) <= _SMALL_STEP
     function = OPERATORS[name]
-    if name in ("add", "sub") and Wide not in (type(a), type(b)) and (is_step(a) or is_step(b)):
-        if not any(type(x) is int and not bounds_of(x) for x in (a, b)):
-            return Scalar(function(raw(a), raw(b)), True)
+    is_wide = any(type(x) is Wide or (type(x) is int and not bounds_of(x)) for x in (a, b))
+    if name in ("add", "sub") and not is_wide and (is_small_step(a) or is_small_step(b)):
+        return Scalar(function(raw(a), raw(b)), True)
     left = widened(a)
     if name in ("pow", "lshift"):
         exponent = raw(b)
@@ -149,12 +128,12 @@ def _on_python_numbers(name: str, a: Any, b: Any) -> Any:
         raise_like(raw(b) < 0, ValueError, function, 1, b)
     if is_float:
         return wrap(function(as_float(a), as_float(b)), True)
-    bounds = _bounds(name, a, b)
+    bounds = of_operation(name, a, b)
     if bounds is None and name in _GROWING:
         return _grown(name, a, b)
-    if type(a) is Wide and a.taped and name not in COMPARISONS and current().may_unroll:
+    if type(a) is Wide and a.taped and name not in REFLECTED and current().may_unroll:
         refuse("This needs all the digits of an integer that may not fit.")
-    if type(a) is Wide and name in COMPARISONS and bounds_of(b):
+    if type(a) is Wide and name in REFLECTED and bounds_of(b):
         return wrap(select(a.fits(), function(a.value, raw(b)), function(a.rough, raw(b))), True)
     return wrap(function(raw(a), raw(b)), True, bounds)
 
@@ -169,22 +148,22 @@ def _is_number(x: Any) -> bool:
 
 
 def _on_objects(name: str, a: Any, b: Any) -> Any:
-    reflected = f"__{COMPARISONS.get(name, f'r{name}')}__"
+    reflected = f"__{REFLECTED.get(name, f'r{name}')}__"
     forward, backward = users_method(a, f"__{name}__"), users_method(b, reflected)
     if forward is not None and (result := forward(b)) is not NotImplemented:
         return result
     is_left_to_it = forward is not None or _is_number(a) or not hasattr(a, f"__{name}__")
     if backward is not None and is_left_to_it and (result := backward(a)) is not NotImplemented:
         return result
-    if name in ("eq", "ne") and type(a) is type(b) and type(a) in (list, tuple):
-        if len(a) == len(b) and has_traced((a, b)):
-            equal = functools.reduce(_and, [_is_equal(*pair) for pair in zip(a, b, strict=True)])
-            return equal if name == "eq" else negation(equal)
+    are_alike = type(a) is type(b) and type(a) in (list, tuple) and len(a) == len(b)
+    if name in ("eq", "ne") and are_alike and has_traced((a, b)):
+        equal = functools.reduce(_and, [_is_equal(*pair) for pair in zip(a, b, strict=True)])
+        return equal if name == "eq" else negation(equal)
     if isinstance(a, Traced) or isinstance(b, Traced):
         if name in ("eq", "ne"):
             return OPERATORS[name](example(a), example(b))
         if name == "mul" and isinstance(a if isinstance(b, Traced) else b, (list, tuple, str)):
-            operator.index(b if isinstance(b, Traced) else a)
+            operator.index(raw(b if isinstance(b, Traced) else a))
         a, b = (raw(x) if isinstance(x, Traced) else x for x in (a, b))
     box = [OPERATORS[name](a, b)]
     note_births(box)
@@ -205,22 +184,22 @@ def binary(name: str, a: Any, b: Any) -> Any:
         return function(a, b)
     a, b = resolved(a), resolved(b)
     if type(a) is Late or type(b) is Late or (type(a) is str and name == "mod"):
-        if name in COMPARISONS:
+        if name in REFLECTED:
             bool(a if type(a) is Late else b)
         return combined(name, a, b)
     a, b = _as_operand(a, b), _as_operand(b, a)
     if not (isinstance(a, Traced) or isinstance(b, Traced)) or not all(map(_is_number, (a, b))):
         return _on_objects(name, a, b)
     if is_python(a) and is_python(b):
-        return derived(_on_python_numbers(name, a, b), function, a, b)
+        return with_facts(derived(_on_python_numbers(name, a, b), function, a, b), name, a, b)
     is_float = name != "pow" and (kind_of(a) in "fc" or kind_of(b) in "fc" or name == "truediv")
     left, right = (as_float(x) if type(x) is Wide and is_float else raw(x) for x in (a, b))
     result = function(left if isinstance(right, (Array, Selected)) else as_operand(left), right)
     if isinstance(a, (Array, Selected)) or isinstance(b, (Array, Selected)):
         return result
     is_default = result.dtype == dtypes.default_int()
-    result = wrap(result, False, _bounds(name, a, b) if is_default else None)
-    return derived(with_layout(result, a, b), function, a, b)
+    result = wrap(result, False, of_operation(name, a, b) if is_default else None)
+    return with_facts(derived(with_layout(result, a, b), function, a, b), name, a, b)
 
 
 def as_operand(x: Any) -> Any:
@@ -293,7 +272,7 @@ def _contains(container: Any, x: Any) -> Truth:
 
 def compare(a: Any, name: str, b: Any, *links: Any) -> Any:
     """`links` has the further operators of a chain, each with a function for its right side."""
-    if name in COMPARISONS:
+    if name in REFLECTED:
         result = binary(name, a, b)
     else:
         x, y = resolved(a), resolved(b)

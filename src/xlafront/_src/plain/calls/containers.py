@@ -43,7 +43,7 @@ from xlafront._src.plain.state.values import (
 )
 from xlafront._src.values.array import Array
 
-_SEQUENCES = (list, tuple, range, collections.deque)
+_SEQUENCES: Any = (list, tuple, range, collections.deque)
 _MOST_CHOICES = 64  # Elements of a list among which a traced index chooses one by one.
 
 
@@ -200,7 +200,7 @@ def set_attribute(x: Any, name: str, value: Any, owner: str, is_hooked: bool = T
         label = f"{owner}.{name}"
         if current().is_older(x) and not hasattr(x, name):
             refuse(f"`{label}` must exist before a traced value decides whether it is assigned.")
-        put = (type(x) if is_hooked else object).__setattr__
+        put: Any = (type(x) if is_hooked else object).__setattr__
         get = lambda: getattr(x, name, Unbound(label))
         _store(Place(x, name, f"`{label}`", get, lambda y: put(x, name, y)), value, label)
 

@@ -14,6 +14,7 @@ import numpy as np
 
 from xlafront._src.base.config import local
 from xlafront._src.base.source import PACKAGE_ROOT
+from xlafront._src.debug.breakpoint import breakpoint as debug_breakpoint
 from xlafront._src.plain.calls.builtin_calls import BUILTINS, FOLDS, ORDERINGS
 from xlafront._src.plain.calls.containers import check_may_change, set_attribute, set_item
 from xlafront._src.plain.calls.folds import Generated
@@ -35,10 +36,30 @@ _IN_FRAME = frozenset(
 )
 # They only pass values around, and so get them as they are.
 _TRANSPARENT = frozenset(
-    ["builtins", "itertools", "functools", "_functools", "operator", "_operator", "collections"]
-    + ["_collections", "dataclasses", "typing", "types", "enum", "contextlib", "_bisect", "_heapq"]
-    + ["heapq", "statistics", "fractions", "re", "string"]
+    [
+        *[
+            "builtins",
+            "itertools",
+            "functools",
+            "_functools",
+            "operator",
+            "_operator",
+            "collections",
+        ],
+        *[
+            "_collections",
+            "dataclasses",
+            "typing",
+            "types",
+            "enum",
+            "contextlib",
+            "_bisect",
+            "_heapq",
+        ],
+        *["heapq", "statistics", "fractions", "re", "string"],
+    ]
 )
+_DEBUGGERS = ("pdb", "ipdb", "IPython.core.debugger", "pudb", "debugpy")
 _UNREPEATABLE = ("random", "_random", "secrets", "time", "uuid", "numpy.random")
 _HAVE_EFFECTS = ("numpy.testing", "numpy.lib._npyio_impl", "numpy.ma", "numpy.polynomial")
 _WITHOUT_EFFECTS = (
@@ -50,8 +71,10 @@ _WITHOUT_EFFECTS = (
 )
 _CONTAINERS = (list, dict, set, collections.deque, bytearray)
 _ONLY_READ = frozenset(
-    ["copy", "count", "index", "get", "items", "keys", "values", "union", "intersection"]
-    + ["difference", "issubset", "issuperset", "isdisjoint", "most_common", "fromkeys"]
+    [
+        *["copy", "count", "index", "get", "items", "keys", "values", "union", "intersection"],
+        *["difference", "issubset", "issuperset", "isdisjoint", "most_common", "fromkeys"],
+    ]
 )
 _TAKE_FUNCTIONS = (map, filter, functools.reduce, itertools.starmap, functools.partial)
 _WRITES = frozenset(["STORE_ATTR", "STORE_SUBSCR", "STORE_GLOBAL", "STORE_DEREF", "STORE_SLICE"])
@@ -218,8 +241,10 @@ def _library_callee(f: Any) -> Any:
     if not callable(f) or isinstance(f, (Traced, Array)):
         return f
     module = _module_of(f)
+    if _within(module, _DEBUGGERS) or f is debug_breakpoint:
+        return f
     if _is_hashable(f):
-        if f in _IN_FRAME or module in ("pdb", "ipdb", "xlafront._src.debug.breakpoint"):
+        if f in _IN_FRAME:
             return f
         if f in ORDERINGS:
             ordering = ORDERINGS[f]

@@ -156,7 +156,8 @@ def prepared(index: Any, shape: tuple[int, ...]) -> Index:
             f"too many indices for array: array is {len(shape)}-dimensional, but {sum(widths)} "
             "were indexed"
         )
-    axis, found, is_basic, check = 0, [], True, require
+    axis, found, is_basic = 0, [], True
+    check: Require = require
     for item, kind, width in zip(items, kinds, widths, strict=True):
         is_basic = is_basic and kind != "b" and not (kind and _data(item).ndim)
         if type(item) is slice:
@@ -179,7 +180,7 @@ def row_of(cell: Cell, position: int) -> Mutable:
 
 def _view(x: Mutable, index: Index) -> Mutable:
     """`a[i][j]` becomes `a[i, j]`, so that a write does not copy the row."""
-    before = x.steps[-1].index if x.steps else None
+    before = x.steps[-1].items if x.steps else None
     if before is not None and all(type(i) is int or isinstance(i, Array) for i in before):
         return Mutable(x.cell, (*x.steps[:-1], index._replace(items=before + index.items).step()))
     return Mutable(x.cell, (*x.steps, index.step()))

@@ -15,7 +15,6 @@ from xlafront._src.plain.state.session import refuse
 from xlafront._src.plain.state.values import (
     bounds_of,
     is_python,
-    is_traced,
     kind_of,
     raw,
     wrap,
@@ -27,13 +26,30 @@ from xlafront._src.values.convert import as_array
 _SPECIAL = {"erf": "erf", "erfc": "erfc", "gamma": "gamma", "lgamma": "gammaln"}
 _RENAMED = {"phase": "angle", "pow": "power"}
 _PARTIAL = frozenset(  # They raise for some finite arguments.
-    ["sqrt", "log", "log2", "log10", "log1p", "asin", "acos", "acosh", "atanh", "pow", "fmod"]
-    + ["gamma", "lgamma"]
+    [
+        *["sqrt", "log", "log2", "log10", "log1p", "asin", "acos", "acosh", "atanh", "pow", "fmod"],
+        *["gamma", "lgamma"],
+    ]
 )
 _TOTAL = frozenset(
-    ["sin", "cos", "tan", "atan", "atan2", "sinh", "cosh", "tanh", "asinh", "exp", "exp2", "expm1"]
-    + ["cbrt", "fabs", "copysign", "hypot", "degrees", "radians", "erf", "erfc", "phase"]
-    + ["isnan", "isinf", "isfinite"]
+    [
+        *[
+            "sin",
+            "cos",
+            "tan",
+            "atan",
+            "atan2",
+            "sinh",
+            "cosh",
+            "tanh",
+            "asinh",
+            "exp",
+            "exp2",
+            "expm1",
+        ],
+        *["cbrt", "fabs", "copysign", "hypot", "degrees", "radians", "erf", "erfc", "phase"],
+        *["isnan", "isinf", "isfinite"],
+    ]
 )
 
 
@@ -114,7 +130,6 @@ def call_math(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     if name == "log" and len(args) == 2:
         return binary("truediv", *[call_math(function, x) for x in args])
     if name not in _PARTIAL and name not in _TOTAL:
-        operator.index(next(x for x in args if is_traced(x))) if kind_of(args[0]) in "iu" else None
         refuse(f"`{function.__module__}.{name}` cannot take traced values.")
     is_complex = function.__module__ == "cmath"
     values = [raw(to_complex(x)) if is_complex else as_array(raw(to_float(x))) for x in args]
@@ -122,7 +137,7 @@ def call_math(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         ours = getattr(load_submodule("xlafront", "scipy").special, _SPECIAL[name])
     else:
         ours = getattr(np_, _RENAMED.get(name, name))
-    result = functools.reduce(ours, values, 0.0) if name == "hypot" else ours(*values)
+    result: Any = functools.reduce(ours, values, 0.0) if name == "hypot" else ours(*values)
     if name in _PARTIAL and not is_complex:
         raise_like(_is_outside(name, result, values), ValueError, function, *values)
     return derived(wrap(result, True), function, *args)

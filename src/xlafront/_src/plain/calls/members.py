@@ -20,10 +20,23 @@ from xlafront._src.values.convert import as_array
 
 # The methods that are the function of the same name, with the array first.
 _FUNCTIONS = frozenset(
-    ["all", "any", "argmax", "argmin", "argpartition", "argsort", "choose", "clip", "conj"]
-    + ["conjugate", "cumprod", "cumsum", "diagonal", "dot", "max", "mean", "min", "nonzero", "prod"]
-    + ["put", "ravel", "repeat", "round", "searchsorted", "squeeze", "std", "sum", "swapaxes"]
-    + ["take", "trace", "var"]
+    [
+        *["all", "any", "argmax", "argmin", "argpartition", "argsort", "choose", "clip", "conj"],
+        *[
+            "conjugate",
+            "cumprod",
+            "cumsum",
+            "diagonal",
+            "dot",
+            "max",
+            "mean",
+            "min",
+            "nonzero",
+            "prod",
+        ],
+        *["put", "ravel", "repeat", "round", "searchsorted", "squeeze", "std", "sum", "swapaxes"],
+        *["take", "trace", "var"],
+    ]
 )
 
 

@@ -22,15 +22,29 @@ from xlafront._src.values.array import Array
 
 _SCIPY = ("special", "linalg", "stats", "signal", "fft", "integrate")
 _TAKE_SEQUENCES = frozenset(
-    ["concatenate", "concat", "stack", "hstack", "vstack", "dstack", "column_stack", "select"]
-    + ["choose", "multi_dot", "lexsort", "ravel_multi_index", "piecewise"]
+    [
+        *["concatenate", "concat", "stack", "hstack", "vstack", "dstack", "column_stack", "select"],
+        *["choose", "multi_dot", "lexsort", "ravel_multi_index", "piecewise"],
+    ]
 )
 _STATIC = frozenset(
-    ["shape", "axis", "axes", "reps", "pad_width", "source", "destination", "s", "shift", "range"]
-    + ["indices_or_sections", "new_shape", "constant_values", "dims", "end_values", "block"]
+    [
+        *[
+            "shape",
+            "axis",
+            "axes",
+            "reps",
+            "pad_width",
+            "source",
+            "destination",
+            "s",
+            "shift",
+            "range",
+        ],
+        *["indices_or_sections", "new_shape", "constant_values", "dims", "end_values", "block"],
+    ]
 )
-# NumPy reads one triangle.
-_DEFAULTS = dict.fromkeys(["cholesky", "eigh", "eigvalsh"], {"symmetrize_input": False})
+_READ_ONE_TRIANGLE = ("cholesky", "eigh", "eigvalsh")
 
 
 def _module_of(function: Any) -> ModuleType | None:
@@ -52,7 +66,7 @@ def _module_of(function: Any) -> ModuleType | None:
 def namesake(function: Any) -> Callable[..., Any]:
     name, owner = getattr(function, "__name__", repr(function)), getattr(function, "__self__", None)
     if isinstance(owner, np.ufunc):
-        found = namesake(owner)
+        found: Any = namesake(owner)
         numpy = load_submodule("xlafront", "numpy")
         if not isinstance(found, numpy.ufunc):
             found = numpy.frompyfunc(found, owner.nin, owner.nout, identity=owner.identity)
@@ -126,8 +140,8 @@ def call_namesake(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     takes = name in _TAKE_SEQUENCES
     operands = [_argument(x, key, takes, to_float) for x, key in zip(args, names, strict=False)]
     options = {key: _argument(x, key, takes, False) for key, x in kwargs.items()}
-    if name in _DEFAULTS and "symmetrize_input" in inspect.signature(ours).parameters:
-        options |= _DEFAULTS[name]
+    if name in _READ_ONE_TRIANGLE and "symmetrize_input" in inspect.signature(ours).parameters:
+        options["symmetrize_input"] = False
     try:
         result = _call(ours, operands, options)
     except (TypeError, NotImplementedError) as error:

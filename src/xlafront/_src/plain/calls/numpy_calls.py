@@ -80,7 +80,7 @@ def _array(function: Any, x: Any, dtype: Any = None, **options: Any) -> Any:
     target = value.dtype if dtype is None else dtype_for(np.dtype(dtype))
     if target not in dtypes.KINDS:
         refuse(f"An array of {target} cannot hold traced values.")
-    if not copy and type(x) is Mutable and target == value.dtype and x.ndim >= ndmin:
+    if not copy and type(x) is Mutable and target == value.dtype and value.ndim >= ndmin:
         # With 64 bits off, the array may stand for one of the dtype that is asked for, or not.
         is_sure = function is not np.ascontiguousarray and (
             dtype is None or np.dtype(dtype) == target
@@ -266,8 +266,8 @@ def store_result(out: Any, result: Any, function: str, name: str) -> None:
     """Write the result of a ufunc to its `out`."""
     if _KINDS.index(kind_of(result)) > _KINDS.index(kind_of(out)):
         raise TypeError(
-            f"Cannot cast ufunc '{function}' output from dtype('{np.result_type(example(result))}') "
-            f"to dtype('{out.dtype}') with casting rule 'same_kind'"
+            f"Cannot cast ufunc '{function}' output from {np.result_type(example(result))!r} to "
+            f"{out.dtype!r} with casting rule 'same_kind'"
         )
     if np.ndim(example(result)) > out.ndim:
         raise ValueError(f"non-broadcastable output operand with shape {out.shape}")

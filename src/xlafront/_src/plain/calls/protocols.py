@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from xlafront._src.plain.calls.arithmetic import ARITHMETIC, COMPARISONS, binary, unary
+from xlafront._src.plain.calls.arithmetic import ARITHMETIC, OPERATORS, binary, unary
 from xlafront._src.plain.calls.containers import item, set_item
 from xlafront._src.plain.calls.members import attribute, traced_attribute
 from xlafront._src.plain.calls.numpy_calls import call_numpy
@@ -52,14 +52,16 @@ def install() -> None:
         members[f"__{function.__name__}__"] = _needs_value(function)
     for name in "neg", "pos", "abs", "invert":
         members[f"__{name}__"] = functools.partialmethod(lambda x, name: unary(name, x), name)
-    for name in *ARITHMETIC, *COMPARISONS:
+    for name in OPERATORS:
         members[f"__{name}__"] = lambda x, y, name=name: binary(name, x, y)
     for name in ARITHMETIC:
         members[f"__r{name}__"] = lambda x, y, name=name: binary(name, y, x)
         members[f"__i{name}__"] = lambda x, y, name=name: updated(name, x, y, "an array")
-    for name, member in members.items():
-        setattr(Traced, name, member)
-    Scalar.__iter__ = None  # type: ignore[attr-defined]
-    Mutable.__iter__ = iterate  # type: ignore[attr-defined]
-    Mutable.__len__ = lambda x: len(x.read())  # type: ignore[attr-defined]
-    Mutable.__setitem__ = lambda x, index, value: set_item(x, index, value, "an array")  # type: ignore[attr-defined]
+    of_arrays = {
+        "__iter__": iterate,
+        "__len__": lambda x: len(x.read()),
+        "__setitem__": lambda x, index, value: set_item(x, index, value, "an array"),
+    }
+    for kind, added in (Traced, members), (Scalar, {"__iter__": None}), (Mutable, of_arrays):
+        for name, member in added.items():  # type: ignore[attr-defined]
+            setattr(kind, name, member)

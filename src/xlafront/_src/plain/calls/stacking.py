@@ -17,7 +17,7 @@ def _row(x: Any) -> tuple[Any, int] | None:
     """The stack that it is a row of, and its position."""
     if type(x) is Row:
         return x.stack, x.position
-    index = x.steps[0].index if type(x) is Mutable and len(x.steps) == 1 else None
+    index = x.steps[0].items if type(x) is Mutable and len(x.steps) == 1 else None
     if index and len(index) == 1 and type(index[0]) is int and isinstance(x.cell.value, Array):
         return x.cell.value, index[0]
     return None
@@ -64,5 +64,5 @@ def with_layout(result: Any, *operands: Any) -> Any:
 
 def _is_row_major(x: Any) -> bool:
     if type(x) is Mutable:
-        return x.cell.is_in_order and all(step.index is not None for step in x.steps)
+        return x.cell.is_in_order and all(step.items is not None for step in x.steps)
     return not isinstance(x, np.ndarray) or list(x.strides) == sorted(x.strides, reverse=True)

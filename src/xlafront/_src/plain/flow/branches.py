@@ -1,5 +1,6 @@
 """`if`, and all else that chooses between two blocks."""
 
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -15,8 +16,17 @@ from xlafront._src.plain.flow.joining import Join
 from xlafront._src.plain.flow.layouts import Filling
 from xlafront._src.plain.flow.paths import run, traced
 from xlafront._src.plain.flow.predication import predicated
-from xlafront._src.plain.flow.signals import NORMAL, RETURN, Block, Outcome, simplified, surely
+from xlafront._src.plain.flow.signals import (
+    NORMAL,
+    RETURN,
+    Block,
+    Outcome,
+    goes_on,
+    simplified,
+    surely,
+)
 from xlafront._src.plain.flow.tapes import derived
+from xlafront._src.plain.state.bounds import assuming
 from xlafront._src.plain.state.failures import raised
 from xlafront._src.plain.state.owners import users_method
 from xlafront._src.plain.state.reading import ATOMS, load
@@ -35,17 +45,24 @@ def truth(x: Any) -> Truth:
     if not is_traced(x):
         method = users_method(x, "__bool__")
         return bool(x) if method is None else truth(method())
+    if type(x) is Scalar and x.is_python and x.value.dtype == dtypes.bool_:
+        return x
     value = as_array(raw(x))
     if value.size != 1:
         return bool(np.zeros(value.shape))  # Raises NumPy's error.
     value = value.reshape(()) if value.ndim else value
-    return derived(wrap(value if value.dtype == dtypes.bool_ else value != 0, True), bool, x)  # type: ignore[no-any-return]
+    test: Truth = derived(wrap(value if value.dtype == dtypes.bool_ else value != 0, True), bool, x)
+    if isinstance(test, Scalar) and isinstance(x, Scalar):
+        test.implies = x.implies
+    return test
 
 
 def negation(test: Truth) -> Truth:
-    if isinstance(test, Scalar):
-        return derived(Scalar(~test.value, True), lambda x: not x, test)  # type: ignore[no-any-return]
-    return not test
+    if not isinstance(test, Scalar):
+        return not test
+    opposite: Scalar = derived(Scalar(~test.value, True), operator.not_, test)
+    opposite.implies = test.implies[::-1]
+    return opposite
 
 
 def decided(test: Truth, where: str) -> bool:
@@ -58,16 +75,18 @@ def branch(test: Truth, on_true: Block | None, on_false: Block | None) -> Outcom
     if not isinstance(test, Scalar):
         block = on_true if test else on_false
         return None if block is None else run(block)
-    source = user_source()
-    paths = [
-        traced(lambda _, block=block: block and run(block), Region(source))  # type: ignore[misc]
-        for block in (on_true, on_false)
-    ]
+    source, paths, going_on = user_source(), [], []
+    for block, facts in zip((on_true, on_false), test.implies[::-1], strict=True):
+        with assuming(facts):
+            paths.append(path := traced(lambda _, x=block: x and run(x), Region(source)))  # type: ignore[misc]
+        if goes_on(path.signal) and not path.has_raised:
+            going_on.append(facts + (path.signal.facts if path.signal else ()))
     join, sides = Join(paths), []
     for position, path in enumerate(paths):
         with under(path.trace):
             sides.append(path.trace.close(join.outputs(position, join.slots)))
-    return join.install(Filling(join.objects, _choose(test, *sides)))
+    signal = join.install(Filling(join.objects, _choose(test, *sides)))
+    return signal._replace(facts=going_on[0]) if signal and len(going_on) == 1 else signal
 
 
 def _choose(test: Scalar, on_true: Closure, on_false: Closure) -> list[Any]:
@@ -85,7 +104,9 @@ def then(signal: Outcome, rest: Block | None) -> Outcome:
     if signal is None:
         return run(rest)
     left = simplified(signal._replace(kinds=signal.kinds - {NORMAL}))
-    return branch(Scalar(signal.code.value == NORMAL), rest, lambda: left)
+    test = Scalar(signal.code.value == NORMAL)
+    test.implies = (), signal.facts
+    return branch(test, rest, lambda: left)
 
 
 def result(signal: Outcome) -> Any:
@@ -101,12 +122,24 @@ def choose(test: Truth, on_true: Callable[[], Any], on_false: Callable[[], Any])
     return result(branch(test, returning(on_true), returning(on_false)))
 
 
+def _short_circuit(first: Any, second: Callable[[], Any], needs: bool) -> Any:
+    """`first`, unless its truth is what the second operand `needs`."""
+    test, seen = truth(first), []
+    sides = [lambda: seen.append(second()) or seen[0], lambda: first]  # type: ignore[func-returns-value]
+    value = choose(test, *sides[:: 1 if needs else -1])
+    if seen and all(type(x) is Scalar for x in (test, seen[0], value)) and value is not first:
+        facts = test.implies[needs] + seen[0].implies[needs]  # type: ignore[union-attr]
+        value = Scalar(value.value, value.is_python, value.bounds)
+        value.implies = ((), facts) if needs else (facts, ())
+    return value
+
+
 def both(first: Any, second: Callable[[], Any]) -> Any:
-    return choose(truth(first), second, lambda: first)
+    return _short_circuit(first, second, True)
 
 
 def either(first: Any, second: Callable[[], Any]) -> Any:
-    return choose(truth(first), lambda: first, second)
+    return _short_circuit(first, second, False)
 
 
 def check(test: Truth, error: Callable[[], AssertionError]) -> None:

@@ -61,6 +61,10 @@ class Slot(NamedTuple):
     sources: Column
     arrays: Column
 
+    @property
+    def is_number(self) -> bool:
+        return self.kind in ("python", "numpy")
+
 
 class _Differ(Exception):
     """Its argument is a `Conflict` that a path had already, or the end of a sentence."""
@@ -82,7 +86,7 @@ def _differ(a: Any, b: Any) -> _Differ:
     return _Differ(f"is {first} on one path and {second} on another")
 
 
-def _key(x: Any) -> Hashable:
+def _key(x: Any) -> Any:
     """Equal for values that the program cannot tell apart."""
     if isinstance(x, (*NUMBERS, str, bytes, range, Unbound)) and not hasattr(x, "__dict__"):
         return type(x), repr(x)
@@ -242,7 +246,7 @@ class Join:
             return type(x) is Scalar and self._is_older(x.value, path)
         if isinstance(x, Tracer):
             return x._trace is not path.trace
-        if isinstance(x, (tuple, slice, Late, Maybe, Selected)) or getattr(x, "steps", ()):
+        if isinstance(x, (tuple, slice, Late, Maybe, Selected)) or (type(x) is Mutable and x.steps):
             return False
         return id(memory_of(x)) not in path.region.born
 
@@ -276,7 +280,8 @@ class Join:
         key = tuple(map(_key, values))
         if key not in self._numbers:
             self._numbers[key] = None
-            layout, older = merge(values), {}
+            layout = merge(values)
+            older: dict[int, object] = {}
             sources = [memory_of(x) if _is_mutable(x) else ANY for x in values]
             for source, path in zip(sources, self.paths, strict=True):
                 aliases = {} if source is ANY else path.aliases(source)

@@ -20,13 +20,11 @@ from xlafront._src.plain.state.values import (
 )
 from xlafront._src.values.array import Array
 
-_ignored = lambda: dataclasses.field(compare=False)
-
 
 class Filling:
     """Makes values from layouts. `values` has an `Array`, or a finished value, for each slot."""
 
-    def __init__(self, objects: Sequence["Object"], values: Sequence[Any]) -> None:
+    def __init__(self, objects: Sequence["Object"], values: list[Any]) -> None:
         self.objects, self.values = objects, values
         self.made: dict[int, Any] = {}
 
@@ -48,7 +46,7 @@ class Filling:
 @dataclasses.dataclass
 class Fixed:
     key: Hashable
-    value: Any = _ignored()
+    value: Any = dataclasses.field(compare=False)
 
     def fill(self, _: Filling) -> Any:
         return self.value
@@ -82,7 +80,7 @@ class Leaf:
 class Parts:
     form: Any
     children: list["Layout"]
-    make: Callable[[list[Any]], Any] = _ignored()
+    make: Callable[[list[Any]], Any] = dataclasses.field(compare=False)
 
     def fill(self, filling: Filling) -> Any:
         return new(self.make([child.fill(filling) for child in self.children]))
@@ -105,7 +103,7 @@ class Partial:
     is_set: "Layout"
     value: "Layout"
     is_unbound: bool
-    otherwise: Unbound | Conflict = _ignored()
+    otherwise: Unbound | Conflict = dataclasses.field(compare=False)
 
     def fill(self, filling: Filling) -> Any:
         is_set, value = self.is_set.fill(filling), self.value.fill(filling)
@@ -128,7 +126,7 @@ class Object:
     """
 
     layout: Layout
-    sources: list[object] = _ignored()
-    older: dict[int, object] = _ignored()
+    sources: list[object] = dataclasses.field(compare=False)
+    older: dict[int, object] = dataclasses.field(compare=False)
     older_ids: frozenset[int]
     peers: set[int]

@@ -61,7 +61,8 @@ def _unless(test: Truth) -> Outcome:
     if not isinstance(test, Scalar):
         return None if test else surely(DONE)
     code = Scalar(select(test.value, NORMAL, DONE))
-    return Signal(frozenset([NORMAL, DONE]), derived(code, lambda go: NORMAL if go else DONE, test))
+    code = derived(code, lambda go: NORMAL if go else DONE, test)
+    return Signal(frozenset([NORMAL, DONE]), code, facts=test.implies[True])
 
 
 def _own(signal: Outcome) -> Outcome:

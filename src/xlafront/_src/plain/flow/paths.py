@@ -129,5 +129,5 @@ def traced(block: Callable[[StagingTrace], Outcome], region: Region) -> Path:
         session.regions.pop()
         for place, old in region.before.values():
             place.set(old)
-        for key in region.born:
-            session.unlink(key)
+        for born in region.born:
+            session.unlink(born)

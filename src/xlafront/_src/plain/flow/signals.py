@@ -5,7 +5,7 @@ from types import CellType
 from typing import Any, NamedTuple
 
 from xlafront._src.ops.pointwise.elementwise import select
-from xlafront._src.plain.state.values import Scalar
+from xlafront._src.plain.state.values import Fact, Scalar
 
 # `LEFT` is a `break` that has reached its own loop, and `DONE` says that the loop's test failed.
 NORMAL, BREAK, CONTINUE, RETURN, LEFT, DONE = range(6)
@@ -25,12 +25,14 @@ class Signal(NamedTuple):
     Attributes:
         value: what is returned.
         dead: the variables that nobody can read once the function has returned.
+        facts: what holds if control goes on.
     """
 
     kinds: frozenset[int]
     code: Any
     value: Any = ANY
     dead: tuple[CellType, ...] = ()
+    facts: tuple[Fact, ...] = ()
 
 
 Outcome = Signal | None
@@ -54,7 +56,9 @@ def renamed(signal: Outcome, old: int, new: int) -> Outcome:
     kinds, code = signal.kinds - {old} | {new}, signal.code
     if len(kinds) > 1:
         code = Scalar(select(code.value == old, new, code.value))
-    return simplified(signal._replace(kinds=kinds, code=code))
+    return simplified(
+        signal._replace(kinds=kinds, code=code, facts=() if new == NORMAL else signal.facts)
+    )
 
 
 def goes_on(signal: Outcome) -> bool:

@@ -172,8 +172,11 @@ class _Function:
             finish = ast.Return(call("then", name(_SIGNAL), orelse))
             handlers = [self._handler(x, context) for x in node.handlers]
             final = self._block(node.finalbody, context)
-            parts = ([attempt], handlers, [finish]) if handlers else ([attempt, finish], [], [])
-            return [*out, ast.copy_location(ast.Try(*parts, final), node)]
+            node.body, node.orelse = [attempt], [finish]
+            if not handlers:
+                node.body, node.orelse = [attempt, finish], []
+            node.handlers, node.finalbody = handlers, final
+            return [*out, node]
         else:
             return [self._for_python(node, context._replace(left_to_python="this `try`"))]
         return [node]

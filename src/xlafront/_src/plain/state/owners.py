@@ -47,7 +47,7 @@ def is_users_class(kind: type) -> bool:
 
 def users_method(x: Any, name: str) -> Any:
     """The special method of an object, converted and bound, if the user wrote it."""
-    function = getattr(type(x), name, None)
+    function: Any = getattr(type(x), name, None)
     if not is_users_function(function):
         return None
     return (current().convert(function) or function).__get__(x)

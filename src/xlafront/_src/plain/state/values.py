@@ -24,6 +24,7 @@ from xlafront._src.values.array import Array
 from xlafront._src.values.convert import as_array
 
 Bounds = tuple[int, int]
+Fact = tuple["Scalar", Bounds]
 NUMBERS = (bool, int, float, complex, np.number, np.bool_)
 _FEW = 64  # A known array with more elements, all equal, is not made a constant of the program.
 
@@ -62,13 +63,15 @@ class Scalar(Traced):
     Attributes:
         is_python: it behaves as one of Python's numbers, and else as one of NumPy's.
         bounds: the least and the greatest value of an integer, if they are known.
+        implies: of a truth value, the bounds that hold if it is false, and if it is true.
         taped: where a loop's `Tape` has its formula, if it follows from known numbers.
     """
 
-    __slots__ = ("bounds", "is_python", "taped", "value")
+    __slots__ = ("bounds", "implies", "is_python", "taped", "value")
 
     def __init__(self, value: Array, is_python: bool = False, bounds: Bounds | None = None) -> None:
         self.value, self.is_python, self.bounds = value, is_python, bounds
+        self.implies: tuple[tuple[Fact, ...], tuple[Fact, ...]] = (), ()
         self.taped: tuple[Any, int] | None = None
 
     def read(self) -> Array:
@@ -82,7 +85,7 @@ class Row(Scalar):
 
     def __init__(self, stack: Array, position: int, is_python: bool) -> None:
         self.stack, self.position, self.is_python = stack, position, is_python
-        self.bounds = self.taped = None
+        self.bounds, self.implies, self.taped = None, ((), ()), None
 
     @property
     def value(self) -> Array:  # type: ignore[override]
@@ -166,19 +169,19 @@ class Step(NamedTuple):
     Attributes:
         write: takes the array and the view's new contents, and gives the array's.
         on_numpy: the same view of a real array, at any position, to learn about its layout.
-        index: the items of the index, if it is one.
+        items: those of the index, if it is one.
         is_always_view: whatever the order of the elements in memory.
     """
 
     read: Callable[[Any], Any]
     write: Callable[[Any, Any], Any]
     on_numpy: Callable[[np.ndarray], np.ndarray]
-    index: tuple[Any, ...] | None = None
+    items: tuple[Any, ...] | None = None
     is_always_view: bool = True
 
 
 class Mutable(Traced):
-    """An array that can be written: a cell, seen through some steps. It may stand for a real one."""
+    """An array that can be written: a cell, seen through some steps."""
 
     __slots__ = ("_last", "cell", "ndarray", "steps")
 
@@ -227,8 +230,8 @@ def spoil_aliases(memory: object, name: str) -> None:
     for other in session.links.get(id(memory), {}).values():
         message = (
             f"This value cannot be read, because `{name}` was changed at "
-            f"{describe(user_source())}, and whether the two share their memory depends on a traced "
-            "value. Assign a copy where they come to share it."
+            f"{describe(user_source())}, and whether the two share their memory depends on a "
+            "traced value. Assign a copy where they come to share it."
         )
         session.write(session.staleness(other), Conflict(message))
 

@@ -66,7 +66,7 @@ def _positions(x: np.ndarray, whole: np.ndarray) -> np.ndarray:
     """Where the elements of a view are in the flattened `whole`."""
     if x.dtype != whole.dtype or not (whole.flags.c_contiguous or whole.flags.f_contiguous):
         refuse("A traced value cannot be written to memory that is also seen as another dtype.")
-    numbers = np.arange(whole.size, dtype=np.int32).reshape(whole.shape)
+    numbers: np.ndarray = np.arange(whole.size, dtype=np.int32).reshape(whole.shape)
     numbers = numbers.ravel("C" if whole.flags.c_contiguous else "F")
     scaled = lambda size: size // whole.itemsize * numbers.itemsize
     offset = scaled(_address(x) - _address(whole))

@@ -121,7 +121,9 @@ def of_slice(item: slice, size: int, require: Require) -> tuple[Extent, Array | 
         offset = arithmetic.min(start, size - length)
         start, stop, size = start - offset, stop - offset, length
     index = iota(dtypes.default_int(), size)
-    mask = (index >= start) & (index < stop)
+    mask = index < stop if item.start is None else index >= start
+    if item.start is not None and item.stop is not None:
+        mask &= index < stop
     if isinstance(step, Array):
         place = describe(user_source())
         error = lambda step: ValueError(

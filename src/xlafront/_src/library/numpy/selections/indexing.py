@@ -49,15 +49,16 @@ def selects(index: Any) -> bool:
 
 
 class _Plan(NamedTuple):
-    """An ordinary `index` into an array of `shape`, then a window, and what is selected of that."""
+    """An ordinary index into an array of `shape`, then a window, and what is selected of that."""
 
     shape: Shape
-    index: tuple[Any, ...]
+    items: tuple[Any, ...]
     windows: dict[int, tuple[Array, int]]
     extents: tuple[Extent | None, ...]
 
     def corner(self, region: Array) -> list[Any]:
-        starts = {axis: convert(start, dtypes.default_int()) for axis, (start, _) in self.windows.items()}
+        whole = dtypes.default_int()
+        starts = {axis: convert(start, whole) for axis, (start, _) in self.windows.items()}
         return [starts.get(axis, 0) for axis in range(region.ndim)]
 
     def window(self, region: Array) -> Array:
@@ -80,7 +81,8 @@ def _plan(shape: Shape, index: Any, require: Require) -> _Plan:
     if (free := len(shape) - sum(map(width, items))) < 0:
         raise IndexError(f"Too many indices for an array of shape {shape}.")
     items[at : at + 1] = [_ALL] * free
-    sizes, plain, windows, extents = list(shape), [], {}, []
+    sizes, plain, windows = list(shape), [], {}
+    extents: list[Extent | None] = []
     axis, picks = 0, []  # `picks` are the positions of what NumPy calls advanced indices.
     for position, item in enumerate(items):
         extent, replaced = None, _ALL
@@ -130,7 +132,7 @@ def _plan(shape: Shape, index: Any, require: Require) -> _Plan:
 
 
 def _by_selected_positions(index: Any) -> tuple[Selected, tuple[Any, ...]] | None:
-    """If it begins with selections of integers, all alike: one of them, and the whole index."""
+    """If it begins with selections of integers, all alike: one of them, and its data."""
     items = _items(index)
     found = [x for x in items if type(x) is Selected]
     if not found:
@@ -148,7 +150,7 @@ def read_selection(x: Array, index: Any, require: Require = raise_when) -> Any:
         data = x[found[1]]
         return Selected(data, found[0].extents + (None,) * (data.ndim - found[0].ndim))
     plan = _plan(x.shape, index, require)
-    return selected(plan.window(reshape(x, plan.shape)[plan.index]), plan.extents)
+    return selected(plan.window(reshape(x, plan.shape)[plan.items]), plan.extents)
 
 
 def write_selection(
@@ -163,14 +165,13 @@ def write_selection(
     if old is None:
         plan = _plan(x.shape, index, require)
         whole = reshape(x, plan.shape)
-        region = whole[plan.index]
+        region = whole[plan.items]
         old = Selected(plan.window(region), plan.extents)
     new = laid_out(values if type(values) is Selected else asarray(values), old.extents)
+    if new is None and type(values) is Selected:
+        new = laid_out(values.__jax_array__(), old.extents)
     if new is None:
-        target = values if type(values) is Selected else old
-        new = laid_out(target.__jax_array__() if target is values else target.refuse(), old.extents)
-    if new is None:
-        old.refuse()
+        raise old.complaint()
     if found := _by_selected_positions(index):
         new = convert(broadcast_to(combine(old.data, new), old.data.shape), x.dtype, x.weak_type)
         first = select(found[0].mask(), found[1][0], len(x))  # What is not selected is dropped.
@@ -181,4 +182,4 @@ def write_selection(
         new = broadcast_to(old.data.at[...].set(new), old.data.shape)
     if plan.windows:
         new = dynamic_update_slice(region, new, plan.corner(region), allow_negative_indices=False)
-    return reshape(whole.at[plan.index].set(new), x.shape)
+    return reshape(whole.at[plan.items].set(new), x.shape)

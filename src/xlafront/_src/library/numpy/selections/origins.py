@@ -103,9 +103,10 @@ def difference(a: Array, b: Array) -> int | None:
     if a_lanes != b_lanes:
         return None
     if isinstance(a, ConcreteArray) and isinstance(b, ConcreteArray):
-        found = np.unique(a._known().astype(np.int64) - b._known())
-        return int(found[0]) if len(found) == 1 else None
-    constant, values = 0, {}
+        gaps = np.unique(a._known().astype(np.int64) - b._known())
+        return int(gaps[0]) if len(gaps) == 1 else None
+    constant = 0
+    values: dict[Any, Any] = {}
     weights: collections.Counter[Any] = collections.Counter()
     terms = [(a, 1), (b, -1)]
     for _ in range(_MOST_STEPS):

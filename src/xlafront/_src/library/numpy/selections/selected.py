@@ -27,6 +27,7 @@ from xlafront._src.values.convert import as_array, is_array_like
 from xlafront._src.values.types import as_axes, as_axis
 
 Extents = tuple[Extent | None, ...]
+_WHOLE = slice(None), slice(None, None, 1), slice(None, None, -1)
 
 
 class Selected:
@@ -60,12 +61,14 @@ class Selected:
         ]
         return functools.reduce(operator.and_, masks) if masks else as_array(True)
 
-    def refuse(self, *_: Any, **__: Any) -> NoReturn:
-        error = max(
-            (e for e in self.extents if e is not None), key=lambda e: not e.is_window
-        ).complaint()
+    def complaint(self) -> IndexError:
+        extents = [extent for extent in self.extents if extent is not None]
+        error = min(extents, key=lambda extent: extent.is_window).complaint()
         error.retry = self._retry  # type: ignore[attr-defined]
-        raise error
+        return error
+
+    def refuse(self, *_: Any, **__: Any) -> NoReturn:
+        raise self.complaint()
 
     __bool__ = __array__ = __float__ = __int__ = __index__ = refuse
     __hash__: Any = None
@@ -111,7 +114,7 @@ class Selected:
 
     def __getitem__(self, index: Any) -> Any:
         """Along a selected axis it takes `:`, `::-1` or one position."""
-        items = list(index) if type(index) is tuple else [index]
+        items: list[Any] = list(index) if type(index) is tuple else [index]
         if not all(x is None or x is ... or type(x) is slice or np.ndim(x) == 0 for x in items):
             return self.__jax_array__()[index]
         used = sum(x is not None and x is not ... for x in items)
@@ -124,13 +127,9 @@ class Selected:
                 items[position] = item if extent is None else _position(extent, item)
                 continue
             if extent is not None:
-                if (
-                    item.start is not None
-                    or item.stop is not None
-                    or item.step not in (None, 1, -1)
-                ):
+                if item not in _WHOLE:
                     return self.__jax_array__()[index]
-                extent = extent.reversed() if item.step == -1 else extent
+                extent = extent.reversed() if item == _WHOLE[-1] else extent
             extents.append(extent)
         data = self.data[tuple(items)]
         return selected(data, extents) if isinstance(data, Array) else self.refuse()
@@ -290,7 +289,7 @@ def _count_nonzero(_: Any, x: Selected, *args: Any, **kwargs: Any) -> Any:
     return _reduce(reductions.sum, Selected(x.data != 0, x.extents), *args, **kwargs)
 
 
-_REDUCTIONS = [
+_REDUCTIONS: list[Any] = [
     *[reductions.sum, reductions.prod, reductions.max, reductions.min, reductions.any],
     *[reductions.all, moments.mean, moments.var, moments.std],
 ]

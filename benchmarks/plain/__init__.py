@@ -1,0 +1,1 @@
+"""Programs of plain Python and NumPy, each beside the same program written by hand with `lax`."""
