@@ -136,6 +136,14 @@ def test_across_shard_map(spec, inside, checked):
     assert_close(xf.jit(xf.grad(loss))(W, PADDED), xf.jacfwd(plain)(W), scale=100)
 
 
+def test_with_explicit_shardings():
+    mesh = xf.make_mesh((2,), ("d",), axis_types=(xf.sharding.AxisType.Explicit,))
+    want = xf.jacfwd(LOSSES["loop"])(W, CLEAN)
+    with xf.set_mesh(mesh):
+        got = xf.jit(xf.grad(LOSSES["loop"]))(W, xf.device_put(PADDED, P("d")))
+    assert_close(got, want, scale=100)
+
+
 def test_a_padded_example_in_long_attention():
     q = RNG.normal(size=(2, 1024, 1, 2)).astype(np.float32)
     attend = lambda w, q: nn.dot_product_attention(q @ w, q, q @ w, is_causal=True).mean((1, 2, 3))

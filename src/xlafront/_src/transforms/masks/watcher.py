@@ -16,6 +16,7 @@ from xlafront._src.ops.barrier import optimization_barrier_p
 from xlafront._src.ops.index.scatter import scatter_mul_p
 from xlafront._src.ops.parallel.layouts import layout_constraint_p
 from xlafront._src.ops.parallel.transfers import device_put_p, retype_p
+from xlafront._src.ops.parallel.variance import pvary_p
 from xlafront._src.ops.pointwise.arithmetic import div_p
 from xlafront._src.ops.pointwise.elementwise import mul_p, select_n_p
 from xlafront._src.ops.reduce.pooling import (
@@ -28,6 +29,7 @@ from xlafront._src.ops.shape.shapes import reshape_p, transpose_p
 from xlafront._src.transforms.dce import dce
 from xlafront._src.transforms.masks.factors import (
     BOOL,
+    PATTERN,
     WHERE,
     Deferred,
     Factor,
@@ -53,6 +55,7 @@ from xlafront._src.transforms.masks.masked import (
     zeroed,
 )
 from xlafront._src.transforms.masks.moves import MOVES, Move, masks_after
+from xlafront._src.transforms.masks.patterns import is_pattern
 from xlafront._src.transforms.masks.products import PRODUCTS, Masks
 from xlafront._src.transforms.masks.windows import under_window
 from xlafront._src.values.array import Array, Literal
@@ -60,6 +63,8 @@ from xlafront._src.values.types import Shape, ShapedArray
 
 # Weak masks are followed only through these.
 REARRANGES = MOVES | {broadcast_in_dim_p, reduce_sum_p, reshape_p, transpose_p, retype_p}
+# What makes an array of zeros out of a zero, on one device or on several.
+_SPREADS = frozenset([broadcast_in_dim_p, pvary_p, retype_p])
 
 
 def _rearranged(
@@ -95,8 +100,9 @@ def _of_slices(axes: Sequence[int], args: Sequence[Array], masks: Masks, out: Ar
 class Watcher(Trace):
     """Passes each operation on, zeroes again what it may have spoilt, and notes its mask.
 
-    New masks begin at the zeros that indexing fills in, with `notes_gaps`, and at those that a
-    select chooses, with `notes_selects`.
+    With `notes_gaps`, masks also begin at the zeros that indexing fills in. With `notes_selects`,
+    those that a select chooses are noted apart. They count only if the rule returns that array, so
+    that the rest of a user's rule runs as it was written.
     """
 
     def __init__(self, notes_gaps: bool = False, notes_selects: bool = False) -> None:
@@ -104,6 +110,7 @@ class Watcher(Trace):
         self.notes_gaps, self.notes_selects = notes_gaps, notes_selects
         # By id. The array is held, so that the id stays its own. A mask of None is all zeros.
         self.masks: dict[int, tuple[Array, Factors | None]] = {}
+        self.selects: dict[int, tuple[Array, Factors]] = {}
 
     def mask_of(self, x: Any) -> Factors | None:
         if x.aval.kind in "fc" and (x.val == 0 if type(x) is Literal else 0 in x.shape):
@@ -124,20 +131,25 @@ class Watcher(Trace):
             if any(masks) and primitive in PRODUCTS:
                 return self.note(*PRODUCTS[primitive](args, masks, params))
             result = self.parent.process(primitive, args, params)
-            if primitive is broadcast_in_dim_p and masks[0] is None:
+            if primitive in _SPREADS and masks[0] is None:
                 return self.note(result, None)
             outs = primitive.listed(result)
-            begins = self.notes_gaps and primitive in MOVES
             if self.notes_selects and primitive is select_n_p and masks[1:].count(None) == 1:
-                begins = True
-            matters = any(masks) or begins
-            if (
-                matters
-                and all(x.aval.kind in "fc" for x in outs)
-                and any(x.size != 0 for x in outs)
-            ):
+                self._note_select(args, result, sense=masks[1] is None)
+            matters = any(masks) or (self.notes_gaps and primitive in MOVES)
+            is_inexact = matters and all(x.aval.kind in "fc" for x in outs)
+            if is_inexact and any(x.size != 0 for x in outs):
                 return primitive.packed(self._follow(primitive, args, masks, params, outs))
             return result
+
+    def _note_select(self, args: Sequence[Array], out: Array, sense: bool) -> None:
+        pred, chosen = args[0], args[2 if sense else 1]
+        factor = factor_for(pred, out.ndim, PATTERN if is_pattern(pred) else WHERE, sense)
+        earlier = self.selected_by(chosen) if chosen.shape == out.shape else ()
+        self.selects[id(out)] = out, (*earlier, factor)
+
+    def selected_by(self, x: Array) -> Factors:
+        return self.selects.get(id(x), (x, ()))[1]
 
     def _follow(
         self,
@@ -181,10 +193,7 @@ class Watcher(Trace):
             return out
         terms = [m for x, m in zip(args, aligned, strict=True) if x.aval.kind in "fc"]
         live = [mask for mask in terms if mask is not None]
-        mask = functools.reduce(lambda a, b: either(a, b, out.shape), live)
-        if self.notes_selects and primitive is select_n_p and len(live) == 1:
-            mask += (factor_for(args[0], out.ndim, WHERE, sense=masks[1] is None),)
-        return self.note(out, mask)
+        return self.note(out, functools.reduce(lambda a, b: either(a, b, out.shape), live))
 
 
 def _after_call(jaxpr: Jaxpr, args: Sequence[Array], masks: Masks) -> list[Factors]:
@@ -234,4 +243,5 @@ def watched(
             if mask := factors_of(ct):
                 watcher.note(value, mask)
         results = rule(plain)
-    return [with_mask(x, watcher.mask_of(x) or ()) if isinstance(x, Array) else x for x in results]
+    mask_for = lambda x: (watcher.mask_of(x) or ()) + watcher.selected_by(x)
+    return [with_mask(x, mask_for(x)) if isinstance(x, Array) else x for x in results]
