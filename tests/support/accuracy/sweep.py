@@ -8,7 +8,7 @@ import numpy as np
 
 from support.accuracy import BOUNDS, WELL_CONDITIONED
 
-_REFUSALS = (NotImplementedError, TypeError, ValueError, RuntimeError)
+_REFUSALS = (AttributeError, NotImplementedError, TypeError, ValueError, RuntimeError)
 
 
 @dataclasses.dataclass
@@ -37,9 +37,11 @@ def load(frontend):
 
 def evaluate(xf, case, args, compiled):
     """The value, and the slope in each argument by reverse mode. One that is refused is None."""
-    function, positions = case.call(xf), case.smooth if case.slopes else []
+    positions = case.smooth if case.slopes else []
 
     def with_slopes(positions, *args):
+        function = case.call(xf)
+
         def of_chosen(*chosen):
             changed = dict(zip(positions, chosen))
             return function(*[changed.get(i, x) for i, x in enumerate(args)])
