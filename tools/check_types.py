@@ -22,8 +22,8 @@ import xlafront
 ROOT = Path(__file__).parent.parent
 FOLDER = ROOT / "build" / "types"
 
-# It is written against `jax`, under the alias, so checkers would see the types of JAX.
-FOR_OTHER_LIBRARIES = "equinox_training.py"
+# These are written against `jax`, under the alias, so checkers would see the types of JAX.
+FOR_OTHER_LIBRARIES = "equinox_training.py", "jax_md_melting.py", "keras_digits.py"
 _TREES = [
     "broadcast",
     "map",
@@ -94,7 +94,8 @@ def write_files(functions: list[str]) -> None:
     shutil.rmtree(FOLDER, ignore_errors=True)
     for source in ("examples", "tests/static_types/programs"):
         shutil.copytree(ROOT / source, FOLDER, dirs_exist_ok=True)
-    (FOLDER / FOR_OTHER_LIBRARIES).unlink()
+    for name in FOR_OTHER_LIBRARIES:
+        (FOLDER / name).unlink()
     tour = (ROOT / "docs" / "tour.md").read_text(encoding="utf-8")
     imports = f"import {', '.join(module.__name__ for module in public_modules(xlafront))}\n"
     files = {
