@@ -119,6 +119,11 @@ def test_causal_masks_and_dropout_are_not_searched_for_padding(pattern):
     assert "reduce" not in program.as_text()
 
 
+def test_an_activation_with_two_sides_is_not_searched_for_padding():
+    loss = lambda w, x: nn.elu(nn.leaky_relu(x @ w) @ w).sum()
+    assert "reduce" not in xf.jit(xf.grad(loss)).lower(np.eye(8), np.eye(8)).as_text()
+
+
 @pytest.mark.parametrize("checked", [True, False])
 @pytest.mark.parametrize("inside", ["NaN", "where"])
 @pytest.mark.parametrize("spec", [P("d"), P(None, None, "d"), P()], ids=str)

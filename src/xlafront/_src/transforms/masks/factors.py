@@ -98,7 +98,7 @@ class Cause(enum.IntEnum):
 
     GATE = 0  # A function like `max` dropped them.
     GAP = 1  # An index left them out.
-    PATTERN = 2  # A `where` by positions or by chance; see `patterns.py`.
+    PATTERN = 2  # A `where` that is unlikely to mask whole rows; see `patterns.py`.
     WHERE = 3
 
 
@@ -303,6 +303,8 @@ def either(first: Factors, second: Factors, shape: Shape) -> Factors:
     if not all(sides):
         return common
     is_strong, cause = any(map(strong, sides)), strongest(sides[0] + sides[1])
+    if any(x._replace(sense=not x.sense) in sides[1] for x in sides[0]):
+        cause = PATTERN  # The two sides of one `where`, as in `elu`, rarely leave out a row.
     if not is_strong:
         for a, b in itertools.product(*sides):
             if type(a.test) is type(b.test) is Positions and a.axes == b.axes:
