@@ -7,7 +7,7 @@ NEWEST_PYTHON ?= $(shell $(PYTHON) tools/newest_python.py)
 # Tests start many processes, and each would compile every module again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint format api fuzz stress accuracy accuracy-jax extended bench differential install-check clean
+.PHONY: demo test lint format api fuzz fuzz-python stress accuracy accuracy-jax extended bench differential install-check clean
 
 demo: $(VENV)/.runtime
 	$(BIN)/python examples/char_transformer.py $(if $(TEXT),"$(TEXT)") $(ARGS)
@@ -31,6 +31,9 @@ api: $(VENV)/.dev
 PROGRAMS ?= 20000
 fuzz: $(VENV)/.dev
 	PYTHONPATH=tests $(BIN)/python -m support.random_programs --count $(PROGRAMS) $(ARGS)
+
+fuzz-python: $(VENV)/.dev
+	PYTHONPATH=tests $(BIN)/python -m support.random_python --count $(PROGRAMS) $(ARGS)
 
 MINUTES ?= 60
 stress: $(VENV)/.dev

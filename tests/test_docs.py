@@ -1,6 +1,7 @@
 """Every Python block of the manual runs, and prints what the text block after it shows."""
 
 import doctest
+import linecache
 import re
 from pathlib import Path
 
@@ -23,7 +24,10 @@ def test_code_blocks(page, capsys, tmp_path, monkeypatch):
     text, namespace = read(page), {"__name__": "__main__"}
     for block in BLOCK.finditer(text):
         line = text.count("\n", 0, block.start(1))
-        exec(compile("\n" * line + block[1], str(page), "exec"), namespace)
+        source = "\n" * line + block[1]
+        entry = len(source), None, source.splitlines(True), str(page)
+        monkeypatch.setitem(linecache.cache, str(page), entry)  # For `traceable`.
+        exec(compile(source, str(page), "exec"), namespace)
         xf.effects_barrier()
         printed = capsys.readouterr().out
         if block[2] is not None:

@@ -1,4 +1,4 @@
-"""What `traceable` promises beyond equal results: gradients, size, refusals and the user's lines."""
+"""What `traceable` promises besides results: gradients, size, refusals and the user's lines."""
 
 import io
 import logging

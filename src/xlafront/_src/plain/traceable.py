@@ -155,7 +155,7 @@ def traceable(fun: Callable[P, Any]) -> Callable[P, Any]:
         ...     while abs(x * x - a) > 1e-6:
         ...         x = (x + a / x) / 2
         ...     return x
-        >>> print(xf.jit(xf.grad(root))(4.0))
+        >>> print(xf.jit(xf.grad(root))(4.0).round(4))
         0.25
     """
     if not callable(fun):

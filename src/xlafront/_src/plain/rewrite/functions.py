@@ -8,6 +8,7 @@ import dis
 import functools
 import linecache
 import re
+import sys
 from collections.abc import Iterator
 from types import CellType, CodeType, FunctionType
 from typing import Any
@@ -29,6 +30,13 @@ def _definitions(text: str) -> list[Definition]:
         return [node for node in ast.walk(ast.parse(text)) if isinstance(node, Definition)]
     except SyntaxError:  # The file has been edited since.
         return []
+
+
+def _text_of(filename: str) -> str:
+    if filename == "<string>" and sys.argv[0] == "-c":
+        return sys.orig_argv[-len(sys.argv)]
+    linecache.checkcache(filename)
+    return "".join(linecache.getlines(filename))
 
 
 def _candidates(code: CodeType, text: str) -> Iterator[Definition]:
@@ -96,8 +104,7 @@ def _renamed(code: CodeType, name: str, qualname: str) -> CodeType:
 @functools.lru_cache(4096)
 def _rewritten(code: CodeType, filename: str) -> CodeType | None:
     """Equal code objects may come from different files, so the file is part of the key."""
-    linecache.checkcache(filename)
-    for node in _candidates(code, "".join(linecache.getlines(filename))):
+    for node in _candidates(code, _text_of(filename)):
         # The file may have changed since it was imported, and a line may have several lambdas.
         is_same = _fingerprint(_compiled(node, code)) == _fingerprint(code)
         if is_same or _was_rewritten_by_pytest(code):
