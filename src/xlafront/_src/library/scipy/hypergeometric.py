@@ -202,13 +202,13 @@ def _hypergeometric(name: str, formula: Formula, count: int) -> Formula:
     def in_x(*args: Array) -> Array:
         *above, below, x = args
         product = functools.reduce(lambda p, q: p * q, above)
-        shifted = function(*[p + 1 for p in args[:-1]], x)
+        shifted = bind(*[p + 1 for p in args[:-1]], x)
         return select(product == 0, 0, product / below * shifted)
 
     thorough = functools.partial(formula, thorough=True)
     slopes = {position: derivative(thorough, position) for position in range(count)}
-    function = by_formula(name, formula, {**slopes, count: in_x})
-    return function
+    bind: Formula = by_formula(name, formula, {**slopes, count: in_x})
+    return bind
 
 
 _hyp1f1 = _hypergeometric("hyp1f1", _kummer_formula, 2)

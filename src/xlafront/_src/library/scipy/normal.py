@@ -15,7 +15,7 @@ from xlafront._src.library.scipy.error_functions import (
     erfcx_on_right,
     erfinv,
 )
-from xlafront._src.library.scipy.formulas import by_formula
+from xlafront._src.library.scipy.formulas import Formula, by_formula
 from xlafront._src.ops.pointwise.elementwise import select
 from xlafront._src.ops.pointwise.log_weights import log_complement
 from xlafront._src.values.array import Array, ArrayLike
@@ -91,13 +91,13 @@ _ndtri = by_formula(
     scipy=True,
     double=False,
 )
-_erfcinv = by_formula(
+_erfcinv: Formula = by_formula(
     "erfcinv",
     _erfcinv_formula,
     {0: lambda y: exp(_erfcinv(y) ** 2) * (-math.sqrt(math.pi) / 2)},
     scipy=True,
 )
-_ndtri_exp = by_formula(
+_ndtri_exp: Formula = by_formula(
     "ndtri_exp", _ndtri_exp_formula, {0: lambda y: 1 / _hazard(_ndtri_exp(y))}, scipy=True
 )
 

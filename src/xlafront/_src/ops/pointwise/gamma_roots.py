@@ -20,8 +20,8 @@ _DIGAMMA_ROOT = 1.4616321449683623
 
 
 def _fit(function: Callable[[np.ndarray], np.ndarray]) -> list[float]:
-    series = chebyshev.chebinterpolate(lambda t: function(_CENTRE + t), _DEGREE)
-    return chebyshev.cheb2poly(series).tolist()
+    nodes = chebyshev.chebpts1(_DEGREE + 1)
+    return np.polyfit(nodes, function(_CENTRE + nodes), _DEGREE)[::-1].tolist()
 
 
 @functools.cache

@@ -5,7 +5,6 @@ the common families: that is the inner loop of inference, so its formula has to 
 single precision. As in SciPy, a parameter out of its range gives NaN.
 """
 
-import functools
 import inspect
 import math
 
@@ -58,7 +57,10 @@ def public(
 
 
 def all_positive(*parameters: Array) -> Array | bool:
-    return functools.reduce(lambda found, x: (x > 0) & found, parameters, True)
+    found: Array | bool = True
+    for x in parameters:
+        found = (x > 0) & found
+    return found
 
 
 def _exponential(x: Array) -> Array:
