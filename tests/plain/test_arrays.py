@@ -166,6 +166,44 @@ def appends_one_array_many_times(x):
     return np.stack(states)
 
 
+@cases(V, W)
+def unusual_views_and_copies(x):
+    square = np.outer(x, x)
+    np.einsum("ii->i", square)[:] = 0
+    square.mT[0, 1], x.view()[0], x.conj()[1], np.diff(x, 0)[2] = 1, 2, 3, 4
+    windows = np.lib.stride_tricks.sliding_window_view(x, 3)
+    x.flat[:2][0] = square[np.array(1)][0] = np.zeros_like(square.T).ravel()[0] = 9
+    logs, z = np.log(x), np.zeros(6, complex)
+    np.nan_to_num(logs, copy=False)
+    np.clip(x, -3, 3, x)
+    z.imag = x
+    return square, windows, logs, z, np.block([[np.eye(1), x[None]], [x[:, None], square]])
+
+
+@cases(([1, 2, 2, 0], 1.0), ([1, -2, 0, 0], 1.0), ([1, 4, 1, 1], 1.0), ([0, 1, 2, 3], np.nan))
+def errors_of_numpy(k, x):
+    k[0] = x
+    return 2**k, np.take_along_axis(np.arange(4.0), k, 0), np.unique(k).size, np.median(k[k > 0])
+
+
+@cases(V, W)
+def returns_a_view_or_gives_up(x):
+    for _ in range(20):
+        if abs(x[0]) < 1e-3:
+            return x[:2]
+        x[0] /= 4
+    print("did not converge")
+
+
+@cases(V, W)
+def keeps_a_name_for_a_swapped_buffer(x):
+    u, v = x, np.zeros(6)
+    for _ in range(11):
+        v[:] = u * 0.5
+        u, v = v, u
+    return x
+
+
 @pytest.mark.parametrize("program", programs_in(globals()))
 def test_program(program):
     check(program, *program.cases, tolerance=2e-4)

@@ -122,7 +122,9 @@ def two_shapes(x):
 
 
 def two_strings(x):
-    label = "up" if x[0] > 0 else "down"
+    label = "down"
+    if x[0] > 0:
+        label = "up"
     return len(label)
 
 
@@ -184,6 +186,33 @@ def advances(x):
     return next(numbers)
 
 
+def advances_until(x):
+    numbers = iter([1, 2, 3])
+    for n in numbers:
+        if n > x[0]:
+            break
+    return sum(numbers)
+
+
+def grows_by_a_function(x):
+    found = []
+    if x[0] > 0:
+        list.append(found, 1)
+    return len(found)
+
+
+def rounds_on_one_path(x):
+    y = np.arange(4) if x[0] > 0 else x
+    y[0] = 2.5
+    return y
+
+
+def gives_up(x):
+    for value in x:
+        if value > 9:
+            return value
+
+
 def may_alias(x):
     other = np.zeros(4)
     chosen = x if x[0] > 0 else other
@@ -202,7 +231,7 @@ def without_source(x):
 
 REFUSED = {
     two_shapes: r"`x` is an array of shape \(3,\) on one path",
-    two_strings: "'up' on one path and 'down'",
+    two_strings: "`label` is 'up' on one path and 'down'",
     no_result: "The result is None on one path and an array",
     grows: "list cannot grow",
     gains_a_key: "dict cannot grow",
@@ -212,6 +241,9 @@ REFUSED = {
     yields: "cannot steer a generator",
     draws: "`random` would run once",
     advances: "iterator cannot advance",
+    advances_until: "How far this iterator",
+    grows_by_a_function: "list cannot grow",
+    rounds_on_one_path: "`y` has integers on one path",
     may_alias: "`chosen` was changed",
     outlives: "`SCRATCH` .* would be lost",
     without_source: "source of `<lambda>`",
@@ -223,6 +255,21 @@ def test_refusals_name_the_line(f):
     with pytest.raises(xf.errors.UntraceableError, match=REFUSED[f]) as caught:
         xf.jit(xf.traceable(f))(X)
     assert f"{__file__}:" in str(caught.value)
+
+
+def test_giving_up_is_refused_only_when_it_happens():
+    f = xf.jit(xf.traceable(gives_up))
+    assert f(X * 9) == 18
+    with pytest.raises(xf.errors.UntraceableError, match="None for these arguments"):
+        f(X)
+
+
+def test_integers_meet_floats_as_in_numpy():
+    f = lambda k: (k / 3, k * np.float32(0.1), (k > 1).mean(), np.sqrt(k), np.searchsorted(k, k))
+    with xf.enable_x64():
+        got, want = xf.jit(xf.traceable(f))(k := np.int32([1, 2, 2**24 + 1])), f(k)
+    assert [x.dtype for x in got] == [x.dtype for x in want]
+    assert_close(got, want)
 
 
 def test_known_tests_are_left_to_python():

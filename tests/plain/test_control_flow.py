@@ -276,6 +276,16 @@ def generators_and_recursion(x):
     return y, n
 
 
+@cases(V, W)
+def orders_tuples_and_lists(x):
+    items = list(x)
+    items.sort(key=abs, reverse=True)
+    print("up" if x[0] > 0 else "down")
+    if x[0] > 99:
+        raise SystemExit(1)
+    return items, min((abs(v), i) for i, v in enumerate(x)), [x[0], 1] <= [x[0], x[1]]
+
+
 @pytest.mark.parametrize("program", programs_in(globals()))
 def test_program(program):
     check(program, *program.cases)

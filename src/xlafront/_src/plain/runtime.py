@@ -6,7 +6,8 @@ from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
-from xlafront._src.plain.calls.arithmetic import binary, compare, unary
+from xlafront._src.plain.calls.arithmetic import binary, unary
+from xlafront._src.plain.calls.comparisons import compare
 from xlafront._src.plain.calls.containers import Attributes, Items, item
 from xlafront._src.plain.calls.dispatch import callee, consumer, counted, managed
 from xlafront._src.plain.calls.folds import Generated, clause, collect
@@ -30,6 +31,7 @@ from xlafront._src.plain.flow.sequences import iterate
 from xlafront._src.plain.state.failures import caught, handling, raised
 from xlafront._src.plain.state.reading import has_traced, load, resolved
 from xlafront._src.plain.state.session import (
+    NO_RESULT,
     Unbound,
     current,
     entry,
@@ -38,7 +40,7 @@ from xlafront._src.plain.state.session import (
     variable,
     variables,
 )
-from xlafront._src.plain.state.text import field, joined
+from xlafront._src.plain.state.text import field, joined, one_of
 
 BREAK, CONTINUE = signals.surely(signals.BREAK), signals.surely(signals.CONTINUE)
 assertion = AssertionError

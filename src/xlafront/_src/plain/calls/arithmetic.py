@@ -1,6 +1,5 @@
 """Operators. On Python's numbers they raise what Python raises, and integers do not wrap around."""
 
-import functools
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -10,14 +9,14 @@ import numpy as np
 from xlafront._src.base.source import describe, user_source
 from xlafront._src.library.numpy.selections.selected import Selected
 from xlafront._src.ops.pointwise.elementwise import convert, select
+from xlafront._src.plain.calls.promotion import check_result, promoted
 from xlafront._src.plain.calls.stacking import stacked, with_layout
-from xlafront._src.plain.flow.branches import Truth, both, choose, negation, truth
 from xlafront._src.plain.flow.tapes import derived
 from xlafront._src.plain.state.bounds import REFLECTED, is_small_step, of_operation, with_facts
 from xlafront._src.plain.state.failures import fail
 from xlafront._src.plain.state.owners import users_method
-from xlafront._src.plain.state.reading import ATOMS, has_traced, load, mapped, resolved
-from xlafront._src.plain.state.session import current, note_births, refusal, refuse
+from xlafront._src.plain.state.reading import ATOMS, has_traced, mapped, resolved
+from xlafront._src.plain.state.session import current, note_births, refuse
 from xlafront._src.plain.state.text import Late, as_python, combined
 from xlafront._src.plain.state.values import (
     NUMBERS,
@@ -28,11 +27,8 @@ from xlafront._src.plain.state.values import (
     bounds_of,
     example,
     fitting,
-    identity,
     is_python,
-    is_traced,
     kind_of,
-    memory_of,
     raw,
     widened,
     wrap,
@@ -44,6 +40,13 @@ from xlafront._src.values.convert import as_array
 ARITHMETIC = ["add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul"]
 ARITHMETIC += ["and", "or", "xor", "lshift", "rshift"]
 OPERATORS = {name: getattr(operator, f"__{name}__") for name in [*ARITHMETIC, *REFLECTED]}
+_UFUNCS: dict[str, np.ufunc] = {
+    **{"add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide, "mod": np.mod},
+    **{"floordiv": np.floor_divide, "pow": np.power, "matmul": np.matmul, "and": np.bitwise_and},
+    **{"or": np.bitwise_or, "xor": np.bitwise_xor, "lshift": np.left_shift, "eq": np.equal},
+    **{"rshift": np.right_shift, "ne": np.not_equal, "lt": np.less, "le": np.less_equal},
+    **{"gt": np.greater, "ge": np.greater_equal},
+}
 _GROWING = ("add", "sub", "mul", "pow", "lshift")
 
 
@@ -155,10 +158,6 @@ def _on_objects(name: str, a: Any, b: Any) -> Any:
     is_left_to_it = forward is not None or _is_number(a) or not hasattr(a, f"__{name}__")
     if backward is not None and is_left_to_it and (result := backward(a)) is not NotImplemented:
         return result
-    are_alike = type(a) is type(b) and type(a) in (list, tuple) and len(a) == len(b)
-    if name in ("eq", "ne") and are_alike and has_traced((a, b)):
-        equal = functools.reduce(_and, [_is_equal(*pair) for pair in zip(a, b, strict=True)])
-        return equal if name == "eq" else negation(equal)
     if isinstance(a, Traced) or isinstance(b, Traced):
         if name in ("eq", "ne"):
             return OPERATORS[name](example(a), example(b))
@@ -194,16 +193,15 @@ def binary(name: str, a: Any, b: Any) -> Any:
         return with_facts(derived(_on_python_numbers(name, a, b), function, a, b), name, a, b)
     is_float = name != "pow" and (kind_of(a) in "fc" or kind_of(b) in "fc" or name == "truediv")
     left, right = (as_float(x) if type(x) is Wide and is_float else raw(x) for x in (a, b))
-    result = function(left if isinstance(right, (Array, Selected)) else as_operand(left), right)
+    ufunc = _UFUNCS[name]
+    left, right = promoted(ufunc, (left, right), (a, b))
+    result = function(left if type(left) is Selected else as_array(left), right)
+    check_result(ufunc, result, (left, right))
     if isinstance(a, (Array, Selected)) or isinstance(b, (Array, Selected)):
         return result
     is_default = result.dtype == dtypes.default_int()
     result = wrap(result, False, of_operation(name, a, b) if is_default else None)
     return with_facts(derived(with_layout(result, a, b), function, a, b), name, a, b)
-
-
-def as_operand(x: Any) -> Any:
-    return x if type(x) is Selected else as_array(x)
 
 
 def unary(name: str, x: Any) -> Any:
@@ -218,64 +216,3 @@ def unary(name: str, x: Any) -> Any:
     ends = [function(end) for end in bounds_of(y) or ()] if kind_of(y) == "i" else []
     bounds = fitting(0 if name == "abs" else min(ends), max(ends)) if ends else None
     return derived(with_layout(wrap(function(raw(y)), is_python(y), bounds), x), function, x)
-
-
-def extreme(name: str, a: Any, b: Any) -> Any:
-    """Python's `min` or `max` of two values. The first wins a tie, or against NaN."""
-    result = choose(truth(binary("lt" if name == "min" else "gt", b, a)), lambda: b, lambda: a)
-    if type(result) is Scalar and result is not a and result is not b:
-        pick, left, right = {"min": min, "max": max}[name], bounds_of(a), bounds_of(b)
-        if left and right:
-            result.bounds = pick(left[0], right[0]), pick(left[1], right[1])
-        derived(result, pick, a, b)
-    return result
-
-
-def _and(a: Truth, b: Truth) -> Truth:
-    return binary("and", a, b)  # type: ignore[no-any-return]
-
-
-def _is_equal(a: Any, b: Any) -> Truth:
-    return (a is b and not is_traced(a)) or truth(binary("eq", a, b))
-
-
-def _is_same(a: Any, b: Any) -> Truth:
-    for x, y in (a, b), (b, a):
-        if isinstance(x, Scalar) and type(y) is bool:
-            return type(example(x)) is bool and _is_equal(x, y)
-    if id(memory_of(b)) in current().links.get(id(memory_of(a)), ()):
-        raise refusal("Whether these two are the same object depends on a traced value.")
-    if (
-        type(a) is Mutable
-        and type(b) is Mutable
-        and not (a.steps or b.steps or a.ndarray is not None)
-    ):
-        return a.cell is b.cell
-    return identity(a) is identity(b)
-
-
-def _contains(container: Any, x: Any) -> Truth:
-    if method := users_method(container, "__contains__"):
-        return truth(method(x))
-    if type(container) in (Mutable, np.ndarray) and (is_traced(container) or is_traced(x)):
-        return truth(raw(binary("eq", container, x)).any())
-    is_listed = type(container) in (list, tuple, range, set, frozenset, dict)
-    if not is_listed or not (
-        has_traced(x) or (type(container) in (list, tuple) and has_traced(container))
-    ):
-        return x in container
-    if all(isinstance(y, NUMBERS) for y in container) and isinstance(x, Scalar):
-        return _contains(np.array([*container]), x)
-    tests = [_is_equal(load(y), x) for y in container]
-    return functools.reduce(functools.partial(binary, "or"), tests, False)
-
-
-def compare(a: Any, name: str, b: Any, *links: Any) -> Any:
-    """`links` has the further operators of a chain, each with a function for its right side."""
-    if name in REFLECTED:
-        result = binary(name, a, b)
-    else:
-        x, y = resolved(a), resolved(b)
-        result = _is_same(x, y) if name.startswith("is") else _contains(y, x)
-        result = negation(result) if "not" in name else result
-    return both(result, lambda: compare(b, links[0], links[1](), *links[2:])) if links else result

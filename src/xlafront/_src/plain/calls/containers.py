@@ -190,6 +190,10 @@ def _set_element(x: Any, index: Any, value: Any, name: str) -> None:
 def set_attribute(x: Any, name: str, value: Any, owner: str, is_hooked: bool = True) -> None:
     """Unless `is_hooked`, as `object.__setattr__` does it."""
     x, found = resolved(x), getattr(type(x), name, None)
+    if isinstance(x, (Mutable, np.ndarray)) and name in ("real", "imag"):
+        if (target := indexing.writable(x, value)) is not x:
+            indexing.overwrite(target, x, owner)  # From now on its parts are the shadow's.
+        return set_item(getattr(target, name), ..., value, owner)
     if is_traced(x) or (isinstance(x, np.ndarray) and indexing.writable(x, value) is not x):
         refuse(f"The attribute `{name}` of the array `{owner}` cannot be assigned.")
     if is_hooked and (method := users_method(x, "__setattr__")) and not dataclasses.is_dataclass(x):
@@ -203,6 +207,7 @@ def set_attribute(x: Any, name: str, value: Any, owner: str, is_hooked: bool = T
         put: Any = (type(x) if is_hooked else object).__setattr__
         get = lambda: getattr(x, name, Unbound(label))
         _store(Place(x, name, f"`{label}`", get, lambda y: put(x, name, y)), value, label)
+    return None
 
 
 class Items:

@@ -19,6 +19,7 @@ from xlafront._src.plain.calls.builtin_calls import BUILTINS, FOLDS, ORDERINGS
 from xlafront._src.plain.calls.containers import check_may_change, set_attribute, set_item
 from xlafront._src.plain.calls.folds import Generated
 from xlafront._src.plain.calls.math_calls import call_math
+from xlafront._src.plain.calls.members import attribute
 from xlafront._src.plain.calls.numpy_calls import call_numpy
 from xlafront._src.plain.flow import sequences
 from xlafront._src.plain.state import failures, text
@@ -31,34 +32,15 @@ from xlafront._src.values.array import Array
 Function = Callable[..., Any]
 
 # They look at the frame that calls them.
-_IN_FRAME = frozenset(
-    [super, locals, globals, vars, dir, eval, exec, breakpoint, slice, id, sys.exc_info]
-)
+_IN_FRAME = frozenset([
+    super, locals, globals, vars, dir, eval, exec, breakpoint, slice, id, sys.exc_info, sys.exit,
+])  # fmt: skip
 # They only pass values around, and so get them as they are.
-_TRANSPARENT = frozenset(
-    [
-        *[
-            "builtins",
-            "itertools",
-            "functools",
-            "_functools",
-            "operator",
-            "_operator",
-            "collections",
-        ],
-        *[
-            "_collections",
-            "dataclasses",
-            "typing",
-            "types",
-            "enum",
-            "contextlib",
-            "_bisect",
-            "_heapq",
-        ],
-        *["heapq", "statistics", "fractions", "re", "string"],
-    ]
-)
+_TRANSPARENT = frozenset([
+    "builtins", "itertools", "functools", "_functools", "operator", "_operator", "collections",
+    "_collections", "dataclasses", "typing", "types", "enum", "contextlib", "_bisect", "_heapq",
+    "heapq", "statistics", "fractions", "re", "string", "_sitebuiltins",
+])  # fmt: skip
 _DEBUGGERS = ("pdb", "ipdb", "IPython.core.debugger", "pudb", "debugpy")
 _UNREPEATABLE = ("random", "_random", "secrets", "time", "uuid", "numpy.random")
 _HAVE_EFFECTS = ("numpy.testing", "numpy.lib._npyio_impl", "numpy.ma", "numpy.polynomial")
@@ -70,12 +52,10 @@ _WITHOUT_EFFECTS = (
     "xlafront._src.library",
 )
 _CONTAINERS = (list, dict, set, collections.deque, bytearray)
-_ONLY_READ = frozenset(
-    [
-        *["copy", "count", "index", "get", "items", "keys", "values", "union", "intersection"],
-        *["difference", "issubset", "issuperset", "isdisjoint", "most_common", "fromkeys"],
-    ]
-)
+_ONLY_READ = frozenset([
+    "copy", "count", "index", "get", "items", "keys", "values", "union", "intersection",
+    "difference", "issubset", "issuperset", "isdisjoint", "most_common", "fromkeys",
+])  # fmt: skip
 _TAKE_FUNCTIONS = (map, filter, functools.reduce, itertools.starmap, functools.partial)
 _WRITES = frozenset(["STORE_ATTR", "STORE_SUBSCR", "STORE_GLOBAL", "STORE_DEREF", "STORE_SLICE"])
 
@@ -161,6 +141,10 @@ def _older(arguments: Any) -> list[Any]:
 
 def _call_transparent(f: Any, /, *args: Any, **kwargs: Any) -> Any:
     owner, name = getattr(f, "__self__", None), getattr(f, "__name__", "")
+    if owner is None and args and getattr(f, "__objclass__", None) in _CONTAINERS:  # `list.append`
+        return callee(attribute(args[0], name))(*args[1:], **kwargs)
+    if name == "__setitem__" and type(owner) in (list, dict):
+        return set_item(owner, *args, "a container")  # type: ignore[call-arg,arg-type]
     if name == "__setattr__" and owner is not None:
         return set_attribute(owner, *args, "self", False)  # type: ignore[call-arg,arg-type]
     if isinstance(owner, str) and name in ("format", "join"):
@@ -171,9 +155,6 @@ def _call_transparent(f: Any, /, *args: Any, **kwargs: Any) -> Any:
     if isinstance(owner, _CONTAINERS) and name not in _ONLY_READ:
         check_may_change(owner)
     args = tuple(map(load, args))
-    for x in (owner, *args):
-        if isinstance(x, Iterator):
-            sequences.iterate(x)  # It refuses one that is older than the region.
     if f in _TAKE_FUNCTIONS and args and args[0] is not None:
         args = (callee(args[0]), *args[1:])
     with _unchanged(f, _older(args) if "heap" in name or "insort" in name else []):

@@ -7,13 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from xlafront._src.library.numpy.selections.selected import Selected
-from xlafront._src.plain.calls.arithmetic import binary, extreme
+from xlafront._src.plain.calls.arithmetic import binary
+from xlafront._src.plain.calls.comparisons import extreme, ordered
 from xlafront._src.plain.calls.containers import append, item, set_item
 from xlafront._src.plain.calls.numpy_calls import call_numpy
 from xlafront._src.plain.calls.stacking import stacked
 from xlafront._src.plain.flow.branches import branch, choose, negation, truth
 from xlafront._src.plain.flow.loops import each
 from xlafront._src.plain.flow.signals import BREAK, LEFT, Outcome, renamed, surely
+from xlafront._src.plain.state.failures import fail
 from xlafront._src.plain.state.reading import has_traced, load
 from xlafront._src.plain.state.session import new
 from xlafront._src.plain.state.values import NUMBERS, Mutable, Scalar, is_python, kind_of, raw, wrap
@@ -122,7 +124,7 @@ def best(name: str, *args: Any, key: Any = None, default: Any = _NOTHING) -> Any
         entry = x if key is None else (key(x), x)
         if leader is _NOTHING or key is None:
             return entry if leader is _NOTHING else extreme(name, leader, x)
-        wins = truth(binary("lt" if name == "min" else "gt", entry[0], leader[0]))
+        wins = truth(ordered("lt" if name == "min" else "gt", entry[0], leader[0]))
         return choose(wins, lambda: entry, lambda: leader)
 
     found = _fold(items, _NOTHING, step, name)
@@ -133,11 +135,14 @@ def best(name: str, *args: Any, key: Any = None, default: Any = _NOTHING) -> Any
 
 def sorted_(items: Any, /, *, key: Any = None, reverse: bool = False) -> Any:
     items = [load(x) for x in (items.generator() if type(items) is Generated else items)]
-    keys = items if key is None else [key(x) for x in items]
+    keys: Any = items if key is None else [key(x) for x in items]
     if not has_traced(keys) or not all(isinstance(x, (Scalar, *NUMBERS)) for x in keys):
         order = sorted(range(len(items)), key=keys.__getitem__, reverse=reverse)
         return new([items[i] for i in order])
-    positions = stacked(keys).argsort(descending=reverse, stable=True)
+    keys = stacked(keys)
+    unordered = lambda: ValueError("The order that `sorted` gives to a NaN cannot be compiled.")
+    fail(ValueError, keys.aval.kind == "f" and (keys != keys).any(), unordered)
+    positions = keys.argsort(descending=reverse, stable=True)
     return new(
         [item(items, wrap(positions[i], True, (0, len(items) - 1))) for i in range(len(items))]
     )

@@ -10,6 +10,7 @@ from xlafront._src.library.numpy.selections.indexing import read_selection, sele
 from xlafront._src.library.numpy.selections.origins import difference
 from xlafront._src.library.numpy.selections.selected import Selected, laid_out
 from xlafront._src.ops.pointwise.elementwise import convert, select
+from xlafront._src.plain.calls.arithmetic import raise_like
 from xlafront._src.plain.calls.stacking import stacked
 from xlafront._src.plain.state.failures import fail, require
 from xlafront._src.plain.state.reading import frozen, has_traced, load, mapped
@@ -22,6 +23,7 @@ from xlafront._src.plain.state.values import (
     Wide,
     bounds_of,
     is_traced,
+    kind_of,
     raw,
     wrap,
 )
@@ -73,7 +75,7 @@ def _out_of_bounds(axis: int, size: int) -> Any:
     return lambda i: IndexError(f"index {i} is out of bounds for axis {axis} with size {size}")
 
 
-def _position(item: Any, axis: int, size: int) -> Any:
+def checked_position(item: Any, axis: int, size: int) -> Any:
     """Checked, and counted from the start."""
     error = _out_of_bounds(axis, size)
     if not is_traced(item):
@@ -142,10 +144,13 @@ def _data(item: Any) -> Any:
 
 
 def prepared(index: Any, shape: tuple[int, ...]) -> Index:
-    items = [_classified(x) for x in (index if isinstance(index, tuple) else (index,))]
+    given = index if isinstance(index, tuple) else (index,)
+    items = [_classified(x) for x in given]
     is_array = lambda x: x is not None and x is not ... and type(x) is not slice
     kinds = [_data(x).dtype.kind if is_array(x) else None for x in items]
     if any(kind and kind not in "iub" for kind in kinds):
+        if any(isinstance(x, Scalar) and kind == "f" for x, kind in zip(items, kinds, strict=True)):
+            refuse("This index is a float. An integer becomes one if it is a float on any path.")
         raise IndexError(_NOT_AN_INDEX)
     widths = [
         _data(x).ndim if kind == "b" else int(x is not None and x is not ...)
@@ -156,7 +161,8 @@ def prepared(index: Any, shape: tuple[int, ...]) -> Index:
             f"too many indices for array: array is {len(shape)}-dimensional, but {sum(widths)} "
             "were indexed"
         )
-    axis, found, is_basic = 0, [], True
+    axis, found = 0, []
+    is_basic = not any(isinstance(x, (np.ndarray, Mutable)) for x in given)
     check: Require = require
     for item, kind, width in zip(items, kinds, widths, strict=True):
         is_basic = is_basic and kind != "b" and not (kind and _data(item).ndim)
@@ -168,7 +174,7 @@ def prepared(index: Any, shape: tuple[int, ...]) -> Index:
             if is_traced(item) and not item.ndim:
                 refuse("A traced boolean scalar cannot be an index.")
         elif kind:
-            item = _position(item, axis, shape[axis])
+            item = checked_position(item, axis, shape[axis])
         found.append(item)
         axis += free if item is ... else width
     return Index(tuple(found), is_basic, check)
@@ -217,10 +223,22 @@ def writable(x: Any, *operands: Any) -> Any:
     return shadow(x) if is_kept or has_traced(operands) else x
 
 
+def _check_fits(x: Scalar, dtype: np.dtype) -> None:
+    limits, bounds = np.iinfo(dtype), bounds_of(x)
+    if kind_of(x) == "f":
+        raise_like(x.value != x.value, ValueError, int, x)
+    elif x.is_python and kind_of(x) == "i" and limits.bits < 8 * x.value.itemsize:
+        is_inside = bounds and limits.min <= bounds[0] and bounds[1] <= limits.max
+        is_outside = False if is_inside else (x.value < limits.min) | (x.value > limits.max)
+        raise_like(is_outside, OverflowError, dtype.type, x)
+
+
 def cast(values: Any, dtype: Any) -> Any:
     """What an assignment makes of a value."""
     if type(values) is Wide and dtype.kind in "fc":
         values = values.as_float()
+    elif isinstance(values, Scalar) and dtype.kind in "iu":
+        _check_fits(values, dtype)
     elif type(values) is int and dtype.kind != "b":
         return literal(values, dtype)
     values = stacked(values) if isinstance(values, (list, tuple, range)) else raw(values)

@@ -3,6 +3,7 @@
 import functools
 import math
 import operator
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -25,32 +26,17 @@ from xlafront._src.values.convert import as_array
 
 _SPECIAL = {"erf": "erf", "erfc": "erfc", "gamma": "gamma", "lgamma": "gammaln"}
 _RENAMED = {"phase": "angle", "pow": "power"}
-_PARTIAL = frozenset(  # They raise for some finite arguments.
-    [
-        *["sqrt", "log", "log2", "log10", "log1p", "asin", "acos", "acosh", "atanh", "pow", "fmod"],
-        *["gamma", "lgamma"],
-    ]
-)
-_TOTAL = frozenset(
-    [
-        *[
-            "sin",
-            "cos",
-            "tan",
-            "atan",
-            "atan2",
-            "sinh",
-            "cosh",
-            "tanh",
-            "asinh",
-            "exp",
-            "exp2",
-            "expm1",
-        ],
-        *["cbrt", "fabs", "copysign", "hypot", "degrees", "radians", "erf", "erfc", "phase"],
-        *["isnan", "isinf", "isfinite"],
-    ]
-)
+# These raise for some finite arguments.
+_PARTIAL = frozenset([
+    "sqrt", "log", "log2", "log10", "log1p", "asin", "acos", "acosh", "atanh", "pow", "fmod",
+    "gamma", "lgamma",
+])  # fmt: skip
+_TOTAL = frozenset([
+    "sin", "cos", "tan", "atan", "atan2", "sinh", "cosh", "tanh", "asinh", "exp", "exp2", "expm1",
+    "cbrt", "fabs", "copysign", "hypot", "degrees", "radians", "erf", "erfc", "phase", "isnan",
+    "isinf", "isfinite",
+])  # fmt: skip
+_LARGEST_EXPONENT = math.log(sys.float_info.max)
 
 
 def _numpy() -> Any:
@@ -140,6 +126,9 @@ def call_math(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     result: Any = functools.reduce(ours, values, 0.0) if name == "hypot" else ours(*values)
     if name in _PARTIAL and not is_complex:
         raise_like(_is_outside(name, result, values), ValueError, function, *values)
+    if function is math.exp:
+        is_too_large = (values[0] > _LARGEST_EXPONENT) & (values[0] < math.inf)
+        raise_like(is_too_large, OverflowError, function, *values)
     return derived(wrap(result, True), function, *args)
 
 

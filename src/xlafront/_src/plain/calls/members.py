@@ -1,7 +1,7 @@
 """Attributes and methods, of traced values and of all others."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -9,35 +9,53 @@ import numpy as np
 from xlafront._src.library.numpy.selections.selected import Selected
 from xlafront._src.plain.calls import indexing
 from xlafront._src.plain.calls.containers import append, item, set_item
-from xlafront._src.plain.calls.numpy_calls import call_numpy, flat
+from xlafront._src.plain.calls.folds import sorted_
+from xlafront._src.plain.calls.numpy_calls import call_numpy
 from xlafront._src.plain.state.owners import is_users_function
 from xlafront._src.plain.state.reading import has_traced, load, mapped
-from xlafront._src.plain.state.session import current, new, note_births
-from xlafront._src.plain.state.values import Mutable, Scalar, Traced, example, raw, wrap
-from xlafront._src.plain.state.views import TRANSPOSED, perhaps_shared, shadow
+from xlafront._src.plain.state.session import current, new, note_births, refuse
+from xlafront._src.plain.state.values import Mutable, Scalar, Traced, example, kind_of, raw, wrap
+from xlafront._src.plain.state.views import TRANSPOSED, perhaps_shared, reshaping, shadow
 from xlafront._src.values.array import Array
 from xlafront._src.values.convert import as_array
 
 # The methods that are the function of the same name, with the array first.
-_FUNCTIONS = frozenset(
-    [
-        *["all", "any", "argmax", "argmin", "argpartition", "argsort", "choose", "clip", "conj"],
-        *[
-            "conjugate",
-            "cumprod",
-            "cumsum",
-            "diagonal",
-            "dot",
-            "max",
-            "mean",
-            "min",
-            "nonzero",
-            "prod",
-        ],
-        *["put", "ravel", "repeat", "round", "searchsorted", "squeeze", "std", "sum", "swapaxes"],
-        *["take", "trace", "var"],
-    ]
-)
+_FUNCTIONS = frozenset([
+    "all", "any", "argmax", "argmin", "argpartition", "argsort", "choose", "clip", "cumprod",
+    "cumsum", "diagonal", "dot", "max", "mean", "min", "nonzero", "prod", "put", "ravel", "repeat",
+    "round", "searchsorted", "squeeze", "std", "sum", "swapaxes", "take", "trace", "var",
+])  # fmt: skip
+_RAVELLED = reshaping(lambda x: x.ravel(), np.ravel)
+
+
+class Flat:
+    """`x.flat`. An index counts all elements, and what is read is a copy."""
+
+    def __init__(self, x: Any) -> None:
+        self.x = x
+
+    def _target(self, *operands: Any) -> Any:
+        x = indexing.writable(load(self.x), *operands)
+        return Mutable(x.cell, (*x.steps, _RAVELLED)) if type(x) is Mutable else x.flat
+
+    def copy(self) -> Any:
+        return _flatten(load(self.x))
+
+    def __len__(self) -> int:
+        return example(self.x).size  # type: ignore[no-any-return]
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[i] for i in range(len(self)))
+
+    def __getitem__(self, index: Any) -> Any:
+        is_known = isinstance(x := load(self.x), np.ndarray) and not has_traced(index)
+        return x.flat[index] if is_known else item(self.copy(), index)
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        if type(target := self._target(index, value)) is Mutable:
+            set_item(target, index, value, "flat")
+        else:
+            target[index] = value
 
 
 def _packed(args: tuple[Any, ...]) -> Any:
@@ -53,13 +71,31 @@ def _copy(x: Any, order: str = "C") -> Any:
     return result
 
 
+def _flatten(x: Any, order: str = "C") -> Any:
+    return call_numpy(np.array, call_numpy(np.ravel, x, order))
+
+
+def _conjugate(x: Any) -> Any:
+    return call_numpy(np.conjugate, x) if kind_of(x) == "c" else x
+
+
+def _view(x: Any, *dtype: Any) -> Any:
+    return perhaps_shared(x, x.read().view(*dtype)) if dtype else item(x, ...)
+
+
+def _sort_list(x: list[Any], **options: Any) -> None:
+    key = options.pop("key", None)
+    for i, element in enumerate(sorted_(x, key=key and current().traceable(key), **options)):
+        set_item(x, i, element, "the sorted list")
+
+
 def _astype(x: Any, dtype: Any, copy: bool = True) -> Any:
     result = call_numpy(np.array, x, dtype, copy=copy or None)
     return wrap(raw(result)) if isinstance(x, Scalar) else result
 
 
 def _item(x: Any, *index: Any) -> Any:
-    found = item(flat(x) if len(index) == 1 else x, _packed(index)) if index else x
+    found = item(_flatten(x) if len(index) == 1 else x, _packed(index)) if index else x
     return wrap(_only_element(found), True)
 
 
@@ -83,9 +119,9 @@ _METHODS: dict[str, Callable[..., Any]] = {
     "astype": _astype,
     "copy": _copy,
     "fill": lambda x, value: set_item(x, ..., value, "the filled array"),
-    "flatten": lambda x, order="C": _copy(
-        call_numpy(np.ravel, x, order) if order != "C" else flat(x)
-    ),
+    "conj": _conjugate,
+    "conjugate": _conjugate,
+    "flatten": _flatten,
     "is_integer": lambda x: wrap(raw(x) % 1 == 0, True),
     "item": _item,
     "reshape": lambda x, *shape, **options: call_numpy(
@@ -93,6 +129,7 @@ _METHODS: dict[str, Callable[..., Any]] = {
     ),
     "sort": _sort,
     "tolist": _tolist,
+    "view": _view,
     "transpose": lambda x, *axes: call_numpy(np.transpose, x, *[_packed(axes)] * bool(axes)),
 }
 _WRITING = frozenset(["fill", "sort", "put", "partition", "resize", "setfield"])
@@ -102,7 +139,9 @@ def traced_attribute(x: Traced, name: str) -> Any:
     if name in ("real", "imag"):
         return call_numpy(getattr(np, name), x)
     if name == "flat":
-        return flat(x)
+        return new(Flat(x))
+    if name == "mT":
+        return call_numpy(np.matrix_transpose, x)
     if name in _METHODS:
         return functools.partial(_METHODS[name], x)
     value = x.value if isinstance(x, Scalar) else x.read()
@@ -140,17 +179,24 @@ def attribute(x: Any, name: str) -> Any:
     if kind is np.ndarray:
         if name == "at":  # Code that was written for immutable arrays works too.
             return as_array(x).at
-        if name == "flat" and (
-            type(target := indexing.writable(x)) is Mutable or x.flags.c_contiguous
-        ):
-            return flat(target) if type(target) is Mutable else x.reshape(-1)
+        if name == "flat":
+            return new(Flat(x))
         if not name.startswith("_") and callable(getattr(kind, name, None)):
             return functools.partial(_real_method, x, name)
     elif kind is list and name == "append":
         for region in current().regions:  # It was loaded, but its contents are not read.
             region.lists_read[id(x)] -= 1
         return functools.partial(append, x)
+    elif kind is list and name == "sort" and has_traced(x):
+        return functools.partial(_sort_list, x)
     found = getattr(kind, name, None)
+    if isinstance(found, functools.cached_property) and name not in vars(x):
+        if current().is_older(x):
+            refuse(
+                f"`{name}` would be cached even on the paths that do not read it. Read it before."
+            )
+        if is_users_function(found.func):
+            vars(x)[name] = current().traceable(found.func)(x)
     if isinstance(found, property) and is_users_function(found.fget):
         return (current().convert(found.fget) or found.fget)(x)  # type: ignore[arg-type,misc]
     return load(getattr(x, name))

@@ -12,6 +12,7 @@ from xlafront._src.plain.calls.containers import item, set_item
 from xlafront._src.plain.calls.members import attribute, traced_attribute
 from xlafront._src.plain.calls.numpy_calls import call_numpy
 from xlafront._src.plain.calls.updates import updated
+from xlafront._src.plain.flow.branches import decided, truth
 from xlafront._src.plain.flow.sequences import iterate
 from xlafront._src.plain.state.session import refuse
 from xlafront._src.plain.state.values import Mutable, Scalar, Traced
@@ -44,11 +45,12 @@ def install() -> None:
         "__array__": _needs_value(np.asarray),
         "__getattr__": _getattr,
         "__getitem__": item,
+        "__bool__": lambda x: decided(truth(x), "code that is not converted, such as a library's"),
         "__hash__": _hash,
         "__copy__": lambda self: attribute(self, "copy")(),
         "__deepcopy__": lambda self, _: attribute(self, "copy")(),
     }
-    for function in bool, int, float, complex, operator.index:
+    for function in int, float, complex, operator.index:
         members[f"__{function.__name__}__"] = _needs_value(function)
     for name in "neg", "pos", "abs", "invert":
         members[f"__{name}__"] = functools.partialmethod(lambda x, name: unary(name, x), name)

@@ -17,7 +17,7 @@ from xlafront._src.plain.calls.containers import (
     set_item,
 )
 from xlafront._src.plain.calls.members import attribute
-from xlafront._src.plain.calls.numpy_calls import store_result
+from xlafront._src.plain.calls.numpy_writes import store_result
 from xlafront._src.plain.state.owners import users_method
 from xlafront._src.plain.state.reading import ATOMS, mapped, resolved
 from xlafront._src.plain.state.values import Mutable, memory_of, spoil_aliases

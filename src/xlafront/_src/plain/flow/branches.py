@@ -29,8 +29,8 @@ from xlafront._src.plain.flow.tapes import derived
 from xlafront._src.plain.state.bounds import assuming
 from xlafront._src.plain.state.failures import raised
 from xlafront._src.plain.state.owners import users_method
-from xlafront._src.plain.state.reading import ATOMS, load
-from xlafront._src.plain.state.session import Region, refuse
+from xlafront._src.plain.state.reading import ATOMS, Maybe, load
+from xlafront._src.plain.state.session import NO_RESULT, Region, refuse
 from xlafront._src.plain.state.values import Scalar, is_traced, raw, wrap
 from xlafront._src.values import dtypes
 from xlafront._src.values.convert import as_array
@@ -112,7 +112,9 @@ def then(signal: Outcome, rest: Block | None) -> Outcome:
 def result(signal: Outcome) -> Any:
     """What a function returns."""
     assert signal is not None and signal.kinds == {RETURN}
-    return load(signal.value)
+    value = signal.value
+    is_none = value is NO_RESULT or (type(value) is Maybe and value.value is None)
+    return None if is_none else load(value)
 
 
 def choose(test: Truth, on_true: Callable[[], Any], on_false: Callable[[], Any]) -> Any:

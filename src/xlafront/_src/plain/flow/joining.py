@@ -163,11 +163,14 @@ class Join:
 
         return [output(slot.arrays[position], slot.aval) for slot in slots]
 
-    def install(self, filling: Filling) -> Outcome:
-        """Write the merged state."""
+    def install_state(self, filling: Filling) -> None:
         for place, layout in self.parts:
             if (value := layout.fill(filling)) is not ANY:
                 current().write(place, value)
+
+    def install(self, filling: Filling) -> Outcome:
+        """Write the merged state, and give the merged signal."""
+        self.install_state(filling)
         if not self.kinds:
             raise NoWayOut
         code, value = self.code.fill(filling), self.value.fill(filling)
@@ -248,7 +251,8 @@ class Join:
             return x._trace is not path.trace
         if isinstance(x, (tuple, slice, Late, Maybe, Selected)) or (type(x) is Mutable and x.steps):
             return False
-        return id(memory_of(x)) not in path.region.born
+        is_spoiled = any(other.value(current().staleness(memory_of(x))) for other in self.paths)
+        return id(memory_of(x)) not in path.region.born and not is_spoiled
 
     def _merge(self, values: Column) -> Layout:
         live = [(x, path) for x, path in zip(values, self.paths, strict=True) if x is not ANY]
@@ -351,6 +355,9 @@ class Join:
         vma = frozenset().union(*[aval.vma for aval in avals])
         aval = avals[-1].update(dtype=dtype, weak_type=is_weak, vma=vma)
         leaf = Leaf(len(self.slots), kind)
+        leaf.is_widened = kind == "array" and (
+            any(map(_is_widened, live)) or len({d.kind in "biu" for d, _ in types}) > 1
+        )
         leaf.is_in_order = all(map(_is_in_order, live))
         roughs = None
         if any(type(x) is Wide or (type(x) is int and not bounds_of(x)) for x in live):
@@ -384,3 +391,7 @@ def _is_in_order(x: Any) -> bool:
     if type(x) is Mutable:
         return x.cell.is_in_order and not x.steps
     return not isinstance(x, np.ndarray) or x.flags.c_contiguous
+
+
+def _is_widened(x: Any) -> bool:
+    return type(x) is Mutable and x.cell.is_widened

@@ -64,6 +64,7 @@ class Leaf:
     bounds: Bounds | None = None
     is_wide: bool = False
     is_in_order: bool = True
+    is_widened: bool = False
 
     def fill(self, filling: Filling) -> Any:
         x = filling.values[self.slot]
@@ -72,7 +73,9 @@ class Leaf:
         if self.is_wide:
             return Wide(x, filling.values[self.slot + 1])
         if self.kind == "array":
-            return Mutable(Cell(x, None, self.is_in_order))
+            cell = Cell(x, None, self.is_in_order)
+            cell.is_widened = self.is_widened
+            return Mutable(cell)
         return wrap(x, self.kind == "python", self.bounds)
 
 

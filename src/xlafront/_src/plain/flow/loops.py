@@ -30,8 +30,8 @@ from xlafront._src.plain.flow.signals import (
 )
 from xlafront._src.plain.flow.tapes import derived
 from xlafront._src.plain.state.reading import load
-from xlafront._src.plain.state.session import current, refuse, root_of, variable, variables
-from xlafront._src.plain.state.values import Scalar, Unsettled, is_traced
+from xlafront._src.plain.state.session import Place, current, refuse, root_of, variable, variables
+from xlafront._src.plain.state.values import Conflict, Scalar, Unsettled, is_traced
 
 # The variables that a loop reads, and those that are read outside it.
 Uses = tuple[Sequence[str], Sequence[str]]
@@ -51,9 +51,12 @@ def _holds_traced(x: Any) -> bool:
     return is_traced(x)
 
 
+def _places(body: Block, names: Sequence[str]) -> list[Place]:
+    return [variable(cell, name) for name, cell in variables(body).items() if name in names]
+
+
 def _reads_traced(body: Block, names: Sequence[str]) -> bool:
-    cells = variables(body)
-    return any(_holds_traced(variable(cells[x], x).get()) for x in names if x in cells)
+    return any(_holds_traced(place.get()) for place in _places(body, names))
 
 
 def _unless(test: Truth) -> Outcome:
@@ -109,7 +112,7 @@ def _repeat(
     length: Callable[[], Any],
     signal: Outcome,
     has_work: bool,
-    read_later: Sequence[str],
+    read_later: Sequence[Place],
 ) -> Outcome:
     session = current()
     tries, work, unrolled = _PEELS + 1, session.work, session.unrolled
@@ -141,7 +144,8 @@ def each(iterable: Any, body: Block, uses: Uses | None = None) -> Outcome:
     """Run `body(item)`. The signal may be `LEFT` or `DONE`."""
     steps = steps_of(load(iterable))
     if steps is not None:
-        reads, read_later = uses or (body.__code__.co_freevars, ())
+        reads, outside = uses or (body.__code__.co_freevars, ())
+        read_later = _places(body, outside)
         has_work = steps.is_traced or _reads_traced(body, reads)
         step = lambda number: _own(run(body, steps.item(number)))
         return renamed(_repeat(step, steps.length, None, has_work, read_later), DONE, NORMAL)
@@ -152,6 +156,9 @@ def each(iterable: Any, body: Block, uses: Uses | None = None) -> Outcome:
             refuse("A traced value cannot end a loop over a long iterator. Use `while` or `range`.")
         if not goes_on(signal := then(signal, lambda x=x: _own(run(body, x)))):
             break
+    if hasattr(iterable, "__next__") and signal is not None and len(signal.kinds) > 1:
+        message = "How far this iterator has advanced depends on a traced value."
+        current().write(current().staleness(iterable), Conflict(message))
     return signal
 
 
@@ -162,5 +169,7 @@ def for_loop(iterable: Any, body: Block, orelse: Block | None, uses: Uses) -> Ou
 def while_loop(test: Callable[[], Any], body: Block, orelse: Block | None, uses: Uses) -> Outcome:
     check = lambda: _unless(run(test))  # type: ignore[arg-type]
     step = lambda _: then(_own(run(body)), check)
-    signal = _repeat(step, lambda: None, check(), _reads_traced(body, uses[0]), uses[1])
+    signal = _repeat(
+        step, lambda: None, check(), _reads_traced(body, uses[0]), _places(body, uses[1])
+    )
     return _finish(signal, orelse)

@@ -87,7 +87,9 @@ def defer(error: BaseException) -> None:
     kind, cause = type(error), error.__cause__
     late = snapshot((error.args, vars(error)))
     # A few classes keep more than their arguments, which only their own constructor sets.
-    rebuild = error.__reduce__()[1] if isinstance(error, (OSError, StopIteration)) else None
+    rebuild = (
+        error.__reduce__()[1] if isinstance(error, (OSError, StopIteration, SystemExit)) else None
+    )
 
     def make(*values: Any) -> BaseException:
         args, fields = late.finish(iter(values))
@@ -114,7 +116,7 @@ def traced(block: Callable[[StagingTrace], Outcome], region: Region) -> Path:
                 path.has_raised = True
             except RecursionError:
                 raise refusal(_RECURSION) from None
-            except Exception as error:
+            except (Exception, SystemExit) as error:
                 if not is_the_programs(error):
                     raise
                 path.has_raised = True

@@ -24,7 +24,7 @@ from xlafront._src.plain.flow.tapes import Tape
 from xlafront._src.plain.state.bounds import hull, narrowed, widest
 from xlafront._src.plain.state.failures import NoWayOut, is_well
 from xlafront._src.plain.state.reading import Maybe
-from xlafront._src.plain.state.session import Region, current, refuse
+from xlafront._src.plain.state.session import Place, Region, current, refuse
 from xlafront._src.plain.state.values import (
     NUMBERS,
     Bounds,
@@ -79,7 +79,7 @@ class Rolling:
     length: int | Scalar | None
     signal: Outcome
     is_optional: bool
-    read_later: Sequence[str]
+    read_later: Sequence[Place]
 
     def run(self) -> Outcome:
         join = Join([Path(local.trace, Region(user_source()), self.signal)], True)
@@ -105,7 +105,8 @@ class Rolling:
                     if isinstance(slot.sources[0], NUMBERS):
                         tape.input(x, slot.sources[0])
                 carried.values.append(x)
-            before.install(carried)
+            before.install_state(carried)
+            carried.link()
             return self.step(number)
 
         stacks, count = self.is_optional and self.signal is None, len(errors)
@@ -179,12 +180,15 @@ class Rolling:
             refuse("This loop is short.")
         if (self.length or count or 0) > _MOST_UNROLLED:  # type: ignore[operator]
             return
+        later = {place.id for place in self.read_later}
+        kept = {id(memory_of(x.get())) for x in self.read_later if x.id not in path.after}
         for place, layout in join.parts:
-            is_read = place.key is not None or place.name.strip("`") in self.read_later
+            is_read = place.key is not None or place.id in later
+            is_read = id(place.owner) in kept if place.key == "stale" else is_read
             conflict = layout.value if type(layout) is Fixed else None
             if type(layout) is Partial and type(path.value(place)) is Maybe:
                 conflict = layout.otherwise
-            if type(conflict) is Conflict and is_read and place.key != "stale":
+            if type(conflict) is Conflict and is_read:
                 refuse(conflict.message)
 
     def _stage(self, trial: _Trial) -> Outcome:
@@ -239,6 +243,8 @@ class Rolling:
             return [goes_on(*after), *after]
 
         go, well = goes_on(*first), is_well()
+        if self.signal is not None and type(trial.join.code) is Fixed:  # Every step raises.
+            go &= self.signal.code.value == NORMAL
         bounds = bounds_of(self.length)
         params = {"max_steps": bounds and max(bounds[1] - self.start, 1), "checkpoints": None}
         return run_while(step, [go if well is None else go & well, *first], params)[2:]

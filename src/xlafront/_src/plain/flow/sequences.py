@@ -10,16 +10,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from xlafront._src.library.numpy.selections.selected import Selected
-from xlafront._src.plain.calls.arithmetic import binary, extreme
+from xlafront._src.plain.calls.arithmetic import binary
+from xlafront._src.plain.calls.comparisons import extreme
 from xlafront._src.plain.calls.containers import item
 from xlafront._src.plain.state.failures import fail
 from xlafront._src.plain.state.owners import users_method
 from xlafront._src.plain.state.reading import load, resolved
-from xlafront._src.plain.state.session import current, new, refuse
+from xlafront._src.plain.state.session import new, refuse
 from xlafront._src.plain.state.values import (
     Mutable,
     Scalar,
     bounds_of,
+    example,
     is_traced,
     kind_of,
     raw,
@@ -141,8 +143,6 @@ def iterate(x: Any) -> Iterator[Any]:
     x = load(x)
     if type(x) in (np.ndarray, Mutable) and x.ndim:
         return new(iter(steps_of(x)))  # type: ignore[arg-type]
-    if isinstance(x, Iterator) and current().is_older(x):
-        refuse("An iterator cannot advance under a condition that depends on a traced value.")
     method = users_method(x, "__iter__")
     return new(iter(x) if method is None else method())
 
@@ -196,6 +196,10 @@ def counted(function: Any, /, *args: Any, **kwargs: Any) -> Steps | None:
     """The steps of a call in the head of a loop, if it is of a known kind."""
     if function is itertools.count:
         return _count(*args, **kwargs)
+    if function is np.ndenumerate:
+        positions = counted(np.ndindex, example(args[0]).shape)
+        at = lambda k: (index := positions.item(k), item(args[0], index))  # type: ignore[union-attr]
+        return positions and Steps(positions.length, at, is_traced(args[0]))
     if function is np.ndindex:
         sizes = args[0] if len(args) == 1 and isinstance(args[0], tuple) else args
         function, args = itertools.product, tuple(map(range_, sizes))

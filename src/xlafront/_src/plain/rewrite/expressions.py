@@ -130,6 +130,8 @@ class Expressions(ast.NodeTransformer):
         if syntax.is_tied_to_its_frame(node.body, node.orelse):
             test = self.known_test(node.test, "an expression with := or yield")
             return ast.IfExp(test, self.visit(node.body), self.visit(node.orelse))
+        if all(isinstance(getattr(x, "value", None), str) for x in (node.body, node.orelse)):
+            return call("one_of", self.test(node.test), node.body, node.orelse)
         sides = [thunk(self.visit(x)) for x in (node.body, node.orelse)]
         return call("choose", self.test(node.test), *sides)
 
@@ -201,7 +203,7 @@ class Expressions(ast.NodeTransformer):
         return call("new", call("dict", self._generator(pair, node.generators)))
 
 
-_COUNTED = frozenset(["enumerate", "zip", "reversed", "count", "product", "ndindex"])
+_COUNTED = frozenset(["enumerate", "zip", "reversed", "count", "product", "ndindex", "ndenumerate"])
 
 
 def _can_push(node: ast.ListComp | ast.GeneratorExp) -> bool:

@@ -57,6 +57,16 @@ def _uses(loop: ast.For | ast.While, function: ast.FunctionDef) -> tuple[tuple[s
     return tuple([x for x in syntax.read_names([loop]) if x not in targets]), tuple(sorted(outside))
 
 
+def _gives_up(before: ast.stmt, statement: ast.stmt) -> bool:
+    """Whether it returns None after a loop or a print, as a search does that has failed."""
+    match statement, before:
+        case ast.Return(None | ast.Constant(None)), ast.For() | ast.While() | ast.Expr(
+            ast.Call(ast.Name("print"))
+        ):
+            return True
+    return False
+
+
 class _Function:
     def __init__(self, node: ast.FunctionDef) -> None:
         self.node, args = node, node.args
@@ -73,6 +83,7 @@ class _Function:
         self.private = [x for x in self.own if x not in captured]
         self.rewrite = Expressions(self.parameters[0] if self.parameters else None)
         self.numbers = itertools.count()
+        self.surrenders: set[ast.stmt] = set()
         self.uses = {id(x): _uses(x, node) for x in below if isinstance(x, syntax.LOOPS)}
 
     def body(self) -> Block:
@@ -114,6 +125,9 @@ class _Function:
 
     def _block(self, statements: Block, context: _Context) -> Block:
         result: Block = []
+        for before, statement in itertools.pairwise(statements):
+            if _gives_up(before, statement):
+                self.surrenders.add(statement)
         for position, statement in enumerate(statements):
             out: Block = []
             leaves = syntax.jumps([statement])
@@ -233,7 +247,12 @@ class _Function:
         match node:
             case ast.Return() if context.is_nested:
                 dead = syntax.cells_of([] if context.has_cleanup else self.private)
-                return [ast.Return(call("returning", node.value and visit(node.value), dead))]
+                value = (
+                    syntax.helper("NO_RESULT")
+                    if node in self.surrenders
+                    else node.value and visit(node.value)
+                )
+                return [ast.Return(call("returning", value, dead))]
             case ast.Break() | ast.Continue() if not context.is_in_python_loop:
                 return [ast.Return(syntax.helper(type(node).__name__.upper()))]
             case ast.Global() | ast.Nonlocal() | ast.AnnAssign(value=None):

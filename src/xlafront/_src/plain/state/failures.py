@@ -147,5 +147,5 @@ def is_the_programs(error: BaseException) -> bool:
     """Whether Python would raise it too, on this path. The others may come from tracing."""
     if is_refusal(error):
         return False
-    is_usual = isinstance(error, (ArithmeticError, LookupError, ValueError, UnboundLocalError))
+    is_usual = isinstance(error, (ArithmeticError, LookupError, ValueError, NameError, SystemExit))
     return error is current().last_raised or (is_usual and not isinstance(error, OverflowError))

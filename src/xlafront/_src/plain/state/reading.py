@@ -1,6 +1,7 @@
 """Reading a value: every variable, attribute and item passes through `load`."""
 
 import dataclasses
+import io
 from collections.abc import Callable
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 from xlafront._src.core.trace import Tracer
 from xlafront._src.plain.state.failures import fail
 from xlafront._src.plain.state.owners import is_users_class
-from xlafront._src.plain.state.session import Unbound, current, new, root_of
+from xlafront._src.plain.state.session import Unbound, current, new, refuse, root_of
 from xlafront._src.plain.state.values import (
     Conflict,
     Mutable,
@@ -56,6 +57,8 @@ def resolved(x: Any) -> Any:
         return x if cell is None or cell.value is None else shadow(x)
     if kind is Mutable and x.ndarray is not None and x.cell.value is None:
         return x.ndarray
+    if session.is_older(x) and hasattr(kind, "__next__") and not isinstance(x, io.IOBase):
+        refuse("An iterator cannot advance under a condition that depends on a traced value.")
     if kind is list:
         for region in session.regions:
             region.lists_read[id(x)] += 1

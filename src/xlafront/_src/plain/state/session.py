@@ -38,10 +38,18 @@ class Unbound(NamedTuple):
 
     name: str
 
-    def error(self) -> UnboundLocalError:
+    def error(self) -> Exception:
+        if self is NO_RESULT:
+            return UntraceableError(
+                "The result is None for these arguments, but not for others. Compiled code has to "
+                "return the same structure on all paths."
+            )
         return UnboundLocalError(
             f"cannot access local variable {self.name!r} where it is not associated with a value"
         )
+
+
+NO_RESULT = Unbound("the result")  # Of a function that has given up.
 
 
 class Place(NamedTuple):

@@ -148,6 +148,10 @@ def joined(*parts: Any) -> Any:
     return later("".join, parts)
 
 
+def one_of(test: Any, on_true: str, on_false: str) -> Any:
+    return later(lambda is_true: on_true if is_true else on_false, test)
+
+
 def combined(name: str, left: Any, right: Any) -> Any:
     """An operator on strings."""
     return later(getattr(operator, name), left, right)

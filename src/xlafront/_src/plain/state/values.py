@@ -138,13 +138,14 @@ class Cell:
         value: an `Array` or a selection. None means that the real array is still the truth.
         ndarray: the real array that it shadows, if any.
         is_in_order: NumPy would surely keep it in row-major order.
+        is_widened: on some paths it holds integers, to which NumPy would round what is written.
     """
 
     def __init__(
         self, value: Any, real: np.ndarray | None = None, is_in_order: bool = True
     ) -> None:
         self.value, self.ndarray, self.is_in_order = value, real, is_in_order
-        self.trace = current().root_trace
+        self.trace, self.is_widened = current().root_trace, False
         if real is None:
             new(self)
 
@@ -209,6 +210,8 @@ class Mutable(Traced):
         session, cell = current(), self.cell
         if cell.trace is not session.root_trace:
             refuse(f"`{name}` is written inside a transformation, but was made outside it.")
+        if cell.is_widened:
+            Conflict(f"`{name}` has integers on one path and floats on another.").refuse()
         if self.ndarray is not None and not self.ndarray.flags.writeable:
             raise ValueError("assignment destination is read-only")
         parents = [cell.contents(cell.value)] if self.steps else []
@@ -230,8 +233,9 @@ def spoil_aliases(memory: object, name: str) -> None:
     for other in session.links.get(id(memory), {}).values():
         message = (
             f"This value cannot be read, because `{name}` was changed at "
-            f"{describe(user_source())}, and whether the two share their memory depends on a "
-            "traced value. Assign a copy where they come to share it."
+            f"{describe(user_source())}, and whether the two share their memory depends on "
+            "the path through a traced branch or a rolled loop. Assign a copy where they come to "
+            "share it."
         )
         session.write(session.staleness(other), Conflict(message))
 

@@ -1,7 +1,7 @@
 """Views: the steps other than an index, and those that lead to a view of a real array."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -31,19 +31,32 @@ def rearranging(read: Callable[[Any], Any], on_numpy: Callable[[Any], Any]) -> S
     return Step(read, write, on_numpy)
 
 
+def layout_of(x: Mutable) -> np.ndarray:
+    """A real array of bytes that lies in memory as NumPy would have `x`."""
+    layout = np.empty(x.cell.contents(x.cell.value).shape, bool)
+    for step in x.steps:
+        layout = step.on_numpy(layout)
+    return layout
+
+
 def view_or_copy(x: Mutable, step: Step) -> Any:
-    """Whichever NumPy gives. That depends on the layout, so it is tried on an array of bytes."""
-    if type(x.read()) is Selected:
-        return perhaps_shared(x, step.read(x.read()))
-    ghost = np.empty(x.cell.contents(x.cell.value).shape, bool)
-    for earlier in x.steps:
-        ghost = earlier.on_numpy(ghost)
+    """Whichever NumPy gives."""
     result = step.read(x.read())
-    if not result.ndim or not np.may_share_memory(step.on_numpy(ghost), ghost):
+    if type(x.read()) is Selected:
+        return perhaps_shared(x, result)
+    if not result.ndim or not np.may_share_memory(
+        after := step.on_numpy(before := layout_of(x)), before
+    ):
         return wrap(result)
     if x.cell.is_in_order or step.is_always_view:
-        return Mutable(x.cell, (*x.steps, step))
+        return Mutable(
+            x.cell, (*x.steps, step if after.flags.writeable else step._replace(write=_read_only))
+        )
     return perhaps_shared(x, result)
+
+
+def _read_only(*_: Any) -> NoReturn:
+    raise ValueError("assignment destination is read-only")
 
 
 def perhaps_shared(x: Mutable, contents: Any) -> Any:

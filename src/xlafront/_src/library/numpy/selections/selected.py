@@ -301,9 +301,8 @@ _RULES: dict[Any, Callable[..., Any]] = {
     ),
     reductions.count_nonzero: _count_nonzero,
 }
-_METHODS = {
-    fun.__name__: fun for fun in [*_REDUCTIONS, extrema.argmax, extrema.argmin, products.dot]
-}
+_METHODS = {fun.__name__: fun for fun in _REDUCTIONS}
+_METHODS |= {"argmax": extrema.argmax, "argmin": extrema.argmin, "dot": products.dot}
 
 
 def _operator(name: str) -> Callable[..., Any]:
