@@ -9,8 +9,9 @@ from typing import Any
 from xlafront._src.plain.calls.arithmetic import binary, unary
 from xlafront._src.plain.calls.comparisons import compare
 from xlafront._src.plain.calls.containers import Attributes, Items, item
-from xlafront._src.plain.calls.dispatch import callee, consumer, counted, managed
+from xlafront._src.plain.calls.dispatch import callee, consumer, counted
 from xlafront._src.plain.calls.folds import Generated, clause, collect
+from xlafront._src.plain.calls.managers import managed
 from xlafront._src.plain.calls.members import attribute
 from xlafront._src.plain.calls.updates import attribute_target, item_target, updated
 from xlafront._src.plain.flow import signals

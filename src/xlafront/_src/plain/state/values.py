@@ -121,6 +121,8 @@ class Wide(Scalar):
 
 def constant(x: np.ndarray) -> Array:
     """A real array's present contents. All regions share one copy."""
+    if isinstance(x, np.matrix):
+        refuse("A `matrix` cannot be combined with traced values. Use an array, and `@`.")
     if x.size > _FEW and x.dtype.kind in "biuf":
         first = x[(0,) * x.ndim]
         if x[(-1,) * x.ndim] == first and np.all(
