@@ -86,6 +86,21 @@ def test_a_linear_call_is_transposed_by_its_rule(outer):
     assert xf.jvp(lambda x: f(2.0, x), [3.0], [1.0]) == (6, 2)
 
 
+def test_a_linear_call_has_its_effects_once(capsys):
+    def scale(r, x):
+        xf.debug.print("{}", x)
+        ref = xf.new_ref(x)
+        ref[...] *= r
+        return ref[...]
+
+    f = lambda x: linear_call(scale, lambda r, ct: r * ct, x, x)
+    assert xf.jvp(f, [3.0], [1.0]) == (9, 6)
+    assert capsys.readouterr().out.split() == ["3.0"]
+    loop = lambda x: lax.while_loop(lambda y: y < 5, f, x)
+    assert xf.grad(lambda xs: xf.vmap(loop)(xs).sum())(X[1:]).tolist() == [32, 6]
+    assert sorted(capsys.readouterr().out.split()) == ["2.0", "3.0", "4.0"]
+
+
 def test_a_derivative_of_ones_own_can_be_checked():
     for check, derivative in (xf.test_util.check_jvp, xf.jvp), (xf.test_util.check_vjp, xf.vjp):
         check(xnp.sin, functools.partial(derivative, xnp.sin), (X,))

@@ -15,8 +15,9 @@ from xlafront._src.core.stage import Closure, stage
 from xlafront._src.core.trace import Origin, Tracer
 from xlafront._src.ops.pointwise.elementwise import add_tangents, convert
 from xlafront._src.ops.shape.broadcasting import instantiate
+from xlafront._src.transforms.discharge import with_cells
 from xlafront._src.transforms.jvp import jvp_flat, nonzero, zero_for
-from xlafront._src.transforms.replay import silenced
+from xlafront._src.transforms.replay import needs_saved_values, silenced
 from xlafront._src.values import tree
 
 # A linear map on arrays: `(residuals, linear operands) -> results`.
@@ -58,7 +59,8 @@ def linear_call(
     linear, linear_tree = flatten_operands(linear_args, "In linear_call, linear_args")
     flat = FlatFunction(fun, tree.tuple_structure([residual_tree, linear_tree]))
     avals, linear_avals = [x.aval for x in residuals + linear], [x.aval for x in linear]
-    jaxpr, consts = stage(flat, avals, Origin("linear_call", name))
+    without_own_refs = lambda *xs: with_cells(lambda: flat(*xs), [], [])[0]
+    jaxpr, consts = stage(without_own_refs, avals, Origin("linear_call", name))
     # The transpose is traced only when it is needed, since it may be a `linear_call` itself.
     captured = [x for x in captured_by(fun_transpose) if isinstance(x, Tracer)]
     sizes = len(captured), len(consts)
@@ -69,7 +71,7 @@ def linear_call(
     def transposed(*leaves: Any) -> list[Any]:
         in_tree = tree.tuple_structure([residual_tree, flat.out_tree])
         back = FlatFunction(fun_transpose, in_tree)
-        cts = back(*leaves)
+        cts, _ = with_cells(lambda: back(*leaves), [], [])
         if back.out_tree != linear_tree or [x.shape for x in cts] != [
             x.shape for x in linear_avals
         ]:
@@ -94,12 +96,18 @@ def _bind(
     count = len(fixed)
     body = stage(lambda *xs: forward(xs[:count], xs[count:]), [x.aval for x in (*fixed, *linear)])
 
+    def on_tangents(saved: Sequence[Any], ts: Sequence[Any]) -> list[Any]:
+        """The map without its effects, which have happened, unless it is made of those."""
+        if needs_saved_values(body.jaxpr, None):
+            return body(*saved, *ts)
+        return silenced(body, name)(*saved, *ts)
+
     def jvp(primals: Sequence[Any], tangents: Sequence[Any]) -> tuple[list[Any], list[Any]]:
         (saved, xs), (saved_tangents, ts) = cut(primals, count), cut(tangents, count)
         outs = _bind(forward, backward, saved, xs, name)
         total = list(map(zero_for, outs))
         if any(nonzero(ts)):
-            total = _bind(forward, backward, saved, list(map(instantiate, ts)), name)
+            total = _bind(on_tangents, backward, saved, list(map(instantiate, ts)), name)
         if any(nonzero(saved_tangents)):
             quiet = silenced(body, f"For the derivative of its residuals, {name}")
             _, terms = jvp_flat(lambda *now: quiet(*now, *xs), saved, saved_tangents)
