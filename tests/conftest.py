@@ -1,3 +1,4 @@
+import gc
 import os
 
 # Before xlafront loads: tests never touch the user's cache, and child processes inherit all this.
@@ -16,3 +17,10 @@ import xlafront
 xlafront.config.update("jax_num_cpu_devices", 8)  # Programs use one unless they are sharded.
 
 pytest_plugins = ["support.fixtures"]
+
+
+def pytest_collection_finish():
+    """Thousands of collected tests would otherwise be walked by every full collection."""
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(20_000, 20, 20)

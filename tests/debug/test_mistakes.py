@@ -129,7 +129,7 @@ def traced_shape():
 @mistake(IndexError, "the argument start.", "dynamic_slice")
 def traced_slice_bound():
     def window(x, start):
-        return x[start : start + 2]  # <-
+        return xnp.cumsum(x[start:])  # <-
 
     xf.jit(window)(x4, 1)
 

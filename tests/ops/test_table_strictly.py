@@ -19,6 +19,11 @@ EQUAL_RANKS = {
     **{name: [(2, 3), (1, 3), ()] for name in OPS if name.startswith("norm.")},
 }
 FLOATS_ONLY = {"numpy.unwrap"}  # Its period is a float, which integers would be promoted to.
+# The rows that take counts beside floats. JAX refuses them too.
+WITH_COUNTS = {
+    "special.expn",
+    *(f"stats.{x}" for x in ("bernoulli", "betabinom", "geom", "nbinom")),
+}
 
 
 @pytest.fixture(autouse=True)
@@ -48,6 +53,8 @@ def test_row(name):
     shapes = EQUAL_RANKS.get(name, op.shapes[0])
     dtypes = [dtype for dtype in op.dtypes if name not in FLOATS_ONLY or "float" in dtype]
     cases = [op.operands(shapes, dtype) for dtype in dtypes]
+    if name in WITH_COUNTS:
+        cases = [[x.astype(np.float32) for x in case] for case in cases]
     f = with_gradient(op.fun) if op.order else op.fun
 
     def everything(cases, stacks):
@@ -76,3 +83,10 @@ def test_the_rows_that_mix_dtypes_are_refused(name):
     op = OPS[name]
     with pytest.raises(ValueError, match="'strict'"):
         xf.eval_shape(op.fun, *op.operands(op.shapes[0], "int32"))
+
+
+@pytest.mark.parametrize("name", sorted(WITH_COUNTS))
+def test_the_rows_that_take_counts_are_refused(name):
+    op = OPS[name]
+    with pytest.raises(ValueError, match="'strict'"):
+        xf.eval_shape(op.fun, *op.operands(op.shapes[0], op.dtypes[0]))

@@ -23,7 +23,7 @@ CALLS = 0
 
 @pytest.mark.parametrize("first", range(0, 240, 40))
 def test_random_programs(first):
-    ran = [check_program(seed, stack_for(seed, 8)) for seed in range(first, first + 40)]
+    ran = [check_program(seed, stack_for(seed, 13)) for seed in range(first, first + 40)]
     assert sum(ran) > 25
 
 

@@ -48,7 +48,9 @@ def ranks(module, x):
 
 
 def shares(x):
-    return x / x.sum(0) if hasattr(x, "aval") else np.float64(x) / np.float64(x).sum(0)
+    return (
+        x / x.sum(0, keepdims=True) if hasattr(x, "aval") else np.float64(x) / np.float64(x).sum(0)
+    )
 
 
 def estimate(module, data, weights, points):

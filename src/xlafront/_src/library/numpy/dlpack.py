@@ -1,16 +1,7 @@
-"""The functions of `xlafront.dlpack`, whose signatures differ from the Array API's."""
+"""Which dtypes DLPack can carry."""
 
-from typing import Any
-
-from xlafront._src.library.numpy import interop
 from xlafront._src.values import dtypes
-from xlafront._src.values.array import Array
 from xlafront._src.values.dtypes import DTypeLike
-
-
-def from_dlpack(external_array: Any, device: Any = None, copy: bool | None = None) -> Array:
-    """As `numpy.from_dlpack`: an array on `device` from `external_array`, a `copy` by default."""
-    return interop.from_dlpack(external_array, device=device, copy=copy)
 
 
 def is_supported_dtype(dtype: DTypeLike) -> bool:

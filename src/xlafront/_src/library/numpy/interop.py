@@ -83,7 +83,7 @@ def _gpu_view(source: Any) -> ConcreteArray | None:
     return from_buffer(adopted[1], aval, SingleDeviceSharding(device), False)
 
 
-def from_dlpack(x: Any, /, *, device: Any = None, copy: bool | None = None) -> Array:
+def from_dlpack(x: Any, /, device: Any = None, copy: bool | None = None) -> Array:
     """An array from any object that speaks DLPack.
 
     The data is copied, so that later writes to `x` do not change the array. `copy=False` shares

@@ -57,5 +57,6 @@ def sph_harm_y(
         raise NotImplementedError("sph_harm_y does not support diff_n; differentiate it with jvp.")
     if any(operand("sph_harm_y", x).aval.kind not in "iu" for x in (n, m)):
         raise ValueError("sph_harm_y takes integers as its degree and its order.")
-    args = list(map(widened, real_operands("sph_harm_y", n, m, theta, phi)))
+    angles = list(map(widened, real_operands("sph_harm_y", theta, phi)))
+    args = [*(operand("sph_harm_y", x).astype(angles[0].dtype) for x in (n, m)), *angles]
     return complex(_harmonic(*args, imaginary=False), _harmonic(*args, imaginary=True))

@@ -23,6 +23,7 @@ from xlafront._src.ops.shape.broadcasting import filled
 from xlafront._src.ops.shape.shapes import move_axis
 from xlafront._src.values.array import Array, ArrayLike
 from xlafront._src.values.convert import is_array_like
+from xlafront._src.values.exports import library_function
 from xlafront._src.values.tree_nodes import register_pytree_node_class
 from xlafront._src.values.types import ShapedArray
 
@@ -56,6 +57,7 @@ class gaussian_kde:
         covariance, inv_cov: the kernel's covariance, and its inverse.
     """
 
+    @library_function
     def __init__(
         self, dataset: ArrayLike, bw_method: Bandwidth = None, weights: ArrayLike | None = None
     ) -> None:
@@ -87,6 +89,7 @@ class gaussian_kde:
         """The number of points."""
         return self.dataset.shape[1]
 
+    @library_function
     def set_bandwidth(self, bw_method: Bandwidth = None) -> None:
         """Resize the kernel in place. `bw_method` is as in the constructor; None keeps it."""
         if bw_method is None:
@@ -122,6 +125,7 @@ class gaussian_kde:
         arrays = real_operands("gaussian_kde", points, self.dataset, covariance)
         return logsumexp(_log_kernels(*arrays), 1, self.weights[None])
 
+    @library_function
     def logpdf(self, x: ArrayLike) -> Array:
         """The logarithm of the density at each column of `x`, or at one point given as a vector."""
         points = atleast_2d(x)
@@ -133,6 +137,7 @@ class gaussian_kde:
             )
         return self._log_mixture(points, self.covariance)
 
+    @library_function
     def evaluate(self, points: ArrayLike) -> Array:
         """The density at each column of `points`."""
         return exp(self.logpdf(points))
@@ -144,6 +149,7 @@ class gaussian_kde:
         """The density at each column of `x`."""
         return self.evaluate(x)
 
+    @library_function
     def integrate_gaussian(self, mean: ArrayLike, cov: ArrayLike) -> Array:
         """The integral of the density times that of the normal with this `mean` and `cov`."""
         centre, spread = atleast_1d(asarray(mean).squeeze()), atleast_2d(cov)
@@ -154,6 +160,7 @@ class gaussian_kde:
             )
         return exp(self._log_mixture(centre[:, None], self.covariance + spread)[0])
 
+    @library_function
     def integrate_kde(self, other: "gaussian_kde") -> Array:
         """The integral of the density times that of the `other` estimate."""
         if other.d != self.d:
@@ -161,6 +168,7 @@ class gaussian_kde:
         densities = exp(self._log_mixture(other.dataset, self.covariance + other.covariance))
         return densities @ other.weights
 
+    @library_function
     def integrate_box_1d(self, low: ArrayLike, high: ArrayLike) -> Array:
         """The probability from `low` to `high`, of an estimate with one dimension."""
         ends = asarray(low), asarray(high)
@@ -169,6 +177,7 @@ class gaussian_kde:
         a, b = ((end - self.dataset[0]) / sqrt(self.covariance[0, 0]) for end in ends)
         return select(a > 0, ndtr(-a) - ndtr(-b), ndtr(b) - ndtr(a)) @ self.weights
 
+    @library_function
     def integrate_box(
         self, low_bounds: ArrayLike, high_bounds: ArrayLike, maxpts: int | None = None
     ) -> Array:
@@ -177,6 +186,7 @@ class gaussian_kde:
             raise NotImplementedError("integrate_box supports only one dimension.")
         return self.integrate_box_1d(*[asarray(x).squeeze() for x in (low_bounds, high_bounds)])
 
+    @library_function
     def resample(self, key: ArrayLike, shape: Sequence[int] = ()) -> Array:
         """Draw points with the random `key`. The result has the shape `(d, *shape)`."""
         centre_key, noise_key = split(key)

@@ -106,7 +106,9 @@ def dirichlet_pdf(x: ArrayLike, alpha: ArrayLike) -> Array:
 
 def multinomial_logpmf(x: ArrayLike, n: ArrayLike, p: ArrayLike) -> Array:
     """The logarithm of the probability of the counts in the last axis of `x`, after `n` trials."""
-    return _multinomial_logpmf(*promote_inexact("multinomial.logpmf", x, n, p))
+    (p,) = promote_inexact("multinomial.logpmf", p)
+    counts = promote_inexact("multinomial.logpmf", x, n)
+    return _multinomial_logpmf(*promote_inexact("multinomial", *counts, p))
 
 
 @checks_as("logpmf")
