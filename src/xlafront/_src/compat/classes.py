@@ -62,7 +62,8 @@ def _move_to_jax(cls: type, /, **options: object) -> None:
     """Libraries choose a back end by the package of an array's type. No pickle names these."""
     if cls not in (Array, Tracer):
         cls.__module__ = "jax._src.core" if issubclass(cls, Tracer) else "jax._src.array"
-    for subclass in cls.__subclasses__():
+    subclasses: list[type] = cls.__subclasses__()
+    for subclass in subclasses:
         _move_to_jax(subclass)
 
 
