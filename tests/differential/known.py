@@ -6,6 +6,8 @@ VALUES = {
     "numpy.cumulative_prod": {"int8"},
     # With an odd integer period, the result is NumPy's.
     "numpy.unwrap": {"int32"},
+    # JAX's series diverges below -1, where ours has SciPy's values.
+    "special.hyp2f1": {"float32"},
 }
 
 WEAK = {"weak int32", "weak float32"}
@@ -15,7 +17,13 @@ _GROUPS = [
     # Weak operands give a weak result. In JAX they do so only if they are scalars.
     (WEAK, ["numpy.angles", "numpy.sinc", "numpy.i0", "numpy.heaviside", "numpy.logaddexp2"]),
     (WEAK, ["special.i1", "special.rel_entr", "special.kl_div", "norm.logpdf", "norm.pdf"]),
-    ({"weak float32"}, ["numpy.round"]),
+    (WEAK, [f"special.{name}" for name in (
+        "beta", "betaincinv", "cosm1", "dawsn", "erfcinv", "exp1", "fresnel", "gammainccinv",
+        "gammaincinv", "hyp1f1", "hyp2f1", "owens_t", "poch", "sici")]),
+    (WEAK, ["stats.bernoulli", "stats.gumbel_r", "stats.pareto", "stats.poisson"]),
+    (WEAK, ["stats.truncnorm"]),
+    ({"weak float32"}, ["numpy.round", "special.expn", "special.spence"]),
+    ({"weak float32"}, ["stats.betabinom", "stats.geom", "stats.nbinom"]),
     # Only the weakness of a result differs, and only if all operands are weak or boolean.
     (WEAK, ["lax.ragged_dot", "lax.dot_general[wide]", "numpy.gradient", "linalg.svd hermitian"]),
     (WEAK, ["numpy.polydiv", "lax.polynomial"]),
@@ -25,12 +33,18 @@ _GROUPS = [
     (WEAK, ["signal.detrend"]),
     ({"weak float32"}, ["linalg.scipy.hessenberg{'calc_q': True}[(4, 4)]"]),
     ({"bool"}, ["nn.mish", "nn.softplus"]),
+    ({"bool"}, [f"stats.{name}" for name in (
+        "bernoulli", "gennorm", "gumbel_r", "pareto", "poisson", "truncnorm", "vonmises",
+        "wrapcauchy")]),
     # Complex operands raise an error where the function needs an order or a real number.
     (COMPLEX, ["lax.reduce_max", "lax.reduce_min", "lax.cumlogsumexp"]),
     (COMPLEX, ["nn.relu", "nn.relu6", "nn.hard_sigmoid", "nn.hard_silu"]),
-    (COMPLEX, ["norm.logpdf", "norm.pdf"]),
+    (COMPLEX, ["norm.logpdf", "norm.pdf", "special.owens_t"]),
     (COMPLEX, ["numpy.histogram", "numpy.histogram[counts]", "numpy.histogram_bin_edges"]),
     (COMPLEX, ["numpy.histogram2d", "numpy.histogramdd"]),
+    # The result has the operands' precision, and the spread of complex numbers is real.
+    ({"float16"}, ["special.owens_t"]),
+    (COMPLEX, ["stats.sem"]),
     # Counts are too large for float16.
     ({"float16"}, ["numpy.histogramdd"]),
     # As in VALUES.
@@ -57,6 +71,8 @@ SHARDINGS = {
     # JAX's rule goes by the positions of the axes, where ours goes by their roles.
     "numpy.reshape-F": {"value"},
     "conv layouts": {"value", "strict"},
+    # The values are gathered along the split axis.
+    "numpy.top_k": {"strict"},
     # On the way, the split axis has a size that its devices do not divide.
     "numpy.polyder": {"value", "strict"},
     "numpy.byteswap": {"strict"},

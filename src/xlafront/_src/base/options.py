@@ -47,7 +47,8 @@ IDLE: dict[str, Any] = {
         "check_proxy_envs include_debug_info_in_dumps include_full_tracebacks_in_locations "
         "jax2tf_default_native_serialization mosaic_unzip_debug_locations mutable_array_checks "
         "pprint_use_color ragged_dot_use_ragged_dot_instruction raise_on_ppermute_sort_diff "
-        "softmax_custom_jvp use_direct_linearize use_rgv3 use_shardy_partitioner",
+        "softmax_custom_jvp use_direct_linearize use_rgv3 use_shardy_partitioner "
+        "use_simplified_jaxpr_constants",
     ),
     **_all(
         None,
@@ -55,6 +56,7 @@ IDLE: dict[str, Any] = {
         "hlo_source_file_canonicalization_regex source_url_schema use_hlo_logistic_lowering",
     ),
     **_all(0, "captured_constants_report_frames serialization_version xla_profile_version"),
+    "captured_constants_warn_bytes": -1,
     "compiler_detailed_logging_min_ops": 10,
     "embedded_constants_max_bytes": 1024,
     "logging_level": "NOTSET",
@@ -80,7 +82,7 @@ UNHEEDED: dict[str, Any] = {
         "raise_persistent_cache_errors thread_guard",
     ),
     **_all(True, "allow_f16_reductions auto_pcast compiler_enable_remat_pass"),
-    **_all(-1, "allowed_constants_max_bytes captured_constants_warn_bytes"),
+    "allowed_constants_max_bytes": -1,
     **_all("", "cross_host_transfer_socket_address cross_host_transport_addresses"),
     **{f"error_checking_behavior_{kind}": "ignore" for kind in ("divide", "nan", "oob")},
     "array_garbage_collection_guard": "allow",
@@ -95,6 +97,7 @@ UNHEEDED: dict[str, Any] = {
 
 # Any other value would change results, or where and how safely they are computed, and raises.
 FIXED: dict[str, Any] = {
+    "accurate_default_erfc": True,
     **_all(
         False,
         "accurate_logistic distributed_verify_secure_credentials enable_custom_prng "

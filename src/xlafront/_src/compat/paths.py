@@ -28,7 +28,11 @@ _PUBLISHED_IN = {
     "test_util": "public_test_util",
 }
 # Private modules in which public names mean something else.
-_NAMESAKES = "jax._src.export.serialization", "jax._src.numpy.hijax"
+_NAMESAKES = (
+    "jax._src.export.serialization",
+    "jax._src.numpy.hijax",
+    "jax._src.lax._reduction_order",
+)
 # A class has one meaning throughout JAX, Pallas aside, so any private module may have these.
 _HOMES_OF_CLASSES = "jax", "jax.core", "jax.sharding", "jax.typing", "jax.errors", "jax.stages"
 

@@ -25,12 +25,13 @@ from xlafront._src.library.numpy.ranges import arange
 from xlafront._src.ops.pointwise.elementwise import select
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array, ArrayLike
+from xlafront._src.values.sizes.dims import surely_at_least
 
 _Linear = Callable[[Array], Array]
 
 
 def unitary_factor(x: Array, by_svd: bool, eps: float | None, max_iterations: int | None) -> Array:
-    if x.shape[-2] < x.shape[-1]:
+    if surely_at_least(x.shape[-1] - 1, x.shape[-2]):
         return adjoint(unitary_factor(adjoint(x), by_svd, eps, max_iterations))
     if not by_svd:
         return _unitary(x, polar_factor(stop_gradient(x), eps, max_iterations))

@@ -27,6 +27,7 @@ from xlafront._src.ops.shape.broadcasting import broadcast_to
 from xlafront._src.ops.shape.creation import broadcasted_iota, iota
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array, ArrayLike
+from xlafront._src.values.sizes.dims import surely_at_least
 
 Schur = tuple[Array, Array]  # The triangular `t` and the unitary `z` of `z @ t @ z.conj().mT`.
 
@@ -39,7 +40,7 @@ def rsf2csf(T: ArrayLike, Z: ArrayLike, check_finite: bool = True) -> tuple[Arra
         raise ValueError(f"rsf2csf got matrices of different sizes, {t.shape} and {z.shape}.")
     t, z = broadcast_arrays(t, z)
     dtype = dtypes.to_complex(t.dtype)
-    if t.shape[-1] < 2:
+    if surely_at_least(1, t.shape[-1]):
         return convert(t, dtype), convert(z, dtype)
     # Entry i of these describes the block [[a, b], [c, d]] that starts in row i.
     a = main_diagonal(t)

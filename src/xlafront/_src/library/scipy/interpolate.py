@@ -21,6 +21,7 @@ from xlafront._src.ops.effects.callbacks import raise_when
 from xlafront._src.ops.pointwise.elementwise import convert, select
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array, ArrayLike
+from xlafront._src.values.sizes.dims import is_symbolic_dim
 from xlafront._src.values.tree import GetAttrKey
 from xlafront._src.values.tree_nodes import register_pytree_with_keys
 
@@ -59,11 +60,11 @@ class RegularGridInterpolator:
         (self.values,) = promote_inexact(_NAME, asarray(values))
         self.fill_value = None if fill_value is None else asarray(fill_value)
         shapes = [axis.shape for axis in self.grid]
-        if (
-            not shapes
-            or (0,) in shapes
-            or shapes != [(n,) for n in self.values.shape[: len(shapes)]]
-        ):
+        sizes = zip(shapes, self.values.shape, strict=False)
+        is_unlike = any(
+            len(shape) != 1 or (shape[0] != n and not is_symbolic_dim(n)) for shape, n in sizes
+        )
+        if not 0 < len(shapes) <= self.values.ndim or (0,) in shapes or is_unlike:
             raise ValueError(
                 f"{_NAME} takes a non-empty vector of points for each leading axis of the values, "
                 f"got shapes {shapes} and {self.values.shape}."

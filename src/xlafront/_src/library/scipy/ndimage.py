@@ -24,6 +24,7 @@ from xlafront._src.ops.pointwise.rounding import round as round_away
 from xlafront._src.ops.shape.creation import cast
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array, ArrayLike
+from xlafront._src.values.sizes.dims import max_dim
 
 _MODES = {mode: mode for mode in ("constant", "nearest", "wrap", "mirror", "reflect")}
 _MODES |= {"grid-constant": "constant", "grid-wrap": "wrap", "grid-mirror": "reflect"}
@@ -44,7 +45,7 @@ def _spline_weights(fraction: Any, order: int) -> list[Any]:
 
 
 def _period(size: int, mode: str) -> int:
-    return {"wrap": size, "mirror": max(2 * size - 2, 1), "reflect": 2 * size}[mode]
+    return {"wrap": size, "mirror": max_dim(2 * size - 2, 1), "reflect": 2 * size}[mode]
 
 
 def _folded(position: Array, size: int, mode: str) -> Array:

@@ -47,7 +47,8 @@ _corrected = elementwise(
 
 def _misses_one(total: Array, count: int) -> Array:
     """Whether a sum of shares differs from one by more than their rounding."""
-    return abs(total - 1) > max(1e-6, 2 * math.sqrt(count) * float(dtypes.finfo(total.dtype).eps))
+    rounding = (0 * total + count) ** 0.5 * (2 * float(dtypes.finfo(total.dtype).eps))
+    return (abs(total - 1) > 1e-6) & ~(abs(total - 1) <= rounding)
 
 
 @composite()
@@ -107,8 +108,7 @@ def dirichlet_pdf(x: ArrayLike, alpha: ArrayLike) -> Array:
 def multinomial_logpmf(x: ArrayLike, n: ArrayLike, p: ArrayLike) -> Array:
     """The logarithm of the probability of the counts in the last axis of `x`, after `n` trials."""
     (p,) = promote_inexact("multinomial.logpmf", p)
-    counts = promote_inexact("multinomial.logpmf", x, n)
-    return _multinomial_logpmf(*promote_inexact("multinomial", *counts, p))
+    return _multinomial_logpmf(*promote_inexact("multinomial", x, n, p))
 
 
 @checks_as("logpmf")
