@@ -22,6 +22,7 @@ from xlafront._src.plain.state.values import (
     Step,
     Wide,
     bounds_of,
+    data_of,
     is_traced,
     kind_of,
     raw,
@@ -86,7 +87,7 @@ def checked_position(item: Any, axis: int, size: int) -> Any:
         return item if item.ndim else int(item)
     low, high = bounds_of(item) or (-size - 1, size)
     value = raw(item)
-    data = value.data if type(value) is Selected else value
+    data = data_of(value)
     data = convert(data, np.dtype(np.int32)) if data.dtype.itemsize < 4 else data
     if (low < -size or high >= size) and data.size:
         outside = (
@@ -136,24 +137,17 @@ def _classified(item: Any) -> Any:
     return item
 
 
-def _data(item: Any) -> Any:
-    value = (
-        item.value if isinstance(item, Scalar) else item.read() if type(item) is Mutable else item
-    )
-    return value.data if type(value) is Selected else value
-
-
 def prepared(index: Any, shape: tuple[int, ...]) -> Index:
     given = index if isinstance(index, tuple) else (index,)
     items = [_classified(x) for x in given]
     is_array = lambda x: x is not None and x is not ... and type(x) is not slice
-    kinds = [_data(x).dtype.kind if is_array(x) else None for x in items]
+    kinds = [data_of(x).dtype.kind if is_array(x) else None for x in items]
     if any(kind and kind not in "iub" for kind in kinds):
         if any(isinstance(x, Scalar) and kind == "f" for x, kind in zip(items, kinds, strict=True)):
             refuse("This index is a float. An integer becomes one if it is a float on any path.")
         raise IndexError(_NOT_AN_INDEX)
     widths = [
-        _data(x).ndim if kind == "b" else int(x is not None and x is not ...)
+        data_of(x).ndim if kind == "b" else int(x is not None and x is not ...)
         for x, kind in zip(items, kinds, strict=True)
     ]
     if (free := len(shape) - sum(widths)) < 0:
@@ -165,7 +159,7 @@ def prepared(index: Any, shape: tuple[int, ...]) -> Index:
     is_basic = not any(isinstance(x, (np.ndarray, Mutable)) for x in given)
     check: Require = require
     for item, kind, width in zip(items, kinds, widths, strict=True):
-        is_basic = is_basic and kind != "b" and not (kind and _data(item).ndim)
+        is_basic = is_basic and kind != "b" and not (kind and data_of(item).ndim)
         if type(item) is slice:
             item, is_clipped = _slice(item, shape[axis])
             check = _must_unroll if is_clipped and current().may_unroll else check

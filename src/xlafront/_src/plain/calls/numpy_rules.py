@@ -12,7 +12,7 @@ from xlafront._src.plain.calls import indexing
 from xlafront._src.plain.calls.arithmetic import binary
 from xlafront._src.plain.calls.containers import item
 from xlafront._src.plain.calls.namesakes import Handler, call_namesake, each, namesake, rewrapped
-from xlafront._src.plain.calls.stacking import stacked
+from xlafront._src.plain.calls.stacking import as_value, stacked
 from xlafront._src.plain.state.failures import fail, require
 from xlafront._src.plain.state.session import current, new
 from xlafront._src.plain.state.values import Scalar, example, is_traced, raw, wrap
@@ -22,10 +22,6 @@ from xlafront._src.values.array import Array
 
 def _raise_if(failed: Array, kind: type[Exception], message: str) -> None:
     fail(kind, failed.any(), lambda: kind(message))
-
-
-def _as_value(x: Any) -> Any:
-    return wrap(stacked(x)) if isinstance(x, (list, tuple, range)) else x
 
 
 def _nonzero(function: Any, x: Any, *others: Any) -> Any:
@@ -61,7 +57,7 @@ def _indexed(function: Any, x: Any, index: Any, *args: Any, **kwargs: Any) -> An
     """`take_along_axis`, `delete` and `insert`."""
     default = -1 if function is np.take_along_axis else None
     axis = kwargs.get("axis", [*args, default, default][function is np.insert])
-    if is_traced(index := _as_value(index)) and index.dtype != bool:
+    if is_traced(index := as_value(index)) and index.dtype != bool:
         size = stacked(x).size if axis is None else stacked(x).shape[axis]
         indexing.checked_position(index, axis or 0, size + (function is np.insert))
     return call_namesake(function, x, index, *args, **kwargs)
@@ -79,7 +75,7 @@ def _position_of_extreme(function: Any, x: Any, *args: Any, **kwargs: Any) -> An
     if function.__name__.startswith("nan"):
         _raise_if(stacked(found) < 0, ValueError, "All-NaN slice encountered")
     if isinstance(found, Scalar):
-        found.bounds = 0, example(_as_value(x)).size - 1
+        found.bounds = 0, example(as_value(x)).size - 1
     return found
 
 
@@ -152,8 +148,8 @@ def _vectorized(_: Any, f: np.vectorize, *args: Any) -> Any:
 
 
 def _power(_: Any, x: Any, y: Any) -> Any:
-    as_numpy = lambda x: x if np.ndim(example(x := _as_value(x))) else wrap(stacked(x))
-    return binary("pow", as_numpy(x), _as_value(y))
+    as_numpy = lambda x: x if np.ndim(example(x := as_value(x))) else wrap(stacked(x))
+    return binary("pow", as_numpy(x), as_value(y))
 
 
 HANDLERS: dict[Any, Handler] = {

@@ -12,7 +12,7 @@ from xlafront._src.ops.pointwise.elementwise import convert
 from xlafront._src.plain.calls import indexing
 from xlafront._src.plain.calls.arithmetic import binary
 from xlafront._src.plain.calls.namesakes import Handler, call_namesake, dtype_for, each, namesake
-from xlafront._src.plain.calls.stacking import stacked, with_layout
+from xlafront._src.plain.calls.stacking import as_value, stacked, with_layout
 from xlafront._src.plain.state.reading import frozen, has_traced, mapped
 from xlafront._src.plain.state.session import new, refuse
 from xlafront._src.plain.state.values import (
@@ -101,7 +101,7 @@ def _by_positions(function: Any) -> Callable[..., Any]:
 def _view(function: Any, x: Any, *args: Any, **kwargs: Any) -> Any:
     if function in _AT_LEAST and args:
         return tuple([_view(function, y) for y in (x, *args)])
-    x = wrap(stacked(x)) if isinstance(x, (list, tuple)) else x
+    x = as_value(x)
     if type(x) is not Mutable:
         return call_namesake(function, x, *args, **kwargs)
     if type(x.read()) is Selected and function in (np.ravel, np.transpose) and not args:
@@ -145,7 +145,7 @@ def _unless_trivial(function: Any, x: Any, *args: Any, **kwargs: Any) -> Any:
 
 def _part(function: Any, x: Any) -> Any:
     """`real` and `imag`."""
-    x = wrap(stacked(x)) if isinstance(x, (list, tuple)) else x
+    x = as_value(x)
     if function is np.real and kind_of(x) != "c":
         return x
     if type(x) is not Mutable or kind_of(x) != "c":

@@ -8,7 +8,7 @@ import numpy as np
 
 from xlafront._src.library.numpy.selections.selected import Selected
 from xlafront._src.plain.state.failures import fail
-from xlafront._src.plain.state.values import is_python
+from xlafront._src.plain.state.values import data_of, is_python
 from xlafront._src.values import dtypes
 from xlafront._src.values.array import Array
 from xlafront._src.values.convert import as_array
@@ -36,7 +36,7 @@ def promoted(ufunc: np.ufunc, values: Sequence[Any], operands: Sequence[Any]) ->
 
 
 def _data(x: Any) -> Array:
-    return x.data if type(x) is Selected else as_array(x)
+    return as_array(data_of(x))
 
 
 def _anywhere(test: Array, like: Any) -> Array:

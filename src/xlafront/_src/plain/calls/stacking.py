@@ -8,7 +8,7 @@ import numpy as np
 from xlafront._src.library.numpy import joining
 from xlafront._src.ops.pointwise.elementwise import convert
 from xlafront._src.plain.state.reading import has_traced, load, mapped
-from xlafront._src.plain.state.values import Mutable, Row, Wide, constant, kind_of, raw
+from xlafront._src.plain.state.values import Mutable, Row, Wide, constant, kind_of, raw, wrap
 from xlafront._src.values.array import Array
 from xlafront._src.values.convert import as_array
 
@@ -53,6 +53,11 @@ def stacked(x: Any) -> Array:
         raise ValueError("setting an array element with a sequence. The shape is inhomogeneous.")
     result = joining.concatenate(pieces)
     return convert(result, result.dtype)
+
+
+def as_value(x: Any) -> Any:
+    """A list as the array that NumPy takes it for. Anything else stays as it is."""
+    return wrap(stacked(x)) if isinstance(x, (list, tuple, range)) else x
 
 
 def with_layout(result: Any, *operands: Any) -> Any:

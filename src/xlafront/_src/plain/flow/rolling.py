@@ -254,13 +254,15 @@ def _bounds(join: Join, positions: Sequence[int], if_going_on: bool) -> dict[int
     """Of the integers in the state, by slot, over these paths."""
     found = {}
     for i, slot in enumerate(join.slots):
+        if not slot.is_number or slot.aval.dtype != dtypes.default_int():
+            continue
         pairs = [(slot.sources[p], join.paths[p].signal) for p in positions]
         ranges = [
             narrowed(x, signal.facts if signal and if_going_on else ())
             for x, signal in pairs
             if x is not ANY
         ]
-        if slot.is_number and slot.aval.dtype == dtypes.default_int() and ranges:
+        if ranges:
             found[i] = hull(ranges)
     return found
 

@@ -7,7 +7,6 @@ RUNTIME = "__xf__"  # The free variable through which rewritten code reaches `ru
 PREFIX = "_xf_"  # Of every other name that the rewriting adds.
 
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
-COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 LOOPS = (ast.For, ast.While)
 
 

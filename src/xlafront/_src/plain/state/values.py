@@ -284,16 +284,21 @@ def raw(x: Any) -> Any:
 
 def kind_of(x: Any) -> str:
     """Of a number or an array, as in a NumPy dtype."""
-    x = x.value if isinstance(x, Scalar) else x.read() if type(x) is Mutable else x
+    x = data_of(x)
     return dtypes.KINDS[x.dtype] if hasattr(x, "dtype") else as_array(type(x)()).aval.kind
+
+
+def data_of(x: Any) -> Any:
+    """The contents of a value, with no check. For a selection, the whole array."""
+    value = x.value if isinstance(x, Scalar) else x.read() if type(x) is Mutable else x
+    return value.data if type(value) is Selected else value
 
 
 def example(x: Any) -> Any:
     """A real value of the type that `x` stands for. Do not write to it."""
     if not isinstance(x, Traced):
         return x
-    value = x.value if isinstance(x, Scalar) else x.read()
-    value = value.data if type(value) is Selected else value
+    value = data_of(x)
     zero = np.zeros((), value.dtype)
     if isinstance(x, Scalar):
         return zero.item() if x.is_python else zero[()]
